@@ -1,0 +1,5 @@
+import sys
+
+from provision.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""From error text to a cause and a remedy."""

@@ -1,0 +1,1 @@
+"""Files to hosts and variables, each value with its file and line."""

@@ -1,0 +1,83 @@
+"""The variables that a host's templates see: its own, and Ansible's magic ones."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from provision.inventory.templating import OMIT, Lazy, NeedsHost, Scope
+from provision.inventory.text import read_text
+from provision.inventory.tree import Inventory
+
+# The facts that templates can use, as `ansible_facts.NAME` or `ansible_NAME`.
+FACT_NAMES = (
+    "architecture",
+    "distribution",
+    "distribution_major_version",
+    "distribution_release",
+    "distribution_version",
+    "hostname",
+    "kernel",
+    "os_family",
+    "processor_vcpus",
+    "user_dir",
+    "user_id",
+)
+
+
+class _OnDemand(Mapping[str, Any]):
+    def __init__(self, names: Mapping[str, Any], compute: Callable[[str], Any]) -> None:
+        self._names = names
+        self._compute = cache(compute)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._compute(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _needs_host() -> Any:
+    raise NeedsHost
+
+
+def host_scope(
+    inventory: Inventory,
+    host: str,
+    defaults: Mapping[str, Any] | None = None,
+    facts: Mapping[str, Any] | None = None,
+    as_written: bool = False,
+) -> Scope:
+    """Without `facts`, using one raises NeedsHost."""
+
+    def lookup(kind: str, name: str, default: str = "") -> str:
+        if kind.removeprefix("ansible.builtin.") == "env":
+            return os.environ.get(name, default)
+        if kind.removeprefix("ansible.builtin.") == "file":
+            return read_text(inventory.folder / os.path.expanduser(name)).rstrip()
+        raise ValueError(f"the `{kind}` lookup is not supported; `env` and `file` are")
+
+    groups = [group.name for group in inventory.groups_of(host)]
+    magic = {
+        "inventory_hostname": host,
+        "inventory_hostname_short": host.split(".")[0],
+        "inventory_dir": str(inventory.folder),
+        "inventory_file": str(inventory.path),
+        "group_names": sorted(groups[1:]),
+        "groups": _OnDemand(inventory.groups, inventory.members),
+        "hostvars": _OnDemand(inventory.hosts, lambda name: host_scope(inventory, name, None, None, as_written)),
+        "lookup": lookup,
+        "omit": OMIT,
+    }
+    if facts is None:
+        names = ["provision", "ansible_facts", *(f"ansible_{name}" for name in FACT_NAMES)]
+        facts = dict.fromkeys(names, Lazy(_needs_host))
+    vaults = [str(inventory.vaults[name].place.file) for name in (*groups, host) if name in inventory.vaults]
+    hint = f"it may be in {vaults[0]}, which is encrypted; pass it with `-e NAME=VALUE`" if vaults else ""
+    variables = {"ansible_managed": "Ansible managed", **(defaults or {}), **inventory.variables(host)}
+    return Scope({**variables, **facts, **magic}, as_written, hint)

@@ -1,0 +1,48 @@
+"""A change is data: diffs, JSON and the journal are views of it."""
+
+from dataclasses import dataclass, field
+from difflib import unified_diff
+from typing import Any, Literal
+
+DIFF_LIMIT = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Literal["+", "~", "-"]
+    summary: str
+    path: str | None = None
+    before: bytes | None = None
+    after: bytes | None = None
+    details: tuple[str, ...] = ()
+    fetch: tuple[str, ...] = ()
+    removals: tuple[str, ...] = ()
+    disruptive: bool = False  # disturbs a stack that works
+    reboot: bool = False
+    provisional: bool = False  # depends on what an earlier step does
+    # What the resource needs to carry it out; it may hold secrets, and is never shown.
+    work: Any = field(default=None, repr=False, compare=False)
+    # The engine fills these in.
+    id: str = ""
+    role: str = ""
+    task: str = ""
+    account: str = ""
+
+    @property
+    def diff(self) -> str:
+        before, after = self.before or b"", self.after or b""
+        if before == after or b"\0" in before + after or len(before + after) > DIFF_LIMIT:
+            return ""
+        old, new = (data.decode(errors="replace").splitlines(keepends=True) for data in (before, after))
+        source = "/dev/null" if self.before is None else str(self.path)
+        lines = unified_diff(old, new, source, str(self.path), n=2)
+        return "".join(line if line.endswith("\n") else line + "\n" for line in lines)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One result of a check."""
+
+    status: Literal["ok", "failed", "skipped"]
+    text: str
+    task: str = ""

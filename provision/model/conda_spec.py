@@ -1,0 +1,62 @@
+"""conda's package specs, far enough to tell from `conda-meta` whether one is met."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+_CLAUSE = re.compile(r"(<=|>=|==|!=|~=|<|>|=|)([\d*][\w.*+]*)")
+
+_Key = list[tuple[int, int, str]]
+
+
+def _keys(left: str, right: str) -> tuple[_Key, _Key]:
+    """Sort keys of equal length. Letters sort below numbers, so 1.0a1 is before 1.0."""
+    keys = [
+        [(1, int(x), "") if x.isdigit() else (0, 0, x) for x in re.findall(r"\d+|[a-z]+", version.lower())]
+        for version in (left, right)
+    ]
+    length = max(map(len, keys))
+    first, second = (key + [(1, 0, "")] * (length - len(key)) for key in keys)
+    return first, second
+
+
+def _holds(operator: str, wanted: str, version: str) -> bool:
+    stem = wanted.rstrip("*").rstrip(".")
+    have, want = _keys(version, stem)
+    in_series = not stem or have == want or version.startswith(stem + ".")
+    equal = in_series if wanted.endswith("*") else have == want
+    if operator == "~=":
+        return have >= want and version.startswith(stem.rpartition(".")[0] + ".")
+    outcomes = {"=": in_series, "": equal, "==": equal, "!=": not equal}
+    outcomes |= {"<": have < want, "<=": have <= want, ">": have > want, ">=": have >= want}
+    return outcomes[operator]
+
+
+@dataclass(frozen=True)
+class CondaSpec:
+    name: str
+    channel: str | None
+    alternatives: tuple[tuple[tuple[str, str], ...], ...]
+    build: str
+
+    @classmethod
+    def parse(cls, text: str) -> "CondaSpec":
+        channel, _, rest = text.strip().rpartition("::")
+        rest = re.sub(r"\s*([,|])\s*", r"\1", re.sub(r"([<>=])\s+", r"\1", rest))
+        found = re.fullmatch(r"(\w[\w.+-]*)\s*(\S*?)(?:(?<=[\w*])[=\s]([\w.*+]+))?", rest)
+        if not found or channel.startswith("-"):
+            raise ValueError(f"`{text}` is not a conda package spec")
+        alternatives = []
+        for alternative in found[2].split("|") if found[2] else ():
+            clauses = [_CLAUSE.fullmatch(clause) for clause in alternative.split(",")]
+            if not all(clauses):
+                raise ValueError(f"`{text}` is not a conda package spec")
+            alternatives.append(tuple((clause[1], clause[2]) for clause in clauses if clause))
+        return cls(found[1].lower(), channel or None, tuple(alternatives), found[3] or "*")
+
+    def met_by(self, installed: dict[str, tuple[str, str]]) -> bool:
+        if self.name not in installed:
+            return False
+        version, build = installed[self.name]
+        fits = [all(_holds(*clause, version) for clause in clauses) for clauses in self.alternatives]
+        return fnmatchcase(build, self.build) and (not fits or any(fits))

@@ -1,0 +1,38 @@
+"""What the engine tells whoever is watching."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from provision.model.change import Change, Finding
+from provision.model.errors import Problem
+from provision.model.stack import Stack
+
+Status = Literal["ok", "changed", "pending", "failed", "unreachable"]
+
+
+@dataclass(frozen=True)
+class Event:
+    """`step` starts a step, `output` is a line from it, `log` is for the log alone, `done` ends a stage."""
+
+    host: str
+    kind: Literal["step", "output", "progress", "log", "done"]
+    text: str = ""
+    received: int = 0
+    total: int = 0
+
+
+Emit = Callable[[Event], None]
+
+
+@dataclass
+class HostReport:
+    name: str
+    status: Status = "ok"
+    system: str = ""
+    stack: Stack | None = None
+    changes: list[Change] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    pending: list[str] = field(default_factory=list)
+    reboot: bool = False  # planned, or done
+    error: Problem | None = None

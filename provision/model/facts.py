@@ -1,0 +1,85 @@
+"""What was found on a host."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Gpu:
+    address: str
+    device_id: str
+    bound_driver: str | None = None
+    # From nvidia-smi, for cards that the tables lack.
+    name: str | None = None
+    capability: str | None = None
+
+
+@dataclass(frozen=True)
+class Package:
+    version: str
+    installed: bool = True
+    held: bool = False
+
+
+@dataclass(frozen=True)
+class InstalledDriver:
+    version: str
+    modules: str
+    source: str  # nvidia, distro, runfile, or foreign: loaded, with no package behind it
+
+
+@dataclass(frozen=True)
+class InstalledToolkit:
+    version: str
+    packaged: bool
+    cudnn: str | None = None
+
+
+@dataclass(frozen=True)
+class InstalledEnv:
+    python: str | None
+    conda: dict[str, tuple[str, str]]  # name -> version, build
+    pip: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    home: str
+    shell: str = "/bin/bash"
+    home_exists: bool = True
+    home_is_remote: bool = False
+    condas: dict[str, dict[str, InstalledEnv]] = field(default_factory=dict)  # prefix -> envs
+
+
+@dataclass(frozen=True)
+class Kernel:
+    running: str = ""
+    next: str = ""
+    flavours: tuple[str, ...] = ()  # of the installed linux-image-* metapackages
+    compilers: tuple[str, ...] = ()  # gcc majors that built the running and the next kernel
+
+
+@dataclass(frozen=True)
+class Facts:
+    hostname: str = ""
+    distribution: str = "ubuntu"
+    release: str | None = None
+    codename: str = ""
+    arch: str = "x86_64"
+    glibc: str | None = None
+    gcc: str | None = None
+    cpus: int = 0
+    login: str = ""
+    boot_id: str = ""
+    secure_boot: bool = False
+    nvswitch: bool = False
+    kernel: Kernel = Kernel()
+    gpus: tuple[Gpu, ...] = ()
+    packages: dict[str, Package] = field(default_factory=dict)
+    driver: InstalledDriver | None = None
+    toolkits: tuple[InstalledToolkit, ...] = ()  # the default one first
+    accounts: dict[str, Account] = field(default_factory=dict)
+
+    def version_of(self, package: str) -> str | None:
+        found = self.packages.get(package)
+        return found.version if found and found.installed else None

@@ -1,0 +1,114 @@
+"""What the inventory asks of one host, validated."""
+
+from dataclasses import dataclass, field
+
+from provision.model.errors import Citation
+
+AUTO = "auto"
+LATEST = "latest"
+UNMANAGED = "unmanaged"
+DEFAULT_ROLES = ("nouveau", "driver", "cuda", "cudnn", "shell", "conda", "frameworks", "verify")
+
+
+@dataclass(frozen=True)
+class DriverWish:
+    version: str = AUTO
+    source: str = AUTO
+    modules: str = AUTO
+    cite: Citation | None = None
+
+
+@dataclass(frozen=True)
+class CudnnWish:
+    version: str = AUTO
+    method: str = AUTO
+    archive: str | None = None
+    sha256: str | None = None
+    cite: Citation | None = None
+
+
+@dataclass(frozen=True)
+class ToolkitWish:
+    version: str = AUTO
+    local_repo: bool | str = False
+    sha256: str | None = None
+    components: tuple[str, ...] = ()
+    cudnn: CudnnWish | None = None
+    cite: Citation | None = None
+
+
+@dataclass(frozen=True)
+class CondaWish:
+    distribution: str = AUTO
+    prefix: str | None = None
+    channels: tuple[str, ...] = ("conda-forge",)
+    accept_tos: bool = False
+    cite: Citation | None = None
+
+
+@dataclass(frozen=True)
+class FrameworkWish:
+    name: str
+    version: str
+    source: str = "pip"
+    cite: Citation | None = None
+
+
+@dataclass(frozen=True)
+class EnvWish:
+    name: str
+    python: str | None = None
+    frameworks: tuple[FrameworkWish, ...] = ()
+    conda: tuple[str, ...] = ()
+    pip: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()
+    users: tuple[str, ...] = ()
+    adopt: bool = False
+    cite: Citation | None = None
+    python_cite: Citation | None = None
+
+
+@dataclass(frozen=True)
+class MirrorWish:
+    preset: str = "official"
+    urls: dict[str, str] = field(default_factory=dict)
+    cite: Citation | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    driver: DriverWish = DriverWish()
+    toolkits: tuple[ToolkitWish, ...] = (ToolkitWish(),)
+    cudnn: CudnnWish = CudnnWish()
+    mirror: MirrorWish = field(default_factory=MirrorWish)
+    conda: CondaWish = CondaWish()
+    envs: tuple[EnvWish, ...] = ()
+    gpu_users: tuple[str, ...] | None = None
+    ld_library_path: str = AUTO
+    reboot: str = AUTO
+    gpu: str = AUTO
+    compatibility: str = "strict"
+    roles: tuple[Citation, ...] = ()
+
+    def accounts(self, login: str) -> list[str]:
+        """Everyone who gets the exports and conda."""
+        everyone = (login,) if self.gpu_users is None else self.gpu_users
+        return list(dict.fromkeys([*everyone, *(user for env in self.envs for user in env.users)]))
+
+    def users_of(self, env: EnvWish, login: str) -> tuple[str, ...]:
+        return env.users or ((login,) if self.gpu_users is None else self.gpu_users)
+
+
+@dataclass(frozen=True)
+class Login:
+    """How to reach a host and become root there."""
+
+    address: str
+    local: bool = False
+    port: int | None = None
+    user: str | None = None
+    key_file: str | None = None
+    ssh_args: tuple[str, ...] = ()
+    python: str | None = None
+    password: str | None = field(default=None, repr=False)
+    become_password: str | None = field(default=None, repr=False)

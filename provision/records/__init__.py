@@ -1,0 +1,1 @@
+"""The formats that provision stores."""

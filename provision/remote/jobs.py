@@ -1,0 +1,142 @@
+"""Commands that change the host. They outlive the connection, and hold the host's lock until they end."""
+
+import fcntl
+import json
+import os
+import pwd
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any, Callable, Dict, List, Optional
+
+from provision.remote.commands import account_entry, identity
+from provision.remote.wire import Failure
+
+KEPT_JOBS = 200
+# Stays root and keeps the lock; the command gets neither, so a daemon that it starts blocks nobody.
+SUPERVISOR = """
+import json, os, subprocess, sys
+job = json.loads(sys.stdin.buffer.read().decode())
+def enter():
+    if job["uid"] != os.getuid():
+        os.initgroups(job["account"], job["gid"])
+        os.setgid(job["gid"])
+        os.setuid(job["uid"])
+    try:
+        os.chdir(job["cwd"] or job["env"]["HOME"])
+    except OSError as error:
+        if job["cwd"]:
+            os.write(2, "{}: {}\\n".format(job["cwd"], error.strerror).encode())
+            os._exit(127)
+try:
+    argv = [word.encode() for word in job["argv"]]
+    env = {name.encode(): value.encode() for name, value in job["env"].items()}
+    process = subprocess.Popen(argv, env=env, stdin=subprocess.PIPE, preexec_fn=enter)
+    process.communicate(job["stdin"].encode())
+    status = process.returncode
+except OSError as error:
+    os.write(2, "{}: {}\\n".format(job["argv"][0], error.strerror).encode())
+    status = 127
+with open(job["status"], "w") as file:
+    file.write(str(status))
+"""
+_held = []  # type: List[int]
+
+
+def state_folder() -> str:
+    folder = os.path.expanduser("~/.local/state/provision") if os.getuid() else "/var/lib/provision"
+    os.makedirs(os.path.join(folder, "jobs"), 0o700, exist_ok=True)
+    os.chmod(folder, 0o700)
+    return folder
+
+
+def started_at(pid: int) -> Optional[str]:
+    """Tells a process from a later one with its id."""
+    try:
+        with open("/proc/{}/stat".format(pid)) as stat:
+            fields = stat.read().rpartition(")")[2].split()
+    except OSError:
+        return None
+    return None if fields[0] == "Z" else fields[19]
+
+
+def lock(emit: Callable[[Any], None], holder: str) -> str:
+    """Take the host's lock until this agent ends. Returns the state folder."""
+    folder = state_folder()
+    descriptor = os.open(os.path.join(folder, "lock"), os.O_RDWR | os.O_CREAT, 0o600)
+    waiting = False
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            words = os.pread(descriptor, 4096, 0).decode().split(" ", 2)
+            if len(words) == 3 and started_at(int(words[0])) == words[1]:
+                os.close(descriptor)
+                raise Failure("another apply is running here, started by " + words[2]) from None
+            if not waiting:
+                emit({"line": "waiting for a command that an interrupted run left working"})
+            waiting = True
+            time.sleep(0.5)
+    os.ftruncate(descriptor, 0)
+    os.write(descriptor, "{} {} {}".format(os.getpid(), started_at(os.getpid()), holder).encode())
+    _held.append(descriptor)
+    jobs = os.path.join(folder, "jobs")
+    for name in sorted(os.listdir(jobs))[: -2 * KEPT_JOBS]:
+        os.remove(os.path.join(jobs, name))
+    return folder
+
+
+def follow(log_path: str, process: Any, emit: Callable[[Any], None]) -> None:
+    pause, unfinished = 0.005, b""
+    with open(log_path, "rb") as log:
+        while True:
+            ended = process.poll() is not None
+            pieces = re.split(b"[\r\n]", unfinished + log.read())
+            unfinished = b"" if ended else pieces.pop()
+            lines = [piece.decode(errors="replace") for piece in pieces if piece.strip()]
+            if lines:
+                emit({"lines": lines})
+            if ended:
+                return
+            time.sleep(pause)
+            pause = min(pause * 1.5, 0.1)
+
+
+def run(
+    emit: Callable[[Any], None],
+    argv: List[str],
+    user: str,
+    env: Dict[str, str],
+    cwd: Optional[str],
+    stdin: str,
+    keep_log: bool,
+) -> int:
+    entry = account_entry(user) if user else pwd.getpwuid(os.getuid())
+    folder = os.path.join(state_folder(), "jobs")
+    log, log_path = tempfile.mkstemp(".log", time.strftime("%Y%m%d-%H%M%S-"), folder)
+    status_path = log_path[: -len("log")] + "status"
+    job = {"argv": argv, "cwd": cwd, "stdin": stdin, "status": status_path}  # type: Dict[str, Any]
+    job.update(account=entry.pw_name, uid=entry.pw_uid, gid=entry.pw_gid)
+    job["env"] = dict(dict(os.environ, **identity(entry)), **env)
+    supervisor = subprocess.Popen(
+        [sys.executable, "-I", "-c", SUPERVISOR],
+        stdin=subprocess.PIPE,
+        stdout=log,
+        stderr=log,
+        pass_fds=_held,
+        start_new_session=True,
+    )  # type: Any
+    os.close(log)
+    with supervisor.stdin:
+        supervisor.stdin.write(json.dumps(job).encode())
+    follow(log_path, supervisor, emit)
+    if not keep_log:
+        os.remove(log_path)
+    try:
+        with open(status_path) as status:
+            return int(status.read())
+    except (OSError, ValueError):
+        raise Failure("{} was killed before it ended".format(argv[0])) from None

@@ -1,0 +1,1 @@
+"""A channel to the agent on a host, over SSH or locally."""

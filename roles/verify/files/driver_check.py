@@ -1,0 +1,68 @@
+"""Check that the loaded NVIDIA module, its libraries and nvidia-smi agree. Python 3.5+.
+
+Usage: driver_check.py [VERSION_OR_BRANCH]
+"""
+
+import ctypes
+import re
+import subprocess
+import sys
+from typing import Optional
+
+
+def loaded_version() -> Optional[str]:
+    try:
+        with open("/proc/driver/nvidia/version") as file:
+            match = re.search(r"\d+\.\d+(\.\d+)?", file.readline())
+    except OSError:
+        return None
+    return match.group() if match else None
+
+
+def library_version() -> Optional[str]:
+    """The version of the libcuda that the loader picks, which may not be the packaged one."""
+    ctypes.CDLL("libcuda.so.1")
+    with open("/proc/self/maps") as maps:
+        match = re.search(r"/libcuda\.so\.(\d+\.\d+(\.\d+)?)$", maps.read(), re.MULTILINE)
+    return match.group(1) if match else None
+
+
+def check_libraries(loaded: str) -> str:
+    try:
+        library = library_version()
+    except OSError as error:
+        return "failed: {}".format(error)
+    if library is None:
+        return "skipped: libcuda's version, which its file name does not give"
+    if library != loaded:
+        return "failed: module {} is loaded but libcuda is {}; reboot".format(loaded, library)
+    return "ok: driver {} is loaded and matches its libraries".format(loaded)
+
+
+def check_nvidia_smi() -> str:
+    try:
+        listing = subprocess.check_output(["nvidia-smi", "-L"], stderr=subprocess.STDOUT, timeout=60)
+    except FileNotFoundError:
+        return "skipped: nvidia-smi, which is not installed"
+    except subprocess.TimeoutExpired:
+        return "failed: nvidia-smi gave no answer in 60 s"
+    except subprocess.CalledProcessError as error:
+        output = " ".join(error.output.decode(errors="replace").split())
+        return "failed: nvidia-smi exited {}: {}".format(error.returncode, output)
+    count = len(re.findall(b"(?m)^GPU ", listing))
+    return "{}: nvidia-smi lists {} GPU{}".format("ok" if count else "failed", count, "s" * (count != 1))
+
+
+def main(wanted: str = "") -> None:
+    loaded = loaded_version()
+    if loaded is None:
+        print("failed: the nvidia kernel module is not loaded")
+        return
+    if wanted and not (loaded + ".").startswith(wanted + "."):
+        print("failed: driver {} is loaded, not {}".format(loaded, wanted))
+    print(check_libraries(loaded))
+    print(check_nvidia_smi())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
