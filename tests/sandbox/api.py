@@ -1,0 +1,153 @@
+"""The Sandbox class. It runs as the caller, and leaves what needs root to control.py."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from . import hosts, ssh_files
+from .errors import SandboxError
+from .sources import CHECKOUT, data, write
+
+FAULTS = ("launch-fails", "wrong-result", "busy", "build-fails")
+FAULT_FOLDER = "/var/lib/sandbox/faults"
+BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
+REBOOT_SECONDS = 90
+
+
+class Request(NamedTuple):
+    """One answer of the stand-in server. `host` is the site that was asked, such as pypi.org."""
+
+    host: str
+    path: str
+    status: int
+    bytes: int
+    method: str
+
+
+class Sandbox:
+    """Hosts and their stand-in server, on one loopback address. `directory` identifies it."""
+
+    def __init__(self, directory: str | os.PathLike[str]) -> None:
+        self.directory = Path(directory).resolve()
+        self.ssh_config = self.directory / "ssh_config"
+
+    def __enter__(self) -> "Sandbox":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.down()
+
+    @property
+    def hosts(self) -> dict[str, dict[str, Any]]:
+        """Each host's description, with its `address` and `port`."""
+        listing = self.directory / "hosts.json"
+        return json.loads(listing.read_text()) if listing.exists() else {}
+
+    def require(self, name: str) -> None:
+        if name not in self.hosts:
+            raise SandboxError(f"{name} is not up; these are: {', '.join(self.hosts) or 'none'}")
+
+    def up(self, *names: str) -> None:
+        """Start the named hosts, or the whole lab. A host that is running is left alone."""
+        known = self.hosts
+        self._control("up", [known.get(name) or hosts.describe(name) for name in names or hosts.lab()])
+
+    def add(self, name: str, like: str = "ws-1", **overrides: Any) -> None:
+        """Start a bare ad-hoc host, replacing any of that name. Settings: data/hosts.yaml."""
+        self._control("wipe", [hosts.describe(name, like, **overrides)])
+
+    def wipe(self, name: str) -> None:
+        self.require(name)
+        self._control("wipe", [self.hosts[name]])
+
+    def remove(self, name: str) -> None:
+        self.require(name)
+        self._control("remove", [self.hosts[name]])
+
+    def down(self) -> None:
+        self._as_root({"action": "down"})
+        for name in (*ssh_files.GENERATED, "hosts.json", "requests.log"):
+            (self.directory / name).unlink(missing_ok=True)
+        shutil.rmtree(self.directory / "published", ignore_errors=True)
+
+    def run(
+        self, name: str, shell_command: str, root: bool = False, timeout: float = 600
+    ) -> subprocess.CompletedProcess[str]:
+        """Run a command as `lab` or root, by a key that works whatever the host's login settings."""
+        self.require(name)
+        config, user = self.directory / "maintenance_config", "root" if root else "lab"
+        return subprocess.run(
+            ["ssh", "-F", str(config), "-l", user, "--", name, shell_command],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            check=False,
+        )
+
+    def reboot(self, name: str) -> None:
+        before = self._run_checked(name, BOOT_ID)
+        self.run(name, "systemctl reboot", root=True)
+        deadline = time.monotonic() + REBOOT_SECONDS
+        while time.monotonic() < deadline:
+            if self.run(name, BOOT_ID).stdout not in ("", before):
+                return
+            time.sleep(0.2)
+        raise SandboxError(f"{name} was not back {REBOOT_SECONDS} s after its reboot")
+
+    def fault(self, name: str, kind: str) -> None:
+        """Make the host misbehave, across reboots, until clear_faults."""
+        if kind not in FAULTS:
+            raise SandboxError(f"unknown fault {kind!r}; there are: {', '.join(FAULTS)}")
+        self._run_checked(name, f"touch {FAULT_FOLDER}/{kind} && systemctl start sandbox-busy")
+
+    def clear_faults(self, name: str) -> None:
+        self._run_checked(name, f"rm -f {FAULT_FOLDER}/* && systemctl stop sandbox-busy")
+
+    def requests(self) -> list[Request]:
+        log = self.directory / "requests.log"
+        lines = log.read_text().splitlines() if log.exists() else []
+        return [Request(*json.loads(line)) for line in lines]
+
+    def publish(self, url: str, content: bytes) -> None:
+        """Serve `content` at `url`, in place of anything that was there."""
+        parts = urlsplit(url)
+        if parts.hostname not in data("sites")["names"]:
+            raise SandboxError(f"the stand-in server does not answer for {parts.hostname}; use files.test")
+        path = unquote(parts.path) + ("index.html" if parts.path.endswith("/") else "")
+        write(self.directory / "published" / f"{parts.hostname}{os.path.normpath(path)}", content)
+
+    def _run_checked(self, name: str, shell_command: str) -> str:
+        done = self.run(name, shell_command, root=True)
+        if done.returncode:
+            raise SandboxError(f"{name}: {shell_command}: {done.stderr.strip()}")
+        return done.stdout
+
+    def _control(self, action: str, described: list[dict[str, Any]]) -> None:
+        self.directory.mkdir(parents=True, exist_ok=True)
+        # Made here so that it belongs to the caller, although the server is root.
+        (self.directory / "requests.log").touch()
+        keys = ssh_files.public_keys(self.directory)
+        running = self._as_root({"action": action, "hosts": described, "keys": keys})
+        ssh_files.write_configs(self.directory, running)
+        write(self.directory / "hosts.json", json.dumps(running, indent=2))
+
+    def _as_root(self, order: dict[str, Any]) -> dict[str, Any]:
+        sudo = ["sudo", "--preserve-env=http_proxy,https_proxy,no_proxy"] if os.geteuid() else []
+        done = subprocess.run(
+            [*sudo, sys.executable, "-B", "-m", "tests.sandbox.control"],
+            input=json.dumps({**order, "directory": str(self.directory)}),
+            stdout=subprocess.PIPE,
+            text=True,
+            cwd=CHECKOUT,
+            check=False,
+        )
+        if done.returncode:
+            raise SandboxError(done.stdout.strip() or f"could not carry out `{order['action']}` as root")
+        return json.loads(done.stdout)

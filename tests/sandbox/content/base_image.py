@@ -1,0 +1,32 @@
+"""The Debian system under every host (root/), and real packages for the Ubuntu archive (debs/)."""
+
+from pathlib import Path
+
+from ..cache import cached
+from ..errors import run_tool
+
+SUITE = "bookworm"
+INSTALLED = (
+    "systemd,systemd-sysv,dbus,openssh-server,sudo,procps,ca-certificates,"
+    "python3,python3-apt,python3-venv,xz-utils,unzip,zstd,bzip2"
+)
+AVAILABLE = "tree hello cron curl wget gnupg"
+
+
+def build() -> Path:
+    return cached("base", _bootstrap, [], SUITE, INSTALLED, AVAILABLE)
+
+
+def _bootstrap(folder: Path) -> None:
+    (folder / "debs").mkdir()
+    download = f"apt-get install --yes --download-only {AVAILABLE}"
+    # Its own mount namespace, so that an interrupted build leaves no /dev or /sys under the cache.
+    run_tool(
+        *("unshare", "--mount", "mmdebstrap", "--mode=root", "--variant=apt", f"--include={INSTALLED}"),
+        "--dpkgopt=force-unsafe-io",
+        "--dpkgopt=path-exclude=/usr/share/locale/*",
+        '--customize-hook=rm -f "$1"/var/cache/apt/archives/*.deb',
+        f"--customize-hook=APT_CONFIG=$MMDEBSTRAP_APT_CONFIG {download}",
+        f'--customize-hook=mv "$1"/var/cache/apt/archives/*.deb {folder}/debs',
+        *(SUITE, folder / "root"),
+    )

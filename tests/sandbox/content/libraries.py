@@ -1,0 +1,48 @@
+"""Real, tiny shared libraries, compiled from standins/libraries/."""
+
+import functools
+import tempfile
+from pathlib import Path
+
+from ..errors import run_tool
+from ..sources import STANDINS, data, numbers
+from .archives import Link, Tree
+
+# Strict C11 keeps out symbols of this machine's glibc that the hosts' glibc may lack.
+GCC = ("gcc", "-std=c11", "-D_DEFAULT_SOURCE", "-Wall", "-shared", "-fPIC", "-s", "-Wl,-z,noseparate-code")
+
+
+def compile_library(soname: str, sources: list[str], *flags: str) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [STANDINS / "libraries" / source for source in sources]
+        run_tool(*GCC, f"-Wl,-soname,{soname}", "-o", f"{folder}/library", *paths, *flags)
+        return Path(folder, "library").read_bytes()
+
+
+@functools.cache
+def stub(soname: str, function: str = "standin_version", number: int = 0) -> bytes:
+    """A library with one function, which returns `number`."""
+    return compile_library(soname, ["stub.c"], "-nostdlib", f"-DFUNCTION={function}", f"-DNUMBER={number}")
+
+
+@functools.cache
+def stub_needing(soname: str, needed: str, runpath: str) -> bytes:
+    """A library for which the loader must find `needed`: on LD_LIBRARY_PATH, else on `runpath`."""
+    with tempfile.NamedTemporaryFile(suffix=".so") as dependency:
+        dependency.write(stub(needed))
+        dependency.flush()
+        link = f"-Wl,--no-as-needed,--enable-new-dtags,-rpath,{runpath}"
+        return compile_library(soname, ["stub.c"], "-DFUNCTION=loaded", "-DNUMBER=1", link, dependency.name)
+
+
+@functools.cache
+def libcuda(driver: str) -> bytes:
+    major, minor = numbers(data("nvidia")["branches"][numbers(driver)[0]])
+    defines = (f'-DDRIVER_VERSION="{driver}"', f"-DCUDA_VERSION={major * 1000 + minor * 10}")
+    return compile_library("libcuda.so.1", ["libcuda.c", "ptx.c"], *defines)
+
+
+def with_link(soname: str, version: str, library: bytes | None = None) -> Tree:
+    """The file NAME.so.VERSION, and the soname's link to it."""
+    filename = f"{soname.partition('.so')[0]}.so.{version}"
+    return {soname: Link(filename), filename: library or stub(soname)}

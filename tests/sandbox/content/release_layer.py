@@ -1,0 +1,46 @@
+"""The overlay that turns the Debian base into one Ubuntu release."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from ..cache import cached
+from ..errors import run_tool
+from ..sources import STANDINS, data, render, write
+from . import conda_prefixes, libraries, signing, ubuntu_packages, ubuntu_site
+
+CA_BUNDLE = Path("/etc/ssl/certs/ca-certificates.crt")
+SOURCES = ["standins/host/**/*"]
+
+
+def build(release: str, base: Path, ubuntu: Path, tls: Path) -> list[Path]:
+    """The lower layers of a host's disk, topmost first."""
+    below = [conda_prefixes.python35_layer(), base / "root"] if release == "16.04" else [base / "root"]
+    bundle = CA_BUNDLE.read_text() + "\n" + (tls / "ca.pem").read_text()
+
+    def fill(layer: Path) -> None:
+        _write_setup(layer, release, bundle, base)
+        with tempfile.TemporaryDirectory(dir=layer.parent) as work, tempfile.TemporaryDirectory() as root:
+            options = f"lowerdir={':'.join(map(str, below))},upperdir={layer},workdir={work}"
+            run_tool("unshare", "--mount", "sh", STANDINS / "host/in-overlay.sh", options, root)
+
+    return [cached(f"ubuntu-{release}", fill, SOURCES, below, ubuntu, bundle), *below]
+
+
+def _write_setup(layer: Path, release: str, bundle: str, base: Path) -> None:
+    facts, setup = data("releases")[release], layer / "setup"
+    values = {**facts, "release": release, "suite": ubuntu_site.suite(release)}
+    for name in ("setup.sh", "os-release", "lsb-release", "sources.list", "ubuntu.sources"):
+        write(setup / name, render(f"host/{name}", **values))
+    for name in ("bin", "lib", "units"):
+        shutil.copytree(STANDINS / "host" / name, setup / name, ignore=shutil.ignore_patterns("__pycache__"))
+    identity = libraries.compile_library("libidentity.so", ["identity.c"], f'-DGLIBC="{facts["glibc"]}"')
+    write(setup / "lib/libidentity.so", identity)
+    write(setup / "ca-certificates.crt", bundle)
+    write(setup / "ubuntu-archive-keyring.gpg", (signing.keys() / "ubuntu.gpg").read_bytes())
+    for package in ubuntu_packages.first_kernel(release):
+        write(setup / "debs" / package.filename, package.deb())
+    # apt-key needs gpg, which these releases always had.
+    for name in ("gpg", "gpgconf", "gpg-agent", "libassuan0", "libnpth0", "pinentry-curses"):
+        for deb in base.glob(f"debs/{name}_*.deb") if release <= "18.04" else ():
+            shutil.copy(deb, setup / "debs")

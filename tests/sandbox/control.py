@@ -1,0 +1,139 @@
+"""Everything that needs root: one order as JSON on stdin, the resulting hosts as JSON on stdout."""
+
+import itertools
+import json
+import os
+import shutil
+import socket
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from . import content, processes
+from .cache import locked
+from .errors import SandboxError
+from .sources import write
+from .ssh_files import generate_key
+
+STATE = Path("/var/lib/provision-sandbox")
+FIRST_PORT = 2201
+START_SECONDS = 90
+
+
+class Instance:
+    """One sandbox's disks and processes. Its number gives it a loopback address."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.address = f"127.77.{folder.name}.1"
+
+    @classmethod
+    def of(cls, directory: str) -> "Instance":
+        with locked(STATE / "lock"):
+            for owner in STATE.glob("*/owner"):
+                if owner.read_text() == directory:
+                    return cls(owner.parent)
+            for number in range(1, 255):
+                if not (STATE / str(number)).exists():
+                    write(STATE / str(number) / "owner", directory)
+                    # The disks hold setuid programs and passwords that others here must not reach.
+                    (STATE / str(number)).chmod(0o700)
+                    return cls(STATE / str(number))
+        raise SandboxError(f"too many sandboxes are up; their directories are in {STATE}/*/owner")
+
+    def hosts(self) -> dict[str, dict[str, Any]]:
+        described = (json.loads(path.read_text()) for path in self.folder.glob("hosts/*/host.json"))
+        return {host["name"]: host for host in sorted(described, key=lambda host: host["port"])}
+
+    def up(self, order: dict[str, Any]) -> None:
+        built = content.build({host["release"] for host in order["hosts"]})
+        self._start_server(order["directory"], built)
+        for host in order["hosts"]:
+            name, folder = host["name"], self.folder / "hosts" / host["name"]
+            existing = self.hosts().get(name)
+            # A disk made for keys that the caller no longer has is of no use.
+            if order["action"] == "wipe" or not existing or existing["keys"] != order["keys"]:
+                self.remove(name)
+                port = existing["port"] if existing else self._free_port()
+                self._create(folder, {**host, "port": port, "keys": order["keys"]}, built)
+            if not processes.members(self._group(name)):
+                processes.stop(self._group(name))
+                processes.start(self._group(name), "machine", folder, folder / "console.log")
+        for host in order["hosts"]:
+            name = host["name"]
+            self._await(self._group(name), self.hosts()[name]["port"], f"hosts/{name}/console.log")
+
+    def remove(self, name: str) -> None:
+        processes.stop(self._group(name))
+        shutil.rmtree(self.folder / "hosts" / name, ignore_errors=True)
+
+    def down(self) -> None:
+        for name in self.hosts():
+            self.remove(name)
+        processes.stop(self._group())
+        with locked(STATE / "lock"):
+            shutil.rmtree(self.folder)
+
+    def _group(self, host: str = "") -> str:
+        return f"provision-sandbox-{self.folder.name}-{f'host-{host}' if host else 'server'}"
+
+    def _free_port(self) -> int:
+        taken = {host["port"] for host in self.hosts().values()}
+        return next(port for port in itertools.count(FIRST_PORT) if port not in taken)
+
+    def _create(self, folder: Path, host: dict[str, Any], built: content.Content) -> None:
+        folder.mkdir(parents=True)
+        host["address"] = self.address
+        host["host_key"] = generate_key(folder / "host_key")
+        host["layers"] = [str(layer) for layer in built.layers[host["release"]]]
+        write(folder / "host.json", json.dumps(host))
+
+    def _start_server(self, directory: str, built: content.Content) -> None:
+        path = self.folder / "server.json"
+        settings = json.dumps(
+            {
+                "address": self.address,
+                "directory": directory,
+                "certificate": str(built.certificate),
+                "sites": [str(site) for site in built.sites],
+            }
+        )
+        if not (processes.members(self._group()) and path.exists() and path.read_text() == settings):
+            processes.stop(self._group())
+            write(path, settings)
+            processes.start(self._group(), "server", path, self.folder / "server.log")
+        self._await(self._group(), 443, "server.log")
+
+    def _await(self, group: str, port: int, log: str) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while time.monotonic() < deadline and processes.members(group):
+            try:
+                socket.create_connection((self.address, port), timeout=5).close()
+                return
+            except OSError:
+                time.sleep(0.1)
+        ending = (self.folder / log).read_text(errors="replace")[-2000:]
+        raise SandboxError(f"nothing came up on {self.address}:{port}; {self.folder / log} ends:\n{ending}")
+
+
+def carry_out(order: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    instance = Instance.of(order["directory"])
+    with locked(instance.folder / "lock"):
+        if order["action"] == "down":
+            instance.down()
+        elif order["action"] == "remove":
+            instance.remove(order["hosts"][0]["name"])
+        else:
+            instance.up(order)
+        return instance.hosts()
+
+
+if __name__ == "__main__":
+    os.umask(0o022)
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
+    try:
+        print(json.dumps(carry_out(json.load(sys.stdin))))
+    except SandboxError as error:
+        print(error)
+        sys.exit(1)

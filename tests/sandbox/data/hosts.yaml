@@ -1,0 +1,14 @@
+# Every setting here can be overridden in Sandbox.add.
+defaults:
+  release: "22.04"      # a key of releases.yaml
+  gpus: []              # keys of gpus.yaml, one per card
+  secure_boot: false
+  password: null        # lab's password; sshd then accepts it
+  password_only: false  # no key is accepted; the password is "lab" unless one is given
+  sudo_password: null   # lab's password; sudo then asks for it
+
+lab:
+  ws-1: {release: "22.04", gpus: [rtx-4090, rtx-4090]}
+  ws-2: {release: "24.04", gpus: [rtx-5090]}
+  gtx-1080ti: {release: "16.04", gpus: [gtx-1080-ti]}
+  cpu-1: {release: "24.04"}

@@ -1,0 +1,51 @@
+"""One host's power supply: mounts its disk, boots it, and boots it again when it reboots."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from .errors import run_tool
+from .first_boot import personalise
+
+REBOOT_REQUESTED = 133
+NSPAWN_STATE = Path("/run/systemd/nspawn")
+# The host shares this machine's kernel and network, so it gets no means of changing either.
+DROPPED_CAPABILITIES = "CAP_SYS_MODULE,CAP_SYS_TIME,CAP_SYS_RAWIO,CAP_NET_ADMIN,CAP_NET_RAW,CAP_MKNOD"
+
+
+def mount_disk(folder: Path, host: dict[str, Any]) -> Path:
+    # `volatile` makes fsync free, but leaves a mark in the work folder that refuses the next mount.
+    shutil.rmtree(folder / "work", ignore_errors=True)
+    for name in ("disk", "work", "root"):
+        (folder / name).mkdir(exist_ok=True)
+    options = f"lowerdir={':'.join(host['layers'])},upperdir={folder}/disk,workdir={folder}/work"
+    run_tool("mount", "-t", "overlay", "-o", f"{options},redirect_dir=on,volatile", "disk", folder / "root")
+    return folder / "root"
+
+
+def boot(root: Path, name: str) -> int:
+    options = ["--register=no", "--keep-unit", "--link-journal=no", "--resolv-conf=off", "--timezone=off"]
+    options += [f"--directory={root}", f"--machine={name}", f"--drop-capability={DROPPED_CAPABILITIES}"]
+    environment = {"PATH": os.environ["PATH"], "SYSTEMD_NSPAWN_TMPFS_TMP": "0"}
+    return subprocess.call(["systemd-nspawn", "--boot", *options], env=environment)
+
+
+def main(folder: Path) -> None:
+    host = json.loads((folder / "host.json").read_text())
+    root = mount_disk(folder, host)
+    if not (folder / "personalised").exists():
+        personalise(root, host, folder / "host_key")
+        (folder / "personalised").touch()
+    # nspawn keeps state by machine name, and two sandboxes may have hosts of one name.
+    NSPAWN_STATE.mkdir(parents=True, exist_ok=True)
+    run_tool("mount", "-t", "tmpfs", "nspawn", NSPAWN_STATE)
+    while boot(root, host["name"]) == REBOOT_REQUESTED:
+        pass
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,124 @@
+"""The stand-in server: HTTP and HTTPS on the sandbox's loopback address, with ranges and a log."""
+
+import contextlib
+import hashlib
+import io
+import json
+import re
+import socket
+import ssl
+import sys
+import threading
+import urllib.error
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any, BinaryIO
+from urllib.parse import unquote
+
+from .routes import Routes
+from .sources import data
+
+CHUNK = 1 << 18
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, settings: dict[str, Any], port: int, tls: ssl.SSLContext | None = None) -> None:
+        directory = Path(settings["directory"])
+        self.routes = Routes(directory / "published", [Path(site) for site in settings["sites"]])
+        self.log = directory / "requests.log"
+        self.tls = tls
+        super().__init__((settings["address"], port), Handler)
+
+    def server_bind(self) -> None:
+        # HTTPServer's own also asks DNS for the address's name.
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.socket.bind(self.server_address)
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        # Here the handshake is on the connection's thread. A client may hang up at any point.
+        with (
+            contextlib.suppress(ConnectionError, ssl.SSLError),
+            self.tls.wrap_socket(request, server_side=True) if self.tls else request as connection,
+        ):
+            super().finish_request(connection, client_address)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: Server
+
+    def do_GET(self) -> None:
+        self.site = self.headers.get("Host", "").partition(":")[0].lower()
+        raw_path = self.path.partition("?")[0]
+        self.file = re.sub(r"/(\.?/)+", "/", unquote(raw_path))
+        if self.site not in data("sites")["names"] or self.file[:1] != "/" or ".." in self.file.split("/"):
+            return self._answer(404)
+        location = self.site + self.file
+        try:
+            found = self.server.routes.find(location)
+        except urllib.error.HTTPError as error:
+            return self._answer(error.code)
+        except OSError as error:
+            print(f"{location}: {error}", file=sys.stderr)
+            return self._answer(502)
+        if isinstance(found, Path):
+            status = found.stat()
+            with found.open("rb") as body:
+                return self._send(body, status.st_size, f'"{status.st_mtime_ns:x}-{status.st_size:x}"')
+        if found:
+            return self._send(io.BytesIO(found), len(found), f'"{hashlib.sha256(found).hexdigest()[:16]}"')
+        if self.server.routes.is_folder(location):
+            return self._answer(301, {"Location": f"{raw_path}/"})
+        return self._answer(404)
+
+    def do_HEAD(self) -> None:
+        self.do_GET()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+    def _send(self, body: BinaryIO, size: int, etag: str) -> None:
+        kind = "text/html" if self.file.endswith(("/", ".html")) else "application/octet-stream"
+        headers = {"Content-Type": kind, "Accept-Ranges": "bytes", "ETag": etag}
+        if self.headers.get("If-None-Match") == etag:
+            return self._answer(304, headers)
+        wanted = re.fullmatch(r"bytes=(?=.*\d)(\d*)-(\d*)", self.headers.get("Range", ""))
+        if not wanted or self.headers.get("If-Range", etag) != etag:
+            return self._answer(200, headers, body, size)
+        first, last = wanted.groups()
+        start = int(first) if first else max(size - int(last), 0)
+        end = min(int(last) + 1, size) if first and last else size
+        if start >= end:
+            return self._answer(416, {"Content-Range": f"bytes */{size}"})
+        body.seek(start)
+        headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
+        return self._answer(206, headers, body, end - start)
+
+    def _answer(
+        self, status: int, headers: dict[str, str] | None = None, body: BinaryIO | None = None, size: int = 0
+    ) -> None:
+        left = size if self.command == "GET" else 0
+        # Logged first, so that a test never sees a finished download that is missing from the log.
+        with contextlib.suppress(FileNotFoundError), self.server.log.open("a") as log:
+            log.write(json.dumps([self.site, self.file, status, left, self.command]) + "\n")
+        self.send_response(status)
+        for name, value in {**(headers or {}), "Content-Length": str(size)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        while body and left and (chunk := body.read(min(left, CHUNK))):
+            self.wfile.write(chunk)
+            left -= len(chunk)
+
+
+def main(settings: dict[str, Any]) -> None:
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(settings["certificate"])
+    threading.Thread(target=Server(settings, 80).serve_forever, daemon=True).start()
+    Server(settings, 443, tls).serve_forever()
+
+
+if __name__ == "__main__":
+    main(json.loads(Path(sys.argv[1]).read_text()))

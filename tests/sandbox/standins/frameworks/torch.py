@@ -1,0 +1,141 @@
+"""Stand-in PyTorch: a few operations, computed for real, that fail as the real ones do."""
+
+import functools
+import sys
+import warnings
+from types import SimpleNamespace
+
+from . import _runtime
+from ._runtime import BUILD
+
+__version__ = BUILD["version"].partition("+")[0] + "+" + BUILD["build"]
+version = SimpleNamespace(cuda=BUILD.get("cuda"), __version__=__version__)
+
+try:
+    _kernels = version.cuda and _runtime.load_kernels()
+except OSError as error:
+    raise ImportError(str(error)) from None
+
+_driver = functools.lru_cache(maxsize=None)(_runtime.Driver)
+_CAUSES = {
+    _runtime.NO_LIBRARY: "Found no NVIDIA driver on your system. Please check that you have an NVIDIA GPU "
+    "and installed a driver from http://www.nvidia.com/Download/index.aspx",
+    _runtime.TOO_OLD: "The NVIDIA driver on your system is too old (found version {}). Please update your "
+    "GPU driver by downloading and installing a new version",
+    _runtime.NO_DEVICE: "No CUDA GPUs are available",
+    _runtime.MISMATCH: "Unexpected error from cudaGetDeviceCount(). Did you run some cuda functions before "
+    "calling NumCudaDevices() that might have already set an error? Error 803: system has unsupported "
+    "display driver / cuda driver combination",
+}
+
+
+def _cause():
+    return _CAUSES[_driver().error].format(_driver().version)
+
+
+def _device_count():
+    if not version.cuda:
+        return 0
+    if _driver().error in (_runtime.TOO_OLD, _runtime.MISMATCH):
+        warnings.warn("CUDA initialization: " + _cause(), stacklevel=2)
+    return len(_driver().gpus)
+
+
+def _gpu(index):
+    if not version.cuda:
+        raise AssertionError("Torch not compiled with CUDA enabled")
+    if _driver().error:
+        raise RuntimeError(_cause())
+    if index >= len(_driver().gpus):
+        raise RuntimeError("CUDA error: invalid device ordinal")
+    name, capability = _driver().gpus[index]
+    if not _has_kernels(capability):
+        text = "{} with CUDA capability sm_{}{} is not compatible with the current PyTorch installation."
+        warnings.warn(text.format(name, *capability), stacklevel=2)
+    return name, capability
+
+
+def _has_kernels(capability):
+    return any(sm // 10 == capability[0] and sm % 10 <= capability[1] for sm in BUILD["sm"])
+
+
+def _cudnn_version():
+    if not version.cuda:
+        return None
+    found = _runtime.cudnn_version(_kernels)
+    if not _runtime.cudnn_fits(_kernels):
+        raise RuntimeError(
+            "cuDNN version incompatibility: PyTorch was compiled  against {} but found runtime version {}. "
+            "PyTorch already comes bundled with cuDNN. One option to resolving this error is to ensure "
+            "PyTorch can find the bundled cuDNN.".format(_runtime.numbers(BUILD["cudnn"]), found)
+        )
+    return _kernels.cudnnGetVersion()
+
+
+class device:
+    def __init__(self, name):
+        self.type, _, index = str(name).partition(":")
+        self.index = int(index or 0) if self.type == "cuda" else None
+
+    def __str__(self):
+        return self.type if self.index is None else "{}:{}".format(self.type, self.index)
+
+
+class Tensor:
+    def __init__(self, values, place="cpu"):
+        self._values, self.device = values, device(place)
+        self.is_cuda = self.device.type == "cuda"
+        if self.is_cuda:
+            _gpu(self.device.index)
+
+    def to(self, device):
+        return Tensor(self._values, device)
+
+    def cuda(self, index=0):
+        return self.to("cuda:{}".format(index))
+
+    def cpu(self):
+        return self.to("cpu")
+
+    def tolist(self):
+        return self._values
+
+
+def tensor(data, device="cpu"):
+    return Tensor(data, device)
+
+
+def _compute(operation, left, right):
+    if str(left.device) != str(right.device):
+        raise RuntimeError("Expected all tensors to be on the same device")
+    values = operation(left.tolist(), right.tolist())
+    if not left.is_cuda:
+        return Tensor(values)
+    if not _has_kernels(_gpu(left.device.index)[1]):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+    if _runtime.has_fault("launch-fails"):
+        raise RuntimeError("CUDA error: unspecified launch failure")
+    return Tensor(_runtime.as_the_gpu_gives(values), left.device)
+
+
+def mm(left, right):
+    return _compute(_runtime.matmul, left, right)
+
+
+def _conv2d(images, weight):
+    if images.is_cuda:
+        _cudnn_version()
+    return _compute(_runtime.conv2d, images, weight)
+
+
+cuda = SimpleNamespace(
+    is_available=lambda: _device_count() > 0,
+    device_count=_device_count,
+    get_device_name=lambda index=0: _gpu(index)[0],
+    get_device_capability=lambda index=0: _gpu(index)[1],
+    get_arch_list=lambda: ["sm_{}".format(sm) for sm in BUILD.get("sm", ())],
+    synchronize=lambda index=0: None,
+)
+nn = SimpleNamespace(functional=SimpleNamespace(conv2d=_conv2d))
+backends = SimpleNamespace(cudnn=SimpleNamespace(version=_cudnn_version))
+sys.modules.update({"torch.cuda": cuda, "torch.nn": nn, "torch.nn.functional": nn.functional})

@@ -1,0 +1,142 @@
+#!/usr/bin/python3 -E
+"""Stand-in nvidia-smi."""
+
+import argparse
+import os
+import subprocess
+import sys
+
+sys.path.insert(0, "/usr/lib/sandbox")
+import simulated
+
+VERSION, CUDA = "@VERSION@", "@CUDA@"
+BRANCH = simulated.version_key(VERSION)[0]
+UNITS = {"memory.total": "MiB", "memory.used": "MiB", "memory.free": "MiB", "used_memory": "MiB"}
+UNITS["utilization.gpu"] = "%"
+JOB_FIELDS = ("pid", "process_name", "gpu_bus_id", "gpu_uuid", "used_memory")
+
+
+def fail(status, message):
+    print(message)
+    sys.exit(status)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message):
+        fail(2, "Invalid combination of input arguments. Please run 'nvidia-smi -h' for help.")
+
+
+def parse_arguments():
+    parser = Parser(allow_abbrev=False)
+    parser.add_argument("-L", "--list-gpus", action="store_true")
+    parser.add_argument("--query-gpu")
+    parser.add_argument("--query-compute-apps")
+    parser.add_argument("--format", default="")
+    parser.add_argument("-i", "--id")
+    arguments = parser.parse_args()
+    if (arguments.query_gpu or arguments.query_compute_apps) and "csv" not in arguments.format:
+        fail(2, "\"--format=\" switch is missing. Please run 'nvidia-smi -h' for help.")
+    return arguments
+
+
+def working_gpus():
+    library = "/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1"
+    if not os.path.exists(library):
+        fail(12, "NVIDIA-SMI couldn't find libnvidia-ml.so library in your system.")
+    state, library_version = simulated.booted(), os.path.realpath(library).partition(".so.")[2]
+    if not state["nvidia"]:
+        fail(
+            9,
+            "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. "
+            "Make sure that the latest NVIDIA driver is installed and running.\n",
+        )
+    if state["nvidia"]["version"] != library_version:
+        detail = "\nNVML library version: " + ".".join(library_version.split(".")[:2])
+        fail(18, "Failed to initialize NVML: Driver/library version mismatch" + detail * (BRANCH >= 535))
+    if not state["gpus"]:
+        fail(6, "No devices were found")
+    return state["gpus"]
+
+
+def job_pid():
+    if not simulated.has_fault("busy"):
+        return 0
+    shown = subprocess.check_output(["systemctl", "show", "--value", "-p", "MainPID", "sandbox-busy"])
+    return int(shown)
+
+
+def describe(index, gpu, count, busy):
+    used = gpu["memory"] * 3 // 4 if busy else 1
+    fields = {
+        "index": index,
+        "count": count,
+        "name": gpu["name"] if BRANCH >= 465 else gpu["name"].replace("NVIDIA ", ""),
+        "uuid": gpu["uuid"],
+        "pci.bus_id": "0000{}.0".format(gpu["slot"].upper()),
+        "pci.device_id": "0x{}10DE".format(gpu["device"].upper()),
+        "driver_version": VERSION,
+        "persistence_mode": "Disabled",
+        "memory.total": gpu["memory"],
+        "memory.used": used,
+        "memory.free": gpu["memory"] - used,
+        "utilization.gpu": 98 if busy else 0,
+        "temperature.gpu": 78 if busy else 34,
+    }
+    if BRANCH >= 450:
+        fields["mig.mode.current"] = "[N/A]"
+    if BRANCH >= 510:
+        fields["compute_cap"] = "{}.{}".format(*gpu["capability"])
+    if BRANCH >= 610:
+        fields["kmd_version"] = VERSION
+    return fields
+
+
+def print_query(query, known, rows, options):
+    names = [name.strip() for name in query.split(",")]
+    for name in names:
+        if name not in known:
+            fail(2, 'Field "{}" is not a valid field to query.\n'.format(name))
+    if "noheader" not in options:
+        print(", ".join("{} [{}]".format(name, UNITS[name]) if name in UNITS else name for name in names))
+    units = {} if "nounits" in options else UNITS
+    for row in rows:
+        print(", ".join("{} {}".format(row[name], units.get(name, "")).strip() for name in names))
+
+
+def print_banner(gpus, jobs):
+    if BRANCH >= 610:
+        versions = "KMD Version: {:<14}CUDA UMD Version: {}".format(VERSION, CUDA)
+    else:
+        versions = "Driver Version: {:<15}".format(VERSION) + ("CUDA Version: " + CUDA) * (BRANCH >= 410)
+    row = "{index:>3}  {name:<28}| {0} | {1:>5}MiB / {2:>5}MiB | {3:>3}%"
+    cells = ("pci.bus_id", "memory.used", "memory.total", "utilization.gpu")
+    processes = ["  0  {pid:>8}  C  {process_name}  {used_memory}MiB".format(**job) for job in jobs]
+    rule = "+" + "-" * 89 + "+"
+    for section in (
+        ["NVIDIA-SMI {:<23}{}".format(VERSION, versions)],
+        [row.format(*[gpu[cell] for cell in cells], **gpu) for gpu in gpus],
+        ["Processes:", *(processes or [" No running processes found"])],
+    ):
+        print("\n".join([rule] + ["| {:<88}|".format(line) for line in section]))
+    print(rule)
+
+
+def main():
+    arguments, cards, pid = parse_arguments(), working_gpus(), job_pid()
+    gpus = [describe(index, gpu, len(cards), pid and not index) for index, gpu in enumerate(cards)]
+    job = (pid, "/usr/bin/python3", gpus[0]["pci.bus_id"], gpus[0]["uuid"], gpus[0]["memory.used"])
+    jobs = [{name: job[position] for position, name in enumerate(JOB_FIELDS)}] if pid else []
+    gpus = [gpu for gpu in gpus if arguments.id in (None, str(gpu["index"]), gpu["uuid"], gpu["pci.bus_id"])]
+    if not gpus:
+        fail(6, "No devices were found")
+    if arguments.list_gpus:
+        print("\n".join("GPU {index}: {name} (UUID: {uuid})".format(**gpu) for gpu in gpus))
+    elif arguments.query_gpu:
+        print_query(arguments.query_gpu, gpus[0], gpus, arguments.format)
+    elif arguments.query_compute_apps:
+        print_query(arguments.query_compute_apps, JOB_FIELDS, jobs, arguments.format)
+    else:
+        print_banner(gpus, jobs)
+
+
+main()
