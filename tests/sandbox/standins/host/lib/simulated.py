@@ -67,7 +67,7 @@ def find_module(name, kernel):
 
 def find_nvidia_module(kernel):
     """As find_module, also under Ubuntu 16.04's name, nvidia_NNN."""
-    return find_module("nvidia", kernel) or find_module("nvidia_[0-9][0-9][0-9]", kernel)
+    return find_module("nvidia", kernel) or find_module("nvidia_???", kernel)
 
 
 def modprobe_configuration():
