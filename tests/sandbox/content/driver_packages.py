@@ -102,14 +102,20 @@ def suffixed(driver: str, version: str, suffix: str, kinds: list[str]) -> list[P
 def _unsuffixed(driver: str, version: str) -> list[Package]:
     """NVIDIA's layout from 590: one set of names, and a pin chooses the branch."""
     branch = branch_of(driver)
-    common = Package("nvidia-kernel-common", version, files=_blacklist())
-    user_space = {**_libcuda(driver), **_nvml(driver), **_nvidia_smi(driver)}
+
+    def part(name: str, files: Tree, *others: str) -> Package:
+        # Its name is the virtual one that the suffixed packages provide, so this displaces them.
+        return Package(name, version, files=files, conflicts=[name, *others])
+
+    common = part("nvidia-kernel-common", _blacklist())
     shared = [
         common,
-        Package("libnvidia-compute", version, files=user_space, conflicts=["nvidia-utils"]),
-        Package("nvidia-persistenced", version, files=_persistenced()),
-        Package("xserver-xorg-video-nvidia", version),
-        *(Package(f"libnvidia-{name}", version) for name in GRAPHICS),
+        part(
+            "libnvidia-compute", {**_libcuda(driver), **_nvml(driver), **_nvidia_smi(driver)}, "nvidia-utils"
+        ),
+        part("nvidia-persistenced", _persistenced()),
+        part("xserver-xorg-video-nvidia", {}),
+        *(part(f"libnvidia-{name}", {}) for name in GRAPHICS),
     ]
     packages = [*shared, Package("nvidia-open", version, [f"nvidia-driver-open (>= {driver})"])]
     for kind in ["-open"] if branch >= OPEN_ONLY_FROM else ["", "-open"]:
@@ -117,7 +123,7 @@ def _unsuffixed(driver: str, version: str) -> list[Package]:
             f"nvidia-kernel-source{kind}",
             version,
             files=_source(driver, kind),
-            excludes=["nvidia-kernel-source"] if kind else [],
+            excludes=["nvidia-kernel-source"],
         )
         dkms = Package(
             f"nvidia-dkms{kind}",
