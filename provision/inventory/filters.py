@@ -99,7 +99,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "flatten": _flatten,
     "from_json": json.loads,
     "from_yaml": yaml.safe_load,
-    "hash": lambda value, kind="sha1": hashlib.new(kind, str(value).encode()).hexdigest(),
+    "hash": lambda value, kind="sha1": hashlib.new(str(kind), str(value).encode()).hexdigest(),
     "intersect": lambda items, other: [item for item in _unique(items) if item in other],
     "items2dict": lambda items: {item["key"]: item["value"] for item in items},
     "mandatory": _mandatory,

@@ -52,6 +52,7 @@ def host_scope(
     defaults: Mapping[str, Any] | None = None,
     facts: Mapping[str, Any] | None = None,
     as_written: bool = False,
+    role_vars: Mapping[str, Any] | None = None,
 ) -> Scope:
     """Without `facts`, using one raises NeedsHost."""
 
@@ -80,4 +81,5 @@ def host_scope(
     vaults = [str(inventory.vaults[name].place.file) for name in (*groups, host) if name in inventory.vaults]
     hint = f"it may be in {vaults[0]}, which is encrypted; pass it with `-e NAME=VALUE`" if vaults else ""
     variables = {"ansible_managed": "Ansible managed", **(defaults or {}), **inventory.variables(host)}
+    variables |= {**(role_vars or {}), **inventory.extra_vars}
     return Scope({**variables, **facts, **magic}, as_written, hint)

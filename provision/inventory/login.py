@@ -60,7 +60,15 @@ def read_login(inventory: Inventory, host: str, password: str | None, become_pas
             fields[setting] = Field(name, value, variables.places[name])
     if "become_method" in fields:
         fields["become_method"].choice("sudo", "ansible.builtin.sudo")
-    kinds = ("ssh", "local", "paramiko", "paramiko_ssh", "smart", "ansible.builtin.ssh", "ansible.builtin.local")
+    kinds = (
+        "ssh",
+        "local",
+        "paramiko",
+        "paramiko_ssh",
+        "smart",
+        "ansible.builtin.ssh",
+        "ansible.builtin.local",
+    )
     local = "connection" in fields and fields["connection"].choice(*kinds).endswith("local")
     port = int(fields["port"].matching("[0-9]{1,5}", "a port", "give a number")) if "port" in fields else None
     if port is not None and not 0 < port < 65536:
@@ -72,7 +80,9 @@ def read_login(inventory: Inventory, host: str, password: str | None, become_pas
         key_file = os.path.abspath(typed) if os.path.isfile(typed) else str(key.file_or_url(inventory.folder))
     address, user, python = fields.get("address"), fields.get("user"), fields.get("python")
     return Login(
-        address=address.matching(r"[\w:][\w.:@%+-]*", "an address", "give a name or an IP address") if address else host,
+        address=address.matching(r"[\w:][\w.:@%+-]*", "an address", "give a name or an IP address")
+        if address
+        else host,
         local=local,
         port=port,
         user=user.matching(r"\w[\w.@\\$-]*", "an account name", "give the login name") if user else None,

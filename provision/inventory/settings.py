@@ -83,7 +83,9 @@ def _toolkit(field: Field, folder: Path) -> ToolkitWish:
 
 
 def _toolkits(field: Field, folder: Path) -> tuple[ToolkitWish, ...]:
-    toolkits = tuple(_toolkit(item, folder) for item in (field.words() if isinstance(field.value, list | str) else [field]))
+    toolkits = tuple(
+        _toolkit(item, folder) for item in (field.words() if isinstance(field.value, list | str) else [field])
+    )
     versions = [toolkit.version for toolkit in toolkits]
     if len(toolkits) != 1 and (not versions or {AUTO, UNMANAGED} & set(versions)):
         raise field.error("a list of toolkits must give versions", "write one such as `[12.8, 11.8]`")
@@ -159,7 +161,10 @@ def hidden_envs(inventory: Inventory, host: str) -> list[Problem]:
     return [
         Problem(
             f"the env `{name}` is hidden, because a later `envs` replaces the earlier one whole",
-            (Citation(layer.places["envs"], "defines it"), Citation(layers[-1].places["envs"], "replaces it")),
+            (
+                Citation(layer.places["envs"], "defines it"),
+                Citation(layers[-1].places["envs"], "replaces it"),
+            ),
             hint="repeat it in the later one if you want both",
         )
         for layer in layers[:-1]

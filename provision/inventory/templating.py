@@ -35,7 +35,7 @@ class _Undefined(jinja2.StrictUndefined, jinja2.ChainableUndefined):
     """`a.b.c | default(1)` works, and any other use fails."""
 
     __slots__ = ()
-    __getattr__ = __getitem__ = jinja2.ChainableUndefined.__getattr__  # type: ignore[assignment]
+    __getattr__ = __getitem__ = jinja2.ChainableUndefined.__getattr__
 
     def __repr__(self) -> str:
         self._fail_with_undefined_error()
@@ -228,7 +228,10 @@ class Scope(Mapping[str, Any]):
         if isinstance(error, jinja2.UndefinedError):
             hint = "define it, or give a fallback with `| default(...)`"
             if name := re.fullmatch(r"'(\w+)' is undefined", message):
-                message, guess = f"the variable `{name[1]}` is undefined", suggest(name[1], map(str, self._raw))
+                message, guess = (
+                    f"the variable `{name[1]}` is undefined",
+                    suggest(name[1], map(str, self._raw)),
+                )
                 hint = self._missing_hint or (guess if guess.startswith("did") else hint)
             return _UndefinedVariable(*bad_input(message, place, hint).problems)
         if unknown := re.match(r"No (filter|test) named '([\w.]+)'", message):

@@ -46,3 +46,6 @@ class Finding:
     status: Literal["ok", "failed", "skipped"]
     text: str
     task: str = ""
+
+    def __str__(self) -> str:
+        return self.text if self.text.startswith(self.task) else f"{self.task}: {self.text}"

@@ -43,16 +43,17 @@ class CondaSpec:
     def parse(cls, text: str) -> "CondaSpec":
         channel, _, rest = text.strip().rpartition("::")
         rest = re.sub(r"\s*([,|])\s*", r"\1", re.sub(r"([<>=])\s+", r"\1", rest))
-        found = re.fullmatch(r"(\w[\w.+-]*)\s*(\S*?)(?:(?<=[\w*])[=\s]([\w.*+]+))?", rest)
-        if not found or channel.startswith("-"):
+        name = re.match(r"\w[\w.+-]*", rest)
+        found = name and re.fullmatch(r"(\S*?)(?:(?<=[\w*])[=\s]([\w.*+]+))?", rest[name.end() :].strip())
+        if not name or not found or channel.startswith("-"):
             raise ValueError(f"`{text}` is not a conda package spec")
         alternatives = []
-        for alternative in found[2].split("|") if found[2] else ():
+        for alternative in found[1].split("|") if found[1] else ():
             clauses = [_CLAUSE.fullmatch(clause) for clause in alternative.split(",")]
             if not all(clauses):
                 raise ValueError(f"`{text}` is not a conda package spec")
             alternatives.append(tuple((clause[1], clause[2]) for clause in clauses if clause))
-        return cls(found[1].lower(), channel or None, tuple(alternatives), found[3] or "*")
+        return cls(name[0].lower(), channel or None, tuple(alternatives), found[2] or "*")
 
     def met_by(self, installed: dict[str, tuple[str, str]]) -> bool:
         if self.name not in installed:

@@ -61,8 +61,8 @@ class Unreachable(HostError):
     """No connection, or it was lost."""
 
 
-class Refused(Unreachable):
-    """A host key or login that trying again will not mend."""
+class Untrusted(Unreachable):
+    """The host's key is not one to trust. Trying again will not mend that."""
 
 
 def bad_input(message: str, place: Place | None, hint: str = "") -> InputError:

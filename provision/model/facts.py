@@ -18,6 +18,7 @@ class Package:
     version: str
     installed: bool = True
     held: bool = False
+    provides: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,25 @@ class InstalledEnv:
     python: str | None
     conda: dict[str, tuple[str, str]]  # name -> version, build
     pip: dict[str, str]
+    ours: bool = False
+
+
+@dataclass(frozen=True)
+class Conda:
+    prefix: str
+    envs_folder: str  # in the home where the account may not write to the installation
+    envs: dict[str, InstalledEnv] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Account:
     name: str
     home: str
+    group: str = ""
     shell: str = "/bin/bash"
     home_exists: bool = True
     home_is_remote: bool = False
-    condas: dict[str, dict[str, InstalledEnv]] = field(default_factory=dict)  # prefix -> envs
+    condas: tuple[Conda, ...] = ()  # the preferred one first
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,7 @@ class Facts:
     boot_id: str = ""
     secure_boot: bool = False
     nvswitch: bool = False
+    driver_works: bool = False
     kernel: Kernel = Kernel()
     gpus: tuple[Gpu, ...] = ()
     packages: dict[str, Package] = field(default_factory=dict)

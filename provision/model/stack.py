@@ -46,7 +46,7 @@ class Framework:
     build: str  # cpu, or as in cu128
     cuda: str | None
     reason: str
-    system_cuda: bool = False
+    system_cuda: tuple[str, ...] = ()  # the toolkits that it can load; none if it brings its own
     cudnn: str | None = None  # the oldest that it accepts from the system
     pip: tuple[str, ...] = ()
     conda: tuple[str, ...] = ()

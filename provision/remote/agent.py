@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable, Dict
 
 from provision.remote import archives, commands, download, files, jobs, probes, sudo
 from provision.remote.wire import BOOTSTRAP, Failure, Frames
@@ -15,9 +15,9 @@ from provision.remote.wire import BOOTSTRAP, Failure, Frames
 HEARTBEAT_SECONDS = 5
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 INHERITED = ("http_proxy", "https_proxy", "no_proxy", "ssl_cert_file", "requests_ca_bundle")
-OPERATIONS = {}  # type: Dict[str, Callable[..., Any]]
+OPERATIONS = {}  # type: dict[str, Callable[..., Any]]
 # These take a function that sends events, as their first argument.
-STREAMING = {"download": download.download, "job": jobs.run, "lock": jobs.lock}  # type: Dict[str, Any]
+STREAMING = {"download": download.download, "job": jobs.run, "lock": jobs.lock}  # type: dict[str, Any]
 for module in (archives, commands, files, probes):
     OPERATIONS.update((function.__name__, function) for function in module.OPERATIONS)
 
@@ -66,7 +66,7 @@ class Server:
         self.frames = frames
         self.source = source
         self.account = pwd.getpwuid(os.getuid()).pw_name
-        self.deputies = {}  # type: Dict[str, Deputy]
+        self.deputies = {}  # type: dict[str, Deputy]
         self.starting = threading.Lock()
 
     def delegate(self, call: Dict[str, Any], emit: Callable[[Any], None]) -> Dict[str, Any]:
@@ -89,7 +89,7 @@ class Server:
         def emit(event: Any) -> None:
             self.frames.send({"id": request["id"], "event": event})
 
-        results = [self.answer(call, emit) for call in request["calls"]]  # type: List[Any]
+        results = [self.answer(call, emit) for call in request["calls"]]  # type: list[Any]
         self.frames.send({"id": request["id"], "results": results})
 
     def beat(self) -> None:
@@ -130,6 +130,7 @@ def main(source: bytes) -> None:
     if "account" in start:
         commands.become(start["account"])
     hello = {"login": start.get("login") or pwd.getpwuid(os.getuid()).pw_name, "root": not os.getuid()}
+    hello["python"] = sys.executable
     if start.get("sudo") and os.getuid():
         try:
             root = sudo.start_root_agent(start["password"])

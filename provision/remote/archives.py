@@ -1,6 +1,9 @@
 """Tar and zip archives. No member may land outside the folder that it is unpacked into."""
 
+import contextlib
+import grp
 import os
+import pwd
 import shutil
 import stat
 import tarfile
@@ -29,7 +32,7 @@ def zip_members(path: str) -> Iterator[Member]:
         for member in archive.infolist():
             mode = member.external_attr >> 16
             kind = "directory" if member.filename.endswith("/") else "link" if stat.S_ISLNK(mode) else "file"
-            entry = {"name": member.filename, "kind": kind, "size": member.file_size}  # type: Dict[str, Any]
+            entry = {"name": member.filename, "kind": kind, "size": member.file_size}  # type: dict[str, Any]
             entry["mode"] = mode & 0o777 or (0o755 if kind == "directory" else 0o644)
             entry["target"] = archive.read(member).decode() if kind == "link" else ""
             entry["modified"] = time.mktime(member.date_time + (0, 0, -1))
@@ -44,6 +47,7 @@ def members(path: str) -> Iterator[Member]:
     if not is_tar and not zipfile.is_zipfile(path):
         raise Failure("{} is not a tar or zip archive".format(os.path.basename(path)))
     for entry, content in tar_members(path) if is_tar else zip_members(path):
+        entry["written"] = entry["name"].lstrip("/")
         entry["name"] = os.path.normpath(entry["name"].lstrip("/") or ".")
         if entry["name"].split("/")[0] == "..":
             raise Failure("the archive's member {} points outside the archive".format(entry["name"]))
@@ -61,7 +65,17 @@ def inside(folder: str, name: str) -> str:
     return path
 
 
-def unpack(path: str, folder: str, names: Any = None) -> List[Dict[str, Any]]:
+def restore_owner(path: str, entry: Dict[str, Any]) -> None:
+    """By name where the host knows it, and otherwise by number, as tar does."""
+    uid, gid = entry["uid"], entry["gid"]
+    with contextlib.suppress(KeyError):
+        uid = pwd.getpwnam(entry["owner"]).pw_uid
+    with contextlib.suppress(KeyError):
+        gid = grp.getgrnam(entry["group"]).gr_gid
+    os.lchown(path, uid, gid)
+
+
+def unpack(path: str, folder: str, names: Any = None, keep_owners: bool = False) -> List[Dict[str, Any]]:
     """`names` maps the members that are wanted to their new names; None takes all as they are."""
     unpacked = []
     for entry, content in members(os.path.expanduser(path)):
@@ -82,8 +96,10 @@ def unpack(path: str, folder: str, names: Any = None) -> List[Dict[str, Any]]:
                 shutil.copyfileobj(content, file, 1 << 20)
             os.utime(target, (entry["modified"], entry["modified"]))
             os.chmod(target, entry["mode"] & 0o777)
+        if keep_owners and "uid" in entry and not os.getuid():
+            restore_owner(target, entry)
         unpacked.append(entry)
     return unpacked
 
 
-OPERATIONS = [list_archive, unpack]  # type: List[Any]
+OPERATIONS = [list_archive, unpack]  # type: list[Any]

@@ -59,4 +59,4 @@ def run(argv: List[str], env: Optional[Dict[str, str]] = None, timeout: float = 
     return {"status": status, "stdout": stdout, "stderr": stderr}
 
 
-OPERATIONS = [run]  # type: List[Any]
+OPERATIONS = [run]  # type: list[Any]

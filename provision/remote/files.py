@@ -40,9 +40,7 @@ def id_of(lookup: Any, name: Optional[str], what: str) -> int:
         raise Failure("there is no {} `{}`".format(what, name)) from None
 
 
-def describe(
-    path: str, follow: bool = False, content: int = 0, checksum: Optional[str] = None
-) -> Dict[str, Any]:
+def describe(path: str, follow: bool = False, content: int = 0, checksum: Optional[str] = None) -> Dict[str, Any]:
     """`content` is the size up to which the content is wanted."""
     path = os.path.normpath(os.path.expanduser(path))
     path = os.path.realpath(path) if follow else path
@@ -51,7 +49,7 @@ def describe(
     except (FileNotFoundError, NotADirectoryError):
         return {"path": path, "kind": "absent"}
     kind = KINDS.get(stat.S_IFMT(status.st_mode), "special")
-    found = {"path": path, "kind": kind, "mode": stat.S_IMODE(status.st_mode)}  # type: Dict[str, Any]
+    found = {"path": path, "kind": kind, "mode": stat.S_IMODE(status.st_mode)}  # type: dict[str, Any]
     found.update(uid=status.st_uid, gid=status.st_gid, size=status.st_size, inode=status.st_ino)
     found.update(owner=name_of(pwd.getpwuid, status.st_uid), group=name_of(grp.getgrgid, status.st_gid))
     found.update(modified=status.st_mtime, changed=status.st_ctime)
@@ -136,8 +134,8 @@ def write(
     expect: Optional[str] = None,
     validate: Optional[List[str]] = None,
     backup: Optional[str] = None,
-    **attributes: Any
-) -> None:  # fmt: skip
+    attributes: Optional[Dict[str, Any]] = None,
+) -> None:
     """`expect` is the digest that the file had when it was read, or "absent"."""
     with replacing(path) as temporary:
         with open(temporary, "wb") as file:
@@ -149,7 +147,7 @@ def write(
             file.flush()
             os.fsync(file.fileno())
         inherit(path, temporary)
-        set_attributes(temporary, **attributes)
+        set_attributes(temporary, **(attributes or {}))
         if validate:
             outcome = run([word.replace("%s", temporary) for word in validate])
             if outcome["status"]:
@@ -197,5 +195,5 @@ def temporary_folder(parent: Optional[str] = None) -> str:
     return tempfile.mkdtemp(prefix="provision-", dir=parent)
 
 
-OPERATIONS = [describe, find, tree, set_attributes, make_directory, write, append]  # type: List[Any]
+OPERATIONS = [describe, find, tree, set_attributes, make_directory, write, append]  # type: list[Any]
 OPERATIONS += [link, touch, remove, move, temporary_folder]

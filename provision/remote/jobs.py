@@ -42,7 +42,7 @@ except OSError as error:
 with open(job["status"], "w") as file:
     file.write(str(status))
 """
-_held = []  # type: List[int]
+_held = []  # type: list[int]
 
 
 def state_folder() -> str:
@@ -105,6 +105,11 @@ def follow(log_path: str, process: Any, emit: Callable[[Any], None]) -> None:
             pause = min(pause * 1.5, 0.1)
 
 
+def expanded(word: str, env: Dict[str, str]) -> str:
+    word = re.sub(r"\$(\w+)|\$\{(\w+)\}", lambda name: env.get(name.group(1) or name.group(2), name.group()), word)
+    return env["HOME"] + word[1:] if word.split("/")[0] == "~" else os.path.expanduser(word)
+
+
 def run(
     emit: Callable[[Any], None],
     argv: List[str],
@@ -113,14 +118,16 @@ def run(
     cwd: Optional[str],
     stdin: str,
     keep_log: bool,
+    expand: bool,
 ) -> int:
     entry = account_entry(user) if user else pwd.getpwuid(os.getuid())
     folder = os.path.join(state_folder(), "jobs")
     log, log_path = tempfile.mkstemp(".log", time.strftime("%Y%m%d-%H%M%S-"), folder)
     status_path = log_path[: -len("log")] + "status"
-    job = {"argv": argv, "cwd": cwd, "stdin": stdin, "status": status_path}  # type: Dict[str, Any]
+    job = {"cwd": cwd, "stdin": stdin, "status": status_path}  # type: dict[str, Any]
     job.update(account=entry.pw_name, uid=entry.pw_uid, gid=entry.pw_gid)
     job["env"] = dict(dict(os.environ, **identity(entry)), **env)
+    job["argv"] = [expanded(word, job["env"]) for word in argv] if expand else argv
     supervisor = subprocess.Popen(
         [sys.executable, "-I", "-c", SUPERVISOR],
         stdin=subprocess.PIPE,

@@ -1,12 +1,16 @@
 """Readings that neither a file's content nor a command's output gives as cheaply."""
 
 import glob
+import grp
 import os
 import pwd
 import time
 from typing import Any, Dict, List, Optional
 
+from provision.remote.files import name_of
 from provision.remote.jobs import started_at
+
+OWNER_MARKER = ".provision"
 
 
 def read(path: str) -> str:
@@ -43,7 +47,8 @@ def account(name: str) -> Optional[Dict[str, Any]]:
     # Looking at the home mounts it, where it is automounted.
     exists = os.path.isdir(entry.pw_dir)
     home = os.path.realpath(entry.pw_dir)
-    return {"home": entry.pw_dir, "real_home": home, "shell": entry.pw_shell, "home_exists": exists}
+    found = {"home": entry.pw_dir, "real_home": home, "home_exists": exists}
+    return dict(found, shell=entry.pw_shell, group=name_of(grp.getgrgid, entry.pw_gid))
 
 
 def names_in(pattern: str) -> List[str]:
@@ -55,23 +60,34 @@ def python_distributions(folders: List[str]) -> List[str]:
     return [name for folder in folders for name in names_in(glob.escape(folder) + "/*.*-info")]
 
 
+def building_marker(prefix: str) -> str:
+    """Beside an env while we make it; moved inside, as OWNER_MARKER, when it is whole."""
+    return os.path.join(os.path.dirname(prefix), "." + os.path.basename(prefix) + ".provision-building")
+
+
 def environment(prefix: str) -> Optional[Dict[str, Any]]:
     """What a conda env or a virtualenv holds, without starting conda or pip."""
-    prefix = glob.escape(os.path.expanduser(prefix))
-    sites = sorted({os.path.realpath(path) for path in glob.glob(prefix + "/lib/python*/site-packages")})
-    if not sites and not glob.glob(prefix + "/conda-meta/history"):
+    prefix = os.path.expanduser(prefix)
+    pattern = glob.escape(prefix)
+    sites = sorted({os.path.realpath(path) for path in glob.glob(pattern + "/lib/python*/site-packages")})
+    if not sites and not os.path.exists(prefix + "/conda-meta/history"):
         return None
-    pythons = [os.path.basename(os.path.dirname(site)) for site in sites]
-    return {"conda": names_in(prefix + "/conda-meta/*.json"), "pip": python_distributions(sites), "lib": pythons}
+    return {
+        "conda": names_in(pattern + "/conda-meta/*.json"),
+        "pip": python_distributions(sites),
+        "lib": [os.path.basename(os.path.dirname(site)) for site in sites],
+        "ours": os.path.exists(os.path.join(prefix, OWNER_MARKER)) or os.path.exists(building_marker(prefix)),
+    }
 
 
-def conda_installations(prefixes: List[str]) -> Dict[str, Any]:
-    found = {}
+def conda_installations(prefixes: List[str]) -> List[Dict[str, Any]]:
+    found = []
     for prefix in map(os.path.expanduser, prefixes):
         if os.path.exists(prefix + "/bin/conda"):
-            envs = {name: environment(prefix + "/envs/" + name) for name in names_in(glob.escape(prefix) + "/envs/*")}
-            found[prefix] = {name: env for name, env in envs.items() if env}
+            folder = (prefix if os.access(prefix, os.W_OK) else os.path.expanduser("~/.conda")) + "/envs"
+            envs = {name: environment(folder + "/" + name) for name in names_in(glob.escape(folder) + "/*")}
+            found.append({"prefix": prefix, "folder": folder, "envs": {k: v for k, v in envs.items() if v}})
     return found
 
 
-OPERATIONS = [boot, pci_devices, account, python_distributions, environment, conda_installations]  # type: List[Any]
+OPERATIONS = [boot, pci_devices, account, python_distributions, environment, conda_installations]  # type: list[Any]

@@ -19,9 +19,7 @@ def fetch(url: str) -> Path:
     """The file at `url`. Raises urllib's errors."""
     path = FOLDER / hashlib.sha256(url.encode()).hexdigest()
     with locked(FOLDER / "locks" / path.name):
-        if path.exists() and (
-            url.endswith(PACKAGE_SUFFIXES) or time.time() - path.stat().st_mtime < INDEX_SECONDS
-        ):
+        if path.exists() and (url.endswith(PACKAGE_SUFFIXES) or time.time() - path.stat().st_mtime < INDEX_SECONDS):
             return path
         request = urllib.request.Request(url, headers={"Accept": "text/html, */*;q=0.1"})
         with (

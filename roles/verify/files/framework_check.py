@@ -41,9 +41,7 @@ def expected_results(a, b, kernel):
     whole, window, positions = range(SIZE), range(KERNEL), range(SIZE - KERNEL + 1)
     product = [sum(a[i][k] * b[k][j] for k in whole) for i in whole for j in whole]
     convolution = [
-        sum(a[i + y][j + x] * kernel[y][x] for y in window for x in window)
-        for i in positions
-        for j in positions
+        sum(a[i + y][j + x] * kernel[y][x] for y in window for x in window) for i in positions for j in positions
     ]
     return product, convolution
 
@@ -164,7 +162,8 @@ def load(name, version, prefix, companions):
         raise Failure("`python` in this shell is {}, not the env's".format(sys.executable))
     framework = Torch() if name == "torch" else TensorFlow()
     found = framework.module.__version__
-    if found.split("+")[0].split(".")[:3] != version.split("+")[0].split(".")[:3]:
+    wanted = [] if version == "latest" else version.split(".")[:3]
+    if found.split("+")[0].split(".")[: len(wanted)] != wanted:
         raise Failure("{} is version {}, not {}".format(framework.module.__file__, found, version))
     for companion in companions:
         importlib.import_module(companion)

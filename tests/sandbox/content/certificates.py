@@ -40,16 +40,12 @@ def _issue(folder: Path) -> None:
     write(folder / "server.pem", private + server.public_bytes(Encoding.PEM), 0o600)
 
 
-def _certificate(
-    subject: x509.Name, key: rsa.RSAPrivateKey, issuer: rsa.RSAPrivateKey
-) -> x509.CertificateBuilder:
+def _certificate(subject: x509.Name, key: rsa.RSAPrivateKey, issuer: rsa.RSAPrivateKey) -> x509.CertificateBuilder:
     now = datetime.datetime.now(datetime.UTC)
     return (
         x509.CertificateBuilder(AUTHORITY, subject, key.public_key(), x509.random_serial_number())
         .not_valid_before(now - datetime.timedelta(days=1))
         .not_valid_after(now + datetime.timedelta(days=3650))
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-        .add_extension(
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer.public_key()), critical=False
-        )
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer.public_key()), critical=False)
     )

@@ -47,9 +47,7 @@ def _channel(folder: Path, empty_packages: list[tuple[str, str]]) -> None:
         index = {"name": name, "version": version, "build": "0", "build_number": 0, "depends": []}
         index |= {"noarch": "generic", "subdir": "noarch"}
         paths = json.dumps({"paths": [], "paths_version": 1})
-        package = tar(
-            {"info/index.json": json.dumps(index), "info/files": "", "info/paths.json": paths}, "bz2"
-        )
+        package = tar({"info/index.json": json.dumps(index), "info/files": "", "info/paths.json": paths}, "bz2")
         filename = f"{name}-{version}-0.tar.bz2"
         write(folder / "noarch" / filename, package)
         hashes = {"md5": hashlib.md5(package).hexdigest(), "sha256": hashlib.sha256(package).hexdigest()}

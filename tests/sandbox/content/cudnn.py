@@ -35,9 +35,7 @@ def _packages_8(cudnn: str, cuda: str) -> list[Package]:
     development = {**_installed_headers(cudnn), **under(LIBRARIES, _development_links(cudnn))}
     return [
         Package("libcudnn8", version, files=under(LIBRARIES, _runtime(cudnn))),
-        Package(
-            "libcudnn8-dev", version, [f"libcudnn8 (= {version})"], development, excludes=["libcudnn-dev"]
-        ),
+        Package("libcudnn8-dev", version, [f"libcudnn8 (= {version})"], development, excludes=["libcudnn-dev"]),
     ]
 
 
@@ -84,9 +82,7 @@ def _development_links(version: str) -> Tree:
 
 def _headers(version: str) -> Tree:
     major, minor, patch = numbers(version)[:3]
-    text = render(
-        "packages/cudnn_version.h", major=major, minor=minor, patch=patch, weight=_major_weight(major)
-    )
+    text = render("packages/cudnn_version.h", major=major, minor=minor, patch=patch, weight=_major_weight(major))
     if major < 8:
         return {"cudnn.h": text}
     return {"cudnn.h": '#include "cudnn_version.h"\n', "cudnn_version.h": text, "cudnn_backend.h": "\n"}

@@ -110,9 +110,7 @@ def _unsuffixed(driver: str, version: str) -> list[Package]:
     common = part("nvidia-kernel-common", _blacklist())
     shared = [
         common,
-        part(
-            "libnvidia-compute", {**_libcuda(driver), **_nvml(driver), **_nvidia_smi(driver)}, "nvidia-utils"
-        ),
+        part("libnvidia-compute", {**_libcuda(driver), **_nvml(driver), **_nvidia_smi(driver)}, "nvidia-utils"),
         part("nvidia-persistenced", _persistenced()),
         part("xserver-xorg-video-nvidia", {}),
         *(part(f"libnvidia-{name}", {}) for name in GRAPHICS),
@@ -168,8 +166,7 @@ def _source(driver: str, kind: str, name: str = "nvidia") -> Tree:
 
 def _dkms_scripts(driver: str, name: str = "nvidia") -> dict[str, str]:
     return {
-        script: render(f"packages/nvidia-dkms.{script}", name=name, version=driver)
-        for script in ("postinst", "prerm")
+        script: render(f"packages/nvidia-dkms.{script}", name=name, version=driver) for script in ("postinst", "prerm")
     }
 
 

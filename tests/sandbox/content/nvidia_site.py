@@ -70,9 +70,7 @@ def _network_repository(folder: Path, release: str, repository: dict[str, Any]) 
 def _local_installer(installer: dict[str, Any]) -> Package:
     release, key, toolkit = installer["release"], installer["key"], Toolkit(installer["toolkit"])
     with tempfile.TemporaryDirectory() as scratch:
-        _flat_repository(
-            Path(scratch), toolkit.packages() + nvidia_packages(release, installer["driver"]), key
-        )
+        _flat_repository(Path(scratch), toolkit.packages() + nvidia_packages(release, installer["driver"]), key)
         repository: Tree = {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
     options = ""
     if key == "local":

@@ -28,9 +28,7 @@ def _generate(folder: Path) -> None:
     with _gpg() as gpg:
         for name in NAMES:
             owner = f"<{name}@sandbox.test>"
-            run_tool(
-                *gpg, "--passphrase=", "--quick-generate-key", f"Stand-in {owner}", "rsa2048", "sign", "0"
-            )
+            run_tool(*gpg, "--passphrase=", "--quick-generate-key", f"Stand-in {owner}", "rsa2048", "sign", "0")
             write(folder / f"{name}.gpg", run_tool(*gpg, "--export", owner))
             write(folder / f"{name}.pub", run_tool(*gpg, "--armor", "--export", owner))
             write(folder / f"{name}.secret", run_tool(*gpg, "--export-secret-keys", owner), 0o600)

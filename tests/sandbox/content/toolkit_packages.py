@@ -26,9 +26,7 @@ class Toolkit:
         cudart = self._part("cuda-cudart", configuration[-1:], self._cudart())
         cudart_dev = self._part("cuda-cudart-dev", [cudart], self._cudart_dev())
         if not self.has_alternatives:
-            cudart.files[f"etc/ld.so.conf.d/cuda-{self.major}-{self.minor}.conf"] = (
-                f"/{self.home}/{TARGET}/lib\n"
-            )
+            cudart.files[f"etc/ld.so.conf.d/cuda-{self.major}-{self.minor}.conf"] = f"/{self.home}/{TARGET}/lib\n"
         nvcc = self._part("cuda-nvcc", [cudart_dev], {"bin/nvcc": self._nvcc()}, "build-essential")
         cupti = self._part("cuda-cupti", [], self._cupti())
         math, math_dev = zip(*(self._math(name, cudart) for name in MATH_LIBRARIES), strict=True)
@@ -92,9 +90,7 @@ class Toolkit:
         return {script: render(f"packages/{name}.{script}", **values) for script in ("postinst", "prerm")}
 
     def _cudart_soname(self) -> str:
-        return (
-            f"libcudart.so.{self.major if self.major >= 12 else '11.0' if self.major == 11 else self.short}"
-        )
+        return f"libcudart.so.{self.major if self.major >= 12 else '11.0' if self.major == 11 else self.short}"
 
     def _cudart(self) -> Tree:
         library = libraries.with_link(self._cudart_soname(), self.facts["nvcc"])

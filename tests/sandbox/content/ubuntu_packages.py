@@ -72,9 +72,7 @@ def _image(release: str, abi: str, gcc: str) -> Package:
         f"lib/modules/{kernel}/kernel/drivers/gpu/drm/nouveau/nouveau.ko": nouveau,
     }
     scripts = {name: render(f"packages/linux-image.{name}", kernel=kernel) for name in ("postinst", "postrm")}
-    return Package(
-        f"linux-image-{kernel}", _kernel_version(abi), [], files, scripts, provides=["linux-image"]
-    )
+    return Package(f"linux-image-{kernel}", _kernel_version(abi), [], files, scripts, provides=["linux-image"])
 
 
 def _headers(release: str, abi: str, gcc: str) -> Package:
@@ -141,6 +139,4 @@ def _signed_modules(release: str, driver: str, version: str, suffix: str, kind: 
                 provides=provides,
             )
         newest = series["versions"][-1]
-        yield Package(
-            f"{stem}-{flavour}", _kernel_version(newest), [f"{stem}-{newest}-generic"], provides=provides
-        )
+        yield Package(f"{stem}-{flavour}", _kernel_version(newest), [f"{stem}-{newest}-generic"], provides=provides)

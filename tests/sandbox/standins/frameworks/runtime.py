@@ -82,10 +82,7 @@ def conv2d(images, filters):
     rows, columns = range(len(images[0][0]) - height + 1), range(len(images[0][0][0]) - width + 1)
 
     def plane(image, weights):
-        return [
-            [sum(image[c][i + y][j + x] * weights[c][y][x] for c, y, x in window) for j in columns]
-            for i in rows
-        ]
+        return [[sum(image[c][i + y][j + x] * weights[c][y][x] for c, y, x in window) for j in columns] for i in rows]
 
     return [[plane(image, weights) for weights in filters] for image in images]
 

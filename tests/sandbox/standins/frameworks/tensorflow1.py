@@ -37,9 +37,7 @@ class OpError(Exception):
 def _device_names():
     driver = _runtime.Driver() if _WITH_CUDA else SimpleNamespace(error=0, gpus=[])
     if driver.error == _runtime.TOO_OLD:
-        raise OpError(
-            "cudaGetDevice() failed. Status: CUDA driver version is insufficient for CUDA runtime version"
-        )
+        raise OpError("cudaGetDevice() failed. Status: CUDA driver version is insufficient for CUDA runtime version")
     if driver.error:
         print("E cuda_driver.cc:406] failed call to cuInit: CUDA_ERROR_NO_DEVICE", file=sys.stderr)
     return ["CPU:0"] + ["GPU:{}".format(index) for index in range(len(driver.gpus))]
@@ -130,6 +128,4 @@ class Session:
 
 nn = SimpleNamespace(conv2d=_conv2d)
 errors = SimpleNamespace(OpError=OpError)
-test = SimpleNamespace(
-    is_built_with_cuda=lambda: _WITH_CUDA, is_gpu_available=lambda: len(_device_names()) > 1
-)
+test = SimpleNamespace(is_built_with_cuda=lambda: _WITH_CUDA, is_gpu_available=lambda: len(_device_names()) > 1)

@@ -26,9 +26,7 @@ def added():
 
 
 def built_kernels(name, version):
-    return [
-        path.split("/")[-2] for path in sorted(glob.glob("{}/{}/{}/*/x86_64".format(TREE, name, version)))
-    ]
+    return [path.split("/")[-2] for path in sorted(glob.glob("{}/{}/{}/*/x86_64".format(TREE, name, version)))]
 
 
 def has_headers(kernel):
@@ -67,9 +65,7 @@ def install(name, version, kernel):
     print("Building initial module for " + kernel, flush=True)
     error = compile_error(kernel)
     if error:
-        log = (
-            "DKMS make.log for {}-{} for kernel {} (x86_64)\n{}\nmake: *** [Makefile:115: modules] Error 2\n"
-        )
+        log = "DKMS make.log for {}-{} for kernel {} (x86_64)\n{}\nmake: *** [Makefile:115: modules] Error 2\n"
         simulated.write(folder + "/build/make.log", log.format(name, version, kernel, error))
         text = "Bad return status for module build on kernel: {} (x86_64)\n".format(kernel)
         fail(BUILD_FAILED, text + "Consult {}/build/make.log for more information.".format(folder))

@@ -69,9 +69,7 @@ def show_pci(state):
         vendor, slot = gpu.get("vendor", "10de"), gpu["slot"]
         driver = "nvidia" if slot in state["bound"] else "nouveau" if state["nouveau"] else None
         device_class = "030000" if "audio" in gpu else "030200"
-        add_pci_device(
-            slot + ".0", vendor, gpu["device"], device_class, driver if vendor == "10de" else "amdgpu"
-        )
+        add_pci_device(slot + ".0", vendor, gpu["device"], device_class, driver if vendor == "10de" else "amdgpu")
         if "audio" in gpu:
             add_pci_device(slot + ".1", vendor, gpu["audio"], "040300", "snd_hda_intel")
 
@@ -107,9 +105,7 @@ def main():
     state = load_modules(kernel)
     write(RUNTIME + "/kernel", kernel)
     write(RUNTIME + "/osrelease", kernel + "\n")
-    write(
-        RUNTIME + "/proc-version", "Linux version {} (buildd@ubuntu) ({}) #1 SMP\n".format(kernel, compiler)
-    )
+    write(RUNTIME + "/proc-version", "Linux version {} (buildd@ubuntu) ({}) #1 SMP\n".format(kernel, compiler))
     write(RUNTIME + "/boot.json", json.dumps(state))
     write(RUNTIME + SECURE_BOOT, "\x06\0\0\0" + chr(simulated.hardware()["secure_boot"]))
     show_pci(state)

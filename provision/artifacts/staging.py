@@ -1,0 +1,129 @@
+"""Puts a URL or a controller's file in the account's cache on the host, checked against its digest."""
+
+import base64
+import hashlib
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from urllib.parse import unquote, urlsplit
+
+from provision.model.errors import HostError, Unreachable
+from provision.model.events import Event
+from provision.model.values import ControllerFile
+from provision.transport.session import Session
+
+CHUNK_BYTES = 1 << 20
+Checksum = tuple[str, str]  # algorithm, digest
+
+
+def sha256(digest: str | None) -> Checksum | None:
+    return ("sha256", digest.lower()) if digest else None
+
+
+def file_name(source: str) -> str:
+    path = source if isinstance(source, ControllerFile) else unquote(urlsplit(source).path)
+    return posixpath.basename(path) or "index.html"
+
+
+@lru_cache(maxsize=256)
+def local_digest(path: str, algorithm: str = "sha256") -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def _upload(session: Session, source: ControllerFile, path: str, checksum: Checksum | None) -> None:
+    if checksum and (found := local_digest(source, checksum[0])) != checksum[1]:
+        hint = "download it again, or correct the digest"
+        raise HostError(f"{source} has the {checksum[0]} digest {found}, not {checksum[1]}", hint=hint)
+    session.do("remove", path=path)
+    total = source.path.stat().st_size
+    with source.path.open("rb") as file:
+        while True:
+            chunk = file.read(CHUNK_BYTES)
+            session.do("append", path=path, content=base64.b64encode(chunk).decode())
+            session.emit(Event(session.host, "progress", file_name(source), file.tell(), total))
+            if len(chunk) < CHUNK_BYTES:
+                break
+    if session.do("describe", path=path, checksum="sha256")["checksum"] != local_digest(source):
+        raise HostError(f"{source} changed while it was being sent", hint="run again")
+
+
+def fetch_into(
+    session: Session,
+    folder: str,
+    sources: Sequence[str],
+    checksum: Checksum | None = None,
+    headers: Mapping[str, str] | None = None,
+    timeout: float = 30,
+) -> str:
+    """The path of the file, from the first source that gives it."""
+    path = f"{folder}/{re.sub(r'[^A-Za-z0-9.+_-]', '_', file_name(sources[0])).lstrip('.') or 'file'}"
+    failures = []
+    for source in sources:
+        if isinstance(source, ControllerFile):
+            _upload(session, source, path, checksum)
+            return path
+        session.say("output", f"fetching {source}")
+        try:
+            session.do(
+                "download",
+                url=source,
+                path=path,
+                checksum=checksum,
+                headers=dict(headers or {}),
+                timeout=timeout,
+            )
+        except Unreachable:
+            raise
+        except HostError as error:
+            failures.append(str(error))
+        else:
+            return path
+    raise HostError(f"cannot download {file_name(sources[0])}", failures)
+
+
+@contextmanager
+def staged(
+    session: Session,
+    sources: Sequence[str],
+    checksum: Checksum | None = None,
+    headers: Mapping[str, str] | None = None,
+    timeout: float = 30,
+) -> Iterator[str]:
+    """The file is removed after use. After a failure it stays, so the next run need not fetch it again."""
+    cache = "/var/cache/provision" if session.account == "root" else "~/.cache/provision"
+    key = hashlib.sha256(sources[0].encode()).hexdigest()[:16]
+    folder = session.do("describe", path=f"{cache}/{key}")["path"]
+    session.do("make_directory", path=posixpath.dirname(folder))
+    session.do("make_directory", path=folder, mode=0o700)
+    yield fetch_into(session, folder, sources, checksum, headers, timeout)
+    session.do("remove", path=folder)
+
+
+@contextmanager
+def scratch_folder(session: Session) -> Iterator[str]:
+    folder = session.do("temporary_folder")
+    try:
+        yield folder
+    finally:
+        with suppress(Unreachable):
+            session.do("remove", path=folder)
+
+
+def digest_on_page(page: str, name: str) -> str | None:
+    """From a `sha256sum` listing, a lone digest, or the row of an HTML index."""
+    rows = re.split(r"(?i)<tr", page) if "<tr" in page.lower() else page.splitlines()
+    named = [row for row in rows if re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", row)]
+    found = re.findall(r"\b[0-9a-fA-F]{32,128}\b", named[0] if named else page if len(page.split()) == 1 else "")
+    return max(found, key=len).lower() if found else None
+
+
+def published_digest(session: Session, url: str, name: str) -> str:
+    with scratch_folder(session) as folder:
+        page = session.do("describe", path=fetch_into(session, folder, [url]), content=16 << 20)
+    digest = digest_on_page(base64.b64decode(page.get("content", "")).decode(errors="replace"), name)
+    if digest is None:
+        raise HostError(f"{url} gives no digest for {name}", hint="a proxy or a login page may be in the way")
+    return digest

@@ -1,0 +1,80 @@
+"""The command line."""
+
+import argparse
+
+from provision import __version__
+
+_EXAMPLES = """\
+examples:
+  provision plan inventories/lab.yaml --limit ws-1
+  provision apply inventories/lab.yaml
+  provision verify inventories/lab.yaml --json
+
+exit status:
+  0 done   1 a host failed   2 bad input, nothing touched
+  3 work remains   4 a host was unreachable"""
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("give a whole number, 1 or more")
+    return int(text)
+
+
+def _add_input_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("inventory", metavar="INVENTORY", help="an Ansible inventory, YAML or INI")
+    add("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
+    add(
+        "-e",
+        "--extra-vars",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override a variable; or @FILE",
+    )
+    add("--json", action="store_true", help="print one JSON document on stdout")
+    add("-v", "--verbose", action="count", default=0, help="show package lists, and all command output")
+
+
+def _add_host_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-t", "--tags", action="append", default=[], metavar="TAGS", help="only these tags or roles")
+    add("--skip-tags", action="append", default=[], metavar="TAGS", help="not these tags or roles")
+    add("-F", dest="ssh_config", metavar="SSH_CONFIG", help="use this SSH config file")
+    add("-k", "--ask-pass", action="store_true", help="ask for the SSH password")
+    add("-K", "--ask-become-pass", action="store_true", help="ask for the sudo password")
+    add("-f", "--forks", type=_positive, default=20, metavar="N", help="hosts at a time (default 20)")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="provision",
+        description="Take Ubuntu GPU hosts from bare to a verified deep-learning stack over SSH.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"provision {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str, connects: bool) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
+        _add_input_flags(sub)
+        if connects:
+            _add_host_flags(sub)
+        return sub
+
+    apply = command("apply", "plan, ask once on a terminal, change, verify", True)
+    apply.add_argument("-y", "--yes", action="store_true", help="do not ask, and allow disturbing a stack that works")
+    apply.add_argument("--force", action="store_true", help="go on despite GPU jobs and other users")
+    apply.add_argument("--no-reboot", action="store_true", help="do all else, and exit with 3 if a reboot is due")
+    apply.add_argument("-C", "--check", "--dry-run", dest="dry_run", action="store_true", help="the same as `plan`")
+    apply.set_defaults(exit_code=False)
+    plan = command("plan", "show what apply would change, and change nothing", True)
+    plan.add_argument("--exit-code", action="store_true", help="exit with 3 if there are changes")
+    plan.set_defaults(dry_run=True)
+    command("verify", "prove that each host's stack works", True)
+    command("validate", "report every input error, without connecting", False)
+    command("inventory", "list hosts, groups and variables, without connecting", False)
+    return parser

@@ -1,0 +1,65 @@
+"""Remedies for failures whose text gives the cause away."""
+
+import re
+from dataclasses import replace
+
+from provision.model.errors import Problem
+
+_REMEDIES = (
+    (
+        r"Conflicting values set for option Signed-By",
+        "that repository is listed twice under /etc/apt; remove the older entry",
+    ),
+    (
+        r"NO_PUBKEY",
+        "a repository's signing key is missing or retired; for NVIDIA's, remove the old entry under /etc/apt",
+    ),
+    (r"dpkg was interrupted", "run `sudo dpkg --configure -a` on the host, then apply again"),
+    (r"methods/https could not be found", "install apt-transport-https on the host"),
+    (r"No space left on device|enough free space", "free some space on the host, then apply again"),
+    (
+        r"Key was rejected by service",
+        "Secure Boot rejects the module; set `driver: {source: distro}`, or turn it off",
+    ),
+    (
+        r"Bad return status for module build",
+        "the module did not compile; see make.log under /var/lib/dkms/nvidia",
+    ),
+    (
+        r"CondaToSNonInteractiveError",
+        "use conda-forge, or read Anaconda's terms and set `conda: {accept_tos: true}`",
+    ),
+    (
+        r"CERTIFICATE_VERIFY_FAILED|certificate is NOT trusted",
+        "the host does not trust the site; check its clock and CAs",
+    ),
+    (
+        r"Temporary failure|Name or service not known|Could not resolve|CONNECTION FAILED|timed out",
+        "the host cannot reach that site; check its network, or set `mirror`",
+    ),
+    (r"has the sha\d+ digest", "the file is damaged or is not the publisher's; try another mirror"),
+    (
+        r"No matching distribution|PackagesNotFound",
+        "check the package's name, and that it has a build for this Python",
+    ),
+    (
+        r"version mismatch|but libcuda is",
+        "the driver was upgraded under the loaded module; `provision apply` reboots",
+    ),
+    (r"LD_LIBRARY_PATH puts", "remove that folder from LD_LIBRARY_PATH in the account's start-up files"),
+    (
+        r"conda: command not found|nvcc: command not found",
+        "run `provision apply`, and check that ~/.bash_profile reads ~/.bashrc",
+    ),
+    (
+        r"kernel module is not loaded",
+        "run `provision apply`; if that changes nothing, read `dmesg | grep NVRM` on the host",
+    ),
+)
+
+
+def with_remedy(problem: Problem, output: str = "") -> Problem:
+    """A known cause's remedy takes the place of a general hint."""
+    text = "\n".join([problem.message, *problem.causes, output])
+    hint = next((remedy for pattern, remedy in _REMEDIES if re.search(pattern, text)), problem.hint)
+    return replace(problem, hint=hint)

@@ -1,0 +1,84 @@
+"""Everything that can be checked without a host, for all hosts, with every problem at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import TypeVar
+
+from provision.engine.roles import Role, load_role
+from provision.engine.steps import Selection, check_tags, expand_roles
+from provision.inventory.login import read_login
+from provision.inventory.settings import read_settings
+from provision.inventory.tree import Inventory
+from provision.model.errors import Citation, InputError, Problem, merge_problems
+from provision.model.settings import AUTO, UNMANAGED, CondaWish, Login, Settings
+from provision.model.values import NOWHERE
+from provision.stack.resolve import check_without_host
+from provision.stack.sources import mirror_urls
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Target:
+    """A host whose input is sound."""
+
+    name: str
+    inventory: Inventory
+    settings: Settings
+    login: Login
+    roles: list[Role]
+    selection: Selection
+
+
+def _within_roles(settings: Settings) -> Settings:
+    """What no role will install must not be counted on."""
+    roles = {cite.text for cite in settings.roles}
+    if "driver" not in roles and settings.driver.version == AUTO:
+        settings = replace(settings, driver=replace(settings.driver, version=UNMANAGED))
+    if "cuda" not in roles and settings.toolkits[0].version == AUTO:
+        settings = replace(settings, toolkits=(replace(settings.toolkits[0], version=UNMANAGED),))
+    if "cudnn" not in roles and settings.cudnn.version == AUTO:
+        settings = replace(settings, cudnn=replace(settings.cudnn, version=UNMANAGED))
+    if "conda" not in roles and settings.conda == CondaWish():
+        settings = replace(settings, conda=CondaWish(UNMANAGED))
+    return settings
+
+
+def prepare(
+    inventory: Inventory,
+    hosts: list[str],
+    selection: Selection,
+    password: str | None = None,
+    become_password: str | None = None,
+) -> list[Target]:
+    problems: list[Problem] = []
+    targets: list[Target] = []
+    role_named = cache(partial(load_role, inventory_folder=inventory.folder))
+
+    def attempt(host: str, work: Callable[[], T]) -> T | None:
+        try:
+            return work()
+        except InputError as error:
+            problems.extend(problem.on(host) for problem in error.problems)
+            return None
+
+    for host in hosts:
+        login = attempt(host, partial(read_login, inventory, host, password, become_password))
+        if (settings := attempt(host, partial(read_settings, inventory, host))) is None:
+            continue
+        named = list(settings.roles)
+        if selection.checks_only and "verify" not in [cite.text for cite in named]:
+            named.append(Citation(NOWHERE, "verify"))
+        roles = [role for cite in named if (role := attempt(host, partial(role_named, cite)))]
+        settings = _within_roles(settings)
+        attempt(host, partial(mirror_urls, settings.mirror))
+        attempt(host, partial(check_without_host, settings))
+        if len(roles) == len(named):
+            attempt(host, partial(expand_roles, inventory, host, roles, selection))
+        if login:
+            targets.append(Target(host, inventory, settings, login, roles, selection))
+    if problems:
+        raise InputError(*merge_problems(problems))
+    check_tags([role for target in targets for role in target.roles], selection)
+    return targets

@@ -1,0 +1,56 @@
+"""The one reboot. Only a new boot id proves it: an open port may still be the old system's."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from provision.engine.host import Host
+from provision.model.errors import HostError, Unreachable, Untrusted
+from provision.resources.state import BOOT
+
+START_UP_SECONDS = 120
+
+
+def is_controller(host: Host) -> bool:
+    """Reached over SSH or not, this machine must not reboot under the run."""
+    own = Path("/proc/sys/kernel/random/boot_id")
+    return host.target.login.local or (own.exists() and own.read_text().strip() == host.facts.boot_id)
+
+
+def _reconnect(host: Host, timeout: int) -> None:
+    deadline, pause = time.monotonic() + timeout, 0.5
+    last = "it is still running the old boot"
+    while time.monotonic() < deadline:
+        time.sleep(pause)
+        pause = min(pause * 1.5, 8)
+        try:
+            host.agent = host.connector.connect(host.target.login, host.route)
+            if host.agent.ask(BOOT)["id"] != host.facts.boot_id:
+                return
+            last = "it is still running the old boot"
+        except Untrusted:
+            raise
+        except HostError as error:  # while it starts, even logins are refused
+            last = str(error)
+        host.agent.close()
+        host.session().say("output", last)
+    raise Unreachable(f"the host did not come back within {timeout} s of the reboot", [last], "look at its console")
+
+
+def reboot(host: Host, timeout: int) -> None:
+    host.announce("rebooting")
+    with suppress(Unreachable):  # it may go down before it answers
+        result = host.session().look(["systemctl", "reboot"])
+        if result["status"] > 0:
+            raise HostError("the host refused to reboot", result["stderr"].splitlines(), "reboot it, then apply again")
+    host.agent.close()
+    _reconnect(host, timeout)
+    # sshd answers before udev has loaded every module.
+    deadline = time.monotonic() + START_UP_SECONDS
+    while time.monotonic() < deadline:
+        if host.session().look(["systemctl", "is-system-running"])["stdout"].strip() not in (
+            "initializing",
+            "starting",
+        ):
+            break
+        time.sleep(1)

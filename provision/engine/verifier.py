@@ -1,0 +1,26 @@
+"""Runs a host's checks."""
+
+from dataclasses import replace
+
+from provision.diagnose.rules import with_remedy
+from provision.engine.host import Host
+from provision.engine.steps import HIDDEN
+from provision.model.errors import HostError, Problem
+from provision.resources.check import Check
+
+
+def verify(host: Host) -> None:
+    findings = host.report.findings
+    for step in host.steps.checks:
+        assert isinstance(step.resource, Check)
+        if not host.can_act_for(step):
+            # Not a failure of the stack, but not proof of it either.
+            host.report.pending.append(f"not checked, since sudo is needed ({host.agent.sudo_error}): {step.title}")
+            continue
+        host.announce(f"{step.role}: {step.title}")
+        with host.blaming(step):
+            found = step.resource.examine(host.session(step), step.title)
+        findings += [replace(each, text=f"{step.title} {HIDDEN}") for each in found] if step.secret else found
+    if failed := [finding for finding in findings if finding.status == "failed"]:
+        problem = with_remedy(Problem("verification failed", causes=tuple(map(str, failed))))
+        raise HostError(problem.message, problem.causes, problem.hint)

@@ -1,0 +1,129 @@
+"""Everything that the choice of a stack depends on, read in one round trip."""
+
+import base64
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from provision.facts import nvidia, parsers
+from provision.model.facts import Account, Conda, Facts, Gpu, Kernel, Package
+from provision.transport.agent import Agent, Call, call, unwrap
+
+_SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_SHIM_VALIDATION_OFF = "/sys/firmware/efi/efivars/MokSBStateRT-*"
+_GPU_CLASSES, _NVSWITCH_CLASS = ("0x0300", "0x0302"), "0x0680"
+APT_SOURCES = ["/etc/apt/sources.list", "/etc/apt/sources.list.d/*.list", "/etc/apt/sources.list.d/*.sources"]
+
+
+def _contents(*patterns: str) -> Call:
+    return call("find", patterns=list(patterns), content=4 << 20, follow=True)
+
+
+def _command(*argv: str) -> Call:
+    return call("run", argv=list(argv), timeout=30)
+
+
+_PROBES = {
+    "os": _contents("/etc/os-release"),
+    "uname": _command("uname", "-n", "-r", "-m"),
+    "glibc": _command("getconf", "GNU_LIBC_VERSION"),
+    "cpus": _command("nproc"),
+    "gcc": _command("gcc", "-dumpversion"),
+    "boot": call("boot"),
+    "dpkg": _command(*parsers.DPKG_QUERY),
+    "pci": call("pci_devices", vendor="0x10de"),
+    "smi": _command("nvidia-smi", "--query-gpu=pci.bus_id,name,compute_cap", "--format=csv,noheader"),
+    "loaded": _contents("/proc/driver/nvidia/version"),
+    "runfile": call("find", patterns=["/usr/bin/nvidia-uninstall"]),
+    "secure_boot": _contents(_SECURE_BOOT),
+    "shim": _contents(_SHIM_VALIDATION_OFF),
+    "kernels": call("find", patterns=["/boot/vmlinuz-*"]),
+    "configs": _command("sh", "-c", "grep -H -m1 -E 'CC_VERSION_TEXT|^# Compiler:' /boot/config-*"),
+    "grub": _contents("/etc/default/grub", "/etc/default/grub.d/*.cfg"),
+    "grubenv": _contents("/boot/grub/grubenv"),
+    "sources": _contents(*APT_SOURCES),
+    "nvcc": call("find", patterns=["/usr/local/cuda-*.*/bin/nvcc"]),
+    "default_cuda": call("describe", path="/usr/local/cuda", follow=True),
+    "cudnn": _contents("/usr/local/cuda-*.*/include/cudnn.h", "/usr/local/cuda-*.*/include/cudnn_version.h"),
+    "mounts": _contents("/proc/mounts"),
+}
+
+
+def _text(found: list[dict[str, Any]]) -> str:
+    return "\n".join(base64.b64decode(entry.get("content", "")).decode(errors="replace") for entry in found)
+
+
+def _kernel(running: str, found: dict[str, Any], packages: dict[str, Package]) -> Kernel:
+    names = [entry["path"].removeprefix("/boot/vmlinuz-") for entry in found["kernels"]]
+    installed = [name for name in names if not name.endswith((".signed", ".dpkg-tmp", ".old"))]
+    following = parsers.next_kernel(installed, running, _text(found["grub"]), _text(found["grubenv"]))
+    configs = dict(line.partition(":")[::2] for line in found["configs"]["stdout"].splitlines())
+    compilers = {parsers.kernel_compiler(configs.get(f"/boot/config-{k}", "")) for k in (running, following)}
+    metas = [re.fullmatch(r"linux-image-(?!unsigned|extra)([a-z].*)", name) for name in packages]
+    flavours = tuple(meta[1] for meta in metas if meta)
+    return Kernel(running, following, flavours, tuple(sorted(filter(None, compilers))))
+
+
+def _gpus(found: dict[str, Any]) -> tuple[Gpu, ...]:
+    known = parsers.smi_gpus(found["smi"]["stdout"])
+    return tuple(
+        Gpu(d["address"], d["device"].removeprefix("0x"), d["driver"], *known.get(d["address"], (None, None)))
+        for d in found["pci"]
+        # A card that is passed through to a virtual machine is not this host's to use.
+        if d["class"].startswith(_GPU_CLASSES) and d["driver"] not in ("vfio-pci", "pci-stub")
+    )
+
+
+def _account(name: str, entry: dict[str, Any], condas: list[Any], mounts: str) -> Account:
+    installations = tuple(
+        Conda(
+            c["prefix"],
+            c["folder"],
+            {env: parsers.installed_env(listing) for env, listing in c["envs"].items()},
+        )
+        for c in condas
+    )
+    remote = parsers.is_network_path(entry["real_home"], mounts)
+    return Account(name, entry["home"], entry["group"], entry["shell"], entry["home_exists"], remote, installations)
+
+
+def gather(agent: Agent, conda_prefixes: dict[str, Sequence[str]]) -> Facts:
+    """`conda_prefixes` names the accounts to look at, and where each may have conda."""
+    accounts = {agent.login: (), **conda_prefixes}
+    probes = {f"account {name}": call("account", name=name) for name in accounts} | _PROBES
+    condas = [call("conda_installations", name, prefixes=list(paths)) for name, paths in accounts.items()]
+    results = agent.batch([*probes.values(), *condas])
+    found = {name: unwrap(result) for name, result in zip(probes, results, strict=False)}
+    system = parsers.shell_assignments(_text(found["os"]))
+    hostname, running, arch = found["uname"]["stdout"].split()
+    packages = parsers.dpkg_packages(found["dpkg"]["stdout"])
+    has_repository = bool(re.search(r"(?m)^[^#]*(/compute/cuda/repos/|/var/cuda-repo-)", _text(found["sources"])))
+    headers = [(entry["path"].split("/")[3], parsers.cudnn_version(_text([entry]))) for entry in found["cudnn"]]
+    cudnn = {folder.removeprefix("cuda-"): version for folder, version in headers if version}
+    loaded = parsers.loaded_driver(_text(found["loaded"]))
+    answers = found["smi"]["status"] in (0, 2)  # 2: too old to know `compute_cap`
+    return Facts(
+        hostname=hostname,
+        distribution=system.get("ID", "unknown"),
+        release=system.get("VERSION_ID", "unknown"),
+        codename=system.get("VERSION_CODENAME", ""),
+        arch=arch,
+        glibc=found["glibc"]["stdout"].strip().removeprefix("glibc ") or None,
+        gcc=found["gcc"]["stdout"].strip().split(".")[0] or None,
+        cpus=int(found["cpus"]["stdout"] or 0),
+        login=agent.login,
+        boot_id=found["boot"]["id"],
+        secure_boot=_text(found["secure_boot"]).endswith("\1") and not _text(found["shim"]).endswith("\1"),
+        nvswitch=any(device["class"].startswith(_NVSWITCH_CLASS) for device in found["pci"]),
+        driver_works=bool(loaded) and answers,
+        kernel=_kernel(running, found, packages),
+        gpus=_gpus(found),
+        packages=packages,
+        driver=nvidia.installed_driver(packages, loaded, answers, bool(found["runfile"]), has_repository),
+        toolkits=nvidia.installed_toolkits(found["nvcc"], found["default_cuda"]["path"], cudnn, packages),
+        accounts={
+            name: _account(name, entry, result.get("value", []), _text(found["mounts"]))
+            for name, result in zip(accounts, results[len(probes) :], strict=True)
+            if (entry := found[f"account {name}"])
+        },
+    )

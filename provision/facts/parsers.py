@@ -1,0 +1,109 @@
+"""Pure parsers of what hosts report."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from provision.model.facts import InstalledEnv, Package
+from provision.model.versions import numbers
+
+DPKG_QUERY = ["dpkg-query", "-W", "-f", "${db:Status-Abbrev}\t${binary:Package}\t${Version}\t${Provides}\n"]
+_NETWORK_FILESYSTEMS = re.compile(r"nfs4?|cifs|smb3|lustre|gpfs|beegfs|ceph|afs|wekafs|fuse\.(sshfs|glusterfs|ceph\S*)")
+
+
+def shell_assignments(text: str) -> dict[str, str]:
+    """Files such as os-release and /etc/default/grub."""
+    values = {}
+    for name, raw in re.findall(r"(?m)^\s*(\w+)=(.*)$", text):
+        try:
+            values[name] = " ".join(shlex.split(raw, comments=True))
+        except ValueError:
+            values[name] = raw
+    return values
+
+
+def dpkg_packages(text: str) -> dict[str, Package]:
+    """Packages with files on disk. Those of a foreign architecture keep their `:arch`."""
+    packages = {}
+    for line in text.splitlines():
+        status, name, version, provides = [*line.split("\t"), "", "", ""][:4]
+        if len(status) >= 2 and status[1] not in "nc":
+            provided = tuple(item.split()[0] for item in provides.split(",") if item.strip())
+            working = status[1] in "iWt" and "R" not in status
+            packages[re.sub(":(amd64|arm64)$", "", name)] = Package(version, working, status[0] == "h", provided)
+    return packages
+
+
+def loaded_driver(proc_version: str) -> tuple[str, str] | None:
+    """The version and module flavour in /proc/driver/nvidia/version."""
+    first = proc_version.partition("\n")[0]
+    found = re.search(r"\d+\.\d+(\.\d+)?", first)
+    return (found[0], "open" if "Open Kernel" in first else "proprietary") if found else None
+
+
+def smi_gpus(text: str) -> dict[str, tuple[str, str | None]]:
+    """`--query-gpu=pci.bus_id,name,compute_cap` by sysfs address."""
+    rows = re.findall(r"(?m)^([0-9A-Fa-f]+):(\S+), (.+), (.+)$", text)
+    return {
+        f"{int(domain, 16):04x}:{rest.lower()}": (
+            name.removeprefix("NVIDIA "),
+            cc if cc[0].isdigit() else None,
+        )
+        for domain, rest, name, cc in rows
+    }
+
+
+def compute_processes(text: str) -> list[str]:
+    """`--query-compute-apps=pid,process_name`, without the display server and NVIDIA's own daemons."""
+    rows = re.findall(r"(?m)^(\d+), (.*)$", text)
+    daemons = re.compile(r"(.*/)?(Xorg|Xwayland|nvidia-[\w-]+|nv-hostengine)")
+    return list(dict.fromkeys(f"pid {pid} ({name})" for pid, name in rows if not daemons.fullmatch(name)))
+
+
+def cudnn_version(header: str) -> str | None:
+    parts = [re.search(rf"#define CUDNN_{name}\s+(\d+)", header) for name in ("MAJOR", "MINOR", "PATCHLEVEL")]
+    return ".".join(part[1] for part in parts if part) if all(parts) else None
+
+
+def kernel_compiler(config: str) -> str | None:
+    """The gcc major that built a kernel, from the head of its config."""
+    found = re.search(r"(?:CONFIG_CC_VERSION_TEXT=|# Compiler:).*gcc.*\) (\d+)\.\d", config)
+    return found[1] if found else None
+
+
+def next_kernel(installed: Iterable[str], running: str, grub_default: str, grub_env: str) -> str:
+    """The kernel that the next boot starts: the newest, unless GRUB is told otherwise."""
+    kernels = sorted(installed, key=numbers, reverse=True)
+    saved = dict(re.findall(r"(?m)^(\w+)=(.*)$", grub_env))
+    entry = shell_assignments(grub_default).get("GRUB_DEFAULT", "0")
+    entry = saved.get("next_entry") or (saved.get("saved_entry", "0") if entry == "saved" else entry)
+    if named := [kernel for kernel in kernels if kernel in entry]:
+        return max(named, key=len)
+    if position := re.fullmatch(r"1\s*>\s*(\d+)", entry):
+        # Ubuntu's submenu lists each kernel, then its recovery mode.
+        step = 1 if shell_assignments(grub_default).get("GRUB_DISABLE_RECOVERY") == "true" else 2
+        return kernels[int(position[1]) // step] if int(position[1]) // step < len(kernels) else running
+    is_first = entry in ("", "0", "Ubuntu") or entry.startswith("gnulinux-simple")
+    return kernels[0] if kernels and is_first else running
+
+
+def is_network_path(path: str, mounts: str) -> bool:
+    rows = [line.split() for line in mounts.splitlines() if len(line.split()) > 2]
+    kinds = {row[1].replace("\\040", " ").rstrip("/") + "/": row[2] for row in rows}
+    above = [point for point in kinds if (path + "/").startswith(point)]
+    return bool(above and _NETWORK_FILESYSTEMS.fullmatch(kinds[max(above, key=len)]))
+
+
+def python_packages(metadata_folders: Iterable[str]) -> dict[str, str]:
+    pairs = [name.rpartition(".")[0].split("-") for name in metadata_folders]
+    return {canonicalize_name(pair[0]): pair[1] if pair[1:] else "0" for pair in pairs}
+
+
+def installed_env(listing: dict[str, Any]) -> InstalledEnv:
+    records = [name.removesuffix(".json").rsplit("-", 2) for name in listing["conda"]]
+    conda = {record[0]: (record[1], record[2]) for record in records if len(record) == 3}
+    python = conda["python"][0] if "python" in conda else next(iter(listing["lib"]), "").removeprefix("python")
+    return InstalledEnv(python or None, conda, python_packages(listing["pip"]), listing["ours"])

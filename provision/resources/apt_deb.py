@@ -1,0 +1,65 @@
+"""Single .deb files."""
+
+from dataclasses import dataclass, replace
+
+from provision.artifacts.staging import fetch_into, file_name, scratch_folder, staged
+from provision.model.change import Change
+from provision.model.errors import HostError
+from provision.resources.apt_index import apt_get
+from provision.resources.base import Resource
+from provision.resources.state import PACKAGES, NotYet, State
+from provision.transport.agent import Call
+from provision.transport.session import Session
+
+
+def identify_deb(session: Session, path: str) -> tuple[str, str]:
+    result = session.look(["dpkg-deb", "--show", "--showformat=${Package} ${Version}", path])
+    if result["status"] or len(result["stdout"].split()) != 2:
+        hint = "the download may be an error page or a login page"
+        raise HostError(f"{path.rpartition('/')[2]} is not a Debian package", hint=hint)
+    name, version = result["stdout"].split()
+    return name, version
+
+
+@dataclass(frozen=True, kw_only=True)
+class AptDeb(Resource):
+    """`apt` with `deb`. Only the file itself can say which package it is."""
+
+    source: str
+
+    def reads(self) -> list[Call]:
+        return [PACKAGES]
+
+    def change(self, state: State) -> Change | None:
+        return Change("+", file_name(self.source), fetch=(self.source,) * ("://" in self.source))
+
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        if not change.fetch and session.do("describe", path=self.source, follow=True)["kind"] != "file":
+            raise NotYet(f"{self.source} does not exist on the host")
+        with scratch_folder(session) as folder:
+            name, version = identify_deb(
+                session, fetch_into(session, folder, change.fetch) if change.fetch else self.source
+            )
+        found = state.packages.get(name)
+        return (
+            None
+            if found and found.installed and found.version == version
+            else replace(change, summary=f"{name} {version}")
+        )
+
+    def _install(self, session: Session, path: str) -> None:
+        with scratch_folder(session) as folder:  # apt knows a file from a package name by its ending
+            session.do("link", path=f"{folder}/package.deb", target=path)
+            apt_get(session, ["--no-remove", "install", f"{folder}/package.deb"])
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        state.apt.refresh(session, state.files)
+        if change.fetch:
+            with staged(session, change.fetch) as path:
+                self._install(session, path)
+        else:
+            self._install(session, self.source)
+
+    def remaining(self, session: Session, state: State) -> Change | None:
+        change = self.change(state)
+        return None if change is None or change.fetch else self.preview(session, state, change)

@@ -1,0 +1,249 @@
+"""Asking apt what it would do: on the host's own lists, or on a scratch copy that leaves the host untouched."""
+
+import base64
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from provision.model.errors import HostError
+from provision.model.facts import Package
+from provision.resources.state import FileInfo
+from provision.transport.session import CommandFailed, Session
+
+ENVIRONMENT = {
+    "DEBIAN_FRONTEND": "noninteractive",
+    "APT_LISTCHANGES_FRONTEND": "none",
+    "NEEDRESTART_MODE": "l",
+    "UCF_FORCE_CONFFOLD": "1",
+}
+_UNATTENDED = ["-y", "-q", "-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold"]
+_SCRATCH_CONFIG = """\
+Dir::Etc::SourceList "{0}/etc/apt/sources.list";
+Dir::Etc::SourceParts "{0}/etc/apt/sources.list.d";
+Dir::Etc::PreferencesParts "{0}/etc/apt/preferences.d";
+Dir::State::Lists "{0}/lists";
+Dir::Cache "{0}/cache";
+Dir::Log "{0}/cache";
+Debug::NoLocking "true";
+#clear APT::Update::Pre-Invoke;
+#clear APT::Update::Post-Invoke;
+#clear APT::Update::Post-Invoke-Success;
+"""
+_COPY_APT = """cd "$1" && chmod 755 . && mkdir -p etc/apt/sources.list.d etc/apt/preferences.d lists/partial cache
+cp -aL /etc/apt/sources.list /etc/apt/sources.list.d /etc/apt/preferences.d etc/apt/
+find /var/lib/apt/lists -maxdepth 1 -type f -name '*_*' -exec cp -p -t lists {} +"""
+_SIMULATED_FILES = ("/etc/apt/sources.list", "/etc/apt/preferences.d/")
+
+
+@dataclass(frozen=True)
+class Transaction:
+    installs: dict[str, str] = field(default_factory=dict)  # name -> version
+    replaced: dict[str, str] = field(default_factory=dict)  # name -> the version that it had
+    removals: dict[str, str] = field(default_factory=dict)
+
+    def beyond(self, packages: dict[str, Package]) -> "Transaction":
+        """Without what earlier tasks will have done, which a simulation includes."""
+        done = {
+            name
+            for name, package in packages.items()
+            if package.installed and self.installs.get(name) == package.version
+        }
+        return Transaction(
+            {name: version for name, version in self.installs.items() if name not in done},
+            {name: version for name, version in self.replaced.items() if name not in done},
+            {name: version for name, version in self.removals.items() if name in packages},
+        )
+
+    def counts(self) -> str:
+        counts = {
+            "new": len(self.installs) - len(self.replaced),
+            "changed": len(self.replaced),
+            "removed": len(self.removals),
+        }
+        total = sum(counts.values())
+        parts = [f"{count} {what}" for what, count in counts.items() if count]
+        return ", ".join(parts) + (" package" if total == 1 else " packages")
+
+    def lines(self) -> tuple[str, ...]:
+        installs = [
+            f"~ {n} {self.replaced[n]} -> {v}" if n in self.replaced else f"+ {n} {v}" for n, v in self.installs.items()
+        ]
+        return (
+            *sorted(installs),
+            *(f"- {name} {version}" for name, version in sorted(self.removals.items())),
+        )
+
+
+def parse_simulation(output: str) -> Transaction:
+    result = Transaction()
+    for verb, name, old, new in re.findall(r"(?m)^(Inst|Remv|Purg) (\S+)(?: \[([^\]]*)\])?(?: \((\S+))?", output):
+        if verb != "Inst":
+            result.removals[name] = old
+        else:
+            result.installs[name] = new
+            result.replaced.update({name: old} if old else {})
+    return result
+
+
+def _download_progress(line: str) -> tuple[int, int, str] | None:
+    found = re.match(r"dlstatus:\d+:([\d.]+):(.*)|pmstatus:.*?:[\d.]+:(.*)", line)
+    return (int(float(found[1] or 0)), 100 if found[1] else 0, found[2] or found[3] or "") if found else None
+
+
+def run_waiting_for_locks(session: Session, argv: Sequence[str], timeout: int = 600) -> list[str]:
+    """Automatic updates often hold apt's locks, above all just after a boot."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            return session.change(argv, ENVIRONMENT, progress=_download_progress)
+        except CommandFailed as error:
+            busy = [line for line in error.lines if re.search(r"Could not get lock|lock was locked|is locked by", line)]
+            if not busy or time.monotonic() > deadline:
+                raise
+            session.say("output", f"waiting: {busy[0]}")
+            time.sleep(3)
+
+
+def apt_get(session: Session, arguments: Sequence[str], lock_timeout: int = 600) -> list[str]:
+    return run_waiting_for_locks(session, ["apt-get", *_UNATTENDED, "-o", "APT::Status-Fd=1", *arguments], lock_timeout)
+
+
+class AptIndex:
+    """The host's own package lists, refreshed when its sources have changed."""
+
+    def __init__(self) -> None:
+        self.options: list[str] = []
+        self.refresh_errors: list[str] = []
+        self._fingerprint: object = None
+
+    def refresh(self, session: Session, predicted: dict[str, FileInfo]) -> None:
+        patterns = [
+            "/etc/apt/sources.list",
+            "/etc/apt/sources.list.d/*",
+            "/etc/apt/*/*.gpg",
+            "/usr/share/keyrings/*",
+        ]
+        fingerprint = [(found["path"], found["changed"]) for found in session.do("find", patterns=patterns)]
+        if fingerprint != self._fingerprint:
+            self._update(session)
+            self._fingerprint = fingerprint
+
+    def _update(self, session: Session) -> None:
+        # One dead repository should not block packages that come from the others.
+        try:
+            lines = self._run_update(session)
+        except CommandFailed as error:
+            lines = error.lines
+        self.refresh_errors = [line for line in lines if line.startswith(("E:", "W: Failed", "W: GPG"))]
+
+    def _run_update(self, session: Session) -> list[str]:
+        return apt_get(session, ["update"])
+
+    def add_package_files(self, session: Session, package: str) -> None:
+        """Take in the keys and pins that a repository's package will bring."""
+
+    def plan(self, specs: Sequence[str]) -> None:
+        """Let later simulations count on these."""
+
+    def _earlier(self) -> list[str]:
+        return []
+
+    def exact(self, session: Session, spec: str) -> str:
+        """`name=1.2*` as the best version that matches: the highest priority, then the newest."""
+        name, _, pattern = spec.partition("=")
+        if not re.search(r"[*?\[]", pattern):
+            return spec
+        policy = session.output(["apt-cache", *self.options, "policy", name])
+        versions = re.findall(r"(?m)^ (?:\*\*\*|   ) (\S+) (-?\d+)$", policy)
+        fitting = [(version, int(rank)) for version, rank in versions if fnmatchcase(version.split(":")[-1], pattern)]
+        if not fitting:
+            offered = ", ".join(version for version, _ in versions[:12]) or "none"
+            causes = [f"its versions: {offered}", *self.refresh_errors]
+            raise HostError(f"apt has no {name} at {pattern}", causes, "choose a version that the repository has")
+        return f"{name}={max(fitting, key=lambda pair: pair[1])[0]}"
+
+    def simulate(self, session: Session, options: Sequence[str], verb: str, specs: Sequence[str]) -> Transaction:
+        named = {re.sub(r"=.*|-$", "", spec) for spec in specs}
+        earlier = (
+            [spec for spec in self._earlier() if re.sub(r"=.*|-$", "", spec) not in named] if verb == "install" else []
+        )
+        lenient = ["--ignore-hold"] if any(spec.endswith("-") for spec in earlier) else []
+        result = session.look(
+            ["apt-get", *self.options, "-s", *options, *lenient, verb, *earlier, *specs], ENVIRONMENT, 600
+        )
+        if result["status"] or re.search(r"Note, selecting .* for (regex|glob)", result["stdout"]):
+            said = [line.strip() for line in (result["stdout"] + result["stderr"]).splitlines()]
+            causes = [line for line in said if re.search(r"^E:|Depends:|Conflicts:|Breaks:|for regex", line)]
+            message = f"apt cannot {verb} {', '.join(specs[:5])}".strip()
+            raise HostError(message, list(dict.fromkeys([*causes[:8], *self.refresh_errors[:4]])))
+        return parse_simulation(result["stdout"])
+
+    def close(self, session: Session) -> None:
+        pass
+
+
+class ScratchAptIndex(AptIndex):
+    """A temporary copy, with the sources and pins that earlier tasks will have written."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._folder: str | None = None
+        self._written: dict[str, bytes | None] = {}
+        self._planned: list[str] = []
+        self._stale = True
+
+    def _write(self, session: Session, path: str, content: bytes) -> None:
+        session.do("write", path=path, content=base64.b64encode(content).decode())
+
+    def _root(self, session: Session) -> str:
+        if self._folder is None:
+            self._folder = str(session.do("temporary_folder"))
+            session.look(["sh", "-c", _COPY_APT, "sh", self._folder])
+            self._write(session, f"{self._folder}/apt.conf", _SCRATCH_CONFIG.format(self._folder).encode())
+            self.options = ["-c", f"{self._folder}/apt.conf"]
+        return self._folder
+
+    def add_package_files(self, session: Session, package: str) -> None:
+        session.output(["dpkg-deb", "-x", package, self._root(session)])
+        self._written.clear()
+
+    def refresh(self, session: Session, predicted: dict[str, FileInfo]) -> None:
+        root = self._root(session)
+
+        def to_scratch(key: re.Match[bytes]) -> bytes:
+            moved = root + key[0].decode()
+            return moved.encode() if session.do("describe", path=moved)["kind"] == "file" else key[0]
+
+        for path, info in predicted.items():
+            if (
+                path.startswith(_SIMULATED_FILES)
+                and info.kind != "directory"
+                and self._written.get(path, b"\0") != info.content
+            ):
+                self._write(
+                    session,
+                    root + path,
+                    re.sub(rb"/usr/share/keyrings/[\w.-]+", to_scratch, info.content or b""),
+                )
+                self._written[path] = info.content
+                self._stale |= "sources.list" in path
+        if self._stale:
+            session.say("output", "reading apt's package lists")
+            self._update(session)
+            self._stale = False
+
+    def _run_update(self, session: Session) -> list[str]:
+        result = session.look(["apt-get", *self.options, "-q", "update"], ENVIRONMENT, 1800)
+        return str(result["stderr"]).splitlines()
+
+    def plan(self, specs: Sequence[str]) -> None:
+        self._planned += specs
+
+    def _earlier(self) -> list[str]:
+        return self._planned
+
+    def close(self, session: Session) -> None:
+        if self._folder:
+            session.do("remove", path=self._folder)

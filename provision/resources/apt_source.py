@@ -1,0 +1,92 @@
+import re
+from dataclasses import dataclass
+
+from provision.artifacts.staging import fetch_into, file_name, scratch_folder, staged
+from provision.facts.gather import APT_SOURCES
+from provision.model.change import Change
+from provision.resources.apt_deb import identify_deb
+from provision.resources.apt_index import run_waiting_for_locks
+from provision.resources.arguments import arg
+from provision.resources.base import Resource
+from provision.resources.copy import Copy
+from provision.resources.state import State
+from provision.transport.agent import Call, call
+from provision.transport.session import Session
+
+_SOURCES = call("find", patterns=APT_SOURCES, content=1 << 20, follow=True)
+
+
+def _listed_elsewhere(state: State, repository: str, own_file: str) -> bool:
+    """A second entry with another key would stop every apt command, so the host's own entry is left to serve."""
+    address = re.escape(repository.partition("://")[2].rstrip("/"))
+    others = [found.text for found in state.matches(_SOURCES) if found.path != own_file]
+    stanzas = [part for text in others for part in text.split("\n\n") if not re.search(r"(?mi)^Enabled:\s*no", part)]
+    return any(re.search(rf"(?m)^[^#\n]*://{address}/?(\s|$)", stanza) for stanza in stanzas)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceList(Copy):
+    repository: str
+
+    def reads(self) -> list[Call]:
+        return [*super().reads(), _SOURCES]
+
+    def change(self, state: State) -> Change | None:
+        return None if _listed_elsewhere(state, self.repository, self.dest) else super().change(state)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeyringPackage(Resource):
+    url: str
+    keyring: str
+    source: SourceList
+
+    def reads(self) -> list[Call]:
+        return [call("describe", path=self.keyring, follow=True), _SOURCES]
+
+    def change(self, state: State) -> Change | None:
+        if state.file(self.reads()[0]).exists or _listed_elsewhere(state, self.source.repository, self.source.dest):
+            return None
+        return Change("+", f"signing key, from {file_name(self.url)}", self.keyring, fetch=(self.url,))
+
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        with scratch_folder(session) as folder:
+            package = fetch_into(session, folder, [self.url])
+            identify_deb(session, package)
+            state.apt.add_package_files(session, package)
+        return change
+
+    def predict(self, state: State, change: Change) -> None:
+        state.will_exist(state.file(self.reads()[0]).holding(None))
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        with staged(session, [self.url]) as package:
+            run_waiting_for_locks(session, ["dpkg", "--force-confold", "--force-confmiss", "-i", package])
+
+
+@dataclass(frozen=True, kw_only=True)
+class AptSource(Resource):
+    """An apt repository, trusted through one keyring alone."""
+
+    filename: str = arg("name", "Its file in /etc/apt/sources.list.d, without .list")
+    url: str = arg("name", "The repository's address")
+    suite: str = arg("text", "The suite and components; `/` for a flat repository", "/")
+    keyring: str = arg("path", "The keyring that signs it")
+    keyring_package: str | None = arg("name", "The URL of a .deb that installs the keyring, if it is missing", None)
+
+    def expand(self) -> list[Resource]:
+        if (
+            "/" in self.filename
+            or any(len(part.split()) != 1 for part in (self.url, self.keyring))
+            or "\n" in self.suite
+        ):
+            raise self.origin.error("the source would not be one valid line", "remove spaces, and `/` in `filename`")
+        path = f"/etc/apt/sources.list.d/{self.filename}.list"
+        line = f"deb [signed-by={self.keyring}] {self.url} {self.suite}\n"
+        source = SourceList(origin=self.origin, dest=path, content=line, repository=self.url)
+        if not self.keyring_package:
+            return [source]
+        return [
+            KeyringPackage(origin=self.origin, url=self.keyring_package, keyring=self.keyring, source=source),
+            source,
+        ]

@@ -1,0 +1,57 @@
+"""What every kind of task provides."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from provision.model.change import Change
+from provision.resources.arguments import Origin
+from provision.resources.state import State
+from provision.transport.agent import Call
+from provision.transport.session import Session
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resource:
+    """One thing on a host. Planning and applying make the same calls, up to `predict` or `apply`."""
+
+    origin: Origin
+    free_form: ClassVar[bool] = False  # whether a task's bare text is its `cmd`
+
+    @property
+    def account(self) -> str:
+        return self.origin.account
+
+    def expand(self) -> Iterable["Resource"]:
+        """Check how the arguments go together; give the resources that they stand for."""
+        return [self]
+
+    def reads(self) -> list[Call]:
+        return []
+
+    def change(self, state: State) -> Change | None:
+        """What differs. Pure: it looks only at what `reads` declared."""
+        raise NotImplementedError
+
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        """Find out more about a difference, changing nothing. None if there turns out to be none."""
+        return change
+
+    def predict(self, state: State, change: Change) -> None:
+        """Tell later tasks what the change will have done. By default that is unknown."""
+        state.opaque = True
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        raise NotImplementedError
+
+    def remaining(self, session: Session, state: State) -> Change | None:
+        """After applying and reading again: what did not take."""
+        return self.change(state)
+
+    def exclusive(self, *names: str, required: bool = False) -> None:
+        given = [name for name in names if getattr(self, name) not in (None, ())]
+        listed = " or ".join(f"`{name}`" for name in names)
+        if len(given) > 1:
+            raise self.origin.error(f"`{given[0]}` and `{given[1]}` do not go together", f"give {listed}")
+        if required and not given:
+            raise self.origin.error(f"the task needs {listed}", "add it")

@@ -1,0 +1,76 @@
+import re
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from provision.model.change import Finding
+from provision.resources.arguments import arg
+from provision.resources.base import Resource
+from provision.transport.session import Session
+
+_RESULT = re.compile(r"(?m)^(ok|failed|skipped): (.*?)\r?$")
+_SHELL_NOISE = re.compile(r"cannot set terminal process group|no job control|^logout$|^exit$")
+# The script travels in the environment, so nothing is written on the host, and start-up files keep their stdin.
+_LOADER = 'import os; exec(compile(os.environ.pop("PROVISION_CHECK"), "check", "exec"))'
+_SHELLS = {
+    "interactive": ["bash", "-l", "-i", "-c"],
+    "ssh": ["bash", "-c"],
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Resource):
+    """A test that changes nothing. Checks run last, after the reboot, and are all that `provision verify` runs."""
+
+    argv: tuple[str, ...] = arg("command", "The command, which must exit with 0; or the arguments of `script`", ())
+    script: str | None = arg(
+        "text", "A Python file in the role's files/ that prints `ok: `, `failed: ` or `skipped: ` lines", None
+    )
+    expect: str | None = arg("regex", "What the command's output must contain", None)
+    shell: str | None = arg(
+        "name",
+        "Run it after the account's bash start-up files, as a login or `ssh host CMD` does",
+        None,
+        choices=tuple(_SHELLS),
+    )
+    conda_env: str | None = arg("name", "Activate this env in that shell first", None)
+    timeout: int = arg("number", "Seconds that it may take", 120)
+    source: str = ""
+
+    def expand(self) -> Iterable[Resource]:
+        self.exclusive("script", "expect")
+        if not self.script and not self.argv:
+            raise self.origin.error("the task needs `argv` or `script`", "add one")
+        if self.conda_env and not self.shell:
+            raise self.origin.error("`conda_env` needs `shell`", "add `shell: interactive`")
+        source = self.origin.find(self.script, "files").path.read_text("utf-8") if self.script else ""
+        return [replace(self, source=source)]
+
+    def _command(self, python: str) -> list[str]:
+        words = list(self.argv)
+        if self.script:
+            words = ["python" if self.conda_env else python, "-B", "-c", _LOADER, *words]
+        if not self.shell:
+            return words
+        steps = [shlex.join(["conda", "activate", self.conda_env])] if self.conda_env else []
+        start = "[ ! -r ~/.bashrc ] || . ~/.bashrc; " if self.shell == "ssh" else ""
+        return [*_SHELLS[self.shell], start + " && ".join([*steps, shlex.join(words)])]
+
+    def examine(self, session: Session, title: str) -> list[Finding]:
+        env = {"PROVISION_CHECK": self.source, "HISTFILE": "/dev/null", "TERM": "dumb"}
+        result: dict[str, Any] = session.look(self._command(session.agent.python), env, self.timeout)
+        output = result["stdout"] + "\n" + result["stderr"]
+        said = " | ".join(
+            [line.strip() for line in output.splitlines() if line.strip() and not _SHELL_NOISE.search(line)][-4:]
+        )
+        findings = (
+            [Finding(status, text, title) for status, text in _RESULT.findall(result["stdout"])] if self.script else []
+        )
+        if result["status"]:
+            return [*findings, Finding("failed", f"{title}: exit status {result['status']}: {said}", title)]
+        if self.script:
+            return findings or [Finding("failed", f"{title}: the script reported nothing: {said}", title)]
+        if self.expect and not re.search(self.expect, output):
+            return [Finding("failed", f"{title}: the output is: {said}", title)]
+        return [Finding("ok", title, title)]

@@ -1,0 +1,138 @@
+import glob
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from provision.artifacts.staging import file_name, sha256, staged
+from provision.facts.parsers import cudnn_version
+from provision.model.change import Change
+from provision.model.errors import HostError
+from provision.model.versions import cut, major, matches
+from provision.resources.arguments import arg
+from provision.resources.base import Resource
+from provision.resources.state import FileInfo, State
+from provision.transport.agent import Call, call, unwrap
+from provision.transport.session import Session
+
+_MEMBER = re.compile(r"(?:.*/)?(?:include/(cudnn[\w.]*\.h)|lib(?:64)?/(libcudnn[\w.]*))")
+_VERSION_HEADERS = ("cudnn.h", "cudnn_version.h")
+
+
+def _version_in(headers: Iterable[FileInfo]) -> str | None:
+    return next(filter(None, (cudnn_version(header.text) for header in headers)), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CudnnArchive(Resource):
+    """cuDNN's headers and libraries in a toolkit, from an archive of either layout, with no other version's files."""
+
+    toolkit: str = arg("path", "The toolkit's folder")
+    state: str = arg("name", "Whether it should be there", "present", choices=("present", "absent"))
+    version: str = arg("name", "The version, which the archive's header must confirm", "0")
+    src: str | None = arg("text", "The archive: a URL, or a file on the controller", None)
+    sha256: str | None = arg("name", "Its digest", None)
+
+    def expand(self) -> Iterable[Resource]:
+        return [replace(self, src=self.origin.find(self.src, "files")) if self.src and "://" not in self.src else self]
+
+    def _headers(self, folder: str) -> Call:
+        patterns = [f"{glob.escape(folder)}/include/{name}" for name in _VERSION_HEADERS]
+        return call("find", patterns=patterns, content=1 << 20, follow=True)
+
+    @property
+    def _files(self) -> Call:
+        return call(
+            "find",
+            patterns=[f"{glob.escape(self.toolkit)}/{x}" for x in ("include/cudnn*.h", "lib64/libcudnn*")],
+        )
+
+    def reads(self) -> list[Call]:
+        return [self._files, self._headers(self.toolkit)]
+
+    def _fault(self, files: list[FileInfo], version: str) -> str | None:
+        names = {posixpath.basename(info.path): info for info in files}
+        numbered = [name.partition(".so.")[2] for name in names if ".so." in name]
+        if f"libcudnn.so.{major(version)}" not in names or any(info.broken for info in files):
+            return "a library is missing"
+        if names[f"libcudnn.so.{major(version)}"].kind != "link":
+            return "its links were copied as files"
+        return None if all(matches(version, number) for number in numbered) else "another version's files are there"
+
+    def change(self, state: State) -> Change | None:
+        files, have = state.matches(self._files), _version_in(state.matches(self._headers(self.toolkit)))
+        if self.state == "absent":
+            return (
+                Change("-", f"cuDNN {have or 'files'} in {self.toolkit}", self.toolkit, work=files) if files else None
+            )
+        wanted = cut(self.version, 3)
+        right = have is not None and matches(have, wanted)
+        fault = self._fault(files, have) if have and right else None
+        if self.src and (fault or not right):
+            what = f"{have} again ({fault})" if right else f"{have} -> {wanted}" if have else wanted
+            return Change(
+                "~" if files else "+",
+                f"cuDNN {what} in {self.toolkit}",
+                self.toolkit,
+                fetch=(self.src,),
+                disruptive=have is not None and major(have) != major(wanted),
+                work=files,
+            )
+        closed = [info for info in files if info.kind == "file" and info.mode & 0o444 != 0o444]
+        return (
+            Change("~", f"make cuDNN in {self.toolkit} readable by all", self.toolkit, work=closed) if closed else None
+        )
+
+    def predict(self, state: State, change: Change) -> None:
+        state.packages_will_change = True
+
+    def _unpack(self, session: Session, archive: str, folder: str) -> list[str]:
+        found = [(m["name"], _MEMBER.fullmatch(m["name"])) for m in session.do("list_archive", path=archive)]
+        names = {name: f"include/{match[1]}" if match[1] else f"lib64/{match[2]}" for name, match in found if match}
+        members = session.do("unpack", path=archive, folder=folder, names=names)
+        version = _version_in(map(FileInfo.of, session.agent.ask(self._headers(folder))))
+        if not version or not matches(version, cut(self.version, 3)) or "lib64" not in " ".join(names.values()):
+            holds = f"cuDNN {version}" if version else "no cuDNN for Linux"
+            raise HostError(
+                f"{file_name(str(self.src))} holds {holds}, not {self.version}",
+                hint="check `archive` and `version`",
+            )
+        for member in members:
+            if member["kind"] == "file":
+                session.do(
+                    "set_attributes",
+                    path=f"{folder}/{names[member['name']]}",
+                    mode=member["mode"] & 0o755 | 0o644,
+                )
+        return [names[member["name"]] for member in members]
+
+    def _install(self, session: Session, old: list[FileInfo]) -> None:
+        if session.do("describe", path=f"{self.toolkit}/lib64", follow=True)["kind"] != "directory":
+            raise HostError(f"there is no CUDA toolkit in {self.toolkit}", hint="apply the `cuda` role first")
+        folder = f"{self.toolkit}/.provision-cudnn"  # on the same disk, so that files move in at once
+        with staged(session, [self.src or ""], sha256(self.sha256)) as archive:
+            session.do("remove", path=folder)
+            session.do("make_directory", path=folder)
+            try:
+                names = self._unpack(session, archive, folder)
+                # The version header goes first and comes back last, so a half-done swap never looks finished.
+                calls = [
+                    call("remove", path=info.path)
+                    for info in sorted(old, key=lambda info: not info.path.endswith(_VERSION_HEADERS))
+                ]
+                names.sort(key=lambda name: name.endswith(_VERSION_HEADERS))
+                calls += [call("move", source=f"{folder}/{name}", path=f"{self.toolkit}/{name}") for name in names]
+                for result in session.agent.batch(calls):
+                    unwrap(result)
+            finally:
+                session.do("remove", path=folder)
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        if change.fetch:
+            self._install(session, change.work)
+            return
+        for info in change.work:
+            if self.state == "absent":
+                session.do("remove", path=info.path)
+            else:
+                session.do("set_attributes", path=info.path, mode=info.mode | 0o444)

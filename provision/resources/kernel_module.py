@@ -1,0 +1,116 @@
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from provision.facts.parsers import loaded_driver
+from provision.model.change import Change
+from provision.model.errors import HostError
+from provision.model.versions import matches
+from provision.resources.arguments import arg
+from provision.resources.base import Resource
+from provision.resources.state import BOOT, State
+from provision.transport.agent import Call, call
+from provision.transport.session import CommandFailed, Session
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelModule(Resource):
+    """A module built for the next kernel, loaded or unloaded. A difference in what is loaded asks for the reboot."""
+
+    name: str = arg("name", "The module")
+    state: str = arg("name", "How it should be", choices=("built", "loaded", "unloaded"))
+    kernel: str = arg("name", "The kernel that boots next")
+    version: str | None = arg("name", "Its version, or the start of it", None)
+    file: str | None = arg("name", "Another name that its file may have", None)
+
+    def expand(self) -> Iterable[Resource]:
+        if not re.fullmatch(r"[\w-]+", self.name):
+            raise self.origin.error(f"`{self.name}` is not a module's name", "give it as `lsmod` shows it")
+        return [self]
+
+    @property
+    def _on_disk(self) -> list[Call]:
+        return [call("run", argv=["modinfo", "-k", self.kernel, name]) for name in (self.name, self.file) if name]
+
+    @property
+    def _in_memory(self) -> Call:
+        folder = f"/sys/module/{self.name.replace('-', '_')}"
+        return call(
+            "find",
+            patterns=[folder, f"{folder}/version", f"/proc/driver/{self.name}/version"],
+            content=1 << 16,
+        )
+
+    @property
+    def _boot_inputs(self) -> Call:
+        """What decides which modules a boot loads."""
+        modules = f"/lib/modules/{self.kernel}"
+        folders = [
+            "/etc/modprobe.d",
+            "/etc/modprobe.d/*",
+            f"{modules}/modules.dep",
+            f"{modules}/updates/dkms/*",
+        ]
+        return call("find", patterns=[f"/boot/initrd.img-{self.kernel}", *folders])
+
+    def reads(self) -> list[Call]:
+        return self._on_disk if self.state == "built" else [*self._on_disk, self._in_memory, self._boot_inputs, BOOT]
+
+    def _built(self, state: State) -> dict[str, str] | None:
+        outputs = [result["stdout"] for result in map(state.value, self._on_disk) if result["status"] == 0]
+        return dict(re.findall(r"(?m)^(\w+):\s+(.*)$", outputs[0])) if outputs else None
+
+    def _right_on_disk(self, state: State) -> bool:
+        built = self._built(state)
+        return built is not None and matches(built.get("version", ""), self.version or "")
+
+    def _loaded_differs(self, state: State) -> str | None:
+        """Why the module in memory is not the one that the next boot would load."""
+        found = {info.path.split("/")[1]: info.text.strip() for info in state.matches(self._in_memory)}
+        built = self._built(state) or {}
+        version, flavour = loaded_driver(found.get("proc", "")) or (found["sys"], None)
+        if self.version and not matches(version, self.version):
+            return f"{version} is loaded, not {self.version}"
+        if version != built.get("version", version):
+            return f"{version} is loaded, not {built['version']}"
+        on_disk = "proprietary" if built.get("license") == "NVIDIA" else "open"
+        return f"the {flavour} module is loaded" if flavour and "license" in built and flavour != on_disk else None
+
+    def change(self, state: State) -> Change | None:
+        if self.state == "built":
+            summary = f"{self.name} module for kernel {self.kernel}"
+            return None if self._right_on_disk(state) else Change("+", summary, provisional=state.uncertain)
+        loaded = bool(state.matches(self._in_memory))
+        booted = state.value(BOOT)["time"]
+        predicted = state.uncertain or any(path.startswith(("/boot/", "/etc/modprobe.d/")) for path in state.files)
+        untried = (
+            predicted or state.reboot_due or any(info.changed > booted for info in state.matches(self._boot_inputs))
+        )
+        if self.state == "unloaded":
+            if loaded and not untried:
+                hint = "look for it in /etc/modules, /etc/modules-load.d and the kernel's command line, then reboot"
+                raise HostError(f"{self.name} was loaded at boot although it is blacklisted", hint=hint)
+            return Change("~", f"reboot to unload {self.name}", reboot=True) if loaded else None
+        if loaded:
+            why = self._loaded_differs(state) or ("its packages change" if state.driver_will_change else None)
+            if why and not untried:
+                hint = "an old copy may be in the initramfs: rebuild that, then reboot"
+                raise HostError(f"{self.name}: {why}, even after a boot", hint=hint)
+            return Change("~", f"reboot to reload {self.name}: {why}", reboot=True) if why else None
+        # Another boot would end the same way; modprobe either loads it or says why not.
+        return Change("~", f"reboot to load {self.name}", reboot=True) if untried else Change("~", f"load {self.name}")
+
+    def predict(self, state: State, change: Change) -> None:
+        state.packages_will_change |= self.state == "built"
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        try:
+            session.change(
+                ["dkms", "autoinstall", "-k", self.kernel] if self.state == "built" else ["modprobe", self.name]
+            )
+        except CommandFailed as error:
+            if self.state == "built":
+                message = f"the {self.name} module could not be built for kernel {self.kernel}"
+                raise HostError(message, error.problem.causes, "the host was not rebooted; see `dkms status`") from None
+            message = f"the {self.name} module did not load at boot, and does not load now"
+            raise HostError(message, error.problem.causes, "see `dmesg` on the host") from None

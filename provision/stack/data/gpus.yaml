@@ -1,0 +1,301 @@
+# NVIDIA GPUs, as of 2026-12.
+# `unverified` marks a row with a figure that no source confirmed. Ranges are inclusive.
+format: 1
+
+# Sources: NVIDIA's CUDA Toolkit, Driver and Architecture Matrix; its Driver Installation Guide (Kernel Modules).
+architectures:
+  - {arch: fermi, cc: ["2.0", "2.1"], first_cuda: "3.0", last_cuda: "8.0", last_driver: "390", open_modules: impossible, unverified: true}
+  - {arch: kepler, cc: ["3.0", "3.2"], first_cuda: "6.0", last_cuda: "10.2", last_driver: "470", open_modules: impossible, unverified: true}
+  - {arch: kepler, cc: ["3.5", "3.7"], first_cuda: "6.0", last_cuda: "11.8", last_driver: "470", open_modules: impossible}
+  - {arch: maxwell, cc: ["5.0", "5.2", "5.3"], first_cuda: "6.5", last_cuda: "12.9", first_driver: "343", last_driver: "580", open_modules: impossible, unverified: true}
+  - {arch: pascal, cc: ["6.0", "6.1"], first_cuda: "8.0", last_cuda: "12.9", first_driver: "367", last_driver: "580", open_modules: impossible}
+  - {arch: volta, cc: ["7.0"], first_cuda: "9.0", last_cuda: "12.9", first_driver: "384", last_driver: "580", open_modules: impossible}
+  - {arch: turing, cc: ["7.5"], first_cuda: "10.0", first_driver: "410", open_modules: optional}
+  - {arch: ampere, cc: ["8.0"], first_cuda: "11.0", first_driver: "450", open_modules: optional}
+  - {arch: ampere, cc: ["8.6"], first_cuda: "11.1", first_driver: "455", open_modules: optional}
+  - {arch: ada, cc: ["8.9"], first_cuda: "11.8", first_driver: "520", open_modules: optional}
+  - {arch: hopper, cc: ["9.0"], first_cuda: "11.8", first_driver: "520", open_modules: optional}
+  - {arch: blackwell, cc: ["10.0", "12.0"], first_cuda: "12.8", first_driver: "570", open_modules: required, unverified: true}
+  - {arch: blackwell, cc: ["10.3", "12.1"], first_cuda: "12.9", first_driver: "580", open_modules: required, unverified: true}
+  - {arch: rubin, cc: ["10.7"], first_cuda: "13.4", first_driver: "615", open_modules: required, unverified: true}
+
+# Source: NVIDIA GPU Operator, platform support. GH200 needs the open modules, unlike other Hopper cards.
+open_only: ["2342", "2348"]
+
+# Source: pci.ids (2026-08-22). The compute capability of each chip is unverified.
+pci_ranges:
+  - {first: "06c0", last: "06df", cc: "2.0"}
+  - {first: "0dc0", last: "0f06", cc: "2.1"}
+  - {first: "0fc0", last: "0fff", cc: "3.0"}
+  - {first: "1001", last: "102a", cc: "3.5"}
+  - {first: "102d", last: "102d", cc: "3.7"}
+  - {first: "102e", last: "103f", cc: "3.5"}
+  - {first: "1040", last: "107d", cc: "2.1"}
+  - {first: "1080", last: "109b", cc: "2.0"}
+  - {first: "1140", last: "1140", cc: "2.1"}
+  - {first: "1180", last: "11ff", cc: "3.0"}
+  - {first: "1200", last: "1251", cc: "2.1"}
+  - {first: "1280", last: "130b", cc: "3.5"}
+  - {first: "1340", last: "139d", cc: "5.0"}
+  - {first: "13ad", last: "13ae", cc: "5.2"}
+  - {first: "13b0", last: "13bd", cc: "5.0"}
+  - {first: "13be", last: "1436", cc: "5.2"}
+  - {first: "15c2", last: "15ff", cc: "6.0"}
+  - {first: "1613", last: "1676", cc: "5.2"}
+  - {first: "1725", last: "172f", cc: "6.0"}
+  - {first: "174d", last: "179c", cc: "5.0"}
+  - {first: "17c2", last: "17fd", cc: "5.2"}
+  - {first: "1b00", last: "1d56", cc: "6.1"}
+  - {first: "1d81", last: "1df6", cc: "7.0"}
+  - {first: "1e02", last: "1ff9", cc: "7.5"}
+  - {first: "2080", last: "20ff", cc: "8.0"}
+  - {first: "2182", last: "21d1", cc: "7.5"}
+  - {first: "2200", last: "223f", cc: "8.6"}
+  - {first: "2302", last: "23f0", cc: "9.0"}
+  - {first: "2414", last: "25fb", cc: "8.6"}
+  - {first: "2681", last: "28f8", cc: "8.9"}
+  - {first: "2900", last: "29f1", cc: "10.0"}
+  - {first: "2b00", last: "2b00", cc: "11.0"}
+  - {first: "2b85", last: "2df9", cc: "12.0"}
+  - {first: "2e03", last: "2e2a", cc: "12.1"}
+  - {first: "2f04", last: "2f58", cc: "12.0"}
+  - {first: "3000", last: "30c0", cc: "10.7"}
+  - {first: "3180", last: "323e", cc: "10.3"}
+
+# Sources: pci.ids; the README of NVIDIA/open-gpu-kernel-modules. `listed_from` is the first driver whose README
+# lists the card, so it is known to work but is no floor. Later branches in `not_in` do not list it.
+products:
+  - {id: "1001", name: GeForce GTX TITAN Z}
+  - {id: "1004", name: GeForce GTX 780}
+  - {id: "1005", name: GeForce GTX TITAN}
+  - {id: "1007", name: GeForce GTX 780 Rev. 2}
+  - {id: "1008", name: GeForce GTX 780 Ti 6GB}
+  - {id: "100a", name: GeForce GTX 780 Ti}
+  - {id: "100c", name: GeForce GTX TITAN Black}
+  - {id: "101e", name: Tesla K20X}
+  - {id: "101f", name: Tesla K20}
+  - {id: "1020", name: Tesla K20X}
+  - {id: "1021", name: Tesla K20Xm}
+  - {id: "1022", name: Tesla K20c}
+  - {id: "1023", name: Tesla K40m}
+  - {id: "1024", name: Tesla K40c}
+  - {id: "1026", name: Tesla K20s}
+  - {id: "1027", name: Tesla K40st}
+  - {id: "1028", name: Tesla K20m}
+  - {id: "1029", name: Tesla K40s}
+  - {id: "102a", name: Tesla K40t}
+  - {id: "102d", name: Tesla K80}
+  - {id: "102e", name: Tesla K40d}
+  - {id: "103a", name: Quadro K6000}
+  - {id: "1180", name: GeForce GTX 680}
+  - {id: "11c7", name: GeForce GTX 750 Ti}
+  - {id: "1380", name: GeForce GTX 750 Ti}
+  - {id: "139d", name: GeForce GTX 750 Ti}
+  - {id: "13c0", name: GeForce GTX 980}
+  - {id: "13c2", name: GeForce GTX 970}
+  - {id: "13f2", name: Tesla M60}
+  - {id: "13f3", name: Tesla M6}
+  - {id: "1401", name: GeForce GTX 960}
+  - {id: "1431", name: Tesla M4}
+  - {id: "15f0", name: Quadro GP100}
+  - {id: "15f7", name: Tesla P100 PCIe 12GB}
+  - {id: "15f8", name: Tesla P100 PCIe 16GB}
+  - {id: "15f9", name: Tesla P100 SXM2 16GB}
+  - {id: "15fc", name: Tesla P100-DGXS-16GB}
+  - {id: "17c2", name: GeForce GTX TITAN X}
+  - {id: "17c8", name: GeForce GTX 980 Ti}
+  - {id: "17f0", name: Quadro M6000}
+  - {id: "17f1", name: Quadro M6000 24GB}
+  - {id: "17fd", name: Tesla M40}
+  - {id: "1b00", name: TITAN X Pascal}
+  - {id: "1b01", name: GeForce GTX 1080 Ti 10GB}
+  - {id: "1b02", name: TITAN Xp}
+  - {id: "1b06", name: GeForce GTX 1080 Ti}
+  - {id: "1b30", name: Quadro P6000}
+  - {id: "1b38", name: Tesla P40}
+  - {id: "1b80", name: GeForce GTX 1080}
+  - {id: "1b81", name: GeForce GTX 1070}
+  - {id: "1b82", name: GeForce GTX 1070 Ti}
+  - {id: "1b83", name: GeForce GTX 1060 6GB}
+  - {id: "1b84", name: GeForce GTX 1060 3GB}
+  - {id: "1bb0", name: Quadro P5000}
+  - {id: "1bb1", name: Quadro P4000}
+  - {id: "1bb3", name: Tesla P4}
+  - {id: "1c02", name: GeForce GTX 1060 3GB}
+  - {id: "1c03", name: GeForce GTX 1060 6GB}
+  - {id: "1c04", name: GeForce GTX 1060 5GB}
+  - {id: "1c06", name: GeForce GTX 1060 6GB Rev. 2}
+  - {id: "1c30", name: Quadro P2000}
+  - {id: "1c81", name: GeForce GTX 1050}
+  - {id: "1c82", name: GeForce GTX 1050 Ti}
+  - {id: "1c83", name: GeForce GTX 1050 3GB}
+  - {id: "1cfa", name: Quadro P2000}
+  - {id: "1d81", name: TITAN V}
+  - {id: "1db1", name: Tesla V100 SXM2 16GB}
+  - {id: "1db2", name: Tesla V100 DGXS 16GB}
+  - {id: "1db3", name: Tesla V100 FHHL 16GB}
+  - {id: "1db4", name: Tesla V100 PCIe 16GB}
+  - {id: "1db5", name: Tesla V100 SXM2 32GB}
+  - {id: "1db6", name: Tesla V100 PCIe 32GB}
+  - {id: "1db7", name: Tesla V100 DGXS 32GB}
+  - {id: "1db8", name: Tesla V100 SXM3 32GB}
+  - {id: "1dba", name: Quadro GV100}
+  - {id: "1df5", name: Tesla V100 SXM2 16GB}
+  - {id: "1df6", name: Tesla V100S PCIe 32GB}
+  - {id: "1e02", name: TITAN RTX, listed_from: "515.48.07"}
+  - {id: "1e04", name: GeForce RTX 2080 Ti, listed_from: "515.48.07"}
+  - {id: "1e07", name: GeForce RTX 2080 Ti, listed_from: "515.48.07"}
+  - {id: "1e30", name: Quadro RTX 6000, listed_from: "515.48.07"}
+  - {id: "1e36", name: Quadro RTX 6000, listed_from: "515.48.07"}
+  - {id: "1e78", name: Quadro RTX 8000, listed_from: "515.48.07"}
+  - {id: "1e81", name: GeForce RTX 2080 SUPER, listed_from: "515.48.07"}
+  - {id: "1e82", name: GeForce RTX 2080, listed_from: "515.48.07"}
+  - {id: "1e84", name: GeForce RTX 2070 SUPER, listed_from: "515.48.07"}
+  - {id: "1e87", name: GeForce RTX 2080, listed_from: "515.48.07"}
+  - {id: "1e89", name: GeForce RTX 2060, listed_from: "515.48.07"}
+  - {id: "1eb0", name: Quadro RTX 5000, listed_from: "515.48.07"}
+  - {id: "1eb1", name: Quadro RTX 4000, listed_from: "515.48.07"}
+  - {id: "1eb8", name: Tesla T4}
+  - {id: "1ec2", name: GeForce RTX 2070 SUPER, listed_from: "515.48.07"}
+  - {id: "1ec7", name: GeForce RTX 2070 SUPER, listed_from: "515.48.07"}
+  - {id: "1f02", name: GeForce RTX 2070, listed_from: "515.48.07"}
+  - {id: "1f03", name: GeForce RTX 2060, listed_from: "515.48.07"}
+  - {id: "1f06", name: GeForce RTX 2060 SUPER, listed_from: "515.48.07"}
+  - {id: "1f07", name: GeForce RTX 2070, listed_from: "515.48.07"}
+  - {id: "1f08", name: GeForce RTX 2060, listed_from: "515.48.07"}
+  - {id: "1f0a", name: GeForce GTX 1650, listed_from: "515.48.07"}
+  - {id: "1f12", name: GeForce RTX 2060, listed_from: "515.48.07"}
+  - {id: "1f42", name: GeForce RTX 2060 SUPER, listed_from: "515.48.07"}
+  - {id: "1f47", name: GeForce RTX 2060 SUPER, listed_from: "515.48.07"}
+  - {id: "1f82", name: GeForce GTX 1650, listed_from: "515.48.07"}
+  - {id: "20b0", name: A100-SXM4-40GB, listed_from: "515.48.07"}
+  - {id: "20b2", name: A100-SXM4-80GB, listed_from: "515.48.07"}
+  - {id: "20b3", name: A100-SXM-64GB, listed_from: "515.48.07"}
+  - {id: "20b5", name: A100 80GB PCIe, listed_from: "515.48.07"}
+  - {id: "20b7", name: A30, listed_from: "515.48.07"}
+  - {id: "20bd", name: A800-SXM4-40GB, listed_from: "535.104.05"}
+  - {id: "20f1", name: A100-PCIE-40GB, listed_from: "515.48.07"}
+  - {id: "20f3", name: A800-SXM4-80GB, listed_from: "515.86.01", not_in: ["520"]}
+  - {id: "20f5", name: A800 80GB PCIe, listed_from: "515.86.01", not_in: ["520"]}
+  - {id: "20f6", name: A800 40GB Active, listed_from: "515.86.01", not_in: ["520", "525", "530"]}
+  - {id: "2182", name: GeForce GTX 1660 Ti, listed_from: "515.48.07"}
+  - {id: "2184", name: GeForce GTX 1660, listed_from: "515.48.07"}
+  - {id: "2187", name: GeForce GTX 1650 SUPER, listed_from: "515.48.07"}
+  - {id: "2188", name: GeForce GTX 1650, listed_from: "515.48.07"}
+  - {id: "21c4", name: GeForce GTX 1660 SUPER, listed_from: "515.48.07"}
+  - {id: "2203", name: GeForce RTX 3090 Ti, listed_from: "515.48.07"}
+  - {id: "2204", name: GeForce RTX 3090, listed_from: "515.48.07"}
+  - {id: "2206", name: GeForce RTX 3080, listed_from: "515.48.07"}
+  - {id: "2207", name: GeForce RTX 3070 Ti, listed_from: "515.86.01"}
+  - {id: "2208", name: GeForce RTX 3080 Ti, listed_from: "515.48.07"}
+  - {id: "220a", name: GeForce RTX 3080, listed_from: "515.48.07"}
+  - {id: "2216", name: GeForce RTX 3080, listed_from: "515.48.07"}
+  - {id: "2230", name: RTX A6000, listed_from: "515.48.07"}
+  - {id: "2231", name: RTX A5000, listed_from: "515.48.07"}
+  - {id: "2232", name: RTX A4500, listed_from: "515.48.07"}
+  - {id: "2233", name: RTX A5500, listed_from: "515.48.07"}
+  - {id: "2235", name: A40, listed_from: "515.48.07"}
+  - {id: "2236", name: A10, listed_from: "515.48.07"}
+  - {id: "2237", name: A10G, listed_from: "515.48.07"}
+  - {id: "230c", name: H20 NVL16}
+  - {id: "230e", name: H20 NVL16, listed_from: "580.82.07"}
+  - {id: "2313", name: H100 CNX}
+  - {id: "2321", name: H100 NVL, listed_from: "535.104.05"}
+  - {id: "2322", name: H800 PCIe, listed_from: "525.105.17"}
+  - {id: "2324", name: H800, listed_from: "525.105.17"}
+  - {id: "2329", name: H20, listed_from: "535.161.07", not_in: ["545"]}
+  - {id: "232c", name: H20-3e, listed_from: "535.216.03", not_in: ["545", "555", "560"]}
+  - {id: "2330", name: H100 80GB HBM3, listed_from: "525.85.05"}
+  - {id: "2331", name: H100 PCIe, listed_from: "520.56.06"}
+  - {id: "2335", name: H200, listed_from: "550.90.07"}
+  - {id: "2336", name: H100 80GB HBM2e, listed_from: "525.85.05", not_in: ["530", "535", "545", "550", "555", "560", "565", "570", "575", "580", "590", "595"]}
+  - {id: "2337", name: H100 SXM5 64GB}
+  - {id: "2338", name: H100 SXM5 96GB}
+  - {id: "2339", name: H100, listed_from: "525.105.17"}
+  - {id: "233a", name: H800 NVL, listed_from: "535.104.05"}
+  - {id: "233b", name: H200 NVL, listed_from: "565.57.01"}
+  - {id: "233d", name: H100 96GB}
+  - {id: "2342", name: GH200 120GB, listed_from: "535.129.03"}
+  - {id: "2345", name: GH100-88K-A1}
+  - {id: "2348", name: GH200 144G HBM3e, listed_from: "565.57.01"}
+  - {id: "237e", name: H100 GH3}
+  - {id: "2414", name: GeForce RTX 3060 Ti, listed_from: "515.48.07"}
+  - {id: "2482", name: GeForce RTX 3070 Ti, listed_from: "515.48.07"}
+  - {id: "2484", name: GeForce RTX 3070, listed_from: "515.48.07"}
+  - {id: "2486", name: GeForce RTX 3060 Ti, listed_from: "515.48.07"}
+  - {id: "2487", name: GeForce RTX 3060, listed_from: "515.48.07"}
+  - {id: "2488", name: GeForce RTX 3070, listed_from: "515.48.07"}
+  - {id: "2489", name: GeForce RTX 3060 Ti, listed_from: "515.48.07"}
+  - {id: "24b0", name: RTX A4000, listed_from: "515.48.07"}
+  - {id: "24b1", name: RTX A4000H, listed_from: "515.48.07"}
+  - {id: "24c7", name: GeForce RTX 3060, listed_from: "525.116.03", not_in: ["530"]}
+  - {id: "24c9", name: GeForce RTX 3060 Ti, listed_from: "515.86.01"}
+  - {id: "2503", name: GeForce RTX 3060, listed_from: "515.48.07"}
+  - {id: "2504", name: GeForce RTX 3060, listed_from: "515.48.07"}
+  - {id: "2507", name: GeForce RTX 3050, listed_from: "515.48.07"}
+  - {id: "2508", name: GeForce RTX 3050 OEM, listed_from: "515.48.07"}
+  - {id: "2531", name: RTX A2000, listed_from: "515.48.07"}
+  - {id: "2544", name: GeForce RTX 3060, listed_from: "515.86.01"}
+  - {id: "2571", name: RTX A2000 12GB, listed_from: "515.48.07"}
+  - {id: "2582", name: GeForce RTX 3050, listed_from: "515.105.01", not_in: ["520"]}
+  - {id: "2584", name: GeForce RTX 3050, listed_from: "535.161.07", not_in: ["545"]}
+  - {id: "25a7", name: GeForce RTX 2050, listed_from: "515.48.07"}
+  - {id: "25a9", name: GeForce RTX 2050, listed_from: "515.48.07"}
+  - {id: "25ad", name: GeForce RTX 2050, listed_from: "515.105.01", not_in: ["520"]}
+  - {id: "25b6", name: A16, listed_from: "515.48.07"}
+  - {id: "25ed", name: GeForce RTX 2050, listed_from: "515.105.01", not_in: ["520"]}
+  - {id: "2684", name: GeForce RTX 4090, listed_from: "525.78.01"}
+  - {id: "2685", name: GeForce RTX 4090 D, listed_from: "535.154.05", not_in: ["545"]}
+  - {id: "2689", name: GeForce RTX 4070 Ti SUPER, listed_from: "555.42.02"}
+  - {id: "26b1", name: RTX 6000 Ada Generation, listed_from: "525.78.01"}
+  - {id: "26b2", name: RTX 5000 Ada Generation, listed_from: "535.98"}
+  - {id: "26b3", name: RTX 5880 Ada Generation, listed_from: "535.146.02", not_in: ["545"]}
+  - {id: "26b5", name: L40, listed_from: "525.78.01"}
+  - {id: "26b9", name: L40S, listed_from: "535.104.05"}
+  - {id: "26ba", name: L20, listed_from: "535.154.05", not_in: ["545"]}
+  - {id: "2702", name: GeForce RTX 4080 SUPER, listed_from: "550.54.14"}
+  - {id: "2704", name: GeForce RTX 4080, listed_from: "525.78.01"}
+  - {id: "2705", name: GeForce RTX 4070 Ti SUPER, listed_from: "550.40.07"}
+  - {id: "2709", name: GeForce RTX 4070, listed_from: "550.67"}
+  - {id: "2782", name: GeForce RTX 4070 Ti, listed_from: "525.78.01"}
+  - {id: "2783", name: GeForce RTX 4070 SUPER, listed_from: "550.40.07"}
+  - {id: "2786", name: GeForce RTX 4070, listed_from: "525.116.03", not_in: ["530"]}
+  - {id: "2788", name: GeForce RTX 4060 Ti, listed_from: "550.67"}
+  - {id: "27b1", name: RTX 4500 Ada Generation, listed_from: "535.104.12"}
+  - {id: "27b2", name: RTX 4000 Ada Generation, listed_from: "535.98"}
+  - {id: "27b8", name: L4, listed_from: "525.105.17"}
+  - {id: "2803", name: GeForce RTX 4060 Ti, listed_from: "525.125.06", not_in: ["530"]}
+  - {id: "2805", name: GeForce RTX 4060 Ti, listed_from: "525.147.05", not_in: ["530"]}
+  - {id: "2808", name: GeForce RTX 4060, listed_from: "550.67"}
+  - {id: "2882", name: GeForce RTX 4060, listed_from: "525.147.05", not_in: ["530"]}
+  - {id: "28b0", name: RTX 2000 Ada Generation, listed_from: "550.54.14"}
+  - {id: "2901", name: B200, listed_from: "570.86.15"}
+  - {id: "2909", name: HGX B200 168GB}
+  - {id: "2920", name: TS4 / B100}
+  - {id: "2941", name: GB200, listed_from: "570.124.04"}
+  - {id: "29bc", name: B100}
+  - {id: "2b85", name: GeForce RTX 5090, listed_from: "570.86.16"}
+  - {id: "2b87", name: GeForce RTX 5090 D, listed_from: "570.86.16"}
+  - {id: "2b8c", name: GeForce RTX 5090 D v2, listed_from: "580.76.05"}
+  - {id: "2bb1", name: RTX PRO 6000 Blackwell Workstation Edition, listed_from: "570.133.07"}
+  - {id: "2bb2", name: RTX PRO 6000D Blackwell Workstation Edition, listed_from: "580.95.05", not_in: ["590", "595"]}
+  - {id: "2bb3", name: RTX PRO 5000 Blackwell, listed_from: "570.153.02"}
+  - {id: "2bb4", name: RTX PRO 6000 Blackwell Max-Q Workstation Edition, listed_from: "570.133.07"}
+  - {id: "2bb5", name: RTX PRO 6000 Blackwell Server Edition, listed_from: "575.57.08"}
+  - {id: "2bbc", name: RTX PRO 6000D Blackwell Max-Q Workstation Edition, listed_from: "580.95.05", not_in: ["590", "595"]}
+  - {id: "2c02", name: GeForce RTX 5080, listed_from: "570.86.16"}
+  - {id: "2c05", name: GeForce RTX 5070 Ti, listed_from: "570.124.04"}
+  - {id: "2c31", name: RTX PRO 4500 Blackwell, listed_from: "570.169"}
+  - {id: "2c33", name: RTX PRO 4000 Blackwell SFF Edition, listed_from: "570.190", not_in: ["575"]}
+  - {id: "2c34", name: RTX PRO 4000 Blackwell, listed_from: "570.169"}
+  - {id: "2c3a", name: RTX PRO 4500 Blackwell Server Edition, listed_from: "580.142", not_in: ["590", "595"]}
+  - {id: "2d04", name: GeForce RTX 5060 Ti, listed_from: "570.148.08"}
+  - {id: "2d05", name: GeForce RTX 5060, listed_from: "570.158.01"}
+  - {id: "2d83", name: GeForce RTX 5050, listed_from: "575.64.03"}
+  - {id: "2e12", name: GB10, listed_from: "580.119.02"}
+  - {id: "2f04", name: GeForce RTX 5070, listed_from: "570.133.07"}
+  - {id: "2f06", name: GeForce RTX 5060}
+  - {id: "3182", name: B300 SXM6 AC, listed_from: "580.82.07"}
+  - {id: "31a1", name: GB300 MaxQ}
+  - {id: "31c2", name: GB300, listed_from: "580.82.07"}
+  - {id: "31c3", name: GB300}

@@ -1,0 +1,81 @@
+"""How NVIDIA and Ubuntu name the packages of a stack."""
+
+import re
+from fnmatch import fnmatchcase
+
+from provision.model.facts import Facts
+from provision.model.stack import Driver, Toolkit
+from provision.model.versions import major, upstream
+
+FIRST_SUFFIXED_META, FIRST_OPEN_META, FIRST_UNSUFFIXED = 450, 560, 590
+DRIVER_PATTERNS = (
+    "cuda-drivers*",
+    "libcuda1-*",
+    "libnvidia-*",
+    "libxnvctrl*",
+    "linux-*-nvidia-[0-9]*",
+    "nvidia-*",
+    "xserver-xorg-video-nvidia*",
+)
+
+
+def version_pattern(driver: Driver) -> str:
+    return driver.version + ("-*" if driver.version.count(".") == 2 else "[.-]*")
+
+
+def driver_packages(driver: Driver, facts: Facts) -> list[str]:
+    """What to ask apt for. A driver that is kept needs nothing."""
+    branch, is_open = int(driver.branch), driver.modules == "open"
+    if driver.kept:
+        return []
+    if driver.source == "distro":
+        suffix = f"{branch}-open" if is_open else str(branch)
+        names = [f"nvidia-{branch}" if facts.release == "16.04" else f"nvidia-driver-{suffix}"]
+        kernels = {*facts.kernel.flavours, facts.kernel.next} if facts.secure_boot else set()
+        signed = [f"linux-modules-nvidia-{suffix}-{kernel}" for kernel in sorted(kernels)]
+        return [*signed, *(f"{name}={version_pattern(driver)}" for name in names)]
+    if branch >= FIRST_UNSUFFIXED:
+        names = ["nvidia-open" if is_open else "cuda-drivers"]
+    elif branch < FIRST_SUFFIXED_META or facts.release == "16.04":
+        names = ["cuda-drivers"]
+    elif is_open and branch >= FIRST_OPEN_META:
+        names = [f"nvidia-open-{branch}"]
+    else:
+        names = [f"nvidia-kernel-open-{branch}"] * is_open + [f"cuda-drivers-{branch}"]
+    return [f"{name}={version_pattern(driver)}" for name in names]
+
+
+def outgoing_packages(driver: Driver, facts: Facts) -> list[str]:
+    """Another branch's packages, which apt will not swap for the new ones unless told to."""
+    ours = [name for name in facts.packages if any(fnmatchcase(name, pattern) for pattern in DRIVER_PATTERNS)]
+    branches = {name: re.search(r"-(\d{3})(?=$|-|:)", name) for name in ours}
+    other_branch = [name for name, branch in branches.items() if branch and branch[1] != driver.branch]
+    wanted = [spec.partition("=")[0] for spec in driver_packages(driver, facts)]
+    metas = [name for name in ours if re.fullmatch(r"(cuda-drivers|nvidia-open)(-\d+)?", name) and name not in wanted]
+    stale = [name for name in metas if major(upstream(facts.packages[name].version)) != int(driver.branch)]
+    return [] if driver.kept else sorted({*other_branch, *stale})
+
+
+def uses_dkms(driver: Driver, facts: Facts) -> bool:
+    if not driver.kept:
+        return not (driver.source == "distro" and facts.secure_boot)
+    return any(re.fullmatch(r"nvidia-dkms.*|nvidia-kernel-open.*|nvidia-\d{3}", name) for name in facts.packages)
+
+
+def build_packages(facts: Facts) -> list[str]:
+    """What DKMS needs for the running kernel, the next one, and those that later upgrades bring."""
+    kernels = dict.fromkeys([facts.kernel.running, facts.kernel.next, *facts.kernel.flavours])
+    return [
+        *(f"linux-headers-{k}" for k in kernels),
+        "make",
+        "gcc",
+        *(f"gcc-{n}" for n in facts.kernel.compilers),
+    ]
+
+
+def toolkit_packages(toolkit: Toolkit) -> list[str]:
+    parts = [
+        part if part.startswith(("lib", "cuda-")) and not part.startswith("libraries") else f"cuda-{part}"
+        for part in toolkit.components
+    ]
+    return [f"{part}-{toolkit.version.replace('.', '-')}" for part in parts or ["cuda-toolkit"]]

@@ -1,0 +1,133 @@
+"""Fabric connections, hop by hop, and one raw channel to the agent."""
+
+import contextlib
+import logging
+import random
+import shlex
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import fabric
+import paramiko
+
+from provision.model.errors import Unreachable
+from provision.model.settings import Login
+from provision.transport.agent import agent_command
+from provision.transport.host_keys import HostKeyPolicy
+from provision.transport.ssh_auth import Authenticator, KeyRing
+from provision.transport.ssh_config import Hop
+
+BANNER_ATTEMPTS = 3
+# sshd drops logins at random once ten are pending, which matters at a shared jump host.
+_handshakes = threading.BoundedSemaphore(8)
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+
+
+class Trust:
+    """What one run's connections share: keys that were unlocked, and host keys that were accepted."""
+
+    def __init__(self, ask: Callable[[str], bool] | None, ask_secret: Callable[[str], str] | None) -> None:
+        self.ask = ask
+        self.ring = KeyRing(ask_secret)
+        self.accepted: dict[str, str] = {}
+
+
+class SshChannel:
+    def __init__(self, route: list[Hop], login: Login, trust: Trust) -> None:
+        self._opened = contextlib.ExitStack()
+        transport = None
+        try:
+            for hop in route:
+                # A host's password is not shown to the machines on the way.
+                transport = self._reach(hop, transport, login.password if hop is route[-1] else None, trust)
+            assert transport
+            self._channel = transport.open_session(timeout=hop.timeout)
+            self._channel.exec_command(shlex.join(agent_command(login.python or "python3")))
+        except (OSError, EOFError, paramiko.SSHException) as error:
+            self.close()
+            cause = getattr(error, "strerror", None) or str(error) or "the connection was closed"
+            message = f"cannot reach {hop.alias} at {hop.hostname} port {hop.port}: {cause}"
+            raise Unreachable(message, hint=f"check that `ssh {login.address}` works") from error
+        except BaseException:
+            self.close()
+            raise
+
+    def _socket(self, hop: Hop, through: paramiko.Transport | None) -> Any:
+        if through:
+            return through.open_channel("direct-tcpip", (hop.hostname, hop.port), ("", 0), timeout=hop.timeout)
+        if hop.proxy_command:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                command = ["sh", "-c", "exec " + hop.proxy_command]
+                proxy = subprocess.Popen(
+                    command, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.DEVNULL
+                )
+            self._opened.callback(proxy.wait)
+            self._opened.callback(proxy.terminate)
+            return ours
+        direct = socket.create_connection((hop.hostname, hop.port), hop.timeout)
+        direct.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return direct
+
+    def _reach(
+        self, hop: Hop, through: paramiko.Transport | None, password: str | None, trust: Trust
+    ) -> paramiko.Transport:
+        for _ in range(BANNER_ATTEMPTS - 1):
+            try:
+                return self._log_in(hop, through, password, trust)
+            except paramiko.SSHException as error:
+                if "banner" not in str(error):
+                    raise
+                time.sleep(random.uniform(0.2, 1))
+        return self._log_in(hop, through, password, trust)
+
+    def _log_in(
+        self, hop: Hop, through: paramiko.Transport | None, password: str | None, trust: Trust
+    ) -> paramiko.Transport:
+        policy = HostKeyPolicy(hop, trust.ask, trust.accepted)
+
+        def make_transport(sock: Any, **options: Any) -> paramiko.Transport:
+            transport = paramiko.Transport(sock, **options)
+            security = transport.get_security_options()
+            security.key_types = policy.preferred(tuple(security.key_types))
+            return transport
+
+        sock = self._socket(hop, through)
+        self._opened.callback(sock.close)
+        connection = fabric.Connection(
+            hop.hostname,
+            user=hop.user,
+            port=hop.port,
+            config=fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True),
+            connect_timeout=hop.timeout,
+            connect_kwargs={
+                "sock": sock,
+                "banner_timeout": hop.timeout,
+                "transport_factory": make_transport,
+                "auth_strategy": Authenticator(hop, password, trust.ring),
+            },
+        )
+        connection.client.set_missing_host_key_policy(policy)
+        self._opened.callback(connection.client.close)
+        with _handshakes:
+            connection.open()
+        opened: paramiko.Transport = connection.transport
+        opened.set_keepalive(30)
+        return opened
+
+    def send(self, data: bytes) -> None:
+        self._channel.sendall(data)
+
+    def receive(self) -> bytes:
+        return self._channel.recv(1 << 18)
+
+    def errors(self) -> str:
+        return self._channel.recv_stderr(1 << 16).decode(errors="replace") if self._channel.recv_stderr_ready() else ""
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError, EOFError, paramiko.SSHException):
+            self._opened.close()

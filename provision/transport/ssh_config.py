@@ -1,0 +1,113 @@
+"""The route to a host, as OpenSSH's own client works it out: `ssh -G` knows Include and Match."""
+
+import getpass
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from provision.model.errors import Unreachable
+from provision.model.settings import Login
+
+MAX_JUMPS = 8
+
+
+@dataclass(frozen=True)
+class Hop:
+    alias: str
+    hostname: str
+    port: int
+    user: str
+    identity_files: tuple[str, ...]
+    identities_only: bool
+    agent_socket: str | None
+    known_hosts: tuple[str, ...]  # the user's; a new key goes in the first
+    system_known_hosts: tuple[str, ...]
+    key_name: str  # as known_hosts spells this host
+    strict: str  # true, false, ask or accept-new
+    hash_known_hosts: bool
+    timeout: float
+    proxy_command: str | None
+
+
+def openssh(*argv: str) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(argv, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
+    except FileNotFoundError:
+        raise Unreachable(f"`{argv[0]}` is not installed here", hint="install the OpenSSH client") from None
+
+
+def _options(alias: str, arguments: list[str]) -> dict[str, list[str]]:
+    result = openssh("ssh", "-G", *arguments, "--", alias)
+    if result.returncode:
+        raise Unreachable("ssh rejects the configuration", result.stderr.strip().splitlines()[:3])
+    options: dict[str, list[str]] = {}
+    for line in result.stdout.splitlines():
+        key, _, value = line.partition(" ")
+        options.setdefault(key, []).append(value)
+    return options
+
+
+def _hop(alias: str, options: dict[str, list[str]]) -> Hop:
+    first = {key: values[0] for key, values in options.items() if values[0] != "none"}
+    hostname, port, user = first["hostname"], first["port"], first["user"]
+    tokens = {"h": hostname, "p": port, "r": user, "n": alias, "d": os.path.expanduser("~"), "%": "%"}
+
+    def expand(text: str) -> str:
+        return re.sub(
+            "%(.)",
+            lambda found: getpass.getuser() if found[1] == "u" else tokens.get(found[1], found[0]),
+            text,
+        )
+
+    def paths(*texts: str) -> tuple[str, ...]:
+        return tuple(os.path.expanduser(expand(text)) for text in texts)
+
+    def path_list(key: str) -> tuple[str, ...]:
+        # ssh prints these unquoted, so a space separates only where a new path starts.
+        return paths(*re.split(r" (?=[/~%.])", first[key])) if key in first else ()
+
+    agent = options.get("identityagent", ["SSH_AUTH_SOCK"])[0]
+    from_environment = agent == "SSH_AUTH_SOCK" or agent.startswith("$")
+    return Hop(
+        alias=alias,
+        hostname=hostname,
+        port=int(port),
+        user=user,
+        identity_files=paths(*options.get("identityfile", [])),
+        identities_only=first.get("identitiesonly") == "yes",
+        agent_socket=os.environ.get(agent.lstrip("$")) if from_environment else paths(agent)[0],
+        known_hosts=path_list("userknownhostsfile"),
+        system_known_hosts=path_list("globalknownhostsfile"),
+        key_name=first.get("hostkeyalias") or (hostname if port == "22" else f"[{hostname}]:{port}"),
+        strict=first.get("stricthostkeychecking", "ask"),
+        hash_known_hosts=first.get("hashknownhosts") == "yes",
+        timeout=float(first.get("connecttimeout", 0)) or 20,
+        proxy_command=expand(first["proxycommand"]) if "proxycommand" in first else None,
+    )
+
+
+def _route(alias: str, arguments: list[str], config: list[str], depth: int) -> list[Hop]:
+    if depth > MAX_JUMPS:
+        raise Unreachable(f"ProxyJump goes round in a circle at {alias}", hint="set `ProxyJump none` for it")
+    options = _options(alias, [*config, *arguments])
+    jumps = options.get("proxyjump", ["none"])[0]
+    if jumps == "none":
+        return [_hop(alias, options)]
+    before, _, last = jumps.rpartition(",")
+    jump = urlsplit(last if "://" in last else "ssh://" + last)
+    name = re.sub(r":\d+$", "", jump.netloc.rpartition("@")[2]).strip("[]")
+    flags = {"-l": jump.username, "-p": jump.port, "-J": before}
+    jump_arguments = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    return [*_route(name, jump_arguments, config, depth + 1), _hop(alias, options)]
+
+
+def route_to(login: Login, config_file: str | None) -> list[Hop]:
+    """The jump hosts in order, then the host."""
+    flags = {"-p": login.port, "-l": login.user, "-i": login.key_file}
+    arguments = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    if "-F" in login.ssh_args[:-1]:  # a jump host is looked up in the same file
+        config_file = os.path.expanduser(login.ssh_args[login.ssh_args.index("-F") + 1])
+    config = ["-F", config_file] if config_file else []
+    return _route(login.address, [*arguments, *login.ssh_args], config, 0)

@@ -1,0 +1,73 @@
+- name: Use the Ubuntu mirror
+  become: true
+  when: cuda_managed | length > 0 and provision.mirror.apt is not none
+  apt_mirror:
+    url: "{{ provision.mirror.apt }}"
+
+- name: Keep NVIDIA's repository away from a driver that came from elsewhere
+  become: true
+  when: cuda_managed | length > 0
+  template:
+    src: cuda.pref.j2
+    dest: /etc/apt/preferences.d/00-provision-cuda.pref
+    mode: "0644"
+
+- name: Add NVIDIA's repository
+  become: true
+  when: cuda_managed | rejectattr("local_repo") | list | length > 0
+  apt_source:
+    filename: "{{ provision.repository.name }}"
+    url: "{{ provision.repository.url }}"
+    keyring: "{{ provision.repository.keyring }}"
+    keyring_package: "{{ provision.repository.keyring_package }}"
+
+- name: Add the local repository of CUDA {{ item.version }}
+  become: true
+  loop: "{{ cuda_managed | selectattr('local_repo') | list }}"
+  apt_local_source:
+    src: "{{ item.local_repo }}"
+    sha256: "{{ item.sha256 }}"
+    name: cuda-repo-*{{ item.version | replace(".", "-") }}-local*
+
+# Never `cuda` or `cuda-X-Y`, which would bring a driver of their own.
+- name: Install CUDA {{ item.version }}
+  become: true
+  loop: "{{ cuda_managed }}"
+  apt:
+    name: "{{ item.packages }}"
+    protect: "{{ cuda_driver_packages }}"
+    may_remove: []
+
+- name: Install a gcc that nvcc {{ item.version }} accepts
+  become: true
+  loop: "{{ cuda_managed | selectattr('has_nvcc') | list }}"
+  apt:
+    name: "{{ ['gcc-' ~ item.gcc, 'g++-' ~ item.gcc] if item.gcc else ['gcc', 'g++'] }}"
+    may_remove: []
+
+# nvcc puts nvvm/bin first on its own PATH, so these links change no other program's compiler.
+- name: Give nvcc {{ item.version }} its gcc
+  become: true
+  loop: "{{ cuda_with_older_gcc }}"
+  file:
+    src: /usr/bin/gcc-{{ item.gcc }}
+    path: "{{ item.home }}/nvvm/bin/gcc"
+    state: link
+    force: true
+
+- name: Give nvcc {{ item.version }} its g++
+  become: true
+  loop: "{{ cuda_with_older_gcc }}"
+  file:
+    src: /usr/bin/g++-{{ item.gcc }}
+    path: "{{ item.home }}/nvvm/bin/g++"
+    state: link
+    force: true
+
+- name: Point /usr/local/cuda at the default toolkit
+  become: true
+  when: provision.manage_cuda and provision.toolkits | length > 0
+  alternative:
+    name: cuda
+    link: /usr/local/cuda
+    path: "{{ provision.toolkits[0].home }}"

@@ -1,0 +1,10 @@
+cuda_managed: "{{ provision.toolkits | selectattr('managed') | list }}"
+cuda_with_older_gcc: "{{ cuda_managed | selectattr('gcc') | selectattr('has_nvcc') | list }}"
+cuda_driver_packages:
+  - cuda-drivers*
+  - libcuda1-*
+  - libnvidia-compute*
+  - nvidia-[0-9]*
+  - nvidia-dkms*
+  - nvidia-driver*
+  - nvidia-kernel*

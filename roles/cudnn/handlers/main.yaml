@@ -1,0 +1,3 @@
+- name: Update the loader's cache
+  become: true
+  command: ldconfig

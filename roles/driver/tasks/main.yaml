@@ -1,0 +1,68 @@
+- name: Use the Ubuntu mirror
+  become: true
+  when: driver_is_managed and provision.mirror.apt is not none
+  apt_mirror:
+    url: "{{ provision.mirror.apt }}"
+
+- name: Take the whole driver from one origin
+  become: true
+  when: driver_is_managed
+  template:
+    src: driver.pref.j2
+    dest: /etc/apt/preferences.d/00-provision-driver.pref
+    mode: "0644"
+
+- name: Add NVIDIA's repository
+  become: true
+  when: driver_is_managed and provision.driver.source == "nvidia" and not provision.driver.kept
+  apt_source:
+    filename: "{{ provision.repository.name }}"
+    url: "{{ provision.repository.url }}"
+    keyring: "{{ provision.repository.keyring }}"
+    keyring_package: "{{ provision.repository.keyring_package }}"
+
+# First, because without headers DKMS skips the build and apt still succeeds.
+- name: Install the kernel's headers and compiler
+  become: true
+  when: driver_is_managed
+  apt:
+    name: "{{ provision.driver.build_packages }}"
+    may_remove: []
+
+- name: Install the driver
+  become: true
+  when: driver_is_managed
+  apt:
+    name: "{{ provision.driver.packages }}"
+    replaces: "{{ provision.driver.outgoing }}"
+    may_remove: "{{ provision.driver_patterns + ['cuda', 'cuda-[0-9]*', 'cuda-runtime-*', 'cuda-demo-suite-*'] }}"
+    allow_downgrade: true
+    allow_change_held_packages: true
+
+# An unattended upgrade would swap the libraries under the loaded module.
+- name: Hold the driver
+  become: true
+  when: driver_is_managed
+  apt_hold:
+    name: "{{ provision.driver_patterns }}"
+    version: "{{ provision.driver.branch }}.*"
+
+- name: Have the module built for the kernel that boots next
+  become: true
+  when: driver_is_managed
+  kernel_module:
+    name: nvidia
+    file: nvidia_{{ provision.driver.branch }}
+    state: built
+    version: "{{ provision.driver.version }}"
+    kernel: "{{ provision.kernel.next }}"
+
+- name: Have the module loaded
+  become: true
+  when: driver_is_managed
+  kernel_module:
+    name: nvidia
+    file: nvidia_{{ provision.driver.branch }}
+    state: loaded
+    version: "{{ provision.driver.version }}"
+    kernel: "{{ provision.kernel.next }}"

@@ -1,0 +1,1 @@
+driver_is_managed: "{{ provision.driver is not none and provision.driver.managed }}"

@@ -1,0 +1,28 @@
+- name: Make /etc/provision
+  become: true
+  file:
+    path: /etc/provision
+    state: directory
+    mode: "0755"
+
+# The versions live here and not in .bashrc, since several hosts may share one home.
+- name: Write this host's exports
+  become: true
+  template:
+    src: env.sh.j2
+    dest: /etc/provision/env.sh
+    mode: "0644"
+
+# At the top: Ubuntu's .bashrc returns early for `ssh host command`.
+- name: Read them from {{ item.name }}'s .bashrc
+  become: true
+  become_user: "{{ item.name }}"
+  loop: "{{ provision.users }}"
+  blockinfile:
+    path: "{{ item.home }}/.bashrc"
+    create: true
+    insertbefore: BOF
+    marker: "# {mark} provision"
+    block: |
+      # PATH, CUDA_HOME and conda for this host. Keep this above any early return.
+      if [ -r /etc/provision/env.sh ]; then . /etc/provision/env.sh; fi
