@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -57,7 +58,11 @@ class Fleet:
     def _each(self, names: Iterable[str], work: Callable[[str], None]) -> None:
         list(self._pool.map(partial(self._attempt, work), names))
         if self._bad_input:
-            raise InputError(*merge_problems(sorted(self._bad_input, key=lambda problem: problem.hosts)))
+            problems = merge_problems(sorted(self._bad_input, key=lambda problem: problem.hosts))
+            if self._targets.keys() - {host for problem in problems for host in problem.hosts}:
+                hint = f"{problems[-1].hint}\nhint: to go on with the other hosts, leave these out with --limit"
+                problems[-1] = replace(problems[-1], hint=hint)
+            raise InputError(*problems)
 
     def _open(self, name: str) -> Host:
         host = self._hosts[name] = Host(self._targets[name], self._connector, self._emit, self.reports[name])

@@ -87,6 +87,10 @@ def _toolkits(field: Field, folder: Path) -> tuple[ToolkitWish, ...]:
         _toolkit(item, folder) for item in (field.words() if isinstance(field.value, list | str) else [field])
     )
     versions = [toolkit.version for toolkit in toolkits]
+    if isinstance(field.value, str) and "," in field.value and not all("." in version for version in versions):
+        raise field.error(
+            "this could be one version or two", "write a version with a dot, and a list as `[12.8, 11.8]`"
+        )
     if len(toolkits) != 1 and (not versions or {AUTO, UNMANAGED} & set(versions)):
         raise field.error("a list of toolkits must give versions", "write one such as `[12.8, 11.8]`")
     if len(set(versions)) < len(versions):

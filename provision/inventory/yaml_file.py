@@ -21,6 +21,10 @@ _LOOKALIKES = {"\uff1a": ":", "\uff0c": ",", "\u3000": " ", "\xa0": " ", "\u200b
 _CURLY_QUOTED = re.compile("[\u201c\u2018].*[\u201d\u2019]")
 
 
+def _too_deep(place: Place) -> InputError:
+    return bad_input(f"values are nested past the limit of {MAX_DEPTH} levels", place, "flatten them")
+
+
 class _Builder:
     def __init__(self, text: str, name: str) -> None:
         self.name = name
@@ -47,7 +51,7 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             return self.alias(str(event.anchor), place)
         if depth > MAX_DEPTH:
-            raise bad_input(f"values are nested past the limit of {MAX_DEPTH} levels", place, "flatten them")
+            raise _too_deep(place)
         start = self.count
         self.count += 1
         unsafe = unsafe or event.tag == "!unsafe"
@@ -160,6 +164,8 @@ def parse_yaml(text: str, name: str) -> Any:
         lines = text.split("\n")
         marks = sorted({mark.line for mark in (error.context_mark, error.problem_mark) if mark})
         cites = tuple(Citation(Place(name, min(line + 1, len(lines)))) for line in marks)
+        if "nesting depth" in str(error.problem):  # libyaml's own, higher limit, met while it looks ahead
+            raise _too_deep(cites[-1].place) from None
         nearby = [line for mark in marks for line in lines[max(mark - 1, 0) : mark + 1]]
         message = " ".join(filter(None, ["YAML syntax:", error.problem, error.context]))
         raise InputError(Problem(message, cites, hint=_syntax_hint(nearby))) from None

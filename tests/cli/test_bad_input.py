@@ -1,0 +1,196 @@
+"""Bad input exits 2 with a place, a cause and a hint, before any connection."""
+
+import time
+
+import pytest
+
+from tests.project import CHECKOUT
+
+HEAD = "all:\n  hosts:\n    box:\n  vars:\n"
+VAULT = "!vault |\n      $ANSIBLE_VAULT;1.1;AES256\n      6162"
+
+
+def assert_refused(project, place, *words, inventory="inventory.yaml", arguments=()):
+    project.ssh_config = project.write("ssh_config", f"ProxyCommand touch {project.folder}/connected\n")
+    error = project.run("apply", *arguments, inventory=inventory, expect=2).err
+    for word in (place, "hint: ", "Nothing was changed.", *words):
+        assert word in error
+    assert not (project.folder / "connected").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("cudda: 12.8", ["did you mean `cuda`"]),
+        ("cuDNN: 9.1", ["did you mean `cudnn`"]),
+        ("gpu_user: [a]", ["did you mean `gpu_users`"]),
+        ("env: {work: {torch: 2.7}}", ["did you mean `envs`"]),
+        ("ansible_usre: me", ["did you mean `ansible_user`"]),
+        ("cuda: {verison: 12.8}", ["did you mean `version`"]),
+        ("envs: {x: {pytorch: 2.7}}", ["unknown key `pytorch`", "`torch`"]),
+        ("envs: {x: {python:3.11}}", ["space after the colon"]),
+        ("envs: {torch: 2.7}", ["has no name"]),
+        ("envs: {'a; reboot': {}}", ["cannot be the name of an env"]),
+        ("envs: {x: {pip: ['--index-url=x']}}", ["not a pip requirement"]),
+        ("envs: {x: {pip: [torch==2.7]}}", ["`torch: VERSION`"]),
+        ("envs: {x: {jax: latest}}", ["not supported yet"]),
+        ("envs: {x: {channels: [defaults]}}", ["Terms of Service", "accept_tos"]),
+        ("envs: {x: {torch: 9.9}}", ["not a known release", "2.16.0"]),
+        ("envs: {x: {python: 3.6, torch: 2.7}}", ["no build for Python 3.6", "3.9 to 3.13"]),
+        ("envs: {x: {python: 3.1, torch: 2.7}}", ["no build for Python 3.1"]),
+        ("cuda: 12.7", ["the nearest is 12.6"]),
+        ("cuda: 12.8.1", ["write `12.8`"]),
+        ("cuda: 12,8", ["one version or two"]),
+        ("cuda: '{{ wanted }}'", ["`wanted` is undefined"]),
+        ("cuda: '{{ cuda }}'", ["defined by itself"]),
+        ("cuda: '{{ 1 | nope }}'", ["filter `nope`"]),
+        ("cuda: '{{ oops'", ["template syntax"]),
+        ("cuda: {{ wanted }}", ["quote a value that starts with a template"]),
+        ("cuda: \u201c12.8\u201d", ["curly quotes"]),
+        ("cuda: {version: 9.0, local_repo: gone.deb}", ["gone.deb does not exist"]),
+        ("cudnn: {archive: gone.tgz}", ["gone.tgz does not exist"]),
+        ("cudnn: 6.6", ["no cuDNN 6.6"]),
+        ("driver: {version: 620, modules: proprietary}", ["has no proprietary modules"]),
+        ("driver: 581", ["not known to have driver 581"]),
+        ("mirror: tunna", ["did you mean `tuna`"]),
+        ("mirror: auto", ["not supported yet"]),
+        ("mirror: {pypi: 'https://x/ --pre'}", ["not a URL"]),
+        ("drain_roles: [x]", ["not supported yet"]),
+        ("roles: [drivr]", ["did you mean `driver`"]),
+        ("reboot: no", ["auto, never"]),
+        ("ansible_port: ssh", ["not a port"]),
+        ("ansible_host: -oProxyCommand=x", ["not an address"]),
+        ("ansible_connection: winrm", ["cannot be `winrm`"]),
+        ("ansible_ssh_private_key_file: gone", ["does not exist"]),
+        (f"cuda: {VAULT}", ["ansible-vault"]),
+        (f"ansible_become_password: {VAULT}", ["ansible-vault", "-K"]),
+        ("x: !!python/object/apply:os.system [id]", ["not supported"]),
+    ],
+)
+def test_a_bad_variable(project, line, words):
+    project.write("inventory.yaml", f"{HEAD}    {line}\n".encode())
+    assert_refused(project, "inventory.yaml:5", *words)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "line", "word"),
+    [
+        ("i.yaml", b"all:\n\thosts:\n", 2, "not tabs"),
+        ("i.yaml", b"all:\n  hosts:\n    a:\n    a:\n", 4, "given twice"),
+        ("i.yaml", b"all:\n  host:\n    a:\n", 2, "did you mean `hosts`"),
+        ("i.yaml", b"all:\n  hosts:\n    - a\n", 2, "not a list"),
+        ("i.yaml", b"- hosts: all\n", 1, "playbook"),
+        ("i.yaml", b"", 1, "no hosts"),
+        ("i.yaml", "all:\n  hosts\uff1a\n".encode(), 1, "U+FF1A"),
+        ("i.yaml", "all:\n  # 实验室\n".encode("gbk"), 2, "save it as UTF-8"),
+        ("i.yaml", b"a:\n  children:\n    b:\n      children:\n        a:\n", 5, "contain itself"),
+        ("i.yaml", b"all:\n  hosts:\n    n[3:1]:\n", 3, "is empty"),
+        ("i.yaml", b"all:\n  hosts:\n    a$(id):\n", 3, "not a host name"),
+        ("i.ini", b"[a]\nbox port\n", 2, "key=value"),
+        ("i.ini", b"[a:var]\n", 1, "did you mean `vars`"),
+        ("i.ini", b"[gpus]\nbox\n[gpu:vars]\nx=1\n", 3, "did you mean `gpus`"),
+        ("i.ini", b"[a]\nbox x='open\n", 2, "close the quote"),
+    ],
+)
+def test_a_bad_file(project, name, text, line, word):
+    project.write(name, text)
+    assert_refused(project, f"{name}:{line}", word, inventory=name)
+
+
+def alias_bomb():
+    levels = [f"    l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 10)}]\n" for n in range(1, 12)]
+    return HEAD + "    l0: &l0 x\n" + "".join(levels)
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        (alias_bomb(), "1,000,000 values"),
+        ("all:\n  hosts:\n    n[0:999999999999]:\n", "100,000 hosts"),
+        ("all:\n  hosts:\n    n[0:999][0:999][0:999]:\n", "100,000 hosts"),
+        (HEAD + "    x: " + "[" * 100_000, "64 levels"),
+        (HEAD + "#" * (17 << 20), "16 MiB"),
+    ],
+    ids=["aliases", "range", "ranges", "depth", "size"],
+)
+def test_limits_are_refused_quickly(project, text, limit):
+    project.write("inventory.yaml", text.encode())
+    start = time.monotonic()
+    assert_refused(project, "inventory.yaml", limit)
+    assert time.monotonic() - start < 10
+
+
+@pytest.mark.parametrize(
+    ("task", "words"),
+    [
+        ("{command: ls, register: out}", ["`register`", "plannable"]),
+        ("{debug: {msg: hi}}", ["`debug` is not a supported"]),
+        ("{apt: {nmae: x}}", ["did you mean `name`"]),
+        ("{apt: {name: x, state: presnt}}", ["did you mean `present`"]),
+        ("{apt: {name: '-oEvil'}}", ["does not start with `-`"]),
+        ("{file: {path: /x, mode: 644}}", ['"0644"']),
+        ("{file: {path: '/{{ \"\" }}', state: absent}}", ["refusing to remove"]),
+        ("{file: {state: touch}}", ["needs `path`"]),
+        ("{copy: {src: gone, dest: /x}}", ["`gone` does not exist"]),
+        ("{copy: {src: a, content: b, dest: /x}}", ["do not go together"]),
+        ("{copy: {content: '{{ nope }}', dest: /x}}", ["`nope` is undefined"]),
+        ("{lineinfile: {path: /x, line: a, regexp: '('}}", ["regular expression"]),
+        ("{command: ls, notify: nobody}", ["no handler `nobody`"]),
+        ("{command: ls, when: inventory_hostname}", ["neither true nor false"]),
+        ("{command: ls, loop: word}", ["must be a list"]),
+        ("{command: ls, become_user: guest}", ["add `become: true`"]),
+        ("{command: ls, shell: ls}", ["two actions"]),
+    ],
+)
+def test_a_bad_task(project, task, words):
+    project.inventory("box", roles=["mine"])
+    project.role(f"# a role\n- {task}\n")
+    assert_refused(project, "roles/mine/tasks/main.yaml:2", *words)
+
+
+def test_a_template_error_gives_the_templates_line(project):
+    project.inventory("box", roles=["mine"], colour="red")
+    project.role("- template: {src: a.j2, dest: /x}")
+    project.write("roles/mine/templates/a.j2", "one\ntwo\n{{ color }}\n")
+    assert_refused(project, "roles/mine/templates/a.j2:3", "did you mean `colour`")
+
+
+def test_a_conflict_cites_both_lines(project):
+    project.write("inventory.yaml", f"{HEAD}    cuda: 9.1\n    envs:\n      tf: {{tensorflow: 1.8.0}}\n".encode())
+    assert_refused(project, "inventory.yaml:5   cuda: 9.1", "inventory.yaml:7   tensorflow: 1.8.0", "[9.1, 9.0]")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "place"),
+    [(["-l", "!bx"], "--limit"), (["-e", "cuda"], "-e"), (["-e", "@gone"], "-e"), (["-t", "cdua"], "--tags")],
+)
+def test_a_bad_flag(project, arguments, place):
+    project.inventory("box")
+    assert_refused(project, place, arguments=arguments)
+
+
+def test_a_missing_inventory(project):
+    assert_refused(project, "gone.yaml", "No such file", inventory="gone.yaml")
+
+
+def test_validate_gives_every_error_once_for_all_hosts(project):
+    project.inventory("n[1:50]", cudda=12.8, reboot="maybe", envs={"x": {"pyton": 3.11}})
+    errors = project.run("validate", "--json", expect=2).json["errors"]
+    assert [len(error["hosts"]) for error in errors] == [50, 50, 50]
+
+
+def test_users_own_variables_and_unused_secrets_are_left_alone(project):
+    own = ["env: prod", "role: web", "gpus: 4", "cuda_home: /x", "rules: [a]", "later: '{{ nope }}'", f"token: {VAULT}"]
+    project.write("inventory.yaml", (HEAD + "".join(f"    {line}\n" for line in own)).encode())
+    assert "no errors" in project.run("validate").out
+
+
+def test_validate_says_when_an_env_is_hidden(project):
+    project.inventory("box", envs={"shared_one": {}})
+    project.write("host_vars/box.yaml", {"envs": {"own": {}}})
+    assert "the env `shared_one` is hidden" in project.run("validate").err
+
+
+@pytest.mark.parametrize("path", sorted(CHECKOUT.glob("inventories/*.yaml")), ids=lambda path: path.name)
+def test_shipped_inventories_are_valid(project, path):
+    assert "no errors" in project.run("validate", inventory=path).out

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.project import Project
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real", action="store_true", help="also run the tests that need NVIDIA's own tools")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--real"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("real")])
+        items[:] = [item for item in items if not item.get_closest_marker("real")]
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)

@@ -1,0 +1,64 @@
+"""One sandbox for the whole run. If it cannot start, these tests fail; they never skip."""
+
+import pytest
+
+from tests.project import Project
+from tests.sandbox import Sandbox
+
+
+class Box:
+    """One sandbox host, as its administrator reaches it."""
+
+    def __init__(self, sandbox, name):
+        self.sandbox, self.name = sandbox, name
+
+    def sh(self, command, root=False):
+        done = self.sandbox.run(self.name, command, root=root)
+        assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+        return done.stdout.strip()
+
+    def root(self, command):
+        return self.sh(command, root=True)
+
+    def has(self, path):
+        return self.sandbox.run(self.name, f"test -e {path}", root=True).returncode == 0
+
+    @property
+    def boot_id(self):
+        return self.sh("cat /proc/sys/kernel/random/boot_id")
+
+    def version_of(self, package):
+        listing = self.sandbox.run(self.name, f"dpkg-query -W -f '${{db:Status-Status}} ${{Version}}' {package}").stdout
+        return listing.split()[1] if listing.startswith("installed") else None
+
+
+@pytest.fixture(scope="session")
+def sandbox(tmp_path_factory):
+    with Sandbox(tmp_path_factory.mktemp("sandbox")) as running:
+        yield running
+
+
+@pytest.fixture
+def project(tmp_path, sandbox):
+    return Project(tmp_path, sandbox.ssh_config)
+
+
+@pytest.fixture
+def new_host(sandbox):
+    """Starts bare hosts, which are discarded after the test."""
+    names = []
+
+    def start(name="box", like="ws-1", **overrides):
+        sandbox.add(name, like=like, **overrides)
+        names.append(name)
+        return Box(sandbox, name)
+
+    yield start
+    for name in names:
+        sandbox.remove(name)
+
+
+@pytest.fixture
+def box(new_host):
+    """A host with no GPU."""
+    return new_host(like="cpu-1")

@@ -1,0 +1,1 @@
+strong: from the role

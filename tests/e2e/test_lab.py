@@ -1,0 +1,167 @@
+"""inventories/lab.yaml from bare to verified, then what can go wrong on those hosts."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from tests.e2e.conftest import Box
+from tests.project import CHECKOUT, Project
+
+LAB = CHECKOUT / "inventories/lab.yaml"
+HOSTS = ("ws-1", "ws-2", "gtx-1080ti", "cpu-1")
+DISK = "find /etc /var/lib/apt /var/lib/dpkg /var/cache/apt /var/log/apt /usr/local /home /boot /tmp -type f -printf '%p %s %T@\\n' | sort"
+
+
+@pytest.fixture(scope="module")
+def lab(sandbox, tmp_path_factory):
+    sandbox.up()
+    hosts = {name: Box(sandbox, name) for name in HOSTS}
+    project = Project(tmp_path_factory.mktemp("lab"), sandbox.ssh_config)
+    hosts["ws-1"].sh(
+        "mkdir -p dotfiles && mv .bashrc dotfiles/ && ln -s dotfiles/.bashrc . && printf '# \\xe9\\xff' >> .bashrc"
+    )
+    hosts["gtx-1080ti"].sh("printf '# mine\\nalways_copy: true\\n' > .condarc")
+    seen = SimpleNamespace(hosts=hosts, project=project, bashrc=hosts["ws-1"].sh("sha256sum < .bashrc"))
+    seen.boots = {name: host.boot_id for name, host in hosts.items()}
+    seen.disk_before = {name: host.root(DISK) for name, host in hosts.items()}
+    seen.plan = project.run("plan", "--json", inventory=LAB)
+    seen.disk_after = {name: host.root(DISK) for name, host in hosts.items()}
+    seen.first = project.apply(inventory=LAB)
+    yield seen
+    for name in HOSTS:
+        sandbox.remove(name)
+
+
+def verify(lab, host, expect):
+    return lab.project.run("verify", "--json", "-l", host, inventory=LAB, expect=expect)
+
+
+def test_the_plan_changes_nothing_and_foretells_the_apply(lab):
+    assert lab.disk_after == lab.disk_before
+    for name in HOSTS:
+        planned, done = ({c["id"]: c for c in run.host(name)["changes"]} for run in (lab.plan, lab.first))
+        assert done.keys() <= planned.keys()
+        assert all(planned[missing]["provisional"] for missing in planned.keys() - done.keys())
+
+
+def test_one_apply_and_one_reboot_verify_every_host(lab):
+    for name, host in lab.hosts.items():
+        assert lab.first.host(name)["status"] == "changed"
+        assert {check["status"] for check in lab.first.host(name)["checks"]} == {"ok"}
+        assert (host.boot_id != lab.boots[name]) == (name != "cpu-1")
+    assert lab.project.logs().count("systemctl reboot") == 3
+    assert sum("GB/s" in text for text in lab.first.checks("ok", "ws-1")) == 2
+    assert any("torch 2.7.1+cu128 on cuda:1" in text for text in lab.first.checks("ok", "ws-1"))
+    assert any("tensorflow 1.8.0 on /device:GPU:0" in text for text in lab.first.checks("ok", "gtx-1080ti"))
+    assert any("torch 2.13.0 on cpu" in text for text in lab.first.checks("ok", "cpu-1"))
+
+
+def test_a_second_apply_changes_nothing_and_fetches_nothing(lab, sandbox):
+    requests, boots = len(sandbox.requests()), [host.boot_id for host in lab.hosts.values()]
+    lab.project.assert_converged(inventory=LAB)
+    assert len(sandbox.requests()) == requests
+    assert [host.boot_id for host in lab.hosts.values()] == boots
+
+
+def test_the_agent_ran_on_python_35(lab):
+    assert lab.hosts["gtx-1080ti"].sh("python3 --version").startswith("Python 3.5.")
+
+
+def test_the_driver_suits_the_card_comes_from_one_origin_and_is_held(lab):
+    assert "Open Kernel Module" in lab.hosts["ws-2"].sh("cat /proc/driver/nvidia/version")
+    assert "Open" not in lab.hosts["gtx-1080ti"].sh("cat /proc/driver/nvidia/version")
+    rows = [row.split() for row in lab.hosts["ws-1"].sh("dpkg -l '*nvidia*580*' | grep '^[hi]i'").splitlines()]
+    assert {row[0] for row in rows} == {"hi"}
+    assert not any("22.04" in row[2] for row in rows)
+    assert "nvidia" not in lab.hosts["ws-1"].root("apt-get -s dist-upgrade | grep ^Inst || true")
+
+
+def test_the_exports_reach_ssh_commands_and_the_rest_of_bashrc_is_untouched(lab):
+    host = lab.hosts["ws-1"]
+    assert "release 12.8" in host.sh("nvcc --version")
+    assert (
+        host.sh('conda activate research; echo "$CUDA_HOME ${LD_LIBRARY_PATH-unset}"') == "/usr/local/cuda-12.8 unset"
+    )
+    assert host.sh("readlink .bashrc") == "dotfiles/.bashrc"
+    assert host.sh("sed '/^# BEGIN provision/,/^# END provision/d' .bashrc | sha256sum") == lab.bashrc
+
+
+def test_only_an_env_that_loads_the_systems_cuda_gets_the_library_path(lab):
+    show = 'echo "${LD_LIBRARY_PATH-unset}"'
+    steps = f"{show}; conda activate tf; {show}; conda deactivate; {show}"
+    toolkit = "/usr/local/cuda-9.0/lib64:/usr/local/cuda-9.0/extras/CUPTI/lib64"
+    assert lab.hosts["gtx-1080ti"].sh(steps).split() == ["unset", toolkit, "unset"]
+    assert lab.hosts["gtx-1080ti"].sh(f"export LD_LIBRARY_PATH=/a; {steps}").split() == ["/a", f"{toolkit}:/a", "/a"]
+
+
+def test_everything_in_the_home_belongs_to_its_user(lab):
+    for host in lab.hosts.values():
+        assert host.root("find /home/lab ! -user lab | head") == ""
+
+
+def test_the_mirror_cannot_be_bypassed_and_condarc_was_merged(lab, sandbox):
+    host, start = lab.hosts["gtx-1080ti"], len(sandbox.requests())
+    assert host.sh("head -2 .condarc") == "# mine\nalways_copy: true"
+    host.sh("conda search --override-channels -c pytorch cpuonly && conda run -n tf pip download -q -d /tmp/six six")
+    assert {request.host for request in sandbox.requests()[start:]} == {"mirrors.tuna.tsinghua.edu.cn"}
+
+
+def test_the_toolkit_came_from_the_local_repository(lab, sandbox):
+    fetched = [request.path for request in sandbox.requests() if "ubuntu1604" in request.path]
+    assert any("local_installers" in path for path in fetched)
+    assert not any("repos/" in path and "-9-0_" in path for path in fetched)
+
+
+@pytest.mark.parametrize(("fault", "words"), [("launch-fails", "719"), ("wrong-result", "wrong result")])
+@pytest.mark.parametrize("name", ["ws-2", "gtx-1080ti"])
+def test_verify_notices_a_faulty_gpu(lab, sandbox, name, fault, words):
+    sandbox.fault(name, fault)
+    try:
+        failed = verify(lab, name, expect=1).checks("failed")
+    finally:
+        sandbox.clear_faults(name)
+    assert words in failed[0] and failed[0].startswith("GPU 0")
+    assert failed[1].startswith(("torch", "tensorflow"))
+
+
+def test_verify_goes_lightly_on_a_busy_gpu_and_says_so(lab, sandbox):
+    sandbox.fault("ws-1", "busy")
+    try:
+        assert verify(lab, "ws-1", expect=0).checks("skipped") == ["GPU 0: bandwidth, because the GPU is in use"]
+    finally:
+        sandbox.clear_faults("ws-1")
+
+
+def test_a_cpu_build_on_a_gpu_host_fails_and_apply_mends_it(lab):
+    lab.hosts["ws-2"].sh(
+        "conda run -n research pip install -q --no-deps torch==2.7.1+cpu -i https://download.pytorch.org/whl/cpu"
+    )
+    assert "CPU build" in verify(lab, "ws-2", expect=1).host()["error"]
+    assert lab.project.apply("-l", "ws-2", inventory=LAB).summaries() == ["env research: pip torch==2.7.1+cu128"]
+
+
+def test_verify_runs_in_the_users_shell_and_names_the_shadowing_library(lab):
+    host = lab.hosts["ws-2"]
+    host.sh("mkdir old && cp /dev/null old/libcudnn.so.9 && echo 'export LD_LIBRARY_PATH=$HOME/old' >> .bashrc")
+    try:
+        assert "/home/lab/old/libcudnn.so.9" in verify(lab, "ws-2", expect=1).host()["error"]
+    finally:
+        host.sh("sed -i '$d' .bashrc")
+
+
+def test_an_env_of_someone_elses_is_changed_only_with_adopt(lab):
+    lab.hosts["cpu-1"].sh(
+        "cp -al miniforge3/envs/research miniforge3/envs/theirs && rm miniforge3/envs/theirs/.provision"
+    )
+    plan = ("plan", "--json", "-l", "cpu-1", "-e")
+    assert lab.project.run(*plan, "envs={theirs: {python: 3.12}}", inventory=LAB).summaries() == []
+    assert "adopt: true" in lab.project.run(*plan, "envs={theirs: {pip: [six]}}", inventory=LAB, expect=2).err
+    adopted = lab.project.run(*plan, "envs={theirs: {pip: [six], adopt: true}}", inventory=LAB)
+    assert adopted.summaries() == ["env theirs: pip six"]
+
+
+def test_an_impossible_stack_on_one_host_stops_all(lab):
+    error = lab.project.apply("-e", "cuda=13.0", "-e", "envs={}", "-e", "cudnn=auto", inventory=LAB, expect=2).err
+    assert "gtx-1080ti: CUDA 13.0 cannot build for GTX 1080 Ti" in error
+    assert "--limit" in error
+    assert not lab.hosts["ws-1"].has("/usr/local/cuda-13.0")

@@ -1,0 +1,105 @@
+"""A user's folder, and the real command line run in it."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pexpect
+import yaml
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+BIN = Path(sys.executable).parent
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def host(self, name=None):
+        hosts = self.json["hosts"]
+        return hosts[name] if name else next(iter(hosts.values()))
+
+    def summaries(self, name=None):
+        return [change["summary"] for change in self.host(name)["changes"]]
+
+    def checks(self, status, name=None):
+        return [check["text"] for check in self.host(name)["checks"] if check["status"] == status]
+
+
+class Project:
+    def __init__(self, folder, ssh_config=None):
+        self.folder = Path(folder)
+        self.ssh_config = ssh_config
+        self.program = BIN / "provision"
+        self.env = {name: value for name, value in os.environ.items() if name != "SSH_AUTH_SOCK"}
+        self.env |= {"XDG_STATE_HOME": str(self.folder / "state"), "PYTHONUTF8": "1"}
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, dict | list):
+            content = yaml.safe_dump(content, sort_keys=False)
+        path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).lstrip("\n").encode())
+        return path
+
+    def inventory(self, *hosts, **variables):
+        self.write("inventory.yaml", {"all": {"hosts": dict.fromkeys(hosts), "vars": variables}})
+
+    def role(self, tasks, name="mine", **parts):
+        for part, content in {"tasks": tasks, **parts}.items():
+            self.write(f"roles/{name}/{part}/main.yaml", content)
+
+    def ssh_options(self, text):
+        """Puts options ahead of the sandbox's own, which they override."""
+        self.ssh_config = self.write(
+            "own_ssh_config", f"{textwrap.dedent(text)}\nMatch all\nInclude {self.ssh_config}\n"
+        )
+
+    def _argv(self, command, arguments, inventory):
+        connects = self.ssh_config and command in ("apply", "plan", "verify")
+        return [str(self.program), command, str(inventory), *["-F", str(self.ssh_config)] * bool(connects), *arguments]
+
+    def run(self, command, *arguments, inventory="inventory.yaml", expect=0, stdin=""):
+        argv = self._argv(command, arguments, inventory)
+        done = subprocess.run(argv, cwd=self.folder, env=self.env, input=stdin, capture_output=True, text=True)
+        assert "Traceback" not in done.stderr and "fault in provision" not in done.stderr, done.stderr
+        assert expect is None or done.returncode == expect, f"{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    def apply(self, *arguments, **options):
+        return self.run("apply", "--json", *arguments, **options)
+
+    def assert_converged(self, *arguments, **options):
+        hosts = self.apply(*arguments, **options).json["hosts"].values()
+        assert [(host["status"], host["changes"]) for host in hosts] == [("ok", [])] * len(hosts)
+
+    def start(self, command, *arguments):
+        argv = self._argv(command, arguments, "inventory.yaml")
+        quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        return subprocess.Popen(argv, cwd=self.folder, env=self.env, **quiet)
+
+    def on_terminal(self, command, *arguments):
+        program, *rest = self._argv(command, arguments, "inventory.yaml")
+        env = self.env | {"TERM": "xterm-256color"}
+        return pexpect.spawn(
+            program, rest, cwd=self.folder, env=env, encoding="utf-8", timeout=120, dimensions=(30, 120)
+        )
+
+    def logs(self):
+        return "".join(path.read_text() for path in sorted(self.folder.glob("state/provision/logs/*")))
+
+
+def exit_status(terminal):
+    terminal.expect(pexpect.EOF)
+    terminal.close()
+    return terminal.exitstatus

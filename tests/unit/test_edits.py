@@ -1,0 +1,90 @@
+import configparser
+import io
+import random
+import subprocess
+import tarfile
+
+import pytest
+import yaml
+
+from provision.remote.archives import unpack
+from provision.remote.wire import Failure
+from provision.resources.config_merge import merge_ini, merge_yaml
+from provision.resources.modes import apply_mode
+
+
+def test_symbolic_modes_agree_with_chmod(tmp_path):
+    chance, path = random.Random(3), tmp_path / "file"
+    path.touch()
+    for _ in range(200):
+        start = chance.randrange(0o1000)
+        clauses = [
+            chance.choice(["u", "g", "o", "a", "go", ""])
+            + chance.choice("+-=")
+            + chance.choice(["r", "rw", "x", "rX", "u", ""])
+            for _ in range(chance.randint(1, 3))
+        ]
+        path.chmod(start)
+        subprocess.run(["chmod", "--", ",".join(clauses), path], umask=0o022, stderr=subprocess.DEVNULL)
+        assert apply_mode(",".join(clauses), start, False) == path.stat().st_mode & 0o7777, (oct(start), clauses)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "# only a comment",
+        "channels:\n  - bioconda  # for samtools\n\n# below\nssl_verify: false\n",
+        "channels: [bioconda]\r\ncustom_channels:\r\n  lab: https://lab.test\r\n",
+        "{channels: [bioconda], ssl_verify: false}",
+        "---\nchannels: #!final\n- bioconda\n...\n",
+        "channels:\n",
+    ],
+)
+def test_a_yaml_merge_loses_nothing_and_settles(text):
+    values = {"channels": ["conda-forge"], "custom_channels": {"pytorch": "https://mirror.test"}}
+    before, merged = yaml.safe_load(text) or {}, merge_yaml(text, values)
+    assert yaml.safe_load(merged) == before | {
+        "channels": ["conda-forge", *(before.get("channels") or [])],
+        "custom_channels": before.get("custom_channels", {}) | values["custom_channels"],
+    }
+    assert [line for line in text.splitlines() if "#" in line and line[line.index("#") :] not in merged] == []
+    assert merge_yaml(merged, values) == merged
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "[install]\nuser = no",
+        "# mine\n[global]\ntimeout = 60\n",
+        "[global]\nindex_url=https://old.test\ntimeout = 60\n",
+        "[global]\n  timeout = 60\n  index-url =\n      https://old.test\n",
+        "[global]\r\nextra-index-url =\r\n  https://a.test\r\n  https://b.test\r\n",
+    ],
+)
+def test_an_ini_merge_loses_nothing_and_settles(text):
+    def read(content):
+        parser = configparser.RawConfigParser()
+        parser.read_file(io.StringIO(content, newline=None))
+        return {
+            (name, key.replace("_", "-")): value for name in parser.sections() for key, value in parser[name].items()
+        }
+
+    values = {"global": {"index-url": "https://new.test"}}
+    merged = merge_ini(text, values)
+    assert read(merged) == read(text) | {("global", "index-url"): "https://new.test"}
+    assert merge_ini(merged, values) == merged
+
+
+@pytest.mark.parametrize("members", [[("../escaped", None)], [("link", ".."), ("link/escaped", None)]])
+def test_an_archive_cannot_write_outside_its_folder(tmp_path, members):
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        for name, target in members:
+            member = tarfile.TarInfo(name)
+            if target:
+                member.type, member.linkname = tarfile.SYMTYPE, target
+            archive.addfile(member)
+    with pytest.raises(Failure, match="outside"):
+        unpack(str(tmp_path / "a.tar"), str(tmp_path / "into"))
+    assert not (tmp_path / "escaped").exists()

@@ -1,0 +1,155 @@
+import pytest
+
+from provision.artifacts.staging import digest_on_page
+from provision.facts import nvidia, parsers
+from provision.model.conda_spec import CondaSpec
+from provision.model.facts import InstalledDriver, InstalledEnv, Package
+from provision.model.secrets import redact
+from provision.resources.apt_index import Transaction, parse_simulation
+from provision.resources.pip import is_met
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.54.15  Tue Mar  5", ("550.54.15", "proprietary")),
+        ("NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  595.80  Release\nGCC 15.2.0", ("595.80", "open")),
+        ("", None),
+    ],
+)
+def test_loaded_driver(text, expected):
+    assert parsers.loaded_driver(text) == expected
+
+
+def test_dpkg_states():
+    listing = "ii \ta:amd64\t1\t\nhi \tb\t2\tv (= 1), w\nrc \tc\t3\t\niU \td\t4\t\niiR\te\t5\t\nii \ta:i386\t1\t\n"
+    assert parsers.dpkg_packages(listing) == {
+        "a": Package("1"),
+        "b": Package("2", held=True, provides=("v", "w")),
+        "d": Package("4", installed=False),
+        "e": Package("5", installed=False),
+        "a:i386": Package("1"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("default", "saved", "expected"),
+    [
+        ("GRUB_DEFAULT=0", "", "6.8.0-100-generic"),
+        ("", "", "6.8.0-100-generic"),
+        ('GRUB_DEFAULT="Advanced options for Ubuntu>Ubuntu, with Linux 5.15.0-9-generic"', "", "5.15.0-9-generic"),
+        ('GRUB_DEFAULT="1>4"', "", "5.15.0-9-generic"),
+        ("GRUB_DEFAULT=saved", "saved_entry=gnulinux-5.15.0-9-generic-advanced-ab", "5.15.0-9-generic"),
+        ("GRUB_DEFAULT=0", "next_entry=gnulinux-6.8.0-87-generic-advanced-ab", "6.8.0-87-generic"),
+        ("GRUB_DEFAULT=0\nGRUB_DEFAULT=custom", "", "6.8.0-87-generic"),
+    ],
+)
+def test_next_kernel(default, saved, expected):
+    installed = ["5.15.0-9-generic", "6.8.0-100-generic", "6.8.0-87-generic"]
+    assert parsers.next_kernel(installed, "6.8.0-87-generic", default, saved) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ('CONFIG_CC_VERSION_TEXT="x86_64-linux-gnu-gcc-12 (Ubuntu 12.3.0-1ubuntu1~22.04) 12.3.0"', "12"),
+        ("# Compiler: gcc (Ubuntu 9.4.0-1ubuntu1~20.04.2) 9.4.0", "9"),
+        ('CONFIG_CC_VERSION_TEXT="clang version 17.0.1"', None),
+    ],
+)
+def test_kernel_compiler(line, expected):
+    assert parsers.kernel_compiler(line) == expected
+
+
+@pytest.mark.parametrize(("path", "remote"), [("/home/me", True), ("/home/local/me", False), ("/homes", False)])
+def test_network_homes(path, remote):
+    mounts = "/dev/a / ext4 rw\nauto /home autofs rw\nnas:/h /home nfs4 rw\n/dev/b /home/local xfs rw\n"
+    assert parsers.is_network_path(path, mounts) is remote
+
+
+def test_display_servers_are_not_jobs():
+    listing = "12, /usr/lib/xorg/Xorg\n13, nvidia-cuda-mps-server\n14, python\n14, python\n"
+    assert parsers.compute_processes(listing) == ["pid 14 (python)"]
+
+
+@pytest.mark.parametrize(
+    ("packages", "expected"),
+    [
+        ({"nvidia-dkms-580-open": "580.95.05-0ubuntu1"}, ("580.95.05", "open", "nvidia")),
+        ({"nvidia-dkms": "595.91.07-1ubuntu1"}, ("595.91.07", "proprietary", "nvidia")),
+        ({"nvidia-dkms-535": "580.1-0ubuntu0.22.04.1", "nvidia-dkms-580": "580.1-0ubuntu0.22.04.1"}, ("580.1", "proprietary", "distro")),
+        ({"linux-modules-nvidia-580-open-generic": "6.8.0-87.88", "nvidia-kernel-common-580": "580.2-0ubuntu1"}, ("580.2", "open", "distro")),
+        ({"nvidia-utils-580": "580.95.05-0ubuntu1"}, None),
+    ],
+)  # fmt: skip
+def test_installed_driver(packages, expected):
+    listed = {name: Package(version) for name, version in {**packages, "libnvidia-compute": "1"}.items()}
+    assert nvidia.installed_driver(listed, None, False, False, True) == (expected and InstalledDriver(*expected))
+
+
+def test_apt_simulation():
+    output = "Remv old [1.0] [x ]\nInst up [1] (2 Ubuntu:22.04/jammy [amd64])\nInst new (1:3 NVIDIA CUDA [all]) []\nConf new (1:3)"
+    assert parse_simulation(output) == Transaction({"up": "2", "new": "1:3"}, {"up": "1"}, {"old": "1.0"})
+
+
+@pytest.mark.parametrize(
+    ("spec", "met"),
+    [
+        ("python", True),
+        ("python=3.10", True),
+        ("python=3.1", False),
+        ("python==3.10", False),
+        ("python==3.10.4", True),
+        ("python 3.10.*", True),
+        ("python >= 3.9, <3.11", True),
+        ("python<3.9|>3.10.5", False),
+        ("python!=3.10.*", False),
+        ("python~=3.10.1", True),
+        ("python>3.10.4rc1", True),
+        ("conda-forge::python=3.10=*_cpython", True),
+        ("python 3.10.4 *pypy", False),
+        ("numpy", False),
+    ],
+)
+def test_conda_specs(spec, met):
+    assert CondaSpec.parse(spec).met_by({"python": ("3.10.4", "h1_cpython")}) is met
+
+
+@pytest.mark.parametrize("spec", ["--yes", "a b c d", "a; ls", "a>", ""])
+def test_what_is_no_conda_spec(spec):
+    with pytest.raises(ValueError, match="not a conda package spec"):
+        CondaSpec.parse(spec)
+
+
+@pytest.mark.parametrize(
+    ("spec", "met"),
+    [
+        ("torch===2.7.1+cpu", True),
+        ("torch===2.7.1", False),
+        ("Typing.Extensions>=4", True),
+        ("absent; python_version < '3.8'", True),
+        ("absent; sys_platform == 'linux'", False),
+        ("git+https://example.test/x", False),
+    ],
+)
+def test_pip_requirements(spec, met):
+    packages = parsers.python_packages(["torch-2.7.1+cpu.dist-info", "typing_extensions-4.1-py3.10.egg-info"])
+    assert is_met(spec, InstalledEnv("3.10.4", {}, packages)) is met
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        (f"{'a' * 64}  other.sh\n{'B' * 64}  ./x.sh\n", "b" * 64),
+        (f"{'a' * 64}\n", "a" * 64),
+        (f"<tr><td>x.sh.old</td><td>{'a' * 64}</td></tr><tr>\n<td>x.sh</td>\n<td>{'b' * 64}</td></tr>", "b" * 64),
+        (f"{'a' * 64}  other.sh\n", None),
+        ("<html>Please log in</html>", None),
+    ],
+)
+def test_published_digests(page, expected):
+    assert digest_on_page(page, "x.sh") == expected
+
+
+def test_credentials_in_urls_are_hidden():
+    assert redact("see https://me:p@ss@x.test/a@b and ftp://y.test") == "see https://***@x.test/a@b and ftp://y.test"
