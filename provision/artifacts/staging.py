@@ -120,10 +120,13 @@ def digest_on_page(page: str, name: str) -> str | None:
     return max(found, key=len).lower() if found else None
 
 
-def published_digest(session: Session, url: str, name: str) -> str:
+def read_page(session: Session, url: str) -> str:
     with scratch_folder(session) as folder:
         page = session.do("describe", path=fetch_into(session, folder, [url]), content=16 << 20)
-    digest = digest_on_page(base64.b64decode(page.get("content", "")).decode(errors="replace"), name)
-    if digest is None:
+    return base64.b64decode(page.get("content", "")).decode(errors="replace")
+
+
+def published_digest(session: Session, url: str, name: str) -> str:
+    if (digest := digest_on_page(read_page(session, url), name)) is None:
         raise HostError(f"{url} gives no digest for {name}", hint="a proxy or a login page may be in the way")
     return digest

@@ -137,6 +137,7 @@ def _connect(arguments: Namespace, terminal: Terminal, inventory: Inventory, hos
             return run.execute(fleet)
     except InputError as error:
         run.log.write("-", f"error: {error}")
+        error.add_note(f"The full log is {run.log.path}")
         raise
     except KeyboardInterrupt:
         terminal.err.print(styled("\nInterrupted. Commands that had started go on; apply again to finish."))
@@ -145,8 +146,7 @@ def _connect(arguments: Namespace, terminal: Terminal, inventory: Inventory, hos
         os._exit(INTERRUPTED)  # a worker may be waiting on a host
 
 
-def run(arguments: Namespace) -> int:
-    terminal = Terminal(arguments.json)
+def _dispatch(arguments: Namespace, terminal: Terminal) -> int:
     commands = {"inventory": _list_inventory, "validate": _validate}
     try:
         inventory = load_inventory(Path(arguments.inventory), arguments.extra_vars)
@@ -154,9 +154,21 @@ def run(arguments: Namespace) -> int:
         if not hosts and arguments.command != "inventory":
             raise bad_input("the inventory has no hosts", Place(shown(inventory.path), 1), "list them under `hosts:`")
         return commands.get(arguments.command, _connect)(arguments, terminal, inventory, hosts)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        raise bad_input(str(error.strerror), Place(str(error.filename)), "check the path and its permissions") from None
+
+
+def run(arguments: Namespace) -> int:
+    terminal = Terminal(arguments.json)
+    try:
+        return _dispatch(arguments, terminal)
     except InputError as error:
         for problem in error.problems:
             terminal.problem(problem)
+        for note in getattr(error, "__notes__", ()):
+            terminal.err.print(styled(note))
         if arguments.command == "apply":
             terminal.err.print("Nothing was changed.")
         if arguments.json:

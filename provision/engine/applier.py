@@ -3,7 +3,8 @@
 import getpass
 import socket
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 from provision.engine.guard import HeldBack, stop_if_in_use
 from provision.engine.host import Host
@@ -11,10 +12,12 @@ from provision.engine.planner import examine
 from provision.engine.reboot import is_controller, reboot
 from provision.engine.steps import Step
 from provision.engine.verifier import verify
+from provision.facts.gather import gather
 from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.records.journal import Journal
 from provision.resources.apt_index import AptIndex
+from provision.resources.kernel_module import KernelModule
 from provision.resources.reboot import Reboot
 from provision.resources.state import State
 
@@ -94,6 +97,20 @@ class Applier:
         if not self.consent.force:
             stop_if_in_use(host, "the reboot", rebooting=True)
 
+    def _follow_new_kernel(self) -> None:
+        """A step may have installed a kernel, and that is the one whose modules must be there."""
+        planned, actual = self.host.facts.kernel.next, gather(self.host.agent, {}).kernel.next
+
+        def retarget(step: Step) -> Step:
+            module = step.resource
+            stale = isinstance(module, KernelModule) and module.kernel == planned
+            return replace(step, resource=replace(cast(KernelModule, module), kernel=actual)) if stale else step
+
+        self.awaiting_reboot = [(retarget(step), change) for step, change in self.awaiting_reboot]
+        for step in self.host.steps.changes if actual != planned else ():
+            if isinstance(step.resource, KernelModule) and step.resource.state == "built":
+                self._carry_out(retarget(step))
+
     def _reboot(self) -> None:
         host, waiting = self.host, self.awaiting_reboot
         self._check_reboot_allowed()
@@ -121,6 +138,7 @@ class Applier:
         for step in host.steps.changes:
             self._carry_out(step)
         self._run_handlers()
+        self._follow_new_kernel()
         if self.awaiting_reboot or self.journal.reboot_asked_in == host.facts.boot_id:
             self._reboot()
 

@@ -105,7 +105,7 @@ class StackView:
             "home": account.home,
             "conda": conda and conda.prefix,
             "conda_needs_folder": outside,
-            "installer": {"urls": list(installer.urls), "checksums": installer.checksums},
+            "installer": asdict(installer),
         }
 
     def _pip_args(self, env: Env) -> list[str]:

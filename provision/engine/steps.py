@@ -9,7 +9,7 @@ from provision.engine.roles import Role, Task
 from provision.inventory.fields import Field
 from provision.inventory.host_scope import host_scope
 from provision.inventory.templating import OMIT, NeedsHost, Scope
-from provision.inventory.text import shown
+from provision.inventory.text import read_text, shown
 from provision.inventory.tree import Inventory
 from provision.model.change import Change
 from provision.model.errors import InputError, Place, Problem, bad_input, suggest
@@ -120,7 +120,7 @@ class _Expansion:
             if value is not None and not (isinstance(value, str) and value == OMIT):
                 values[argument.name] = convert(task.action, argument, value, task.arguments.places[argument.name])
         check_names(task.action, task.resource, dict.fromkeys(values, place), place)
-        origin = Origin(place, self.account(scope), (self.role.folder, self.inventory_folder), render, holds)
+        origin = Origin(place, self.account(scope), (self.role.folder, self.inventory_folder), read_text, render, holds)
         return task.resource(origin=origin, **values)
 
     def steps(self, prefix: str, is_handler: bool) -> Iterator[Step]:

@@ -165,7 +165,9 @@ class Apt(Resource):
             raise
         transaction = whole.beyond(state.packages)
         if not transaction.installs and not transaction.removals:
-            return None if self.state == "latest" or not self.name else change
+            # Packages that are unpacked but not configured are still to be finished.
+            unfinished = self.state != "absent" and not all(is_installed(spec, state.packages) for spec in self.name)
+            return replace(change, work=_Work(work.verb, specs)) if unfinished else None
         self._guard(transaction, state)
         asked = {*self.replaces, *(work.specs if work.verb == "remove" else ())}
         unasked = work.verb in ("install", "remove") and not self.autoremove and transaction.removals.keys() - asked

@@ -144,6 +144,9 @@ class AptIndex:
     def add_package_files(self, session: Session, package: str) -> None:
         """Take in the keys and pins that a repository's package will bring."""
 
+    def try_source(self, session: Session, predicted: dict[str, FileInfo], url: str) -> None:
+        """Fail if apt could not read this repository once the predicted files are written."""
+
     def plan(self, specs: Sequence[str]) -> None:
         """Let later simulations count on these."""
 
@@ -233,6 +236,12 @@ class ScratchAptIndex(AptIndex):
             session.say("output", "reading apt's package lists")
             self._update(session)
             self._stale = False
+
+    def try_source(self, session: Session, predicted: dict[str, FileInfo], url: str) -> None:
+        self.refresh(session, predicted)
+        address = url.partition("://")[2].rpartition("@")[2].rstrip("/")
+        if errors := [line for line in self.refresh_errors if address in line or "list of sources" in line]:
+            raise HostError(f"apt cannot read {url}", errors[:4], "check the address, and `mirror`")
 
     def _run_update(self, session: Session) -> list[str]:
         result = session.look(["apt-get", *self.options, "-q", "update"], ENVIRONMENT, 1800)

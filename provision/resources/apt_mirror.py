@@ -1,9 +1,12 @@
 import re
 from dataclasses import dataclass
 
+from provision.model.change import Change
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.resources.edited_file import EditedFile
+from provision.resources.state import State
+from provision.transport.session import Session
 
 _SOURCES = ("/etc/apt/sources.list", "/etc/apt/sources.list.d/ubuntu.sources")
 _OFFICIAL = re.compile(r"(?m)^([^#\n]*?)https?://(?:[\w.-]+\.)?archive\.ubuntu\.com/ubuntu(?=[/\s])")
@@ -18,6 +21,10 @@ class _Sources(EditedFile):
 
     def edit(self, text: str) -> str:
         return _OFFICIAL.sub(lambda line: line[1] + self.url.rstrip("/"), text)
+
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        state.apt.try_source(session, state.files_after(change), self.url)
+        return change
 
 
 @dataclass(frozen=True, kw_only=True)

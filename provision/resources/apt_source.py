@@ -34,6 +34,11 @@ class SourceList(Copy):
     def change(self, state: State) -> Change | None:
         return None if _listed_elsewhere(state, self.repository, self.dest) else super().change(state)
 
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        if not state.opaque:  # otherwise its key may be still to come
+            state.apt.try_source(session, state.files_after(change), self.repository)
+        return change
+
 
 @dataclass(frozen=True, kw_only=True)
 class KeyringPackage(Resource):

@@ -21,6 +21,7 @@ class Origin:
     place: Place
     account: str
     folders: tuple[Path, ...]  # its role's folder, then the inventory's
+    read: Callable[[Path], str]
     render: Callable[[Path], str]
     holds: Callable[[Any], bool]
 

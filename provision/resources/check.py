@@ -44,7 +44,7 @@ class Check(Resource):
             raise self.origin.error("the task needs `argv` or `script`", "add one")
         if self.conda_env and not self.shell:
             raise self.origin.error("`conda_env` needs `shell`", "add `shell: interactive`")
-        source = self.origin.find(self.script, "files").path.read_text("utf-8") if self.script else ""
+        source = self.origin.read(self.origin.find(self.script, "files").path) if self.script else ""
         return [replace(self, source=source)]
 
     def _command(self, python: str) -> list[str]:
@@ -58,7 +58,7 @@ class Check(Resource):
         return [*_SHELLS[self.shell], start + " && ".join([*steps, shlex.join(words)])]
 
     def examine(self, session: Session, title: str) -> list[Finding]:
-        env = {"PROVISION_CHECK": self.source, "HISTFILE": "/dev/null", "TERM": "dumb"}
+        env = {"PROVISION_CHECK": self.source, "HISTFILE": "", "TERM": "dumb"}
         result: dict[str, Any] = session.look(self._command(session.agent.python), env, self.timeout)
         output = result["stdout"] + "\n" + result["stderr"]
         said = " | ".join(

@@ -1,8 +1,10 @@
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from provision.artifacts.staging import file_name, published_digest, sha256, staged
+from provision.artifacts.staging import file_name, published_digest, read_page, sha256, staged
 from provision.model.change import Change
-from provision.model.errors import HostError
+from provision.model.errors import HostError, Unreachable
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.resources.state import State
@@ -19,6 +21,7 @@ class CondaInstall(Resource):
     prefix: str = arg("path", "Where it goes")
     urls: tuple[str, ...] = arg("list", "The installer's addresses, tried in order")
     checksums: str = arg("name", "The URL of a page that gives the installer's SHA-256")
+    newest_in: str | None = arg("name", "A mirror's folder, tried first, with one release of it and its .sha256", None)
 
     def reads(self) -> list[Call]:
         files = [call("describe", self.account, path=f"{self.prefix}/{name}") for name in ("bin/conda", _UNFINISHED)]
@@ -34,16 +37,36 @@ class CondaInstall(Resource):
                 hint="move them, or set `conda: {prefix: ...}`",
             )
         prefix = conda.path.removesuffix("/bin/conda")
-        return Change("+", f"{file_name(self.urls[0]).removesuffix('.sh')} in {prefix}", prefix, fetch=self.urls[-1:])
+        name = file_name(self.urls[0]).removesuffix(".sh")
+        name = f"the mirror's {name.split('-')[0]}" if self.newest_in else name
+        return Change("+", f"{name} in {prefix}", prefix, fetch=self.urls[:1])
 
     def predict(self, state: State, change: Change) -> None:
         state.will_exist(state.file(self.reads()[0]).holding(None))
 
+    def _install(self, session: Session, prefix: str, urls: Sequence[str], checksums: str) -> None:
+        with staged(session, urls, sha256(published_digest(session, checksums, file_name(urls[0])))) as installer:
+            session.do("make_directory", path=prefix)
+            session.do("touch", path=f"{prefix}/{_UNFINISHED}")
+            session.change(["bash", installer, "-b", "-u", "-p", prefix])
+            session.output([f"{prefix}/bin/conda", "--version"])
+            session.do("remove", path=f"{prefix}/{_UNFINISHED}")
+
+    def _mirrors_release(self, session: Session, folder: str) -> str:
+        product, _, platform = re.split(r"-(\d.*)-(?=Linux)", file_name(self.urls[0]))
+        found = re.search(rf"{re.escape(product)}-\d[\d.-]*-{re.escape(platform)}", read_page(session, folder + "/"))
+        if not found:
+            raise HostError(f"{folder} lists no {product}")
+        return f"{folder}/{found[0]}"
+
     def apply(self, session: Session, state: State, change: Change) -> None:
-        digest = published_digest(session, self.checksums, file_name(self.urls[0]))
-        with staged(session, self.urls, sha256(digest)) as installer:
-            session.do("make_directory", path=change.path)
-            session.do("touch", path=f"{change.path}/{_UNFINISHED}")
-            session.change(["bash", installer, "-b", "-u", "-p", str(change.path)])
-            session.output([f"{change.path}/bin/conda", "--version"])
-            session.do("remove", path=f"{change.path}/{_UNFINISHED}")
+        if self.newest_in:
+            try:
+                url = self._mirrors_release(session, self.newest_in)
+                self._install(session, str(change.path), [url], f"{url}.sha256")
+                return
+            except Unreachable:
+                raise
+            except HostError as error:  # as when the newest release needs a newer glibc
+                session.say("output", f"the mirror's installer did not serve ({error}); using the makers'")
+        self._install(session, str(change.path), self.urls, self.checksums)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from provision.facts.parsers import DPKG_QUERY, dpkg_packages, installed_env
+from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.model.facts import InstalledEnv, Package
 from provision.transport.agent import Agent, Call, call
@@ -119,6 +120,10 @@ class State:
     def matches(self, read: Call) -> list[FileInfo]:
         found = [self.files.get(entry["path"]) or FileInfo.of(entry) for entry in self.value(read)]
         return [info for info in found if info.exists]
+
+    def files_after(self, change: Change) -> dict[str, FileInfo]:
+        """The predicted files, with this change's new content among them."""
+        return {**self.files, str(change.path): FileInfo(str(change.path)).holding(change.after)}
 
     def will_exist(self, info: FileInfo) -> None:
         self.files[info.path] = info

@@ -72,6 +72,10 @@ def _refuse_to_replace(situation: Situation) -> None:
         cause = "it did not come from apt, and packages must not be laid over it"
         hint = f"{remove} first, or set `driver: unmanaged` and choose versions that it runs"
         raise InputError(problem("the installed driver would have to be replaced", [wish.cite], cause, hint=hint))
+    if facts.driver and any(name.startswith("nvidia-fabricmanager") for name in facts.packages):
+        message = "replacing the driver is not supported yet on a host with Fabric Manager"
+        hint = "upgrade the two together with apt, or choose versions that the installed driver runs"
+        raise InputError(problem(message, [wish.cite], "its version must equal the driver's", hint=hint))
     if wish.version == AUTO and any(card.capability is None for card in situation.cards):
         name = next(card.name for card in situation.cards if card.capability is None)
         hint = "name the branch that supports it, as in `driver: {version: 620, modules: open}`"

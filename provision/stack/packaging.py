@@ -13,9 +13,13 @@ DRIVER_PATTERNS = (
     "libcuda1-*",
     "libnvidia-*",
     "libxnvctrl*",
-    "linux-*-nvidia-[0-9]*",
+    "linux-*-nvidia-[0-9][0-9][0-9]*",
     "nvidia-*",
     "xserver-xorg-video-nvidia*",
+)
+_SHARED_BY_BRANCHES = re.compile(r"nvidia-(settings|modprobe)|libxnvctrl.*")
+_HAS_FLAVOUR = re.compile(
+    r"(cuda-drivers|nvidia-(open|dkms|driver|kernel-source|kernel-open))(-\d+)?(-open)?|linux-modules-nvidia-.*"
 )
 
 
@@ -45,15 +49,24 @@ def driver_packages(driver: Driver, facts: Facts) -> list[str]:
     return [f"{name}={version_pattern(driver)}" for name in names]
 
 
+def _must_go(name: str, version: str, driver: Driver) -> bool:
+    named = re.search(r"-(\d{3})(?=$|-|:)", name)
+    if named and (named[1] != driver.branch or "-server" in name):
+        return True
+    # From 590 on the names have no branch, and they conflict with the earlier ones that do.
+    unsuffixed = not named and re.match(r"\d{3}\.", upstream(version)) and not _SHARED_BY_BRANCHES.fullmatch(name)
+    if unsuffixed and int(driver.branch) < FIRST_UNSUFFIXED and major(upstream(version)) != int(driver.branch):
+        return True
+    if driver.modules == "open" and int(driver.branch) < FIRST_OPEN_META and driver.source == "nvidia":
+        return False  # these open modules go under the proprietary driver's metapackage
+    return bool(_HAS_FLAVOUR.fullmatch(name)) and ("-open" in name) != (driver.modules == "open")
+
+
 def outgoing_packages(driver: Driver, facts: Facts) -> list[str]:
-    """Another branch's packages, which apt will not swap for the new ones unless told to."""
-    ours = [name for name in facts.packages if any(fnmatchcase(name, pattern) for pattern in DRIVER_PATTERNS)]
-    branches = {name: re.search(r"-(\d{3})(?=$|-|:)", name) for name in ours}
-    other_branch = [name for name, branch in branches.items() if branch and branch[1] != driver.branch]
+    """Another branch's or flavour's packages, which apt will not swap for the new ones unless told to."""
     wanted = [spec.partition("=")[0] for spec in driver_packages(driver, facts)]
-    metas = [name for name in ours if re.fullmatch(r"(cuda-drivers|nvidia-open)(-\d+)?", name) and name not in wanted]
-    stale = [name for name in metas if major(upstream(facts.packages[name].version)) != int(driver.branch)]
-    return [] if driver.kept else sorted({*other_branch, *stale})
+    ours = [name for name in facts.packages if any(fnmatchcase(name, pattern) for pattern in DRIVER_PATTERNS)]
+    return [n for n in ours if wanted and n not in wanted and _must_go(n, facts.packages[n].version, driver)]
 
 
 def uses_dkms(driver: Driver, facts: Facts) -> bool:

@@ -39,6 +39,12 @@ def _solve(situation: Situation, options: list[drivers.Option]) -> Stack:
         toolkits.append(replace(toolkit, cudnn=solve_cudnn(situation, cudnn, toolkit, needs, len(pairs) == 1)))
     versions = [t.version for t in toolkits] + [f.cuda for env in envs for f in env.frameworks if f.cuda]
     driver: Driver | None = drivers.choose(situation, options, versions) if options else None
+    for toolkit in toolkits if driver and driver.kept else ():
+        if not situation.driver_runs(toolkit.version, native=True):
+            situation.warnings.append(
+                f"the driver is older than CUDA {toolkit.version}, so it runs that toolkit's machine code but not "
+                "its PTX; compile with `nvcc -arch`, or name a newer `driver`"
+            )
     counts = Counter(identify(gpu).name for gpu in facts.gpus)
     gpus = tuple(name if count == 1 else f"{count} x {name}" for name, count in counts.items())
     return Stack(gpus, driver, tuple(toolkits), tuple(envs), tuple(dict.fromkeys(situation.warnings)))

@@ -14,6 +14,7 @@ from provision.stack.tables import table
 class Installer:
     urls: tuple[str, ...]
     checksums: str
+    newest_in: str | None
 
 
 def mirror_urls(wish: MirrorWish) -> dict[str, str]:
@@ -41,12 +42,10 @@ def nvidia_file(source: str | None, mirror: dict[str, str], facts: Facts) -> str
 
 
 def conda_installer(distribution: str, mirror: dict[str, str], facts: Facts) -> Installer:
-    """The mirror's copy is tried first. The digest always comes from the makers."""
+    """The mirror's copy is tried first."""
     rows = [row for row in table("sources", "installers") if row["distribution"] == distribution]
     row = next((row for row in rows if at_least(facts.glibc or "99", row["glibc"])), rows[-1])
     url = row["url"].format(arch=facts.arch)
-    folder = mirror.get(distribution)
-    if "mirror_folder" in row and "conda" in mirror:
-        folder = f"{mirror['conda']}/{row['mirror_folder']}"
-    mirrored = [f"{folder}/{url.rpartition('/')[2]}"] if folder else []
-    return Installer((*mirrored, url), row["checksums"].format(arch=facts.arch))
+    in_mirror = "mirror_folder" in row and "conda" in mirror
+    mirrored = [f"{mirror['conda']}/{row['mirror_folder']}/{url.rpartition('/')[2]}"] if in_mirror else []
+    return Installer((*mirrored, url), row["checksums"].format(arch=facts.arch), mirror.get(distribution))

@@ -4,6 +4,7 @@ from provision.model.errors import InputError
 from provision.model.settings import AUTO, UNMANAGED, ToolkitWish
 from provision.model.stack import Env, Toolkit
 from provision.model.versions import at_least, major, matches, numbers
+from provision.stack.cudnn import fits_toolkit
 from provision.stack.situation import Situation, prefer, problem, span
 from provision.stack.tables import Row, row, table, toolkit_row
 
@@ -59,6 +60,8 @@ def _automatic(situation: Situation, envs: list[Env]) -> dict[str, str]:
     """Versions and reasons, the default first."""
     installed = [t.version for t in situation.facts.toolkits if _runs(situation, t.version)]
     fitting = [r for r in table("cuda", "toolkits") if _in_repository(situation, r) and _runs(situation, r["cuda"])]
+    cudnn = situation.settings.toolkits[0].cudnn or situation.settings.cudnn
+    fitting = prefer(fitting, lambda r: fits_toolkit(cudnn, r["cuda"]))
     chosen = dict.fromkeys(installed[:1], "it is installed")
     frameworks = [(env, framework) for env in envs for framework in env.frameworks]
     for env, framework in frameworks:

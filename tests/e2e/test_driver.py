@@ -13,7 +13,7 @@ def loaded(host):
     ("release", "gpu", "driver", "expected"),
     [
         ("18.04", "k80", "auto", "x86_64 Kernel Module  470."),
-        ("20.04", "v100", "auto", "x86_64 Kernel Module  535."),
+        ("20.04", "v100", "auto", "x86_64 Kernel Module  575."),
         ("26.04", "rtx-5090", "auto", "Open Kernel Module for x86_64  620."),
         ("22.04", "a100", "570", "Open Kernel Module for x86_64  570.195.03"),
         ("22.04", "a100", {"version": 550, "modules": "open"}, "Open Kernel Module for x86_64  550."),
@@ -79,11 +79,8 @@ def test_a_module_that_did_not_build_is_a_failure_and_no_reboot(project, new_hos
 
 
 def test_a_module_that_did_not_load_is_no_reason_to_reboot_again(project, new_host):
-    host = new_host()
-    host.root(
-        "echo 'install nvidia /bin/false' > /etc/modprobe.d/own.conf; echo 'blacklist nvidia' >> /etc/modprobe.d/own.conf"
-    )
-    project.inventory("box", roles=ROLES)
+    host = new_host(gpus=["v100"])
+    project.inventory("box", roles=ROLES, driver={"version": 580, "modules": "open"}, compatibility="warn")
     assert "did not load at boot" in project.apply(expect=1).host()["error"]
     boot = host.boot_id
     assert "did not load at boot" in project.apply(expect=1).host()["error"]
@@ -98,7 +95,12 @@ def test_a_working_driver_is_replaced_only_with_consent_and_never_under_a_job(pr
     sandbox.fault("box", "busy")
     assert "in use by pid" in project.apply("-e", "driver=580", "--yes", expect=3).host()["pending"][0]
     assert "GPU 0" in host.sh("nvidia-smi -L") and "570." in loaded(host)
-    for driver, expected in [("595", "595."), ("{version: 580, modules: proprietary}", "x86_64 Kernel Module  580.")]:
+    for driver, expected in [
+        ("595", "Open Kernel Module for x86_64  595."),
+        ("{version: 595, modules: proprietary}", "x86_64 Kernel Module  595."),
+        ("{version: 580, modules: proprietary}", "x86_64 Kernel Module  580."),
+        ("{version: 580, modules: open}", "Open Kernel Module for x86_64  580."),
+    ]:
         project.apply("-e", f"driver={driver}", "--yes", "--force")
         assert expected in loaded(host)
     project.assert_converged("-e", "driver=auto")
@@ -120,3 +122,22 @@ def test_a_named_driver_with_no_card_is_an_error(project, box):
     project.inventory("box", driver=580, roles=ROLES)
     assert "gpu: none" in project.apply(expect=2).err
     project.assert_converged("-e", "gpu=none")
+
+
+def test_a_kernel_that_a_later_role_installs_must_have_the_module_too(project, new_host):
+    host = new_host()
+    boot = host.boot_id
+    project.inventory("box", roles=[*ROLES, "mine"])
+    project.role("""
+        - {become: true, apt: {name: linux-image-6.8.0-90-generic}}
+        - {become: true, shell: rm -rf /lib/modules/*-90-*/updates /lib/modules/*-90-*/build /usr/src/*-90*}
+    """)
+    assert "6.8.0-90-generic" in project.apply(expect=1).host()["error"]
+    assert host.boot_id == boot
+
+
+def test_a_mirror_that_apt_cannot_read_is_never_written(project, new_host):
+    host = new_host()
+    project.inventory("box", roles=ROLES, mirror={"apt": "https://files.test/no-ubuntu"})
+    assert "apt cannot read" in project.apply(expect=1).host()["error"]
+    assert host.sh("grep -rc files.test /etc/apt/sources.list; ls /etc/modprobe.d | grep provision || true") == "0"

@@ -9,7 +9,8 @@ from tests.project import CHECKOUT, Project
 
 LAB = CHECKOUT / "inventories/lab.yaml"
 HOSTS = ("ws-1", "ws-2", "gtx-1080ti", "cpu-1")
-DISK = "find /etc /var/lib/apt /var/lib/dpkg /var/cache/apt /var/log/apt /usr/local /home /boot /tmp -type f -printf '%p %s %T@\\n' | sort"
+FOLDERS = "/etc /var/lib/apt /var/lib/dpkg /var/cache/apt /var/log/apt /usr/local /home /boot /tmp"
+DISK = f"find {FOLDERS} -type f -printf '%p %s %T@\\n' | sort"
 
 
 @pytest.fixture(scope="module")
@@ -23,9 +24,9 @@ def lab(sandbox, tmp_path_factory):
     hosts["gtx-1080ti"].sh("printf '# mine\\nalways_copy: true\\n' > .condarc")
     seen = SimpleNamespace(hosts=hosts, project=project, bashrc=hosts["ws-1"].sh("sha256sum < .bashrc"))
     seen.boots = {name: host.boot_id for name, host in hosts.items()}
-    seen.disk_before = {name: host.root(DISK) for name, host in hosts.items()}
+    seen.disk_before = {name: host.root(DISK).splitlines() for name, host in hosts.items()}
     seen.plan = project.run("plan", "--json", inventory=LAB)
-    seen.disk_after = {name: host.root(DISK) for name, host in hosts.items()}
+    seen.disk_after = {name: host.root(DISK).splitlines() for name, host in hosts.items()}
     seen.first = project.apply(inventory=LAB)
     yield seen
     for name in HOSTS:
@@ -37,8 +38,8 @@ def verify(lab, host, expect):
 
 
 def test_the_plan_changes_nothing_and_foretells_the_apply(lab):
-    assert lab.disk_after == lab.disk_before
     for name in HOSTS:
+        assert set(lab.disk_after[name]) ^ set(lab.disk_before[name]) == set()
         planned, done = ({c["id"]: c for c in run.host(name)["changes"]} for run in (lab.plan, lab.first))
         assert done.keys() <= planned.keys()
         assert all(planned[missing]["provisional"] for missing in planned.keys() - done.keys())
@@ -101,6 +102,7 @@ def test_everything_in_the_home_belongs_to_its_user(lab):
 
 def test_the_mirror_cannot_be_bypassed_and_condarc_was_merged(lab, sandbox):
     host, start = lab.hosts["gtx-1080ti"], len(sandbox.requests())
+    assert any(request.host.startswith("mirrors.") and "Miniforge3" in request.path for request in sandbox.requests())
     assert host.sh("head -2 .condarc") == "# mine\nalways_copy: true"
     host.sh("conda search --override-channels -c pytorch cpuonly && conda run -n tf pip download -q -d /tmp/six six")
     assert {request.host for request in sandbox.requests()[start:]} == {"mirrors.tuna.tsinghua.edu.cn"}

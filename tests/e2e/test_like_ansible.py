@@ -11,6 +11,7 @@ from pathlib import Path
 from tests.project import BIN
 
 BEFORE = r"""
+python3 -m venv /tmp/v && /tmp/v/bin/pip install -q -t /usr/local/lib/python3.11/dist-packages packaging  # for Ansible
 mkdir -p /srv/parity/old/x /srv/parity/recursed/x && cd /srv/parity && touch doomed recursed/x/y
 echo mine > existing && echo old > keeps-attributes && chown guest: keeps-attributes && chmod 604 keeps-attributes
 printf '[a]\nport = 0\nname = old\n[drop] me\n[b]\nport = 1\r\n\xff no newline' > config && ln -s config config-link

@@ -47,7 +47,7 @@ print(server.server_port, flush=True); server.handle_request()
                 [{"get_url": {"url": f"http://127.0.0.1:{serving.stdout.readline().strip()}/f", "dest": "~/f"}}]
             )
             terminal = project.on_terminal("apply", "--yes")
-            assert terminal.expect([r"\b\d\d% of 2\.0 MB", pexpect.EOF]) == 0
+            assert terminal.expect([r"[1-9]\d% of 2\.0 MB", pexpect.EOF]) == 0
             assert exit_status(terminal) == 0
         finally:
             serving.kill()

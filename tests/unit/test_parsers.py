@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from provision.artifacts.staging import digest_on_page
@@ -77,18 +79,24 @@ def test_display_servers_are_not_jobs():
     [
         ({"nvidia-dkms-580-open": "580.95.05-0ubuntu1"}, ("580.95.05", "open", "nvidia")),
         ({"nvidia-dkms": "595.91.07-1ubuntu1"}, ("595.91.07", "proprietary", "nvidia")),
-        ({"nvidia-dkms-535": "580.1-0ubuntu0.22.04.1", "nvidia-dkms-580": "580.1-0ubuntu0.22.04.1"}, ("580.1", "proprietary", "distro")),
-        ({"linux-modules-nvidia-580-open-generic": "6.8.0-87.88", "nvidia-kernel-common-580": "580.2-0ubuntu1"}, ("580.2", "open", "distro")),
+        (
+            {"nvidia-dkms-535": "580.1-0ubuntu0.22.04.1", "nvidia-dkms-580": "580.1-0ubuntu0.22.04.1"},
+            ("580.1", "proprietary", "distro"),
+        ),
+        (
+            {"linux-modules-nvidia-580-open-generic": "6.8.0-87.88", "nvidia-kernel-common-580": "580.2-0ubuntu1"},
+            ("580.2", "open", "distro"),
+        ),
         ({"nvidia-utils-580": "580.95.05-0ubuntu1"}, None),
     ],
-)  # fmt: skip
+)
 def test_installed_driver(packages, expected):
     listed = {name: Package(version) for name, version in {**packages, "libnvidia-compute": "1"}.items()}
     assert nvidia.installed_driver(listed, None, False, False, True) == (expected and InstalledDriver(*expected))
 
 
 def test_apt_simulation():
-    output = "Remv old [1.0] [x ]\nInst up [1] (2 Ubuntu:22.04/jammy [amd64])\nInst new (1:3 NVIDIA CUDA [all]) []\nConf new (1:3)"
+    output = "Remv old [1.0] [x ]\nInst up [1] (2 Ubuntu [amd64])\nInst new (1:3 NVIDIA CUDA [all]) []\nConf new (1:3)"
     assert parse_simulation(output) == Transaction({"up": "2", "new": "1:3"}, {"up": "1"}, {"old": "1.0"})
 
 
@@ -153,3 +161,15 @@ def test_published_digests(page, expected):
 
 def test_credentials_in_urls_are_hidden():
     assert redact("see https://me:p@ss@x.test/a@b and ftp://y.test") == "see https://***@x.test/a@b and ftp://y.test"
+
+
+def test_readings_of_a_real_h200():
+    """An Ubuntu 24.04 virtual machine whose driver is mounted in, with part of CUDA 13.0 from apt."""
+    read = {path.stem: path.read_text() for path in (Path(__file__).parent / "fixtures/h200").iterdir()}
+    packages, loaded = parsers.dpkg_packages(read["dpkg-query"]), parsers.loaded_driver(read["proc-driver-version"])
+    assert parsers.shell_assignments(read["os-release"])["VERSION_ID"] == "24.04"
+    assert parsers.smi_gpus(read["query-gpu"]) == {"0000:00:06.0": ("H200", "9.0")}
+    assert parsers.compute_processes(read["compute-apps"]) == ["pid 860 (python3)"]
+    assert packages["libcudnn9-cuda-13"] == Package("9.14.0.64-1", held=True, provides=("libcudnn9",))
+    driver = nvidia.installed_driver(packages, loaded, answers=True, runfile=False, nvidia_repository=True)
+    assert driver == InstalledDriver("580.178.04", "open", "foreign")

@@ -46,27 +46,67 @@ DRIVER_550 = {"driver": InstalledDriver("550.163.01", "proprietary", "nvidia"), 
 @pytest.mark.parametrize(
     ("variables", "host", "expected"),
     [
-        ("cuda: 12.8, envs: {x: {python: 3.10, torch: 2.7}}", facts("22.04", "4090"), "580 open nvidia; 12.8/9; py3.10 torch===2.7.1+cu128"),
+        (
+            "cuda: 12.8, envs: {x: {python: 3.10, torch: 2.7}}",
+            facts("22.04", "4090"),
+            "580 open nvidia; 12.8/9; py3.10 torch===2.7.1+cu128",
+        ),
         ("envs: {x: {torch: latest}}", facts("24.04", "5090"), "620 open nvidia; 13.2/9; py3.12 torch===2.16.0"),
-        ("envs: {x: {torch: latest}}", facts("22.04", "1080ti"), "580 proprietary nvidia; 12.6/9.10.2.21; py3.12 torch===2.14.1+cu126"),
-        ("envs: {x: {torch: latest}}", facts("20.04", "k80"), "470 proprietary nvidia; 11.8/9.10.2.21; py3.12 torch===2.7.1+cu118"),
+        (
+            "envs: {x: {torch: latest}}",
+            facts("22.04", "1080ti"),
+            "580 proprietary nvidia; 12.6/9.10.2.21; py3.12 torch===2.14.1+cu126",
+        ),
+        (
+            "envs: {x: {torch: latest}}",
+            facts("20.04", "k80"),
+            "470 proprietary nvidia; 11.8/9.10.2.21; py3.12 torch===2.7.1+cu118",
+        ),
         ("envs: {x: {torch: latest}}", facts("24.04"), "py3.12 torch===2.16.0+cpu"),
         ("gpu: none, envs: {x: {tensorflow: 2.19}}", facts("24.04", "4090"), "py3.12 tensorflow-cpu==2.19.1"),
-        ("envs: {x: {tensorflow: 1.8.0}}", facts("16.04", "1080ti"), "450 proprietary nvidia; 9.0/7.6.5.32; py3.6 tensorflow-gpu==1.8.0"),
-        ("driver: 510, cuda: 11.6, cudnn: 8.3.1, envs: {x: {torch: 1.10.2}}", facts("20.04", "a100"), "510 proprietary nvidia; 11.6/8.3.1.22; py3.9 torch===1.10.2+cu113"),
-        ("cuda: [9.1, 9.0], envs: {x: {tensorflow: 1.8}}", facts("16.04", "v100"), "450 proprietary nvidia; 9.1/7.1.3; 9.0/7.6.5.32; py3.6 tensorflow-gpu==1.8.0"),
+        (
+            "envs: {x: {tensorflow: 1.8.0}}",
+            facts("16.04", "1080ti"),
+            "450 proprietary nvidia; 9.0/7.6.5.32; py3.6 tensorflow-gpu==1.8.0",
+        ),
+        (
+            "driver: 510, cuda: 11.6, cudnn: 8.3.1, envs: {x: {torch: 1.10.2}}",
+            facts("20.04", "a100"),
+            "510 proprietary nvidia; 11.6/8.3.1.22; py3.9 torch===1.10.2+cu113",
+        ),
+        (
+            "cuda: [9.1, 9.0], envs: {x: {tensorflow: 1.8}}",
+            facts("16.04", "v100"),
+            "450 proprietary nvidia; 9.1/7.1.3; 9.0/7.6.5.32; py3.6 tensorflow-gpu==1.8.0",
+        ),
         ("cuda: 12.8", facts("22.04", "4090", "v100"), "580 proprietary nvidia; 12.8/9.10.2.21"),
         ("cuda: 12.8", facts("24.04", "4090", secure_boot=True), "580 open distro; 12.8/9"),
         # What is installed and works stays.
         ("cuda: 12.8", facts("22.04", "4090", **DRIVER_550), "550 proprietary nvidia; 12.8/9"),
         ("cuda: 13.0", facts("22.04", "4090", **DRIVER_550), "580 open nvidia; 13.0/9"),
-        ("envs: {x: {torch: latest}}", facts("22.04", "4090", pip={"torch": "2.5.1+cu121"}, **DRIVER_550), "550 proprietary nvidia; 12.1/9; py3.11 torch===2.5.1+cu121"),
-        ("cuda: 12.8, envs: {x: {torch: 2.7}}", facts("22.04", "4090", pip={"torch": "2.7.0+cu118"}), "580 open nvidia; 12.8/9; py3.11 torch===2.7.0+cu118"),
-        ("cuda: 12.8, envs: {x: {torch: 2.7}}", facts("22.04", "4090", pip={"torch": "2.7.1+cpu"}), "580 open nvidia; 12.8/9; py3.11 torch===2.7.1+cu128"),
-        ("", facts("22.04", "4090", toolkits=(InstalledToolkit("11.8", False, "8.9.7"),), **DRIVER_550), "550 proprietary nvidia; 11.8/8.9.7"),
+        (
+            "envs: {x: {torch: latest}}",
+            facts("22.04", "4090", pip={"torch": "2.5.1+cu121"}, **DRIVER_550),
+            "550 proprietary nvidia; 12.1/9; py3.11 torch===2.5.1+cu121",
+        ),
+        (
+            "cuda: 12.8, envs: {x: {torch: 2.7}}",
+            facts("22.04", "4090", pip={"torch": "2.7.0+cu118"}),
+            "580 open nvidia; 12.8/9; py3.11 torch===2.7.0+cu118",
+        ),
+        (
+            "cuda: 12.8, envs: {x: {torch: 2.7}}",
+            facts("22.04", "4090", pip={"torch": "2.7.1+cpu"}),
+            "580 open nvidia; 12.8/9; py3.11 torch===2.7.1+cu128",
+        ),
+        (
+            "",
+            facts("22.04", "4090", toolkits=(InstalledToolkit("11.8", False, "8.9.7"),), **DRIVER_550),
+            "550 proprietary nvidia; 11.8/8.9.7",
+        ),
         ("driver: 620, cuda: 13.2", facts("24.04", "ffff"), "620 open nvidia; 13.2/9"),
     ],
-)  # fmt: skip
+)
 def test_choices(solve, variables, host, expected):
     assert brief(solve(variables, host)) == expected
 
@@ -88,10 +128,14 @@ def test_choices(solve, variables, host, expected):
         ("cuda: 9.0, cudnn: 7.0.5, envs: {x: {tensorflow: 1.13}}", facts("16.04", "v100"), ["cuda: [9.0, 10.0]"]),
         ("driver: 580", facts("22.04"), ["no NVIDIA GPU", "gpu: none"]),
         ("driver: {source: nvidia}", facts("24.04", "4090", secure_boot=True), ["Secure Boot"]),
-        ("driver: 580", facts("22.04", "4090", driver=InstalledDriver("550.54", "open", "runfile")), ["nvidia-uninstall"]),
+        (
+            "driver: 580",
+            facts("22.04", "4090", driver=InstalledDriver("550.54", "open", "runfile")),
+            ["nvidia-uninstall"],
+        ),
         ("", facts("24.04", "ffff"), ["not in the tables"]),
     ],
-)  # fmt: skip
+)
 def test_conflicts(solve, variables, host, words):
     with pytest.raises(InputError) as raised:
         solve(variables, host)
@@ -109,13 +153,17 @@ def test_compatibility_warn_goes_on(solve):
     [
         ("driver: 450", facts("16.04", "1080ti"), ["cuda-drivers=450[.-]*"]),
         ("driver: 535", facts("22.04", "4090"), ["cuda-drivers-535=535[.-]*"]),
-        ("driver: {version: 550, modules: open}", facts("22.04", "4090"), ["nvidia-kernel-open-550=550[.-]*", "cuda-drivers-550=550[.-]*"]),
+        (
+            "driver: {version: 550, modules: open}",
+            facts("22.04", "4090"),
+            ["nvidia-kernel-open-550=550[.-]*", "cuda-drivers-550=550[.-]*"],
+        ),
         ("driver: 580.95.05", facts("22.04", "4090"), ["nvidia-open-580=580.95.05-*"]),
         ("driver: {version: 595, modules: proprietary}", facts("22.04", "4090"), ["cuda-drivers=595[.-]*"]),
         ("driver: 615", facts("22.04", "4090"), ["nvidia-open=615[.-]*"]),
         ("driver: {source: distro}", facts("22.04", "v100"), ["nvidia-driver-580=580[.-]*"]),
     ],
-)  # fmt: skip
+)
 def test_driver_packages(solve, variables, host, expected):
     assert packaging.driver_packages(solve(variables, host).driver, host) == expected
 

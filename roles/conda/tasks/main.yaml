@@ -22,6 +22,7 @@
     prefix: "{{ item.conda }}"
     urls: "{{ item.installer.urls }}"
     checksums: "{{ item.installer.checksums }}"
+    newest_in: "{{ item.installer.newest_in }}"
 
 - name: Set {{ item.name }}'s conda channels
   become: true

@@ -46,6 +46,13 @@
     may_remove: []
 
 # nvcc puts nvvm/bin first on its own PATH, so these links change no other program's compiler.
+- name: Make nvcc {{ item.version }}'s own program folder
+  become: true
+  loop: "{{ cuda_with_older_gcc }}"
+  file:
+    path: "{{ item.home }}/nvvm/bin"
+    state: directory
+
 - name: Give nvcc {{ item.version }} its gcc
   become: true
   loop: "{{ cuda_with_older_gcc }}"

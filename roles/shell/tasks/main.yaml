@@ -1,7 +1,8 @@
-- name: Make /etc/provision
+- name: Make {{ item }}
   become: true
+  loop: [/etc/provision, /etc/provision/users]
   file:
-    path: /etc/provision
+    path: "{{ item }}"
     state: directory
     mode: "0755"
 
@@ -11,6 +12,15 @@
   template:
     src: env.sh.j2
     dest: /etc/provision/env.sh
+    mode: "0644"
+
+# One file each, so that a run for some accounts leaves the others' conda alone.
+- name: Say where {{ item.name }}'s conda is
+  become: true
+  loop: "{{ provision.users | selectattr('conda') | list }}"
+  template:
+    src: user.sh.j2
+    dest: /etc/provision/users/{{ item.name }}.sh
     mode: "0644"
 
 # At the top: Ubuntu's .bashrc returns early for `ssh host command`.

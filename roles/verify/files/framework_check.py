@@ -156,8 +156,8 @@ def explain(error):
     return text
 
 
-def load(name, version, prefix, companions):
-    # type: (str, str, str, Any) -> Any
+def load(name, version, prefix):
+    # type: (str, str, str) -> Any
     if os.path.realpath(sys.prefix) != os.path.realpath(prefix):
         raise Failure("`python` in this shell is {}, not the env's".format(sys.executable))
     framework = Torch() if name == "torch" else TensorFlow()
@@ -165,8 +165,6 @@ def load(name, version, prefix, companions):
     wanted = [] if version == "latest" else version.split(".")[:3]
     if found.split("+")[0].split(".")[: len(wanted)] != wanted:
         raise Failure("{} is version {}, not {}".format(framework.module.__file__, found, version))
-    for companion in companions:
-        importlib.import_module(companion)
     return framework
 
 
@@ -174,11 +172,13 @@ def main(name, version, target, prefix, *companions):
     # type: (str, str, str, str, *str) -> None
     busy = target == "gpu" and others_use_a_gpu()
     try:
-        framework = load(name, version, prefix, companions)
+        framework = load(name, version, prefix)
         devices = framework.devices(target == "gpu")
         if not devices:
             hidden = os.environ.get("CUDA_VISIBLE_DEVICES")
             raise Failure("it sees no GPU" + ("" if hidden is None else "; CUDA_VISIBLE_DEVICES=" + hidden))
+        for companion in companions:
+            importlib.import_module(companion)
     except Exception as error:
         print("failed: {}: {}".format(name, explain(error)))
         return
