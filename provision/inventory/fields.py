@@ -31,7 +31,9 @@ class Field:
         return Citation(self.place, f"{self.name}: {as_typed(self.value)[:100] if simple else ''}".rstrip())
 
     def error(self, message: str, hint: str) -> InputError:
-        stray = lookalike_hint(self.value) if isinstance(self.value, str) else ""
+        text = self.value if isinstance(self.value, str) else ""
+        commented = "under [group:vars] a comment is part of the value; move it to a line of its own"
+        stray = commented if re.search(r"\s[#;]", text) and not self.place.file.endswith("ml") else lookalike_hint(text)
         return InputError(Problem(message, (self.cite,), hint=stray or hint))
 
     def not_built(self, what: str, instead: str = "remove it") -> InputError:

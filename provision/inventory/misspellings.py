@@ -51,7 +51,7 @@ def _has_shape_of(setting: str, value: Any) -> bool:
 
 
 def likely_setting(name: str, value: Any, known: Collection[str]) -> str | None:
-    if name in known or name in _ORDINARY_WORDS or name.isupper() or isinstance(value, Vault):
+    if name in known or name.lower() in _ORDINARY_WORDS or isinstance(value, Vault):
         return None
     near = _near(name, tuple(known))
     return next((x for x in near if x not in _LOOKS_LIKE or _has_shape_of(x, value)), None)

@@ -102,7 +102,8 @@ def _mirror(field: Field) -> MirrorWish:
     if isinstance(field.value, list) or field.value == AUTO:
         raise field.not_built("choosing among several mirrors", "name one preset, or give URLs")
     if not isinstance(field.value, dict):
-        return MirrorWish(preset=field.text().lower(), cite=field.cite)
+        hint = "name a preset such as `tuna`, or give URLs, as in `mirror: {pypi: URL}`"
+        return MirrorWish(preset=field.matching("[A-Za-z]+", "a mirror", hint).lower(), cite=field.cite)
     unbuilt = dict.fromkeys(("proxy", "ca", "cache"), "remove it, and configure the host itself")
     urls = {key: entry.url().rstrip("/") for key, entry in field.keys(_MIRRORED, unbuilt).items()}
     return MirrorWish(urls=urls, cite=field.cite)

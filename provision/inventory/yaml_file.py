@@ -17,7 +17,8 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _MERGE = object()
 # What pasting from a web page or typing with a Chinese input method leaves in place of YAML's punctuation.
-_LOOKALIKES = {"\uff1a": ":", "\uff0c": ",", "\u3000": " ", "\xa0": " ", "\u200b": ""}
+_FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}
+_LOOKALIKES = _FULL_WIDTH | {"\u3000": " ", "\xa0": " ", "\u200b": ""}
 _CURLY_QUOTED = re.compile("[\u201c\u2018].*[\u201d\u2019]")
 
 
@@ -136,8 +137,8 @@ class _Builder:
             cites = (Citation(mapping.places[key], "first here"), Citation(place, "again here"))
             hint = "merge the two; YAML would silently drop the first"
             raise InputError(Problem(f"`{key}` is given twice", cites, hint=hint))
-        if isinstance(key, str) and (hint := lookalike_hint(key[:1] + key[-1:])):
-            raise bad_input(f"the key `{key}` has a stray character", place, hint)
+        if isinstance(key, str) and key.strip("\u3000\xa0\u200b\uff1a") != key:
+            raise bad_input(f"the key `{key}` has a stray character", place, lookalike_hint(key))
 
 
 def lookalike_hint(text: str) -> str:
@@ -150,6 +151,8 @@ def lookalike_hint(text: str) -> str:
 
 def _syntax_hint(lines: list[str]) -> str:
     text = "\n".join(line.split(" #")[0] for line in lines if not line.lstrip().startswith("#"))
+    if "```" in text:
+        return "remove the ``` lines that came with the pasted text"
     if re.search(r"(?m)^ *\t", text):
         return "indent with spaces, not tabs"
     if re.search(r"(?m)[:-] +\{\{", text):

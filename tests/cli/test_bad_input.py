@@ -22,6 +22,8 @@ def assert_refused(project, place, *words, inventory="inventory.yaml", arguments
     ("line", "words"),
     [
         ("cudda: 12.8", ["did you mean `cuda`"]),
+        ("MIRROR: tuna", ["did you mean `mirror`"]),
+        ("mirror: \uff54una", ["U+FF54"]),
         ("cuDNN: 9.1", ["did you mean `cudnn`"]),
         ("gpu_user: [a]", ["did you mean `gpu_users`"]),
         ("env: {work: {torch: 2.7}}", ["did you mean `envs`"]),
@@ -87,6 +89,8 @@ def test_a_bad_variable(project, line, words):
         ("i.yaml", b"all:\n  hosts:\n    n[3:1]:\n", 3, "is empty"),
         ("i.yaml", b"all:\n  hosts:\n    a$(id):\n", 3, "not a host name"),
         ("i.ini", b"[a]\nbox port\n", 2, "key=value"),
+        ("i.yaml", b"```yaml\nall:\n```\n", 1, "remove the ```"),
+        ("i.ini", b"box\n[all:vars]\nmirror=tuna  # near\n", 3, "a comment is part of the value"),
         ("i.ini", b"[a:var]\n", 1, "did you mean `vars`"),
         ("i.ini", b"[gpus]\nbox\n[gpu:vars]\nx=1\n", 3, "did you mean `gpus`"),
         ("i.ini", b"[a]\nbox x='open\n", 2, "close the quote"),

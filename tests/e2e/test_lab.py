@@ -23,6 +23,8 @@ def lab(sandbox, tmp_path_factory):
     )
     hosts["gtx-1080ti"].sh("printf '# mine\\nalways_copy: true\\n' > .condarc")
     seen = SimpleNamespace(hosts=hosts, project=project, bashrc=hosts["ws-1"].sh("sha256sum < .bashrc"))
+    for host in hosts.values():
+        host.sh("sudo true")  # its first use leaves a file in the home
     seen.boots = {name: host.boot_id for name, host in hosts.items()}
     seen.disk_before = {name: host.root(DISK).splitlines() for name, host in hosts.items()}
     seen.plan = project.run("plan", "--json", inventory=LAB)
