@@ -72,7 +72,6 @@ def _environment(as_written: bool, folder: Path | None = None) -> jinja2.Environ
     environment = SandboxedEnvironment(
         undefined=_Undefined,
         trim_blocks=True,
-        keep_trailing_newline=True,
         finalize=(lambda value: "" if value is None else as_typed(value)) if as_written else _show,
         loader=_Loader(folder) if folder else None,
         extensions=["jinja2.ext.loopcontrols"],
@@ -94,6 +93,21 @@ def _compile(source: str, environment: jinja2.Environment, native: bool) -> tupl
         tree.set_environment(environment)
         return environment.from_string(tree), True
     return environment.from_string(tree), False
+
+
+def _doubling_backslashes(source: str, environment: jinja2.Environment) -> str:
+    """As in Ansible, a backslash in a string inside `{{ }}` is itself, since YAML has had its escapes."""
+    pieces, inside = [], False
+    for _, kind, text in environment.lex(source):
+        inside = kind == "variable_begin" or (inside and kind != "variable_end")
+        pieces.append(text.replace("\\", "\\\\") if inside and kind == "string" else text)
+    return "".join(pieces)
+
+
+def _with_newlines_of(source: str, text: str) -> str:
+    """Jinja drops a closing newline; as in Ansible, the result ends with at least as many as its source."""
+    wanted, present = (len(each) - len(each.rstrip("\n")) for each in (source, text))
+    return text + "\n" * (wanted - present) if wanted > present else text
 
 
 def _defined(value: Any) -> Any:
@@ -170,7 +184,7 @@ class Scope(Mapping[str, Any]):
     def resolve(self, value: Any) -> Any:
         """The value with every template in it evaluated."""
         if isinstance(value, Template):
-            return self._evaluate(value, value.place, native=True)
+            return self._evaluate(value, value.place, native=True, literal_backslashes=True)
         if isinstance(value, PlacedDict):
             mapping = PlacedDict(value.place)
             for key, item in value.items():
@@ -202,10 +216,13 @@ class Scope(Mapping[str, Any]):
             raise bad_input(f"the condition `{condition}` is neither true nor false", place, hint)
         return result
 
-    def _evaluate(self, source: str, place: Place, native: bool, folder: Path | None = None) -> Any:
+    def _evaluate(
+        self, source: str, place: Place, native: bool, folder: Path | None = None, literal_backslashes: bool = False
+    ) -> Any:
         try:
             environment = _environment(self._as_written, folder)
-            template, is_expression = _compile(str(source), environment, native)
+            code = _doubling_backslashes(source, environment) if literal_backslashes and "\\" in source else source
+            template, is_expression = _compile(str(code), environment, native)
             context = template.new_context({_SCOPE: self}, shared=True)
             pieces, size = [], 0
             try:
@@ -215,7 +232,8 @@ class Scope(Mapping[str, Any]):
                         raise ValueError(f"it grows past the limit of {MAX_RENDERED_CHARACTERS >> 20} MiB")
             except Exception:
                 environment.handle_exception()  # puts template lines in the traceback
-            return _defined(context.vars["result"]) if is_expression else "".join(pieces)
+            result = _defined(context.vars["result"]) if is_expression else "".join(pieces)
+            return _with_newlines_of(source, result) if isinstance(result, str) else result
         except (InputError, NeedsHost):
             raise
         except Exception as error:

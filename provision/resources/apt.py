@@ -164,6 +164,8 @@ class Apt(Resource):
                 return replace(change, provisional=True)
             raise
         transaction = whole.beyond(state.packages)
+        if work.verb == "remove":  # apt cannot simulate removing what an earlier task has yet to install
+            transaction.removals.update({name: state.packages[name].version for name in specs})
         if not transaction.installs and not transaction.removals:
             # Packages that are unpacked but not configured are still to be finished.
             unfinished = self.state != "absent" and not all(is_installed(spec, state.packages) for spec in self.name)

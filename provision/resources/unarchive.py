@@ -124,6 +124,9 @@ class Unarchive(WithAttributes):
             members = session.do("unpack", path=archive, folder=change.path, names=names, keep_owners=True)
         paths = [(member, posixpath.join(str(change.path), names[member["name"]])) for member in reversed(members)]
         calls = [call("set_attributes", self.account, path=path, **self._as_unpacked(m, path)) for m, path in paths]
+        if self.extra_opts:  # as in Ansible, `dest` stands for the folder that was stripped
+            wanted = self.attributes(state.file(self.reads()[0]))
+            calls.append(call("set_attributes", self.account, path=change.path, **wanted))
         for result in session.agent.batch(calls):
             unwrap(result)
 

@@ -1,5 +1,6 @@
 """One role under the real ansible-playbook and under provision leaves two hosts alike."""
 
+import difflib
 import hashlib
 import io
 import shutil
@@ -19,7 +20,7 @@ printf '# BEGIN old\nx\n# END old\nown\n# BEGIN kept\nstale\n# END kept\ntail\n'
 """
 STATE = r"""
 cd /srv/parity && find . -printf '%p %y %m %u %g %n %l\n' | sort && find . -type f | sort | xargs -d '\n' sha256sum
-cat page /home/guest/who; stat -c '%U %a' /home/guest/who; /opt/parity/bin/pip freeze
+tail page text-* /home/guest/who; stat -c '%U %a' /home/guest/who; /opt/parity/bin/pip freeze
 systemctl is-enabled cron; systemctl is-active cron; dpkg-query -W -f '${db:Status-Abbrev} ${Package} ${Version}\n'
 """
 
@@ -73,7 +74,8 @@ def test_a_role_leaves_the_same_files_modes_and_packages(project, new_host, sand
     assert done.returncode == 0, done.stdout + done.stderr
 
     project.apply()
-    assert ours.root(STATE).splitlines() == theirs.root(STATE).splitlines()
+    difference = difflib.unified_diff(*(host.root(STATE).splitlines() for host in (theirs, ours)), n=0)
+    assert not (shown := "\n".join(difference)), shown
     # As under Ansible, `touch` changes every time, and two of the tasks undo each other.
     again = project.apply().summaries()
     assert [summary.split(" (")[0] for summary in again] == ["hello", "hello", "touch /srv/parity/touched"]

@@ -12,6 +12,14 @@
 - copy: {src: tree, dest: "{{ base }}/whole", owner: guest, mode: 0640, directory_mode: "0750"}
 - copy: {src: tree/, dest: "{{ base }}/contents"}
 - copy: {content: "{{ people[0] }}", dest: "{{ base }}/person.json"}
+- copy: {content: "{{ item.1 }}", dest: "{{ base }}/text-{{ item.0 }}"}
+  loop:
+    - [groups, '{{ "a.b" | regex_replace("(\w)\.(\w)", "\2\1") }} {{ "\n" }}']
+    - [number, "{{ people | length }}\n"]
+    - [yaml, "{{ people | to_nice_yaml }}\n"]
+    - [block, "{% if true %}x{% endif %}\n\n"]
+    - [list, "{{ people | map(attribute='admin') }}"]
+    - [empty, "{{ '' }}"]
 - copy: {content: other, dest: "{{ base }}/existing", force: false}
 - copy: {src: /etc/skel/.profile, dest: "{{ base }}/profile", remote_src: true, validate: "sh -n %s"}
 - template: {src: page.j2, dest: "{{ base }}/page", mode: "0600", owner: guest, group: "{{ omit }}"}
