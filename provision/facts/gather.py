@@ -38,6 +38,7 @@ _PROBES = {
     "secure_boot": _contents(_SECURE_BOOT),
     "shim": _contents(_SHIM_VALIDATION_OFF),
     "kernels": call("find", patterns=["/boot/vmlinuz-*"]),
+    "headers": call("find", patterns=["/lib/modules/*/build/Makefile"]),
     "configs": _command("sh", "-c", "grep -H -m1 -E 'CC_VERSION_TEXT|^# Compiler:' /boot/config-*"),
     "grub": _contents("/etc/default/grub", "/etc/default/grub.d/*.cfg"),
     "grubenv": _contents("/boot/grub/grubenv"),
@@ -61,13 +62,14 @@ def _kernel(running: str, found: dict[str, Any], packages: dict[str, Package]) -
     compilers = {parsers.kernel_compiler(configs.get(f"/boot/config-{k}", "")) for k in (running, following)}
     metas = [re.fullmatch(r"linux-image-(?!unsigned|extra)([a-z].*)", name) for name in packages]
     flavours = tuple(meta[1] for meta in metas if meta)
-    return Kernel(running, following, flavours, tuple(sorted(filter(None, compilers))))
+    with_headers = tuple(entry["path"].split("/")[3] for entry in found["headers"])
+    return Kernel(running, following, flavours, with_headers, tuple(sorted(filter(None, compilers))))
 
 
 def _gpus(found: dict[str, Any]) -> tuple[Gpu, ...]:
     known = parsers.smi_gpus(found["smi"]["stdout"])
     return tuple(
-        Gpu(d["address"], d["device"].removeprefix("0x"), d["driver"], *known.get(d["address"], (None, None)))
+        Gpu(d["address"], d["device"].removeprefix("0x"), *known.get(d["address"], (None, None)))
         for d in found["pci"]
         # A card that is passed through to a virtual machine is not this host's to use.
         if d["class"].startswith(_GPU_CLASSES) and d["driver"] not in ("vfio-pci", "pci-stub")

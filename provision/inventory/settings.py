@@ -146,12 +146,19 @@ def read_settings(inventory: Inventory, host: str) -> Settings:
     for name in filter(variables.__contains__, readers):
         place = variables.places[name]
         try:
+            if scope.value_of(name) is None and name != "envs":
+                raise bad_input(f"`{name}` has no value", place, "give it one, or remove the line for the default")
             values[name] = readers[name](Field(name, scope.value_of(name), place))
         except NeedsHost:
             hint = "set it per group or host"
             problems += bad_input(f"`{name}` cannot depend on a host's facts", place, hint).problems
         except InputError as error:
             problems += error.problems
+    for env in values.get("envs", ()) if values.get("gpu_users") == () else ():
+        if not env.users:
+            problems.append(
+                Problem(f"the env `{env.name}` is for nobody", (env.cite,), hint="set `gpu_users` or `users`")
+            )
     if problems:
         raise InputError(*problems)
     values["toolkits"] = values.pop("cuda", Settings.toolkits)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 class Gpu:
     address: str
     device_id: str
-    bound_driver: str | None = None
     # From nvidia-smi, for cards that the tables lack.
     name: str | None = None
     capability: str | None = None
@@ -66,6 +65,7 @@ class Kernel:
     running: str = ""
     next: str = ""
     flavours: tuple[str, ...] = ()  # of the installed linux-image-* metapackages
+    with_headers: tuple[str, ...] = ()
     compilers: tuple[str, ...] = ()  # gcc majors that built the running and the next kernel
 
 

@@ -8,7 +8,8 @@ from provision.model.change import Change
 from provision.model.errors import HostError, Unreachable
 from provision.model.facts import Package
 from provision.resources.apt_deb import AptDeb
-from provision.resources.apt_index import Transaction, apt_get
+from provision.resources.apt_run import apt_get
+from provision.resources.apt_transaction import Transaction
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.resources.state import PACKAGES, State

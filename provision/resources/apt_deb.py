@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from provision.artifacts.staging import fetch_into, file_name, scratch_folder, staged
 from provision.model.change import Change
 from provision.model.errors import HostError
-from provision.resources.apt_index import apt_get
+from provision.resources.apt_run import apt_get
 from provision.resources.base import Resource
 from provision.resources.state import PACKAGES, NotYet, State
 from provision.transport.agent import Call

@@ -2,7 +2,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from provision.model.change import Change
-from provision.resources.apt_index import run_waiting_for_locks
+from provision.resources.apt_run import run_waiting_for_locks
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.resources.state import PACKAGES, State

@@ -2,23 +2,15 @@
 
 import base64
 import re
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from provision.model.errors import HostError
-from provision.model.facts import Package
+from provision.resources.apt_run import ENVIRONMENT, apt_get
+from provision.resources.apt_transaction import Transaction, parse_simulation
 from provision.resources.state import FileInfo
 from provision.transport.session import CommandFailed, Session
 
-ENVIRONMENT = {
-    "DEBIAN_FRONTEND": "noninteractive",
-    "APT_LISTCHANGES_FRONTEND": "none",
-    "NEEDRESTART_MODE": "l",
-    "UCF_FORCE_CONFFOLD": "1",
-}
-_UNATTENDED = ["-y", "-q", "-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold"]
 _SCRATCH_CONFIG = """\
 Dir::Etc::SourceList "{0}/etc/apt/sources.list";
 Dir::Etc::SourceParts "{0}/etc/apt/sources.list.d";
@@ -35,79 +27,6 @@ _COPY_APT = """cd "$1" && chmod 755 . && mkdir -p etc/apt/sources.list.d etc/apt
 cp -aL /etc/apt/sources.list /etc/apt/sources.list.d /etc/apt/preferences.d etc/apt/
 find /var/lib/apt/lists -maxdepth 1 -type f -name '*_*' -exec cp -p -t lists {} +"""
 _SIMULATED_FILES = ("/etc/apt/sources.list", "/etc/apt/preferences.d/")
-
-
-@dataclass(frozen=True)
-class Transaction:
-    installs: dict[str, str] = field(default_factory=dict)  # name -> version
-    replaced: dict[str, str] = field(default_factory=dict)  # name -> the version that it had
-    removals: dict[str, str] = field(default_factory=dict)
-
-    def beyond(self, packages: dict[str, Package]) -> "Transaction":
-        """Without what earlier tasks will have done, which a simulation includes."""
-        done = {
-            name
-            for name, package in packages.items()
-            if package.installed and self.installs.get(name) == package.version
-        }
-        return Transaction(
-            {name: version for name, version in self.installs.items() if name not in done},
-            {name: version for name, version in self.replaced.items() if name not in done},
-            {name: version for name, version in self.removals.items() if name in packages},
-        )
-
-    def counts(self) -> str:
-        counts = {
-            "new": len(self.installs) - len(self.replaced),
-            "changed": len(self.replaced),
-            "removed": len(self.removals),
-        }
-        total = sum(counts.values())
-        parts = [f"{count} {what}" for what, count in counts.items() if count]
-        return ", ".join(parts) + (" package" if total == 1 else " packages")
-
-    def lines(self) -> tuple[str, ...]:
-        installs = [
-            f"~ {n} {self.replaced[n]} -> {v}" if n in self.replaced else f"+ {n} {v}" for n, v in self.installs.items()
-        ]
-        return (
-            *sorted(installs),
-            *(f"- {name} {version}" for name, version in sorted(self.removals.items())),
-        )
-
-
-def parse_simulation(output: str) -> Transaction:
-    result = Transaction()
-    for verb, name, old, new in re.findall(r"(?m)^(Inst|Remv|Purg) (\S+)(?: \[([^\]]*)\])?(?: \((\S+))?", output):
-        if verb != "Inst":
-            result.removals[name] = old
-        else:
-            result.installs[name] = new
-            result.replaced.update({name: old} if old else {})
-    return result
-
-
-def _download_progress(line: str) -> tuple[int, int, str] | None:
-    found = re.match(r"dlstatus:\d+:([\d.]+):(.*)|pmstatus:.*?:[\d.]+:(.*)", line)
-    return (int(float(found[1] or 0)), 100 if found[1] else 0, found[2] or found[3] or "") if found else None
-
-
-def run_waiting_for_locks(session: Session, argv: Sequence[str], timeout: int = 600) -> list[str]:
-    """Automatic updates often hold apt's locks, above all just after a boot."""
-    deadline = time.monotonic() + timeout
-    while True:
-        try:
-            return session.change(argv, ENVIRONMENT, progress=_download_progress)
-        except CommandFailed as error:
-            busy = [line for line in error.lines if re.search(r"Could not get lock|lock was locked|is locked by", line)]
-            if not busy or time.monotonic() > deadline:
-                raise
-            session.say("output", f"waiting: {busy[0]}")
-            time.sleep(3)
-
-
-def apt_get(session: Session, arguments: Sequence[str], lock_timeout: int = 600) -> list[str]:
-    return run_waiting_for_locks(session, ["apt-get", *_UNATTENDED, "-o", "APT::Status-Fd=1", *arguments], lock_timeout)
 
 
 class AptIndex:

@@ -7,7 +7,7 @@ from provision.artifacts.staging import file_name, sha256, staged
 from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.resources.apt_deb import identify_deb
-from provision.resources.apt_index import run_waiting_for_locks
+from provision.resources.apt_run import run_waiting_for_locks
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.resources.state import PACKAGES, FileInfo, State

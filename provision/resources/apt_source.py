@@ -5,7 +5,7 @@ from provision.artifacts.staging import fetch_into, file_name, scratch_folder, s
 from provision.facts.gather import APT_SOURCES
 from provision.model.change import Change
 from provision.resources.apt_deb import identify_deb
-from provision.resources.apt_index import run_waiting_for_locks
+from provision.resources.apt_run import run_waiting_for_locks
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.resources.copy import Copy

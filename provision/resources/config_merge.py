@@ -23,7 +23,7 @@ def _merged(old: Any, new: Any) -> Any:
     if isinstance(old, dict) and isinstance(new, dict):
         return old | {key: _merged(old.get(key), value) for key, value in new.items()}
     if isinstance(old, list) and isinstance(new, list):
-        return [item for item in new if item not in old] + old
+        return old + [item for item in new if item not in old]
     return new
 
 
@@ -96,7 +96,7 @@ class ConfigMerge(EditedFile):
     """Settings merged into a YAML or INI file. Other settings and comments stay."""
 
     format: str = arg("name", "The file's format", choices=("yaml", "ini"))
-    values: Mapping[str, Any] = arg("mapping", "The settings; for INI, by section. Missing list items go in front")
+    values: Mapping[str, Any] = arg("mapping", "The settings; for INI, by section. Missing list items go last")
     replace: tuple[str, ...] = arg("names", "YAML keys to set whole, not merge", ())
 
     def expand(self) -> Iterable[Resource]:

@@ -175,6 +175,7 @@ class Pip(Resource):
         elif self.name or self.requirements:
             # Wheels unpack to gigabytes, which /tmp often lacks; and ~/.local must not stand in for the env.
             settings |= {"TMPDIR": f"{change.path}/.provision-tmp", "PYTHONNOUSERSITE": "1", "PIP_USER": "0"}
+            settings["PIP_REQUIRE_VIRTUALENV"] = "0"  # pip does not count a conda env as one
             session.do("make_directory", path=settings["TMPDIR"])
             try:
                 session.change(

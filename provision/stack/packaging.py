@@ -77,7 +77,9 @@ def uses_dkms(driver: Driver, facts: Facts) -> bool:
 
 def build_packages(facts: Facts) -> list[str]:
     """What DKMS needs for the running kernel, the next one, and those that later upgrades bring."""
-    kernels = dict.fromkeys([facts.kernel.running, facts.kernel.next, *facts.kernel.flavours])
+    # A kernel that was built by hand has its headers, and no package for them.
+    lacking = [k for k in (facts.kernel.running, facts.kernel.next) if k not in facts.kernel.with_headers]
+    kernels = dict.fromkeys([*lacking, *facts.kernel.flavours])
     return [
         *(f"linux-headers-{k}" for k in kernels),
         "make",

@@ -73,7 +73,6 @@ class Agent:
         self._heard = time.monotonic()
         self._ended = False
         self._started = False
-        self.round_trips = 0
         start = {"sudo": True, "password": login.become_password}
         threading.Thread(target=self._listen, args=(json.dumps(start).encode(),), daemon=True).start()
         try:
@@ -140,7 +139,6 @@ class Agent:
         """All the calls in one round trip. Each result holds a `value` or an `error`."""
         request = next(self._ids)
         self._waiting[request] = queue.SimpleQueue()
-        self.round_trips += 1
         body = [{"op": each.op, "args": each.args, "account": each.account} for each in calls]
         try:
             with self._sending:

@@ -24,6 +24,8 @@ def assert_refused(project, place, *words, inventory="inventory.yaml", arguments
         ("cudda: 12.8", ["did you mean `cuda`"]),
         ("MIRROR: tuna", ["did you mean `mirror`"]),
         ("mirror: \uff54una", ["U+FF54"]),
+        ("roles:", ["has no value"]),
+        ("envs: {x: }\n    gpu_users: []", ["is for nobody"]),
         ("cuDNN: 9.1", ["did you mean `cudnn`"]),
         ("gpu_user: [a]", ["did you mean `gpu_users`"]),
         ("env: {work: {torch: 2.7}}", ["did you mean `envs`"]),

@@ -45,7 +45,7 @@ def test_a_yaml_merge_loses_nothing_and_settles(text):
     values = {"channels": ["conda-forge"], "custom_channels": {"pytorch": "https://mirror.test"}}
     before, merged = yaml.safe_load(text) or {}, merge_yaml(text, values)
     assert yaml.safe_load(merged) == before | {
-        "channels": ["conda-forge", *(before.get("channels") or [])],
+        "channels": [*(before.get("channels") or []), "conda-forge"],
         "custom_channels": before.get("custom_channels", {}) | values["custom_channels"],
     }
     assert [line for line in text.splitlines() if "#" in line and line[line.index("#") :] not in merged] == []

@@ -7,7 +7,7 @@ from provision.facts import nvidia, parsers
 from provision.model.conda_spec import CondaSpec
 from provision.model.facts import InstalledDriver, InstalledEnv, Package
 from provision.model.secrets import redact
-from provision.resources.apt_index import Transaction, parse_simulation
+from provision.resources.apt_transaction import Transaction, parse_simulation
 from provision.resources.pip import is_met
 
 

@@ -1,0 +1,38 @@
+"""Running apt and dpkg with no prompts, waiting for their locks."""
+
+import re
+import time
+from collections.abc import Sequence
+
+from provision.transport.session import CommandFailed, Session
+
+ENVIRONMENT = {
+    "DEBIAN_FRONTEND": "noninteractive",
+    "APT_LISTCHANGES_FRONTEND": "none",
+    "NEEDRESTART_MODE": "l",
+    "UCF_FORCE_CONFFOLD": "1",
+}
+_UNATTENDED = ["-y", "-q", "-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold"]
+
+
+def _download_progress(line: str) -> tuple[int, int, str] | None:
+    found = re.match(r"dlstatus:\d+:([\d.]+):(.*)|pmstatus:.*?:[\d.]+:(.*)", line)
+    return (int(float(found[1] or 0)), 100 if found[1] else 0, found[2] or found[3] or "") if found else None
+
+
+def run_waiting_for_locks(session: Session, argv: Sequence[str], timeout: int = 600) -> list[str]:
+    """Automatic updates often hold apt's locks, above all just after a boot."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            return session.change(argv, ENVIRONMENT, progress=_download_progress)
+        except CommandFailed as error:
+            busy = [line for line in error.lines if re.search(r"Could not get lock|lock was locked|is locked by", line)]
+            if not busy or time.monotonic() > deadline:
+                raise
+            session.say("output", f"waiting: {busy[0]}")
+            time.sleep(3)
+
+
+def apt_get(session: Session, arguments: Sequence[str], lock_timeout: int = 600) -> list[str]:
+    return run_waiting_for_locks(session, ["apt-get", *_UNATTENDED, "-o", "APT::Status-Fd=1", *arguments], lock_timeout)
