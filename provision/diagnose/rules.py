@@ -46,6 +46,12 @@ _REMEDIES = (
         r"version mismatch|but libcuda is",
         "the driver was upgraded under the loaded module; `provision apply` reboots",
     ),
+    (
+        r"has lost \d+ of its files",
+        "in that env, run `pip install --force-reinstall --no-deps` with its name and version",
+    ),
+    (r"CUDA_HOME is", "remove the account's own exports of CUDA_HOME and PATH from its start-up files"),
+    (r"CUDA_ERROR_(LAUNCH|ECC|ILLEGAL)|wrong result", "the GPU may be faulty; read `dmesg | grep Xid` on the host"),
     (r"LD_LIBRARY_PATH puts", "remove that folder from LD_LIBRARY_PATH in the account's start-up files"),
     (
         r"conda: command not found|nvcc: command not found",

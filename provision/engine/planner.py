@@ -31,7 +31,7 @@ def _plan_step(host: Host, state: State, step: Step) -> Change | None:
         if not state.uncertain:
             raise
         state.opaque = True
-        return Change("~", step.title, provisional=True)
+        return Change("~", ": ".join(filter(None, [step.title, step.resource.subject])), provisional=True)
     if change and change.reboot:
         state.reboot_due = True
     elif change:

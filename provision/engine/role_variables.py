@@ -6,7 +6,10 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any
 
+from packaging.requirements import Requirement
+
 from provision.inventory.templating import Lazy
+from provision.model.conda_spec import CondaSpec
 from provision.model.errors import InputError
 from provision.model.facts import Account, Conda, Facts
 from provision.model.settings import AUTO, UNMANAGED, EnvWish, Settings
@@ -126,6 +129,9 @@ class StackView:
             site = f"{prefix}/lib/python{cut(env.python, 2)}/site-packages"
             libraries += [f"{site}/nvidia/{name}/lib" for name in table("tensorflow", "cuda_wheels")]
         from_conda = [spec for framework in env.frameworks for spec in framework.conda]
+        from_pip = [*(spec for framework in env.frameworks for spec in framework.pip), *wish.pip]
+        declared = [f"conda:{CondaSpec.parse(spec).name}" for spec in (*wish.conda, *from_conda)]
+        declared += [f"pip:{each.name}" for each in map(Requirement, from_pip) if not each.marker]
         channels = [*wish.channels, *self.settings.conda.channels, *["conda-forge"] * bool(from_conda)]
         return {
             "name": env.name,
@@ -136,7 +142,8 @@ class StackView:
             "channels": list(dict.fromkeys(channels)),
             "conda_packages": list(wish.conda),
             "conda_frameworks": from_conda,
-            "pip": [*(spec for framework in env.frameworks for spec in framework.pip), *wish.pip],
+            "pip": from_pip,
+            "declared": declared,
             "pip_args": self._pip_args(env),
             "library_path": [] if self.settings.ld_library_path == "never" else libraries,
         }

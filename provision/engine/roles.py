@@ -14,7 +14,7 @@ from provision.model.errors import Citation, InputError, Place, Problem, bad_inp
 from provision.model.values import NOWHERE, PlacedDict, PlacedList, Template, text_or_template
 from provision.resources.arguments import check_names
 from provision.resources.base import Resource
-from provision.resources.registry import TASKS
+from provision.resources.registry import SHARED_WITH_ANSIBLE, TASKS
 
 KEYWORDS = (
     "name",
@@ -83,6 +83,8 @@ def _action(entry: PlacedDict) -> str:
         if key not in KEYWORDS and key not in TASKS:
             short = str(key).removeprefix("ansible.builtin.")
             hint = _INSTEAD.get(short) or suggest(short, [*KEYWORDS, *(name for name in TASKS if "." not in name)])
+            if hint.startswith("use one of"):
+                hint = f"the tasks shared with Ansible are {', '.join(SHARED_WITH_ANSIBLE)}"
             problems += bad_input(f"`{key}` is not a supported task or keyword", place, hint).problems
     actions = [key for key in entry if key in TASKS]
     if not problems and len(actions) != 1:

@@ -176,7 +176,8 @@ def expand_roles(
             try:
                 target += _Expansion(role, task, scope, login, inventory.folder).steps(prefix, is_handler)
             except NeedsHost:
-                continue
+                if facts is not None:  # a task must never vanish from a real run
+                    raise
             except InputError as error:
                 problems += error.problems
     if problems:

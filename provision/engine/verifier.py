@@ -8,6 +8,11 @@ from provision.engine.steps import HIDDEN
 from provision.model.errors import HostError, Problem
 from provision.resources.check import Check
 
+_GENERAL_HINT = (
+    "run `provision apply`; if that changes nothing, remove what is damaged (the env with `conda env remove`, "
+    "the package with apt, or an unpacked cuDNN's files) and apply again"
+)
+
 
 def verify(host: Host) -> None:
     findings = host.report.findings
@@ -22,5 +27,5 @@ def verify(host: Host) -> None:
             found = step.resource.examine(host.session(step), step.title)
         findings += [replace(each, text=f"{step.title} {HIDDEN}") for each in found] if step.secret else found
     if failed := [finding for finding in findings if finding.status == "failed"]:
-        problem = with_remedy(Problem("verification failed", causes=tuple(map(str, failed))))
+        problem = with_remedy(Problem("verification failed", causes=tuple(map(str, failed)), hint=_GENERAL_HINT))
         raise HostError(problem.message, problem.causes, problem.hint)

@@ -43,6 +43,7 @@ _PROBES = {
     "grub": _contents("/etc/default/grub", "/etc/default/grub.d/*.cfg"),
     "grubenv": _contents("/boot/grub/grubenv"),
     "sources": _contents(*APT_SOURCES),
+    "pin": _contents("/etc/apt/preferences.d/00-provision-driver.pref"),
     "nvcc": call("find", patterns=["/usr/local/cuda-*.*/bin/nvcc"]),
     "default_cuda": call("describe", path="/usr/local/cuda", follow=True),
     "cudnn": _contents("/usr/local/cuda-*.*/include/cudnn.h", "/usr/local/cuda-*.*/include/cudnn_version.h"),
@@ -100,6 +101,8 @@ def gather(agent: Agent, conda_prefixes: dict[str, Sequence[str]]) -> Facts:
     hostname, running, arch = found["uname"]["stdout"].split()
     packages = parsers.dpkg_packages(found["dpkg"]["stdout"])
     has_repository = bool(re.search(r"(?m)^[^#]*(/compute/cuda/repos/|/var/cuda-repo-)", _text(found["sources"])))
+    if pin := _text(found["pin"]):  # it shuts out the origin that the driver is not from
+        has_repository = "o=Ubuntu" in pin
     headers = [(entry["path"].split("/")[3], parsers.cudnn_version(_text([entry]))) for entry in found["cudnn"]]
     cudnn = {folder.removeprefix("cuda-"): version for folder, version in headers if version}
     loaded = parsers.loaded_driver(_text(found["loaded"]))

@@ -19,7 +19,7 @@ def installed_driver(
     runfile: bool,
     nvidia_repository: bool,
 ) -> InstalledDriver | None:
-    """`answers` is whether nvidia-smi reached the loaded module."""
+    """`answers` is whether nvidia-smi reached the loaded module; `nvidia_repository`, whether the host uses it."""
     working = {name: package.version for name, package in packages.items() if package.installed}
     found = []
     for name, version in working.items():
@@ -38,7 +38,8 @@ def installed_driver(
         # A module that is still loaded after its packages were removed is no driver either.
         return InstalledDriver(*loaded, "foreign") if loaded and answers else None
     _, version, is_prebuilt = max(found, key=lambda row: (numbers(upstream(row[1])), row[2]))
-    from_ubuntu = is_prebuilt or not nvidia_repository or re.search(r"ubuntu0\.|~", version)
+    # Ubuntu's updates name their release in the revision; a release's first upload looks just like NVIDIA's.
+    from_ubuntu = is_prebuilt or not nvidia_repository or not re.search(r"-[01](ubuntu1)?$", version)
     is_open = any("-open" in name for name, _, _ in found)
     server = any("-server" in name for name, _, _ in found)
     return InstalledDriver(

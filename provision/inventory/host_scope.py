@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from provision.inventory.templating import OMIT, Lazy, NeedsHost, Scope
+from provision.inventory.templating import OMIT, Lazy, NeedsHost, Scope, Unsupported
 from provision.inventory.text import read_text
 from provision.inventory.tree import Inventory
 
@@ -46,6 +46,14 @@ def _needs_host() -> Any:
     raise NeedsHost
 
 
+def _another_hosts_fact() -> Any:
+    raise Unsupported("another host's facts are not supported", "use its inventory variables, such as ansible_host")
+
+
+def _in_place_of_facts(compute: Callable[[], Any]) -> dict[str, Lazy]:
+    return dict.fromkeys(["provision", "ansible_facts", *(f"ansible_{name}" for name in FACT_NAMES)], Lazy(compute))
+
+
 def host_scope(
     inventory: Inventory,
     host: str,
@@ -61,7 +69,13 @@ def host_scope(
             return os.environ.get(name, default)
         if kind.removeprefix("ansible.builtin.") == "file":
             return read_text(inventory.folder / os.path.expanduser(name)).rstrip()
-        raise ValueError(f"the `{kind}` lookup is not supported; `env` and `file` are")
+        raise Unsupported(f"the `{kind}` lookup is not supported", "use `env` or `file`")
+
+    own_facts = _in_place_of_facts(_needs_host) if facts is None else facts
+
+    def variables_of(name: str) -> Scope:
+        known = own_facts if name == host else _in_place_of_facts(_another_hosts_fact)
+        return host_scope(inventory, name, None, known, as_written)
 
     groups = [group.name for group in inventory.groups_of(host)]
     magic = {
@@ -71,15 +85,12 @@ def host_scope(
         "inventory_file": str(inventory.path),
         "group_names": sorted(groups[1:]),
         "groups": _OnDemand(inventory.groups, inventory.members),
-        "hostvars": _OnDemand(inventory.hosts, lambda name: host_scope(inventory, name, None, None, as_written)),
+        "hostvars": _OnDemand(inventory.hosts, variables_of),
         "lookup": lookup,
         "omit": OMIT,
     }
-    if facts is None:
-        names = ["provision", "ansible_facts", *(f"ansible_{name}" for name in FACT_NAMES)]
-        facts = dict.fromkeys(names, Lazy(_needs_host))
     vaults = [str(inventory.vaults[name].place.file) for name in (*groups, host) if name in inventory.vaults]
     hint = f"it may be in {vaults[0]}, which is encrypted; pass it with `-e NAME=VALUE`" if vaults else ""
     variables = {"ansible_managed": "Ansible managed", **(defaults or {}), **inventory.variables(host)}
     variables |= {**(role_vars or {}), **inventory.extra_vars}
-    return Scope({**variables, **facts, **magic}, as_written, hint)
+    return Scope({**variables, **own_facts, **magic}, as_written, hint)

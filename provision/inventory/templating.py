@@ -27,6 +27,10 @@ class NeedsHost(Exception):
     """The value depends on facts, and no host has been asked yet."""
 
 
+class Unsupported(Exception):
+    """A message and a hint; the template that met it adds the place."""
+
+
 class _UndefinedVariable(InputError):
     pass
 
@@ -243,7 +247,10 @@ class Scope(Mapping[str, Any]):
 
     def _explain(self, error: Exception, place: Place) -> InputError:
         message = getattr(error, "message", None) or str(error)
+        if isinstance(error, Unsupported):
+            return bad_input(error.args[0], place, error.args[1])
         if isinstance(error, jinja2.UndefinedError):
+            message = re.sub(r"'provision\S+ object' has no attribute ('.*')", r"that host or group has no \1", message)
             hint = "define it, or give a fallback with `| default(...)`"
             if name := re.fullmatch(r"'(\w+)' is undefined", message):
                 message, guess = (
@@ -251,6 +258,8 @@ class Scope(Mapping[str, Any]):
                     suggest(name[1], map(str, self._raw)),
                 )
                 hint = self._missing_hint or (guess if guess.startswith("did") else hint)
+                if name[1].startswith("ansible_") and not self._missing_hint:
+                    hint = "define it; of Ansible's facts, only those in docs/roles.md are gathered"
             return _UndefinedVariable(*bad_input(message, place, hint).problems)
         if unknown := re.match(r"No (filter|test) named '([\w.]+)'", message):
             environment = _environment(False)

@@ -72,7 +72,7 @@ def bad_input(message: str, place: Place | None, hint: str = "") -> InputError:
 def suggest(word: object, choices: Iterable[str]) -> str:
     """A hint that names the likely choice, or else lists them."""
     names = sorted(choices)
-    if close := get_close_matches(str(word).lower(), names, n=1):
+    if close := get_close_matches(str(word).lower(), names, n=1, cutoff=0.7):
         return f"did you mean `{close[0]}`?"
     return "use one of: " + ", ".join(names[:30]) + (", ..." if names[30:] else "")
 

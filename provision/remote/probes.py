@@ -1,9 +1,11 @@
 """Readings that neither a file's content nor a command's output gives as cheaply."""
 
+import fnmatch
 import glob
 import grp
 import os
 import pwd
+import re
 import time
 from typing import Any, Dict, List, Optional
 
@@ -90,4 +92,17 @@ def conda_installations(prefixes: List[str]) -> List[Dict[str, Any]]:
     return found
 
 
-OPERATIONS = [boot, pci_devices, account, python_distributions, environment, conda_installations]  # type: list[Any]
+def lost_package_files(patterns: List[str]) -> Dict[str, str]:
+    """For each package that lacks a program or a shared library that dpkg lists for it, one such path."""
+    diverted = set(read("/var/lib/dpkg/diversions").splitlines())
+    lost = {}
+    for name in names_in("/var/lib/dpkg/info/*.list"):
+        package = re.sub(r"(:amd64|:arm64)?\.list$", "", name)
+        if any(fnmatch.fnmatchcase(package, pattern) for pattern in patterns):
+            for path in read("/var/lib/dpkg/info/" + name).splitlines():
+                if re.search(r"/bin/[^/]+$|\.so(\.\d+)*$", path) and path not in diverted and not os.path.lexists(path):
+                    lost[package] = path
+    return lost
+
+
+OPERATIONS = [lost_package_files, boot, pci_devices, account, python_distributions, environment, conda_installations]  # type: list[Any]

@@ -34,6 +34,7 @@ class Alternative(Resource):
             "~" if link.exists else "+",
             f"{self.link} -> {self.path}",
             self.link,
+            provisional=not target.exists,
             work=group.text.splitlines(),
         )
 

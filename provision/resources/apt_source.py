@@ -1,5 +1,5 @@
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from provision.artifacts.staging import fetch_into, file_name, scratch_folder, staged
 from provision.facts.gather import APT_SOURCES
@@ -9,7 +9,7 @@ from provision.resources.apt_run import run_waiting_for_locks
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.resources.copy import Copy
-from provision.resources.state import State
+from provision.resources.state import FileInfo, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
 
@@ -47,22 +47,26 @@ class KeyringPackage(Resource):
     source: SourceList
 
     def reads(self) -> list[Call]:
-        return [call("describe", path=self.keyring, follow=True), _SOURCES]
+        return [call("describe", path=self.keyring, follow=True), _SOURCES, call("describe", path=self.source.dest)]
 
     def change(self, state: State) -> Change | None:
         if state.file(self.reads()[0]).exists or _listed_elsewhere(state, self.source.repository, self.source.dest):
             return None
-        return Change("+", f"signing key, from {file_name(self.url)}", self.keyring, fetch=(self.url,))
+        return Change("+", f"{file_name(self.url)}: the repository and its key", self.keyring, fetch=(self.url,))
 
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
         with scratch_folder(session) as folder:
             package = fetch_into(session, folder, [self.url])
             identify_deb(session, package)
             state.apt.add_package_files(session, package)
-        return change
+            session.output(["dpkg-deb", "-x", package, f"{folder}/files"])
+            own_list = FileInfo.of(session.do("describe", path=f"{folder}/files{self.source.dest}", content=1 << 20))
+        return replace(change, work=replace(own_list, path=self.source.dest))
 
     def predict(self, state: State, change: Change) -> None:
         state.will_exist(state.file(self.reads()[0]).holding(None))
+        if change.work.exists and not state.file(self.reads()[2]).exists:  # dpkg keeps a list that is there
+            state.will_exist(change.work.holding(change.work.content))
 
     def apply(self, session: Session, state: State, change: Change) -> None:
         with staged(session, [self.url]) as package:

@@ -22,6 +22,13 @@ class Resource:
     def account(self) -> str:
         return self.origin.account
 
+    @property
+    def subject(self) -> str:
+        """What it is about, for a plan that cannot say more yet."""
+        values = (getattr(self, name, None) for name in ("dest", "path", "prefix", "name", "source"))
+        value = next(filter(None, values), "")
+        return ", ".join(value) if isinstance(value, tuple) else str(value)
+
     def expand(self) -> Iterable["Resource"]:
         """Check how the arguments go together; give the resources that they stand for."""
         return [self]

@@ -27,7 +27,17 @@ def _merged(old: Any, new: Any) -> Any:
     return new
 
 
-def _with_key(text: str, key: str, value: Any) -> str:
+def _keeps(old: Any, new: Any) -> bool:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return all(_keeps(value, new.get(key)) for key, value in old.items())
+    return old is None or old == new or (isinstance(old, list) and isinstance(new, list) and new[: len(old)] == old)
+
+
+def _as_comments(lines: list[str]) -> list[str]:
+    return [f"# replaced by provision: {line.rstrip()}\n" for line in lines]
+
+
+def _with_key(text: str, key: str, value: Any, lossless: bool) -> str:
     """Only this key's lines are rewritten, and the comments among them are kept above it."""
     lines = split_lines(text)
     new = split_lines(yaml.safe_dump({key: value}, sort_keys=False, allow_unicode=True, width=1000))
@@ -44,7 +54,7 @@ def _with_key(text: str, key: str, value: Any) -> str:
     notes = [
         found[1] + "\n" for line in lines[first:end] if (found := re.search(r"(?:^|\s)(#(?!!final).*?)\s*$", line))
     ]
-    return "".join([*lines[:first], *notes, *new, *lines[end:]])
+    return "".join([*lines[:first], *(notes if lossless else _as_comments(lines[first:end])), *new, *lines[end:]])
 
 
 def merge_yaml(text: str, values: Mapping[str, Any], replaced: Iterable[str] = ()) -> str:
@@ -56,7 +66,7 @@ def merge_yaml(text: str, values: Mapping[str, Any], replaced: Iterable[str] = (
     edited = text
     try:
         for key, value in differing.items():
-            edited = _with_key(edited, key, value)
+            edited = _with_key(edited, key, value, _keeps(current.get(key), value))
         if (yaml.safe_load(edited) or {}) == current | wanted:
             return edited
     except yaml.YAMLError:
@@ -79,7 +89,11 @@ def _with_option(lines: list[str], section: str, key: str, value: str) -> list[s
             while last < end and re.match(rf"{option[1]}[ \t]+[^\s#;]", lines[last]):
                 last += 1
             old = " ".join([option[3], *lines[index + 1 : last]]).strip()
-            return lines if old == value else [*lines[:index], option[1] + new, *lines[last:]]
+            return (
+                lines
+                if old == value
+                else [*lines[:index], *_as_comments(lines[index:last]), option[1] + new, *lines[last:]]
+            )
     return inserted(lines, start + 1, [(options[0][1][1] if options else "") + new])
 
 
@@ -93,7 +107,7 @@ def merge_ini(text: str, values: Mapping[str, Any]) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class ConfigMerge(EditedFile):
-    """Settings merged into a YAML or INI file. Other settings and comments stay."""
+    """Settings merged into a YAML or INI file. Others stay, and a value that is replaced becomes a comment."""
 
     format: str = arg("name", "The file's format", choices=("yaml", "ini"))
     values: Mapping[str, Any] = arg("mapping", "The settings; for INI, by section. Missing list items go last")

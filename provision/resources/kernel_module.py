@@ -103,11 +103,20 @@ class KernelModule(Resource):
     def predict(self, state: State, change: Change) -> None:
         state.packages_will_change |= self.state == "built"
 
+    def _build(self, session: Session) -> None:
+        # DKMS goes by its own records, and would pass over a module that it installed and someone deleted.
+        listed = rf"(?m)^({self.name}[\w-]*)(?:/|, )([\d.]+), {re.escape(self.kernel)}, \S+: installed"
+        for name, version in re.findall(listed, session.look(["dkms", "status"])["stdout"]):
+            if matches(version, self.version or ""):
+                session.change(["dkms", "install", "--force", "-m", name, "-v", version, "-k", self.kernel])
+        session.change(["dkms", "autoinstall", "-k", self.kernel])
+
     def apply(self, session: Session, state: State, change: Change) -> None:
         try:
-            session.change(
-                ["dkms", "autoinstall", "-k", self.kernel] if self.state == "built" else ["modprobe", self.name]
-            )
+            if self.state == "built":
+                self._build(session)
+            else:
+                session.change(["modprobe", self.name])
         except CommandFailed as error:
             if self.state == "built":
                 message = f"the {self.name} module could not be built for kernel {self.kernel}"

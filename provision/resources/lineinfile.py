@@ -27,6 +27,8 @@ class LineInFile(PlacedText):
         self.check_validate()
         if self.line is None and (self.state == "present" or self._pattern is None):
             raise self.origin.error("the task needs `line`", "add it")
+        if "\n" in (self.line or "").rstrip("\n") and self._pattern is None:
+            raise self.origin.error("`line` has several lines, so it would be added on every run", "use `blockinfile`")
         if self.backrefs and self.regexp is None:
             raise self.origin.error("`backrefs` needs `regexp`", "add it")
         return [self]
@@ -37,7 +39,7 @@ class LineInFile(PlacedText):
 
     def edit(self, text: str) -> str:
         lines, line = split_lines(text), self.line or ""
-        exact = [index for index, old in enumerate(lines) if old.rstrip("\r\n") == line]
+        exact = [index for index, old in enumerate(lines) if old.rstrip("\r\n") == line.rstrip("\n")]
         found = {
             i: m for i, old in enumerate(lines) if self._pattern is not None and (m := re.search(self._pattern, old))
         }

@@ -3,6 +3,7 @@
 from provision.resources.alternative import Alternative
 from provision.resources.apt import Apt
 from provision.resources.apt_hold import AptHold
+from provision.resources.apt_intact import AptIntact
 from provision.resources.apt_local_source import AptLocalSource
 from provision.resources.apt_mirror import AptMirror
 from provision.resources.apt_source import AptSource
@@ -46,6 +47,7 @@ SHARED_WITH_ANSIBLE: dict[str, type[Resource]] = {
 OURS: dict[str, type[Resource]] = {
     "alternative": Alternative,
     "apt_hold": AptHold,
+    "apt_intact": AptIntact,
     "apt_local_source": AptLocalSource,
     "apt_mirror": AptMirror,
     "apt_source": AptSource,

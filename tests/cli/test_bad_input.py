@@ -145,6 +145,9 @@ def test_limits_are_refused_quickly(project, text, limit):
         ("{command: ls, when: inventory_hostname}", ["neither true nor false"]),
         ("{command: ls, loop: word}", ["must be a list"]),
         ("{command: ls, become_user: guest}", ["add `become: true`"]),
+        ('{lineinfile: {path: /x, line: "a\\nb"}}', ["`blockinfile`"]),
+        ("{user: {name: x}}", ["the tasks shared with Ansible are apt"]),
+        ("{command: '{{ hostvars.box.nope }}'}", ["has no 'nope'"]),
         ("{command: ls, shell: ls}", ["two actions"]),
     ],
 )
@@ -200,3 +203,9 @@ def test_validate_says_when_an_env_is_hidden(project):
 @pytest.mark.parametrize("path", sorted(CHECKOUT.glob("inventories/*.yaml")), ids=lambda path: path.name)
 def test_shipped_inventories_are_valid(project, path):
     assert "no errors" in project.run("validate", inventory=path).out
+
+
+def test_another_hosts_facts_are_refused(project):
+    project.inventory("box", "other", roles=["mine"])
+    project.role("- command: echo {{ hostvars.other.ansible_hostname | default('x') }}")
+    assert_refused(project, "roles/mine/tasks/main.yaml:1", "another host's facts")

@@ -44,7 +44,7 @@ def test_the_plan_changes_nothing_and_foretells_the_apply(lab):
         assert set(lab.disk_after[name]) ^ set(lab.disk_before[name]) == set()
         planned, done = ({c["id"]: c for c in run.host(name)["changes"]} for run in (lab.plan, lab.first))
         assert done.keys() <= planned.keys()
-        assert all(planned[missing]["provisional"] for missing in planned.keys() - done.keys())
+        assert [c["summary"] for c in planned.values() if c["id"] not in done and not c["provisional"]] == []
 
 
 def test_one_apply_and_one_reboot_verify_every_host(lab):
@@ -169,3 +169,43 @@ def test_an_impossible_stack_on_one_host_stops_all(lab):
     assert "gtx-1080ti: CUDA 13.0 cannot build for GTX 1080 Ti" in error
     assert "--limit" in error
     assert not lab.hosts["ws-1"].has("/usr/local/cuda-13.0")
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "noticed"),
+    [
+        ("ws-1", "rm /usr/local/cuda/lib64/libcublas.so*", "has no libcublas"),
+        ("ws-1", "ln -sfn /opt /usr/local/cuda", "it leads to /opt"),
+        ("ws-1", "sudo -u lab ~lab/miniforge3/envs/research/bin/pip uninstall -qy numpy", "numpy is not installed"),
+        ("ws-2", "rm /lib/modules/*/updates/dkms/nvidia.ko", "has no nvidia 580 module"),
+        ("ws-2", "rm /usr/lib/x86_64-linux-gnu/libcuda.so.*", "libcuda.so.1"),
+        ("ws-2", "rm /usr/lib/x86_64-linux-gnu/libcudnn.so.9*", "libcudnn.so.9"),
+        ("gtx-1080ti", "rm /usr/local/cuda/bin/nvcc", "nvcc"),
+        ("gtx-1080ti", "rm /usr/local/cuda/lib64/libcudnn.so.7.0.5", "libcudnn.so.7"),
+    ],
+)
+def test_verify_notices_damage_and_one_apply_mends_it(lab, name, damage, noticed):
+    host = lab.hosts[name]
+    boot = host.boot_id
+    host.root(damage)
+    assert noticed in verify(lab, name, expect=1).host()["error"]
+    lab.project.apply("-l", name, inventory=LAB)
+    lab.project.run("plan", "--exit-code", "-l", name, inventory=LAB)
+    assert host.boot_id == boot
+
+
+def test_a_lost_repository_does_not_change_where_the_driver_is_from(lab):
+    lab.hosts["ws-2"].root("rm /etc/apt/sources.list.d/cuda*")
+    restored = lab.project.apply("-l", "ws-2", inventory=LAB).summaries()
+    assert restored == ["/etc/apt/sources.list.d/cuda-ubuntu2404-x86_64.list"]
+
+
+def test_the_users_own_exports_are_not_passed_over(lab):
+    host = lab.hosts["ws-1"]
+    host.sh("printf '\\nexport CUDA_HOME=/usr/local/cuda-11.0 CUDA_VISIBLE_DEVICES=1\\n' >> .bashrc")
+    try:
+        result = verify(lab, "ws-1", expect=1)
+    finally:
+        host.sh("sed -i --follow-symlinks '$d' .bashrc")
+    assert "CUDA_HOME is /usr/local/cuda-11.0" in result.host()["error"]
+    assert result.checks("skipped") == ["torch sees 1 of the 2 GPUs in this shell; CUDA_VISIBLE_DEVICES=1"]

@@ -68,7 +68,7 @@ def test_users_text_stays_text_and_a_hosts_words_are_never_templates(project, bo
     project.inventory("box", roles=["mine"], nasty=nasty, release="{{ ansible_distribution_release }}")
     project.role("""
         - copy: {dest: "~/made/{{ nasty }}", content: "{{ item }}"}
-          loop: ["{{ release }}"]
+          loop: ["{{ hostvars[inventory_hostname].release }}"]
         - command: {argv: [touch, "made/argv {{ nasty }}"]}
         - shell: printf %s "$TEXT" > from-environment
           environment: {TEXT: "{{ nasty }}"}

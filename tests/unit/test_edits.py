@@ -88,3 +88,10 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path, members):
     with pytest.raises(Failure, match="outside"):
         unpack(str(tmp_path / "a.tar"), str(tmp_path / "into"))
     assert not (tmp_path / "escaped").exists()
+
+
+def test_a_setting_that_is_replaced_stays_as_a_comment():
+    ini = merge_ini("[global]\nindex-url = https://own.test\n", {"global": {"index-url": "x"}})
+    assert ini == "[global]\n# replaced by provision: index-url = https://own.test\nindex-url = x\n"
+    condarc = merge_yaml("default_channels: [own]\n", {"default_channels": ["x"]}, ["default_channels"])
+    assert condarc == "# replaced by provision: default_channels: [own]\ndefault_channels:\n- x\n"

@@ -38,6 +38,12 @@
     protect: "{{ cuda_driver_packages }}"
     may_remove: []
 
+- name: Restore CUDA {{ item.version }}'s lost files
+  become: true
+  loop: "{{ cuda_managed }}"
+  apt_intact:
+    name: ["cuda-*-{{ item.version | replace('.', '-') }}", "lib*-{{ item.version | replace('.', '-') }}"]
+
 - name: Install a gcc that nvcc {{ item.version }} accepts
   become: true
   loop: "{{ cuda_managed | selectattr('has_nvcc') | list }}"

@@ -49,6 +49,12 @@
     allow_downgrade: true
     may_remove: [libcudnn*, cudnn*]
 
+- name: Restore the packaged cuDNN's lost files
+  become: true
+  when: cudnn_toolkits | selectattr("cudnn.method", "eq", "apt") | list | length > 0
+  apt_intact:
+    name: libcudnn*
+
 - name: Remove an unpacked cuDNN that would hide the packaged one
   become: true
   loop: "{{ cudnn_from_apt }}"

@@ -39,6 +39,13 @@
     allow_downgrade: true
     allow_change_held_packages: true
 
+- name: Restore the driver's lost files
+  become: true
+  when: driver_is_managed
+  apt_intact:
+    name: "{{ provision.driver_patterns }}"
+    version: "{{ provision.driver.branch }}.*"
+
 # An unattended upgrade would swap the libraries under the loaded module.
 - name: Hold the driver
   become: true

@@ -1,6 +1,6 @@
 """Check that the loaded NVIDIA module, its libraries and nvidia-smi agree. Python 3.5+.
 
-Usage: driver_check.py [VERSION_OR_BRANCH]
+Usage: driver_check.py [VERSION_OR_BRANCH NEXT_KERNEL]
 """
 
 import ctypes
@@ -53,7 +53,19 @@ def check_nvidia_smi() -> str:
     return "{}: nvidia-smi lists {} GPU{}".format("ok" if count else "failed", count, "s" * (count != 1))
 
 
-def main(wanted: str = "") -> None:
+def check_next_boot(wanted: str, kernel: str) -> str:
+    for name in ("nvidia", "nvidia_" + wanted.split(".")[0]):
+        try:
+            command = ["modinfo", "-k", kernel, "-F", "version", name]
+            version = subprocess.check_output(command, stderr=subprocess.DEVNULL).decode().strip()
+        except (OSError, subprocess.CalledProcessError):
+            continue
+        if (version + ".").startswith(wanted + "."):
+            return "ok: the module is on disk for the next boot, into {}".format(kernel)
+    return "failed: the next boot, into {}, has no nvidia {} module on disk".format(kernel, wanted)
+
+
+def main(wanted: str = "", kernel: str = "") -> None:
     loaded = loaded_version()
     if loaded is None:
         print("failed: the nvidia kernel module is not loaded")
@@ -62,6 +74,8 @@ def main(wanted: str = "") -> None:
         print("failed: driver {} is loaded, not {}".format(loaded, wanted))
     print(check_libraries(loaded))
     print(check_nvidia_smi())
+    if kernel:
+        print(check_next_boot(wanted, kernel))
 
 
 if __name__ == "__main__":

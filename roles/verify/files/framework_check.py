@@ -2,7 +2,7 @@
 
 Runs in the env, so on Python 2.7 and later: types are comments.
 
-Usage: framework_check.py torch|tensorflow VERSION gpu|cpu PREFIX [COMPANION...]
+Usage: framework_check.py torch|tensorflow VERSION GPU_COUNT PREFIX [COMPANION...]
 """
 
 import importlib
@@ -139,7 +139,8 @@ def others_use_a_gpu():
 def shadowing_libraries():
     # type: () -> Iterator[str]
     for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":"):
-        if os.path.isdir(folder) and not folder.startswith(sys.prefix):
+        needed = folder.startswith(sys.prefix) or folder in os.environ.get("PROVISION_LIBRARY_PATH", "").split(":")
+        if os.path.isdir(folder) and not needed:
             for name in sorted(os.listdir(folder)):
                 if name.startswith(("libcudnn.so.", "libnvJitLink.so.")) and name.count(".") == 2:
                     yield os.path.join(folder, name)
@@ -149,7 +150,7 @@ def explain(error):
     # type: (Exception) -> str
     # Old TensorFlow wraps the loader's message in a page of traceback.
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
-    text = next((line for line in lines if "cannot open shared object" in line), lines[0])
+    text = next((line for line in lines if line.startswith(("ImportError", "OSError"))), lines[0])
     shadows = list(shadowing_libraries())
     if shadows and not isinstance(error, Failure):
         text += " (LD_LIBRARY_PATH puts {} first)".format(", ".join(shadows))
@@ -168,20 +169,23 @@ def load(name, version, prefix):
     return framework
 
 
-def main(name, version, target, prefix, *companions):
+def main(name, version, gpu_count, prefix, *companions):
     # type: (str, str, str, str, *str) -> None
-    busy = target == "gpu" and others_use_a_gpu()
+    gpus, hidden = int(gpu_count), os.environ.get("CUDA_VISIBLE_DEVICES")
+    why = "" if hidden is None else "; CUDA_VISIBLE_DEVICES=" + hidden
+    busy = gpus > 0 and others_use_a_gpu()
     try:
         framework = load(name, version, prefix)
-        devices = framework.devices(target == "gpu")
+        devices = framework.devices(gpus > 0)
         if not devices:
-            hidden = os.environ.get("CUDA_VISIBLE_DEVICES")
-            raise Failure("it sees no GPU" + ("" if hidden is None else "; CUDA_VISIBLE_DEVICES=" + hidden))
+            raise Failure("it sees no GPU" + why)
         for companion in companions:
             importlib.import_module(companion)
     except Exception as error:
         print("failed: {}: {}".format(name, explain(error)))
         return
+    if len(devices) < gpus:
+        print("skipped: {} sees {} of the {} GPUs in this shell{}".format(name, len(devices), gpus, why))
     for device in devices:
         label = "{} {} on {}".format(name, framework.module.__version__, device)
         inputs = random_matrix(SIZE), random_matrix(SIZE), random_matrix(KERNEL)

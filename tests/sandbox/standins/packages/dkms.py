@@ -55,9 +55,9 @@ def compile_error(kernel):
     return None
 
 
-def install(name, version, kernel):
+def install(name, version, kernel, force=False):
     folder = os.path.join(TREE, name, version)
-    if kernel in built_kernels(name, version):
+    if kernel in built_kernels(name, version) and not force:
         return
     if not has_headers(kernel):
         text = "Your kernel headers for kernel {} cannot be found.\n".format(kernel)
@@ -154,7 +154,7 @@ def main():
     else:
         add(name, version)
         if action == "install":
-            install(name, version, kernel)
+            install(name, version, kernel, force="--force" in sys.argv)
 
 
 main()
