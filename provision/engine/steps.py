@@ -47,9 +47,8 @@ class Selection:
     def includes(self, role: Role, task: Task) -> bool:
         """A role's name is a tag of all its tasks."""
         tags = task.tags | {role.name}
-        asked = bool(tags & self.tags) or (
-            "never" not in tags and (not self.tags or "all" in self.tags or "always" in tags)
-        )
+        in_general = not self.tags or bool({"all", role.name} & self.tags) or "always" in tags
+        asked = bool(task.tags & self.tags) or (in_general and "never" not in tags)
         return asked and not tags & self.skip_tags and (task.resource is Check or not self.checks_only)
 
 

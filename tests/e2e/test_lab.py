@@ -97,6 +97,14 @@ def test_only_an_env_that_loads_the_systems_cuda_gets_the_library_path(lab):
     assert lab.hosts["gtx-1080ti"].sh(f"export LD_LIBRARY_PATH=/a; {steps}").split() == ["/a", f"{toolkit}:/a", "/a"]
 
 
+def test_ld_library_path_never_takes_the_hooks_away(lab):
+    plan = lab.project.run("plan", "--json", "-l", "gtx-1080ti", "-e", "ld_library_path=never", inventory=LAB)
+    hooks = "/home/lab/miniforge3/envs/tf/etc/conda"
+    assert [(c["kind"], c["summary"]) for c in plan.host()["changes"]] == [
+        ("-", f"{hooks}/{folder}/provision.sh") for folder in ("activate.d", "deactivate.d")
+    ]
+
+
 def test_everything_in_the_home_belongs_to_its_user(lab):
     for host in lab.hosts.values():
         assert host.root("find /home/lab ! -user lab | head") == ""

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import time
 
+import pexpect
 import pytest
 
 from tests.project import exit_status
@@ -172,3 +173,49 @@ def test_a_killed_run_is_finished_by_the_next_and_a_live_one_excludes_it(project
     box.sh("(sleep 4; touch go) >/dev/null 2>&1 &")
     assert project.apply().summaries() == ["run touch handled"]
     assert box.sh("cat ended") == "once"
+
+
+def test_a_proxy_command(project, box, new_host, sandbox):
+    new_host("gate", like="cpu-1")
+    project.ssh_options(f"Host box\n  ProxyCommand ssh -F {sandbox.ssh_config} -W %h:%p gate")
+    assert project.apply().summaries() == ["/root/done"]
+
+
+def test_an_encrypted_key_is_asked_for_on_a_terminal(project, box, sandbox):
+    key = project.write("locked", (sandbox.directory / "id_ed25519").read_bytes())
+    key.chmod(0o600)
+    subprocess.run(["ssh-keygen", "-q", "-p", "-N", "sesame", "-f", key], check=True)
+    config = re.sub(r"IdentityFile .*", f"IdentityFile {key}", sandbox.ssh_config.read_text())
+    project.ssh_config = project.write("locked_config", config)
+    assert "ssh-add" in project.apply(expect=4).err
+    terminal = project.on_terminal("plan")
+    terminal.expect("Passphrase for")
+    terminal.sendline("sesame")
+    assert exit_status(terminal) == 0
+
+
+def test_a_revoked_key_is_refused(project, box, sandbox, unknown):
+    listed = (sandbox.directory / "known_hosts").read_text()
+    unknown("no").write_text(listed + f"@revoked * {sandbox.hosts['box']['host_key']}\n")
+    assert "revoked" in project.apply(expect=4).err
+
+
+def test_without_sudo_a_users_own_tasks_and_checks_still_run(project, box):
+    project.role("- copy: {dest: ~/own, content: x}\n- check: {argv: [test, -O, /home/guest/own]}")
+    assert len(project.apply("-e", "ansible_user=guest").checks("ok")) == 1
+
+
+def test_a_reboot_waits_for_another_user_to_leave(project, box, sandbox):
+    project.role("- {become: true, reboot: }")
+    boot = box.boot_id
+    guest = pexpect.spawn("ssh", ["-F", str(sandbox.ssh_config), "-l", "guest", "box"])
+    try:
+        guest.expect(r"\$ ")
+        assert "guest is logged in" in project.apply(expect=3).host()["pending"][0]
+    finally:
+        guest.close()
+    assert box.boot_id == boot
+    project.role("[]")  # the reboot is still owed, although no task asks for it now
+    project.apply("--force")
+    assert box.boot_id != boot
+    project.assert_converged()

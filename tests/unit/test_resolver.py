@@ -7,7 +7,9 @@ from provision.inventory.load import load_inventory
 from provision.inventory.settings import read_settings
 from provision.model.errors import InputError
 from provision.model.facts import Account, Conda, Facts, Gpu, InstalledDriver, InstalledEnv, InstalledToolkit, Kernel
+from provision.model.settings import CondaWish
 from provision.stack import packaging, sources
+from provision.stack.conda_homes import conda_of
 from provision.stack.resolve import resolve
 
 CARDS = {"k80": "102d", "1080ti": "1b06", "v100": "1db6", "t4": "1eb8", "a100": "20b5", "4090": "2684", "5090": "2b85"}
@@ -216,3 +218,11 @@ def test_any_answer_fits_the_cards_and_any_refusal_has_a_hint(solve):
             assert first <= branch <= last and stack.driver.modules in flavours
             assert all(oldest <= major <= newest for major in majors)
     assert answered > 50
+
+
+@pytest.mark.parametrize(
+    ("remote", "prefix"), [(False, "/home/me/miniforge3"), (True, "/opt/conda-users/me/miniforge3")]
+)
+def test_conda_stays_off_a_network_home(remote, prefix):
+    in_home = Conda("/home/me/miniforge3", "/home/me/miniforge3/envs")
+    assert conda_of(CondaWish(), Account("me", "/home/me", home_is_remote=remote, condas=(in_home,))).prefix == prefix
