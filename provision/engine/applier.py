@@ -4,7 +4,6 @@ import getpass
 import socket
 import time
 from dataclasses import dataclass, replace
-from typing import cast
 
 from provision.engine.guard import HeldBack, stop_if_in_use
 from provision.engine.host import Host
@@ -102,9 +101,9 @@ class Applier:
         planned, actual = self.host.facts.kernel.next, gather(self.host.agent, {}).kernel.next
 
         def retarget(step: Step) -> Step:
-            module = step.resource
-            stale = isinstance(module, KernelModule) and module.kernel == planned
-            return replace(step, resource=replace(cast(KernelModule, module), kernel=actual)) if stale else step
+            if isinstance(step.resource, KernelModule) and step.resource.kernel == planned:
+                return replace(step, resource=replace(step.resource, kernel=actual))
+            return step
 
         self.awaiting_reboot = [(retarget(step), change) for step, change in self.awaiting_reboot]
         for step in self.host.steps.changes if actual != planned else ():

@@ -13,7 +13,7 @@ from typing import Any
 from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.model.secrets import redact
-from provision.transport.agent import Agent, Call, call, unwrap
+from provision.transport.agent import Agent, Call, call
 
 FORMAT = 1
 KEPT_RUNS = 20
@@ -55,7 +55,7 @@ class Journal:
             self.read,
             call("find", patterns=[f"{folder}/runs/*"]),
         ]
-        _, owed, runs = map(unwrap, self.agent.batch(calls))
+        _, owed, runs = self.agent.ask_all(calls)
         self.load(owed)
         if old := runs[: 1 - KEPT_RUNS]:
             self.agent.batch([call("remove", path=run["path"]) for run in old])
@@ -77,5 +77,4 @@ class Journal:
             "path": change.path,
         }
         record = call("append", path=f"{self.folder}/runs/{self._run}", content=_encode({**entry, "before": before}))
-        for result in self.agent.batch([record, self._owed()] if notify else [record]):
-            unwrap(result)
+        self.agent.ask_all([record, self._owed()] if notify else [record])

@@ -12,7 +12,7 @@ from provision.model.versions import cut, major, matches
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.resources.state import FileInfo, State
-from provision.transport.agent import Call, call, unwrap
+from provision.transport.agent import Call, call
 from provision.transport.session import Session
 
 _MEMBER = re.compile(r"(?:.*/)?(?:include/(cudnn[\w.]*\.h)|lib(?:64)?/(libcudnn[\w.]*))")
@@ -122,8 +122,7 @@ class CudnnArchive(Resource):
                 ]
                 names.sort(key=lambda name: name.endswith(_VERSION_HEADERS))
                 calls += [call("move", source=f"{folder}/{name}", path=f"{self.toolkit}/{name}") for name in names]
-                for result in session.agent.batch(calls):
-                    unwrap(result)
+                session.agent.ask_all(calls)
             finally:
                 session.do("remove", path=folder)
 

@@ -8,7 +8,7 @@ from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.resources.file_tools import WithAttributes
 from provision.resources.state import FUTURE, FileInfo, NotYet, State
-from provision.transport.agent import Call, call, unwrap
+from provision.transport.agent import Call, call
 from provision.transport.session import Session
 
 _STATES = ("absent", "directory", "file", "hard", "link", "touch")
@@ -123,8 +123,7 @@ class File(WithAttributes):
             case ("attributes", infos):
                 pass
         calls = [call("set_attributes", self.account, path=info.path, **self.attributes(info)) for info in infos]
-        for result in session.agent.batch(calls) if calls else ():
-            unwrap(result)
+        session.agent.ask_all(calls)
 
     def remaining(self, session: Session, state: State) -> Change | None:
         return (replace(self, state=None) if self.state == "touch" else self).change(state)

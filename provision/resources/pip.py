@@ -1,6 +1,7 @@
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -48,6 +49,21 @@ def is_met(spec: str, env: InstalledEnv) -> bool:
 def _download_progress(line: str) -> tuple[int, int, str] | None:
     found = re.fullmatch(r"Progress (\d+) of (\d+)", line.strip())
     return (int(found[1]), int(found[2]), "") if found else None
+
+
+@contextmanager
+def _confined_to(session: Session, env: str | None) -> Iterator[dict[str, str]]:
+    """Wheels unpack to gigabytes, which /tmp often lacks; and ~/.local must not stand in for the env."""
+    if env is None:
+        yield {}
+        return
+    temporary = f"{env}/.provision-tmp"
+    session.do("make_directory", path=temporary)
+    try:
+        # pip does not count a conda env as a virtualenv.
+        yield {"TMPDIR": temporary, "PYTHONNOUSERSITE": "1", "PIP_USER": "0", "PIP_REQUIRE_VIRTUALENV": "0"}
+    finally:
+        session.do("remove", path=temporary)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,27 +181,10 @@ class Pip(Resource):
             settings["PIP_PROGRESS_BAR"] = "raw"
         if self.state == "absent":
             session.change([*self._pip(change), "uninstall", "-y", *change.work], settings, folder)
-        elif (self.name or self.requirements) and not change.path:
-            session.change(
-                [*self._pip(change), *self._install_arguments(state)],
-                settings,
-                folder,
-                progress=_download_progress,
-            )
         elif self.name or self.requirements:
-            # Wheels unpack to gigabytes, which /tmp often lacks; and ~/.local must not stand in for the env.
-            settings |= {"TMPDIR": f"{change.path}/.provision-tmp", "PYTHONNOUSERSITE": "1", "PIP_USER": "0"}
-            settings["PIP_REQUIRE_VIRTUALENV"] = "0"  # pip does not count a conda env as one
-            session.do("make_directory", path=settings["TMPDIR"])
-            try:
-                session.change(
-                    [*self._pip(change), *self._install_arguments(state)],
-                    settings,
-                    folder,
-                    progress=_download_progress,
-                )
-            finally:
-                session.do("remove", path=settings["TMPDIR"])
+            command = [*self._pip(change), *self._install_arguments(state)]
+            with _confined_to(session, change.path) as confinement:
+                session.change(command, settings | confinement, folder, progress=_download_progress)
 
     def remaining(self, session: Session, state: State) -> Change | None:
         if self.state == "absent":

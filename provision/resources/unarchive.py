@@ -16,7 +16,7 @@ from provision.resources.base import Resource
 from provision.resources.file_tools import WithAttributes
 from provision.resources.modes import UMASK
 from provision.resources.state import FileInfo, NotYet, State
-from provision.transport.agent import Call, call, unwrap
+from provision.transport.agent import Call, call
 from provision.transport.session import Session
 
 Member = dict[str, Any]
@@ -127,8 +127,7 @@ class Unarchive(WithAttributes):
         if self.extra_opts:  # as in Ansible, `dest` stands for the folder that was stripped
             wanted = self.attributes(state.file(self.reads()[0]))
             calls.append(call("set_attributes", self.account, path=change.path, **wanted))
-        for result in session.agent.batch(calls):
-            unwrap(result)
+        session.agent.ask_all(calls)
 
     def remaining(self, session: Session, state: State) -> Change | None:
         change = None if self.creates or "://" in self.src else self.change(state)

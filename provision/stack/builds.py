@@ -32,10 +32,6 @@ class Build:
         return replace(self.framework, pip=pip, companions=companions)
 
 
-def _has_code_for(targets: list[str], card: Card) -> bool:
-    return card.runs_machine_code(targets)
-
-
 def _torch_build(release: Row, build: str) -> Build:
     version = release["torch"]
     on_pypi = build == release.get("pypi_build")
@@ -70,7 +66,7 @@ def _torch_build(release: Row, build: str) -> Build:
         framework,
         tuple(release["python"]),
         max(glibc, OLDEST_REAL_GLIBC, key=numbers),
-        partial(_has_code_for, code[0] if code else []),
+        partial(Card.runs_machine_code, targets=code[0] if code else []),
         on_pypi,
         tuple((name, python) for name in companions for python in release.get(f"no_{name}_for_python", ())),
     )

@@ -156,5 +156,9 @@ class Agent:
     def ask(self, one: Call, on_event: OnEvent | None = None) -> Any:
         return unwrap(self.batch([one], on_event)[0])
 
+    def ask_all(self, calls: Sequence[Call]) -> list[Any]:
+        """Their values, in one round trip. Raises the first error."""
+        return [unwrap(result) for result in self.batch(calls)] if calls else []
+
     def close(self) -> None:
         self._channel.close()
