@@ -8,10 +8,13 @@ from .debs import Package
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
 
 
-def library(version: str) -> bytes:
+def number(version: str) -> int:
     major, minor, patch = numbers(version)[:3]
-    number = major * _major_weight(major) + minor * 100 + patch
-    return libraries.stub(f"libcudnn.so.{major}", "cudnnGetVersion", number)
+    return major * _major_weight(major) + minor * 100 + patch
+
+
+def library(version: str) -> bytes:
+    return libraries.stub(f"libcudnn.so.{numbers(version)[0]}", "cudnnGetVersion", number(version))
 
 
 def archive(filename: str, version: str) -> bytes:

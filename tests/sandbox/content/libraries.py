@@ -26,13 +26,19 @@ def stub(soname: str, function: str = "standin_version", number: int = 0) -> byt
 
 
 @functools.cache
-def stub_needing(soname: str, needed: str, runpath: str) -> bytes:
-    """A library for which the loader must find `needed`: on LD_LIBRARY_PATH, else on `runpath`."""
-    with tempfile.NamedTemporaryFile(suffix=".so") as dependency:
-        dependency.write(stub(needed))
-        dependency.flush()
-        link = f"-Wl,--no-as-needed,--enable-new-dtags,-rpath,{runpath}"
-        return compile_library(soname, ["stub.c"], "-DFUNCTION=loaded", "-DNUMBER=1", link, dependency.name)
+def stub_needing(soname: str, needed: tuple[str, ...], runpath: str = "", rpath: str = "", cudnn: int = 0) -> bytes:
+    """A library for which the loader must find `needed`: on `rpath`, LD_LIBRARY_PATH or `runpath`, in that order.
+
+    `cudnn` is the version number of a cuDNN that is linked in statically.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        for name in needed:
+            Path(folder, name).write_bytes(stub(name))
+        link = f"-Wl,--no-as-needed,--{'disable' if rpath else 'enable'}-new-dtags,-rpath,{rpath or runpath}"
+        defines = (f"-DFUNCTION={'cudnnGetVersion' if cudnn else 'loaded'}", f"-DNUMBER={cudnn}")
+        return compile_library(
+            soname, ["stub.c"], "-nostdlib", *defines, link, *(f"{folder}/{name}" for name in needed)
+        )
 
 
 @functools.cache

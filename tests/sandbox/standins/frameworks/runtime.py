@@ -1,13 +1,32 @@
-"""What the stand-in frameworks share: their build's facts, the driver, cuDNN and the arithmetic."""
+"""What the stand-in frameworks share: their build's facts, the driver, cuDNN and the arithmetic.
+
+Runs on Python 2.7 too.
+"""
 
 import ctypes
 import json
 import os
 
-FOLDER = os.path.dirname(__file__)
+FOLDER = os.path.dirname(os.path.abspath(__file__))
 with open(os.path.join(FOLDER, "build.json")) as file:
     BUILD = json.load(file)
-NO_LIBRARY, TOO_OLD, NO_DEVICE, MISMATCH = 34, 35, 100, 803
+NO_LIBRARY, TOO_OLD, NO_DEVICE, NOT_READY, MISMATCH = 34, 35, 100, 802, 803
+
+
+class Namespace:
+    def __init__(self, **members):
+        self.__dict__.update(members)
+
+
+def once(function):
+    results = []
+
+    def remembered():
+        if not results:
+            results.append(function())
+        return results[0]
+
+    return remembered
 
 
 def numbers(version):
@@ -44,8 +63,21 @@ class Driver:
 
 
 def load_kernels():
-    """The library that needs libcudnn.so.9, which the loader finds as it does for the real wheels."""
+    """The native library. The loader finds what it needs as it does for the real build."""
     return ctypes.CDLL(os.path.join(FOLDER, "lib", "libkernels.so"))
+
+
+def import_kernels():
+    """As load_kernels, with the error that a native module gives."""
+    try:
+        return load_kernels()
+    except OSError as error:
+        cause = str(error)
+    raise ImportError(cause)
+
+
+def has_kernels(capability):
+    return any(sm // 10 == capability[0] and sm % 10 <= capability[1] for sm in BUILD["sm"])
 
 
 def cudnn_version(library):
@@ -66,7 +98,9 @@ def has_fault(kind):
 def as_the_gpu_gives(values):
     if not has_fault("wrong-result"):
         return values
-    return [as_the_gpu_gives(values[0]), *values[1:]] if isinstance(values, list) else values + 1
+    if not isinstance(values, list):
+        return values + 1
+    return [value if index else as_the_gpu_gives(value) for index, value in enumerate(values)]
 
 
 def matmul(a, b):
@@ -93,7 +127,7 @@ def permute(values, axes):
 
     def part(position):
         if len(position) < 4:
-            return [part([*position, index]) for index in range(shape[axes[len(position)]])]
+            return [part(position + [index]) for index in range(shape[axes[len(position)]])]  # noqa: RUF005
         a, b, c, d = (position[axes.index(axis)] for axis in range(4))
         return values[a][b][c][d]
 

@@ -1,28 +1,27 @@
-"""Stand-in PyTorch: a few operations, computed for real, that fail as the real ones do."""
+"""Stand-in PyTorch: a few operations, computed for real, that fail as the real ones do. Runs on Python 2.7 too."""
 
-import functools
+import os
 import sys
 import warnings
-from types import SimpleNamespace
 
 from . import _runtime
-from ._runtime import BUILD
+from ._runtime import BUILD, Namespace
 
-__version__ = BUILD["version"].partition("+")[0] + "+" + BUILD["build"]
-version = SimpleNamespace(cuda=BUILD.get("cuda"), __version__=__version__)
+__version__ = str(BUILD["version"])
+version = Namespace(cuda=BUILD.get("cuda"), __version__=__version__)
 
-try:
-    _kernels = version.cuda and _runtime.load_kernels()
-except OSError as error:
-    raise ImportError(str(error)) from None
-
-_driver = functools.lru_cache(maxsize=None)(_runtime.Driver)
+if BUILD.get("executable_stack") and _runtime.numbers(os.confstr("CS_GNU_LIBC_VERSION").split()[1]) >= (2, 41):
+    raise ImportError("libtorch_cpu.so: cannot enable executable stack as shared object requires: Invalid argument")
+_kernels = version.cuda and _runtime.import_kernels()
+_driver = _runtime.once(_runtime.Driver)
 _CAUSES = {
     _runtime.NO_LIBRARY: "Found no NVIDIA driver on your system. Please check that you have an NVIDIA GPU "
     "and installed a driver from http://www.nvidia.com/Download/index.aspx",
     _runtime.TOO_OLD: "The NVIDIA driver on your system is too old (found version {}). Please update your "
     "GPU driver by downloading and installing a new version",
     _runtime.NO_DEVICE: "No CUDA GPUs are available",
+    _runtime.NOT_READY: "Unexpected error from cudaGetDeviceCount(). Did you run some cuda functions before "
+    "calling NumCudaDevices() that might have already set an error? Error 802: system not yet initialized",
     _runtime.MISMATCH: "Unexpected error from cudaGetDeviceCount(). Did you run some cuda functions before "
     "calling NumCudaDevices() that might have already set an error? Error 803: system has unsupported "
     "display driver / cuda driver combination",
@@ -36,7 +35,7 @@ def _cause():
 def _device_count():
     if not version.cuda:
         return 0
-    if _driver().error in (_runtime.TOO_OLD, _runtime.MISMATCH):
+    if _driver().error in (_runtime.TOO_OLD, _runtime.NOT_READY, _runtime.MISMATCH):
         warnings.warn("CUDA initialization: " + _cause(), stacklevel=2)
     return len(_driver().gpus)
 
@@ -49,14 +48,10 @@ def _gpu(index):
     if index >= len(_driver().gpus):
         raise RuntimeError("CUDA error: invalid device ordinal")
     name, capability = _driver().gpus[index]
-    if not _has_kernels(capability):
+    if not _runtime.has_kernels(capability):
         text = "{} with CUDA capability sm_{}{} is not compatible with the current PyTorch installation."
         warnings.warn(text.format(name, *capability), stacklevel=2)
     return name, capability
-
-
-def _has_kernels(capability):
-    return any(sm // 10 == capability[0] and sm % 10 <= capability[1] for sm in BUILD["sm"])
 
 
 def _cudnn_version():
@@ -97,6 +92,10 @@ class Tensor:
     def cpu(self):
         return self.to("cpu")
 
+    @property
+    def data(self):
+        return self
+
     def tolist(self):
         return self._values
 
@@ -105,13 +104,17 @@ def tensor(data, device="cpu"):
     return Tensor(data, device)
 
 
+def FloatTensor(data):
+    return Tensor(data)
+
+
 def _compute(operation, left, right):
     if str(left.device) != str(right.device):
         raise RuntimeError("Expected all tensors to be on the same device")
     values = operation(left.tolist(), right.tolist())
     if not left.is_cuda:
         return Tensor(values)
-    if not _has_kernels(_gpu(left.device.index)[1]):
+    if not _runtime.has_kernels(_gpu(left.device.index)[1]):
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
     if _runtime.has_fault("launch-fails"):
         raise RuntimeError("CUDA error: unspecified launch failure")
@@ -128,7 +131,7 @@ def _conv2d(images, weight):
     return _compute(_runtime.conv2d, images, weight)
 
 
-cuda = SimpleNamespace(
+cuda = Namespace(
     is_available=lambda: _device_count() > 0,
     device_count=_device_count,
     get_device_name=lambda index=0: _gpu(index)[0],
@@ -136,6 +139,9 @@ cuda = SimpleNamespace(
     get_arch_list=lambda: ["sm_{}".format(sm) for sm in BUILD.get("sm", ())],
     synchronize=lambda index=0: None,
 )
-nn = SimpleNamespace(functional=SimpleNamespace(conv2d=_conv2d))
-backends = SimpleNamespace(cudnn=SimpleNamespace(version=_cudnn_version))
-sys.modules.update({"torch.cuda": cuda, "torch.nn": nn, "torch.nn.functional": nn.functional})
+nn = Namespace(functional=Namespace(conv2d=_conv2d))
+backends = Namespace(cudnn=Namespace(version=_cudnn_version))
+autograd = Namespace(Variable=lambda tensor: tensor)
+sys.modules.update(
+    {"torch.autograd": autograd, "torch.cuda": cuda, "torch.nn": nn, "torch.nn.functional": nn.functional}
+)
