@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from . import hosts, ssh_files
+from . import hosts, shapes, ssh_files
 from .errors import SandboxError
 from .sources import CHECKOUT, data, write
 
@@ -31,9 +31,13 @@ class Request(NamedTuple):
 
 
 class Sandbox:
-    """Hosts and their stand-in server, on one loopback address. `directory` identifies it."""
+    """Hosts and their stand-in server, on one loopback address. `directory` identifies it.
 
-    def __init__(self, directory: str | os.PathLike[str]) -> None:
+    With `real_wheels`, no stand-in hides anything on PyPI or conda-forge.
+    """
+
+    def __init__(self, directory: str | os.PathLike[str], real_wheels: bool = False) -> None:
+        self.real_wheels = real_wheels
         self.directory = Path(directory).resolve()
         self.ssh_config = self.directory / "ssh_config"
 
@@ -75,6 +79,7 @@ class Sandbox:
         for name in (*ssh_files.GENERATED, "hosts.json", "requests.log"):
             (self.directory / name).unlink(missing_ok=True)
         shutil.rmtree(self.directory / "published", ignore_errors=True)
+        self.clear_shapes()
 
     def run(
         self, name: str, shell_command: str, root: bool = False, timeout: float = 600
@@ -123,6 +128,24 @@ class Sandbox:
         path = unquote(parts.path) + ("index.html" if parts.path.endswith("/") else "")
         write(self.directory / "published" / f"{parts.hostname}{os.path.normpath(path)}", content)
 
+    def shape(
+        self,
+        prefix: str,
+        *,
+        cut_after: int | None = None,
+        rate: int | None = None,
+        ignore_range: bool = False,
+        status: int | None = None,
+    ) -> None:
+        """Spoil each answer for a location that starts with `prefix`, such as pypi.org/simple/six/."""
+        if prefix.partition("/")[0] not in data("sites")["names"]:
+            raise SandboxError(f"{prefix!r} does not start with a name that the stand-in server answers for")
+        self.directory.mkdir(parents=True, exist_ok=True)
+        shapes.add(self.directory, prefix, shapes.Shape(cut_after, rate, ignore_range, status))
+
+    def clear_shapes(self) -> None:
+        shapes.clear(self.directory)
+
     def _run_checked(self, name: str, shell_command: str) -> str:
         done = self.run(name, shell_command, root=True)
         if done.returncode:
@@ -134,7 +157,7 @@ class Sandbox:
         # Made here so that it belongs to the caller, although the server is root.
         (self.directory / "requests.log").touch()
         keys = ssh_files.public_keys(self.directory)
-        running = self._as_root({"action": action, "hosts": described, "keys": keys})
+        running = self._as_root({"action": action, "hosts": described, "keys": keys, "real_wheels": self.real_wheels})
         ssh_files.write_configs(self.directory, running)
         write(self.directory / "hosts.json", json.dumps(running, indent=2))
 

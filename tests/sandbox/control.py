@@ -48,7 +48,7 @@ class Instance:
 
     def up(self, order: dict[str, Any]) -> None:
         built = content.build({host["release"] for host in order["hosts"]})
-        self._start_server(order["directory"], built)
+        self._start_server(order, built)
         for host in order["hosts"]:
             name, folder = host["name"], self.folder / "hosts" / host["name"]
             existing = self.hosts().get(name)
@@ -89,12 +89,13 @@ class Instance:
         host["layers"] = [str(layer) for layer in built.layers[host["release"]]]
         write(folder / "host.json", json.dumps(host))
 
-    def _start_server(self, directory: str, built: content.Content) -> None:
+    def _start_server(self, order: dict[str, Any], built: content.Content) -> None:
         path = self.folder / "server.json"
         settings = json.dumps(
             {
                 "address": self.address,
-                "directory": directory,
+                "directory": order["directory"],
+                "real_wheels": order["real_wheels"],
                 "certificate": str(built.certificate),
                 "sites": [str(site) for site in built.sites],
             }

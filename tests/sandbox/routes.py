@@ -7,27 +7,26 @@ from pathlib import Path
 from . import relay
 from .sources import data
 
-PYPI_FILES = b"https://files.pythonhosted.org/packages/"
-
 
 class Routes:
-    def __init__(self, published: Path, sites: list[Path]) -> None:
+    def __init__(self, published: Path, sites: list[Path], real_wheels: bool) -> None:
         self.published = published
         self.sites = sites
+        self.real_wheels = real_wheels
         self.table = data("sites")
 
-    def find(self, location: str) -> Path | bytes | None:
+    def find(self, location: str) -> Path | bytes | relay.Download | None:
         """A file, a page or nothing, for a location such as pypi.org/simple/torch/."""
         original = self._original(location)
+        relayed = original.startswith(tuple(self.table["relayed"]))
         found = (
             _file(self.published, location)
             or _file(self.published, original)
-            or self._built(original)
-            or self._relayed(original)
+            or (None if relayed and self.real_wheels else self._built(original))
+            or (relay.get(f"https://{original}") if relayed else None)
         )
-        files_url = self.table["pypi_files"].get(location.partition("/")[0])
-        if isinstance(found, Path) and files_url and original.startswith("pypi.org/simple/"):
-            return found.read_bytes().replace(PYPI_FILES, files_url.encode())
+        if isinstance(found, Path) and location.endswith("/"):
+            return self._with_own_links(location, found)
         return found
 
     def is_folder(self, location: str) -> bool:
@@ -47,10 +46,14 @@ class Routes:
                 return _listing(site / location)
         return None
 
-    def _relayed(self, location: str) -> Path | None:
-        if location.startswith(tuple(self.table["relayed"])):
-            return relay.fetch(f"https://{location}")
-        return None
+    def _with_own_links(self, location: str, page: Path) -> Path | bytes:
+        for prefix, links in self.table["links"].items():
+            if location.startswith(prefix):
+                content = page.read_bytes()
+                for kind, own in links.items():
+                    content = content.replace(f'href="{self.table["files"][kind]}'.encode(), f'href="{own}'.encode())
+                return content
+        return page
 
 
 def _file(root: Path, location: str) -> Path | None:

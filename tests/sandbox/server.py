@@ -1,4 +1,4 @@
-"""The stand-in server: HTTP and HTTPS on the sandbox's loopback address, with ranges and a log."""
+"""The stand-in server: HTTP and HTTPS on the sandbox's loopback address, with ranges, shapes and a log."""
 
 import contextlib
 import hashlib
@@ -9,12 +9,14 @@ import socket
 import ssl
 import sys
 import threading
+import time
 import urllib.error
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import unquote
 
+from . import relay, shapes
 from .routes import Routes
 from .sources import data
 
@@ -25,9 +27,9 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 128
 
     def __init__(self, settings: dict[str, Any], port: int, tls: ssl.SSLContext | None = None) -> None:
-        directory = Path(settings["directory"])
-        self.routes = Routes(directory / "published", [Path(site) for site in settings["sites"]])
-        self.log = directory / "requests.log"
+        self.directory = Path(settings["directory"])
+        sites = [Path(site) for site in settings["sites"]]
+        self.routes = Routes(self.directory / "published", sites, settings["real_wheels"])
         self.tls = tls
         super().__init__((settings["address"], port), Handler)
 
@@ -57,6 +59,9 @@ class Handler(BaseHTTPRequestHandler):
         if self.site not in data("sites")["names"] or self.file[:1] != "/" or ".." in self.file.split("/"):
             return self._answer(404)
         location = self.site + self.file
+        self.shape = shapes.find(self.server.directory, location)
+        if self.shape.status:
+            return self._answer(self.shape.status)
         try:
             found = self.server.routes.find(location)
         except urllib.error.HTTPError as error:
@@ -68,6 +73,9 @@ class Handler(BaseHTTPRequestHandler):
             status = found.stat()
             with found.open("rb") as body:
                 return self._send(body, status.st_size, f'"{status.st_mtime_ns:x}-{status.st_size:x}"')
+        if isinstance(found, relay.Download):
+            with found:
+                return self._send(found, found.size, None)
         if found:
             return self._send(io.BytesIO(found), len(found), f'"{hashlib.sha256(found).hexdigest()[:16]}"')
         if self.server.routes.is_folder(location):
@@ -80,11 +88,14 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         pass
 
-    def _send(self, body: BinaryIO, size: int, etag: str) -> None:
+    def _send(self, body: BinaryIO, size: int, etag: str | None) -> None:
         kind = "text/html" if self.file.endswith(("/", ".html")) else "application/octet-stream"
-        headers = {"Content-Type": kind, "Accept-Ranges": "bytes", "ETag": etag}
-        if self.headers.get("If-None-Match") == etag:
+        headers = {"Content-Type": kind, **({"ETag": etag} if etag else {})}
+        if etag and self.headers.get("If-None-Match") == etag:
             return self._answer(304, headers)
+        if self.shape.ignore_range:
+            return self._answer(200, headers, body, size)
+        headers["Accept-Ranges"] = "bytes"
         wanted = re.fullmatch(r"bytes=(?=.*\d)(\d*)-(\d*)", self.headers.get("Range", ""))
         if not wanted or self.headers.get("If-Range", etag) != etag:
             return self._answer(200, headers, body, size)
@@ -100,17 +111,39 @@ class Handler(BaseHTTPRequestHandler):
     def _answer(
         self, status: int, headers: dict[str, str] | None = None, body: BinaryIO | None = None, size: int = 0
     ) -> None:
-        left = size if self.command == "GET" else 0
-        # Logged first, so that a test never sees a finished download that is missing from the log.
-        with contextlib.suppress(FileNotFoundError), self.server.log.open("a") as log:
-            log.write(json.dumps([self.site, self.file, status, left, self.command]) + "\n")
+        due = size if body and self.command == "GET" else 0
+        if due and self.shape.cut_after is not None and self.shape.cut_after < due:
+            due, self.close_connection = self.shape.cut_after, True
+        if not due:
+            self._record(status, 0)
         self.send_response(status)
         for name, value in {**(headers or {}), "Content-Length": str(size)}.items():
             self.send_header(name, value)
         self.end_headers()
-        while body and left and (chunk := body.read(min(left, CHUNK))):
-            self.wfile.write(chunk)
-            left -= len(chunk)
+        if body and due:
+            self._send_body(status, body, due)
+
+    def _send_body(self, status: int, body: BinaryIO, due: int) -> None:
+        rate, sent = self.shape.rate, 0
+        step = min(CHUNK, rate // 10 + 1) if rate else CHUNK
+        try:
+            while chunk := body.read(min(due - sent, step)):
+                if rate:
+                    time.sleep(len(chunk) / rate)
+                if sent + len(chunk) == due:
+                    break
+                self.wfile.write(chunk)
+                sent += len(chunk)
+        except OSError:
+            self._record(status, sent)
+            raise
+        # Logged before the last bytes leave, so that a finished download is never missing from the log.
+        self._record(status, sent + len(chunk))
+        self.wfile.write(chunk)
+
+    def _record(self, status: int, sent: int) -> None:
+        with contextlib.suppress(FileNotFoundError), (self.server.directory / "requests.log").open("a") as log:
+            log.write(json.dumps([self.site, self.file, status, sent, self.command]) + "\n")
 
 
 def main(settings: dict[str, Any]) -> None:

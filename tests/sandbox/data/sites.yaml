@@ -38,10 +38,11 @@ mirrors:
   # PyTorch's index carries a few of PyPI's projects, and no others.
   download.pytorch.org/whl/\w+/(numpy|pillow|filelock|fsspec|jinja2|markupsafe|sympy|typing-extensions)/: pypi.org/simple/\1/
 
-# Where a PyPI mirror's pages say that the files are.
-pypi_files:
-  mirrors.tuna.tsinghua.edu.cn: https://mirrors.tuna.tsinghua.edu.cn/pypi/web/packages/
-  pypi.tuna.tsinghua.edu.cn: https://pypi.tuna.tsinghua.edu.cn/packages/
+# Where index pages say that the files are, and where a mirror's copies of them do.
+files: {pypi: "https://files.pythonhosted.org/packages/", pytorch: /whl/}
+links:
+  mirrors.tuna.tsinghua.edu.cn/pypi/: {pypi: ../../packages/}
+  pypi.tuna.tsinghua.edu.cn/: {pypi: ../../packages/}
 
 # The only locations that are fetched from outside, and only where there is no stand-in.
 relayed:
