@@ -27,10 +27,9 @@ def archive(filename: str, version: str) -> bytes:
     return tar(under(filename.removesuffix(".tar.xz"), files), "xz")
 
 
-def packages(major: int) -> list[Package]:
-    builds = data("nvidia")["cudnn"]["debs"][major]
-    make = _packages_8 if major == 8 else _packages_9
-    return [package for version in builds for cuda in builds[version] for package in make(version, cuda)]
+def packages(version: str) -> list[Package]:
+    make = _packages_8 if numbers(version)[0] == 8 else _packages_9
+    return [package for cuda in data("nvidia")["cudnn"]["debs"][version] for package in make(version, cuda)]
 
 
 def _packages_8(cudnn: str, cuda: str) -> list[Package]:

@@ -58,8 +58,8 @@ def _network_repository(folder: Path, release: str, repository: dict[str, Any]) 
         packages += nvidia_packages(release, driver)
     for toolkit in repository["toolkits"]:
         packages += Toolkit(toolkit).packages()
-    for major in repository["cudnn"]:
-        packages += cudnn.packages(major)
+    for version in repository["cudnn"]:
+        packages += cudnn.packages(version)
     _flat_repository(folder, packages, key)
     write(folder / f"cuda-{distro}.pin", render("packages/cuda-repository.pin"))
     # The retired key is still on offer where it once signed, and old guides still fetch it.

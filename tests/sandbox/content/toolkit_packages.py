@@ -40,12 +40,12 @@ class Toolkit:
         if not self.has_alternatives:
             toolkit.scripts = self._scripts("cuda-link")
         runtime = self._meta("cuda-runtime", [runtime_libraries], *self._driver())
-        demo_suite = self._part("cuda-demo-suite", [runtime], {})
-        everything = self._meta("cuda", [toolkit, runtime, demo_suite])
+        demo_suite = [self._part("cuda-demo-suite", [runtime], self._demos())] if self.major < 13 else []
+        everything = self._meta("cuda", [toolkit, runtime, *demo_suite])
         return [
             *(*configuration, cudart, cudart_dev, nvcc, cupti, *math, *math_dev),
             *(compiler, runtime_libraries, libraries_dev, command_line, tools, toolkit),
-            *(runtime, demo_suite, everything),
+            *(runtime, *demo_suite, everything),
             Package("cuda", everything.version, _at_least([everything])),
             Package("cuda-toolkit", toolkit.version, _at_least([toolkit])),
         ]
@@ -109,7 +109,12 @@ class Toolkit:
     def _cupti(self) -> Tree:
         soname = f"libcupti.so.{self.major if self.major >= 12 else self.short}"
         files = {**libraries.with_link(soname, self.facts["nvcc"]), "libcupti.so": Link(soname)}
-        return under("extras/CUPTI/lib64", files)
+        # From 10.2 only the runfile keeps it in extras.
+        return under("extras/CUPTI/lib64" if self.number < (10, 2) else f"{TARGET}/lib", files)
+
+    def _demos(self) -> Tree:
+        program = render("packages/demo-suite.py", version=self.short)
+        return under("extras/demo_suite", {"deviceQuery": program, "bandwidthTest": program})
 
     def _math(self, name: str, cudart: Package) -> tuple[Package, Package]:
         ending = self.short if self.number < (10, 1) else data("nvidia")["sonames"][self.major][name]

@@ -11,44 +11,46 @@ repositories:
     keyring: [1.0-1, 1.1-1]
     drivers: [450.119.04, 470.182.03, 525.105.17, 530.30.02]
     toolkits: [10.0.130, 10.1.243, 11.4.4, 11.8.0, 12.1.1]
-    cudnn: [8]
+    cudnn: [8.3.1.22, 8.4.0.27, 8.9.7.29]
   "20.04":
     key: 3bf863cc
     keyring: [1.0-1, 1.1-1]
-    drivers: [470.256.02, 535.183.01, 535.247.01, 570.124.06, 570.148.08, 575.57.08]
+    drivers: [470.256.02, 510.47.03, 510.108.03, 535.183.01, 535.247.01, 570.124.06, 570.148.08, 575.57.08]
     toolkits: [11.2.2, 11.6.2, 11.8.0, 12.8.1, 12.9.1]
-    cudnn: [8, 9]
+    cudnn: [8.3.1.22, 8.4.0.27, 8.9.7.29, 9.10.2.21, 9.21.0.82]
   "22.04":
     key: 3bf863cc
     keyring: [1.0-1, 1.1-1]
     drivers: [535.183.01, 535.247.01, 550.163.01, 570.124.06, 570.195.03, 580.95.05, 580.178.04,
               595.45.04, 595.91.07, 615.71.09, 620.40.02]
     toolkits: [11.8.0, 12.4.1, 12.5.1, 12.6.3, 12.8.0, 12.8.1, 12.9.1, 13.0.3, 13.1.2, 13.2.2]
-    cudnn: [8, 9]
+    cudnn: [8.9.7.29, 9.10.2.21, 9.21.0.82]
   "24.04":
     key: 3bf863cc
     keyring: [1.1-1]
     drivers: [570.124.06, 570.195.03, 580.95.05, 580.178.04, 595.45.04, 595.91.07, 615.71.09, 620.40.02]
     toolkits: [12.5.1, 12.6.3, 12.8.0, 12.8.1, 12.9.1, 13.0.3, 13.1.2, 13.2.2]
-    cudnn: [9]
+    cudnn: [9.10.2.21, 9.21.0.82]
   "26.04":
     key: 60DF8A40
     keyring: [1.1-1]
     drivers: [595.45.04, 595.91.07, 615.71.09, 620.40.02]
     toolkits: [13.3.1, 13.4.3, 13.5.0]
-    cudnn: [9]
+    cudnn: [9.10.2.21, 9.21.0.82]
 
 local_installers:
   - {release: "16.04", toolkit: 9.0.176, driver: "384.81", key: 7fa2af80, version: 9.0.176-1,
      folder: cuda-repo-9-0-local, url: 9.0/Prod/local_installers/cuda-repo-ubuntu1604-9-0-local_9.0.176-1_amd64-deb}
+  - {release: "20.04", toolkit: 11.6.2, driver: 510.47.03, key: 7fa2af80, version: 11.6.2-510.47.03-1,
+     folder: cuda-repo-ubuntu2004-11-6-local, url: 11.6.2/local_installers/cuda-repo-ubuntu2004-11-6-local_11.6.2-510.47.03-1_amd64.deb}
   - {release: "22.04", toolkit: 12.8.1, driver: 570.124.06, key: local, version: 12.8.1-570.124.06-1,
      folder: cuda-repo-ubuntu2204-12-8-local, url: 12.8.1/local_installers/cuda-repo-ubuntu2204-12-8-local_12.8.1-570.124.06-1_amd64.deb}
   - {release: "24.04", toolkit: 12.8.1, driver: 570.124.06, key: local, version: 12.8.1-570.124.06-1,
      folder: cuda-repo-ubuntu2404-12-8-local, url: 12.8.1/local_installers/cuda-repo-ubuntu2404-12-8-local_12.8.1-570.124.06-1_amd64.deb}
 
 # The newest CUDA that each driver branch runs.
-branches: {384: "9.0", 418: "10.1", 450: "11.0", 465: "11.3", 470: "11.4", 525: "12.0", 530: "12.1", 535: "12.2",
-           550: "12.4", 570: "12.8", 575: "12.9", 580: "13.0", 595: "13.2", 615: "13.4", 620: "13.5"}
+branches: {384: "9.0", 418: "10.1", 450: "11.0", 465: "11.3", 470: "11.4", 510: "11.6", 525: "12.0", 530: "12.1",
+           535: "12.2", 550: "12.4", 570: "12.8", 575: "12.9", 580: "13.0", 595: "13.2", 615: "13.4", 620: "13.5"}
 
 # driver: what the `cuda` metapackages ask for at least. gcc: the newest that nvcc accepts.
 toolkits:
@@ -91,9 +93,15 @@ cudnn:
   archives:
     redist/cudnn/v7.0.5/cudnn-9.0-linux-x64-v7.tgz: 7.0.5
     redist/cudnn/v7.1.4/cudnn-9.0-linux-x64-v7.1.tgz: 7.1.4
+    redist/cudnn/v8.3.1/local_installers/11.5/cudnn-linux-x86_64-8.3.1.22_cuda11.5-archive.tar.xz: 8.3.1.22
+    redist/cudnn/v8.4.0/local_installers/11.6/cudnn-linux-x86_64-8.4.0.27_cuda11.6-archive.tar.xz: 8.4.0.27
     cudnn/redist/cudnn/linux-x86_64/cudnn-linux-x86_64-8.9.7.29_cuda12-archive.tar.xz: 8.9.7.29
     cudnn/redist/cudnn/linux-x86_64/cudnn-linux-x86_64-9.1.0.70_cuda12-archive.tar.xz: 9.1.0.70
     cudnn/redist/cudnn/linux-x86_64/cudnn-linux-x86_64-9.3.0.75_cuda12-archive.tar.xz: 9.3.0.75
+  # The CUDA versions that each was built for.
   debs:
-    8: {8.9.7.29: ["11.8", "12.2"]}
-    9: {9.10.2.21: ["12"], 9.21.0.82: ["12", "13"]}
+    8.3.1.22: ["11.5"]
+    8.4.0.27: ["11.6"]
+    8.9.7.29: ["11.8", "12.2"]
+    9.10.2.21: ["12"]
+    9.21.0.82: ["12", "13"]
