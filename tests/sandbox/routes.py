@@ -3,6 +3,7 @@
 import html
 import re
 from pathlib import Path
+from urllib.parse import quote
 
 from . import relay
 from .sources import data
@@ -18,13 +19,7 @@ class Routes:
     def find(self, location: str) -> Path | bytes | relay.Download | None:
         """A file, a page or nothing, for a location such as pypi.org/simple/torch/."""
         original = self._original(location)
-        relayed = original.startswith(tuple(self.table["relayed"]))
-        found = (
-            _file(self.published, location)
-            or _file(self.published, original)
-            or (None if relayed and self.real_wheels else self._built(original))
-            or (relay.get(f"https://{original}") if relayed else None)
-        )
+        found = _file(self.published, location) or _file(self.published, original) or self._unpublished(original)
         if isinstance(found, Path) and location.endswith("/"):
             return self._with_own_links(location, found)
         return found
@@ -32,11 +27,28 @@ class Routes:
     def is_folder(self, location: str) -> bool:
         return any((site / self._original(f"{location}/")).is_dir() for site in self.sites)
 
+    def redirect(self, location: str) -> str | None:
+        """Where a mirror sends a client for what it does not hold."""
+        for prefix, target in self.table["redirects"].items():
+            if location.startswith(prefix) and self._original(location) == location:
+                return f"https://{target}{quote(location.removeprefix(prefix))}"
+        return None
+
     def _original(self, location: str) -> str:
         for pattern, replacement in self.table["mirrors"].items():
             if match := re.match(pattern, location):
-                return match.expand(replacement) + location[match.end() :]
+                location = match.expand(replacement) + location[match.end() :]
         return location
+
+    def _unpublished(self, location: str) -> Path | bytes | relay.Download | None:
+        relayed = location.startswith(tuple(self.table["relayed"]))
+        if found := None if relayed and self.real_wheels else self._built(location):
+            return found
+        for prefix, source in self.table["own_index"].items():
+            if location.startswith(prefix) and not (relayed and self.real_wheels):
+                is_package = location.endswith(relay.PACKAGE_SUFFIXES)
+                return relay.get(f"https://{source}{location.removeprefix(prefix)}") if is_package else None
+        return relay.get(f"https://{location}") if relayed else None
 
     def _built(self, location: str) -> Path | bytes | None:
         for site in self.sites:

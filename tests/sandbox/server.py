@@ -78,6 +78,8 @@ class Handler(BaseHTTPRequestHandler):
                 return self._send(found, found.size, None)
         if found:
             return self._send(io.BytesIO(found), len(found), f'"{hashlib.sha256(found).hexdigest()[:16]}"')
+        if target := self.server.routes.redirect(location):
+            return self._answer(302, {"Location": target})
         if self.server.routes.is_folder(location):
             return self._answer(301, {"Location": f"{raw_path}/"})
         return self._answer(404)

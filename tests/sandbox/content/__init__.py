@@ -4,7 +4,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import base_image, certificates, conda_sites, nvidia_site, release_layer, ubuntu_site, wheel_sites
+from . import (
+    base_image,
+    certificates,
+    conda_channels,
+    conda_installers,
+    nvidia_site,
+    release_layer,
+    ubuntu_site,
+    wheel_sites,
+)
 
 
 @dataclass
@@ -17,7 +26,7 @@ class Content:
 def build(releases: set[str]) -> Content:
     with ThreadPoolExecutor() as pool:
         # The base image takes longest, so the rest is built meanwhile.
-        others = [pool.submit(module.build) for module in (nvidia_site, conda_sites, wheel_sites)]
+        others = [pool.submit(module.build) for module in (nvidia_site, conda_installers, conda_channels, wheel_sites)]
         tls = certificates.build()
         base = base_image.build()
         ubuntu = ubuntu_site.build(base)

@@ -26,16 +26,19 @@ def stub(soname: str, function: str = "standin_version", number: int = 0) -> byt
 
 
 @functools.cache
-def stub_needing(soname: str, needed: tuple[str, ...], runpath: str = "", rpath: str = "", cudnn: int = 0) -> bytes:
+def stub_needing(
+    soname: str, needed: tuple[str, ...], runpath: str = "", rpath: str = "", cudnn: int = 0, symbol: str | None = None
+) -> bytes:
     """A library for which the loader must find `needed`: on `rpath`, LD_LIBRARY_PATH or `runpath`, in that order.
 
-    `cudnn` is the version number of a cuDNN that is linked in statically.
+    `cudnn` is the version number of a cuDNN that is linked in statically. `symbol` must be in one of `needed`.
     """
     with tempfile.TemporaryDirectory() as folder:
         for name in needed:
             Path(folder, name).write_bytes(stub(name))
         link = f"-Wl,--no-as-needed,--{'disable' if rpath else 'enable'}-new-dtags,-rpath,{rpath or runpath}"
-        defines = (f"-DFUNCTION={'cudnnGetVersion' if cudnn else 'loaded'}", f"-DNUMBER={cudnn}")
+        defines = [f"-DFUNCTION={'cudnnGetVersion' if cudnn else 'loaded'}", f"-DNUMBER={cudnn}"]
+        defines += [f"-DIMPORTED={symbol}"] if symbol else []
         return compile_library(
             soname, ["stub.c"], "-nostdlib", *defines, link, *(f"{folder}/{name}" for name in needed)
         )

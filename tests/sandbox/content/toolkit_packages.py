@@ -11,6 +11,16 @@ MATH_LIBRARIES = ("cublas", "cufft", "curand", "cusolver", "cusparse")
 TARGET = "targets/x86_64-linux"
 
 
+def soname_of(name: str, cuda: tuple[int, ...]) -> str:
+    """For cudart or one of MATH_LIBRARIES."""
+    major, minor = cuda
+    if name == "cudart":
+        ending = major if major >= 12 else "11.0" if major == 11 else f"{major}.{minor}"
+    else:
+        ending = f"{major}.{minor}" if cuda < (10, 1) else data("nvidia")["sonames"][major][name]
+    return f"lib{name}.so.{ending}"
+
+
 class Toolkit:
     def __init__(self, release: str) -> None:
         self.release = release
@@ -89,11 +99,8 @@ class Toolkit:
         values = {"version": self.short, "major": self.major, "priority": self.major * 10 + self.minor}
         return {script: render(f"packages/{name}.{script}", **values) for script in ("postinst", "prerm")}
 
-    def _cudart_soname(self) -> str:
-        return f"libcudart.so.{self.major if self.major >= 12 else '11.0' if self.major == 11 else self.short}"
-
     def _cudart(self) -> Tree:
-        library = libraries.with_link(self._cudart_soname(), self.facts["nvcc"])
+        library = libraries.with_link(soname_of("cudart", self.number), self.facts["nvcc"])
         return {"lib64": Link(f"{TARGET}/lib"), **under(f"{TARGET}/lib", library)}
 
     def _cudart_dev(self) -> Tree:
@@ -103,7 +110,7 @@ class Toolkit:
             f"{TARGET}/include/cuda.h": f"#define CUDA_VERSION {number}\n",
             f"{TARGET}/include/cuda_runtime_api.h": f"#define CUDART_VERSION {number}\n",
             f"{TARGET}/include/cuda_runtime.h": '#include "cuda_runtime_api.h"\n',
-            f"{TARGET}/lib/libcudart.so": Link(self._cudart_soname()),
+            f"{TARGET}/lib/libcudart.so": Link(soname_of("cudart", self.number)),
         }
 
     def _cupti(self) -> Tree:
@@ -117,8 +124,7 @@ class Toolkit:
         return under("extras/demo_suite", {"deviceQuery": program, "bandwidthTest": program})
 
     def _math(self, name: str, cudart: Package) -> tuple[Package, Package]:
-        ending = self.short if self.number < (10, 1) else data("nvidia")["sonames"][self.major][name]
-        soname, stem = f"lib{name}.so.{ending}", f"lib{name}" if self.major >= 11 else f"cuda-{name}"
+        soname, stem = soname_of(name, self.number), f"lib{name}" if self.major >= 11 else f"cuda-{name}"
         files = under(f"{TARGET}/lib", libraries.with_link(soname, self.facts["nvcc"]))
         runtime = self._part(stem, [cudart], files)
         return runtime, self._part(f"{stem}-dev", [runtime], {f"{TARGET}/lib/lib{name}.so": Link(soname)})

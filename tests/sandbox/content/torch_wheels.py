@@ -18,14 +18,20 @@ def on_own_site(version: str, release: dict[str, Any], name: str) -> Iterator[Wh
 def on_pypi(version: str, release: dict[str, Any]) -> Iterator[Wheel]:
     if "pypi" in release:
         yield from _wheels(version, release, release["pypi"], "", release.get("pypi_platform", PLATFORM))
+    for build in filter(_needs_cudnn_wheel, release["builds"].values()):
+        yield cudnn_wheels.wheel(build["cuda"], build["cudnn"])
     if own := release.get("pure_torchvision"):
         files = frameworks.torch_companion("torchvision", own)
         yield Wheel("torchvision", own, "py2.py3-none-any", files, ["Requires-Dist: torch"])
 
 
+def _needs_cudnn_wheel(build: dict[str, Any]) -> bool:
+    return build.get("cudnn", "").startswith("9.")
+
+
 def _wheels(version: str, release: dict[str, Any], name: str, suffix: str, platform: str) -> Iterator[Wheel]:
     build, needs, kernels = release["builds"][name], [], None
-    if build.get("cudnn", "").startswith("9."):
+    if _needs_cudnn_wheel(build):
         own_cudnn, kernels = cudnn_wheels.wheel(build["cuda"], build["cudnn"]), cudnn_wheels.kernels()
         needs.append(f"Requires-Dist: {own_cudnn.project}=={own_cudnn.version}")
         yield own_cudnn

@@ -44,7 +44,7 @@ class Driver:
             self.error = NO_LIBRARY
             return
         self.version = self._integer("cuDriverGetVersion")
-        major, minor = numbers(BUILD["cuda"])
+        major, minor = numbers(BUILD["cuda"])[:2]
         # From CUDA 11 any driver of the same major will do.
         needed = major * 1000 + (minor * 10 if major < 11 else 0)
         self.error = TOO_OLD if self.version < needed else self.library.cuInit(0)
