@@ -21,15 +21,16 @@ def personalise(root: Path, host: dict[str, Any], host_key: Path) -> None:
 
 
 def _hardware(host: dict[str, Any]) -> dict[str, Any]:
+    bus_step = min(0x2B, 0xE0 // (len(host["gpus"]) or 1))
     gpus = [
         {
             **data("gpus")[model],
-            "slot": f"0000:{0x01 + 0x2B * index:02x}:00",
+            "slot": f"0000:{0x01 + bus_step * index:02x}:00",
             "uuid": f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, host['name'] + str(index))}",
         }
         for index, model in enumerate(host["gpus"])
     ]
-    return {"gpus": gpus, "secure_boot": host["secure_boot"]}
+    return {"gpus": gpus, "nvswitch": host["nvswitch"], "secure_boot": host["secure_boot"]}
 
 
 def _set_up_login(root: Path, host: dict[str, Any], host_key: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..cache import cached
 from ..sources import data, render, write
-from . import cudnn, signing
+from . import cudnn, fabric_manager, signing
 from .archives import Tree, under
 from .debs import Package, add_packages, write_release
 from .driver_packages import nvidia_packages
@@ -55,7 +55,7 @@ def _network_repository(folder: Path, release: str, repository: dict[str, Any]) 
     }
     packages = [Package("cuda-keyring", v, files=files, architecture="all") for v in repository["keyring"]]
     for driver in repository["drivers"]:
-        packages += nvidia_packages(release, driver)
+        packages += nvidia_packages(release, driver) + fabric_manager.nvidia_packages(driver)
     for toolkit in repository["toolkits"]:
         packages += Toolkit(toolkit).packages()
     for version in repository["cudnn"]:

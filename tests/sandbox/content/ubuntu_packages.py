@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..sources import data, numbers, render
-from . import driver_packages
+from . import driver_packages, fabric_manager
 from .archives import Link, Tree
 from .debs import Package
 
@@ -109,6 +109,7 @@ def _drivers(release: str) -> Iterator[Package]:
         if release == "16.04":
             yield from driver_packages.monolithic(driver, version)
             continue
+        yield from fabric_manager.ubuntu_packages(driver, version)
         for suffix in (str(branch), f"{branch}-server"):
             yield from driver_packages.suffixed(driver, version, suffix, driver_packages.flavours(driver))
             for kind in driver_packages.flavours(driver):

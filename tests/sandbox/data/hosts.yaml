@@ -2,6 +2,7 @@
 defaults:
   release: "22.04"      # a key of releases.yaml
   gpus: []              # keys of gpus.yaml, one per card
+  nvswitch: false       # NVSwitches join the cards, so CUDA needs Fabric Manager
   secure_boot: false
   password: null        # lab's password; sshd then accepts it
   password_only: false  # no key is accepted; the password is "lab" unless one is given

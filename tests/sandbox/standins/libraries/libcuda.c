@@ -10,12 +10,13 @@
 #define ERRORS(X) \
     X(INVALID_VALUE, 1) X(OUT_OF_MEMORY, 2) X(NOT_INITIALIZED, 3) X(NO_DEVICE, 100) X(INVALID_DEVICE, 101) \
     X(INVALID_CONTEXT, 201) X(INVALID_PTX, 218) X(INVALID_HANDLE, 400) X(NOT_FOUND, 500) \
-    X(ILLEGAL_ADDRESS, 700) X(LAUNCH_FAILED, 719) X(SYSTEM_DRIVER_MISMATCH, 803)
+    X(ILLEGAL_ADDRESS, 700) X(LAUNCH_FAILED, 719) X(SYSTEM_NOT_READY, 802) X(SYSTEM_DRIVER_MISMATCH, 803)
 #define AS_CONSTANT(name, number) name = number,
 #define AS_CASE(name, number) case number: *text = "CUDA_ERROR_" #name; return SUCCESS;
 enum { SUCCESS, ERRORS(AS_CONSTANT) };
 
 #define FAULTS "/var/lib/sandbox/faults/"
+#define FABRIC_MANAGER "/run/nvidia-fabricmanager/nv-fabricmanager.pid"
 #define NEED_DEVICE(index) \
     if (!device_count) return NOT_INITIALIZED; \
     if ((index) < 0 || (index) >= device_count) return INVALID_DEVICE
@@ -77,6 +78,7 @@ int cuInit(unsigned flags) {
         next++;
     fclose(file);
     if (!matches) return SYSTEM_DRIVER_MISMATCH;
+    if (access("/run/sandbox/nvswitch", F_OK) == 0 && access(FABRIC_MANAGER, F_OK) != 0) return SYSTEM_NOT_READY;
     choose_visible(all, next - all);
     return device_count ? SUCCESS : NO_DEVICE;
 }

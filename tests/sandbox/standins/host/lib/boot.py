@@ -12,6 +12,7 @@ BANNERS = {
     "proprietary": "NVIDIA UNIX x86_64 Kernel Module  {}",
     "open": "NVIDIA UNIX Open Kernel Module for x86_64  {}  Release Build  (dvs-builder@U22-I3-AE18-16-4)",
 }
+NVSWITCHES = ["0000:{:02x}:00.0".format(bus) for bus in range(0xF0, 0xF4)]
 MOUNTS = {
     "pci": "/sys/bus/pci",
     "module": "/sys/module",
@@ -62,6 +63,10 @@ def add_pci_device(address, vendor, device, device_class, driver):
         os.symlink("../../drivers/" + driver, folder + "driver")
 
 
+def nvswitches():
+    return NVSWITCHES if simulated.hardware()["nvswitch"] else []
+
+
 def show_pci(state):
     add_pci_device("0000:00:00.0", "8086", "a700", "060000", None)
     add_pci_device("0000:00:02.0", "8086", "a780", "030000", "i915")
@@ -72,6 +77,8 @@ def show_pci(state):
         add_pci_device(slot + ".0", vendor, gpu["device"], device_class, driver if vendor == "10de" else "amdgpu")
         if "audio" in gpu:
             add_pci_device(slot + ".1", vendor, gpu["audio"], "040300", "snd_hda_intel")
+    for address in nvswitches():
+        add_pci_device(address, "10de", "22a3", "068000", "nvidia-nvswitch" if state["nvidia"] else None)
 
 
 def show_modules(state, compiler):
@@ -96,6 +103,10 @@ def show_nvidia(state, compiler):
         information = "Model: \t\t {name}\nGPU UUID: \t {uuid}\nBus Location: \t {slot}.0\n".format(**gpu)
         write("{}/proc-driver/nvidia/gpus/{}.0/information".format(RUNTIME, gpu["slot"]), information)
         lines.append("{capability[0]} {capability[1]} {processors} {memory} {slot}.0 {name}".format(**gpu))
+    os.makedirs(RUNTIME + "/proc-driver/nvidia-nvswitch/devices")
+    for address in nvswitches():
+        write("{}/proc-driver/nvidia-nvswitch/devices/{}/information".format(RUNTIME, address), "Model: NVSwitch\n")
+        write(RUNTIME + "/nvswitch", "")
     write(RUNTIME + "/driver", "\n".join(lines) + "\n")
 
 

@@ -5,7 +5,7 @@ import json
 import os
 import re
 
-# Written at boot. libidentity reads `kernel` there, and libcuda reads `driver`.
+# Written at boot. libidentity reads `kernel` there, and libcuda reads `driver` and `nvswitch`.
 RUNTIME = "/run/sandbox"
 BLOCKS_NOUVEAU = r"(?m)^\s*(blacklist\s+nouveau\b|options\s+nouveau\s.*\bmodeset=0|install\s+nouveau\s)"
 

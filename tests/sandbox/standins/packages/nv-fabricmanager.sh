@@ -1,0 +1,28 @@
+#!/bin/sh
+# Stand-in Fabric Manager. libcuda looks for its PID file, which systemd removes when the service stops.
+set -eu
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+case "${1-}" in
+-v | --version)
+    echo "Fabric Manager version is : @VERSION@"
+    exit 0
+    ;;
+esac
+
+[ -e /sys/module/nvidia/version ] ||
+    fail "request to query NVSwitch device information from NVSwitch driver failed with error:" \
+        "Failed to load the requested module [NV_ERR_MODULE_LOAD_FAILED]"
+[ -e /run/sandbox/nvswitch ] ||
+    fail "request to query NVSwitch device information from NVSwitch driver failed with error:" \
+        "WARNING Nothing to do [NV_WARN_NOTHING_TO_DO]"
+driver=$(cat /sys/module/nvidia/version)
+[ "$driver" = @VERSION@ ] ||
+    fail "fabric manager NVIDIA GPU driver interface version @VERSION@ don't match with driver version $driver." \
+        "Please update with matching NVIDIA driver package."
+sleep infinity &
+echo $! >/run/nvidia-fabricmanager/nv-fabricmanager.pid
