@@ -32,6 +32,12 @@ class Result:
     def summaries(self, name=None):
         return [change["summary"] for change in self.host(name)["changes"]]
 
+    def details(self, name=None):
+        return [line for change in self.host(name)["changes"] for line in change["details"]]
+
+    def passed(self, words, name=None):
+        return any(words in text for text in self.checks("ok", name))
+
     def checks(self, status, name=None):
         return [check["text"] for check in self.host(name)["checks"] if check["status"] == status]
 
@@ -75,6 +81,9 @@ class Project:
         assert "Traceback" not in done.stderr and "fault in provision" not in done.stderr, done.stderr
         assert expect is None or done.returncode == expect, f"{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
         return Result(done.returncode, done.stdout, done.stderr)
+
+    def resolve(self, *arguments, expect=0):
+        return self.run("resolve", *arguments[1:], inventory=arguments[0], expect=expect)
 
     def apply(self, *arguments, **options):
         return self.run("apply", "--json", *arguments, **options)

@@ -27,6 +27,10 @@ def file_name(source: str) -> str:
     return posixpath.basename(path) or "index.html"
 
 
+def cache_key(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()[:16]
+
+
 @lru_cache(maxsize=256)
 def local_digest(path: str, algorithm: str = "sha256") -> str:
     with open(path, "rb") as file:
@@ -94,8 +98,7 @@ def staged(
 ) -> Iterator[str]:
     """The file is removed after use. After a failure it stays, so the next run need not fetch it again."""
     cache = "/var/cache/provision" if session.account == "root" else "~/.cache/provision"
-    key = hashlib.sha256(sources[0].encode()).hexdigest()[:16]
-    folder = session.do("describe", path=f"{cache}/{key}")["path"]
+    folder = session.do("describe", path=f"{cache}/{cache_key(sources[0])}")["path"]
     session.do("make_directory", path=posixpath.dirname(folder))
     session.do("make_directory", path=folder, mode=0o700)
     yield fetch_into(session, folder, sources, checksum, headers, timeout)

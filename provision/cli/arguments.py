@@ -9,6 +9,7 @@ examples:
   provision plan inventories/lab.yaml --limit ws-1
   provision apply inventories/lab.yaml
   provision verify inventories/lab.yaml --json
+  provision resolve --gpu 1080ti --os ubuntu16.04 tensorflow==1.8.0
 
 exit status:
   0 done   1 a host failed   2 bad input, nothing touched
@@ -47,6 +48,22 @@ def _add_host_flags(parser: argparse.ArgumentParser) -> None:
     add("-f", "--forks", type=_positive, default=20, metavar="N", help="hosts at a time (default 20)")
 
 
+def _add_resolve_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("specs", nargs="*", metavar="SPEC", help="such as torch, tensorflow==1.8.0, 'jax>=0.6' or a wheel's URL")
+    add("--gpu", action="append", default=[], metavar="CARD", help="a name, sm_86, a PCI id or none; may repeat")
+    add("--os", metavar="SYSTEM", help="such as ubuntu22.04 or windows")
+    add("--driver", metavar="VERSION", help="the driver that you have or want")
+    add("--cuda", metavar="VERSION", help="the toolkit; or several, with commas")
+    add("--cudnn", metavar="VERSION", help="the toolkit's cuDNN")
+    add("--python", metavar="VERSION", help="the env's Python")
+    add("--file", metavar="FILE", help="an environment.yml or requirements.txt")
+    add("--source", metavar="SOURCE", help="pip, or the conda channel for the frameworks")
+    add("--mirror", metavar="PRESET", help="write the commands for this mirror")
+    add("--tables", metavar="FILE", help="your own rows (default: ./provision-tables.yaml)")
+    add("--json", action="store_true", help="print one JSON document on stdout")
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="provision",
@@ -75,6 +92,9 @@ def build_parser() -> argparse.ArgumentParser:
     plan.add_argument("--exit-code", action="store_true", help="exit with 3 if there are changes")
     plan.set_defaults(dry_run=True)
     command("verify", "prove that each host's stack works", True)
+    summary = "say which versions fit together, offline"
+    resolve = commands.add_parser("resolve", help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
+    _add_resolve_flags(resolve)
     command("validate", "report every input error, without connecting", False)
     command("inventory", "list hosts, groups and variables, without connecting", False)
     return parser

@@ -1,4 +1,4 @@
-"""What each command does, and its exit status."""
+"""The commands that take an inventory."""
 
 import os
 import sys
@@ -9,6 +9,7 @@ from pathlib import Path
 from rich.text import Text
 
 from provision.cli.json_output import hosts_document, print_json, problems_document, to_json
+from provision.cli.outcome import DONE, FAILED, INTERRUPTED, UNREACHABLE, WORK_REMAINS
 from provision.cli.progress import Progress, RunLog
 from provision.cli.render import plan_lines, result_lines
 from provision.cli.terminal import Terminal, styled
@@ -24,8 +25,6 @@ from provision.inventory.tree import Inventory
 from provision.model.errors import InputError, Place, bad_input, merge_problems
 from provision.model.events import HostReport
 from provision.transport.connector import Connector
-
-DONE, FAILED, BAD_INPUT, WORK_REMAINS, UNREACHABLE, INTERRUPTED = 0, 1, 2, 3, 4, 130
 
 
 def _list_inventory(arguments: Namespace, terminal: Terminal, inventory: Inventory, hosts: list[str]) -> int:
@@ -146,7 +145,7 @@ def _connect(arguments: Namespace, terminal: Terminal, inventory: Inventory, hos
         os._exit(INTERRUPTED)  # a worker may be waiting on a host
 
 
-def _dispatch(arguments: Namespace, terminal: Terminal) -> int:
+def run(arguments: Namespace, terminal: Terminal) -> int:
     commands = {"inventory": _list_inventory, "validate": _validate}
     try:
         inventory = load_inventory(Path(arguments.inventory), arguments.extra_vars)
@@ -158,21 +157,3 @@ def _dispatch(arguments: Namespace, terminal: Terminal) -> int:
         if error.filename is None:
             raise
         raise bad_input(str(error.strerror), Place(str(error.filename)), "check the path and its permissions") from None
-
-
-def run(arguments: Namespace) -> int:
-    terminal = Terminal(arguments.json)
-    try:
-        return _dispatch(arguments, terminal)
-    except InputError as error:
-        for problem in error.problems:
-            terminal.problem(problem)
-        for note in getattr(error, "__notes__", ()):
-            terminal.err.print(styled(note))
-        if arguments.command == "apply":
-            terminal.err.print("Nothing was changed.")
-        if arguments.json:
-            print_json({"hosts": {}, "errors": problems_document(list(error.problems))})
-        return BAD_INPUT
-    except KeyboardInterrupt:
-        return INTERRUPTED

@@ -44,11 +44,11 @@ def print_json(document: Any) -> None:
     sys.stdout.flush()
 
 
-def _redacted(value: Any) -> Any:
+def redacted(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _redacted(item) for key, item in value.items()}
+        return {key: redacted(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_redacted(item) for item in value]
+        return [redacted(item) for item in value]
     return redact(value) if isinstance(value, str) else value
 
 
@@ -71,8 +71,13 @@ def _change(change: Change) -> dict[str, Any]:
 
 def problems_document(problems: list[Problem]) -> list[dict[str, Any]]:
     return [
-        _redacted({"message": p.message, "hosts": p.hosts, "causes": p.causes, "hint": p.hint})
+        redacted({"message": p.message, "hosts": p.hosts, "causes": p.causes, "hint": p.hint})
         | {"places": [asdict(cite.place) for cite in p.cites]}
+        | {
+            "fixes": [
+                [{"env": edit.env or None, "key": edit.key, "value": edit.value} for edit in fix] for fix in p.fixes
+            ]
+        }
         for p in problems
     ]
 
@@ -86,8 +91,8 @@ def hosts_document(reports: list[HostReport], log: str) -> dict[str, Any]:
             "reboot": report.reboot,
             "checks": [asdict(finding) for finding in report.findings],
             "pending": report.pending,
-            "warnings": report.stack.warnings if report.stack else [],
+            "warnings": report.warnings,
         }
         for report in reports
     }
-    return {"hosts": _redacted(hosts), "log": log}
+    return {"hosts": redacted(hosts), "log": log}

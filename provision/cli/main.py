@@ -8,11 +8,22 @@ from provision.cli.arguments import build_parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
-    from provision.cli.commands import run  # after parsing, so that --help is instant
+    parser = build_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if arguments.command == "resolve" and not any(word.startswith("-") for word in rest):
+        arguments.specs += rest  # argparse takes only the first run of them
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    # Imported late, so that --help is instant and `resolve` does not wait for the SSH library.
+    from provision.cli.outcome import status_of
+
+    if arguments.command == "resolve":
+        from provision.cli.resolve_command import run
+    else:
+        from provision.cli.commands import run
 
     try:
-        return run(arguments)
+        return status_of(run, arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

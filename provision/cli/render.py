@@ -7,6 +7,7 @@ from rich.text import Text
 from provision.cli.terminal import styled
 from provision.model.change import Change
 from provision.model.events import HostReport
+from provision.model.settings import PIP, WHEEL
 from provision.model.stack import Stack
 
 _COLOURS = {
@@ -25,23 +26,23 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def _choices(stack: Stack) -> Iterator[tuple[str, str]]:
+def choices(stack: Stack, name_envs: bool = True) -> Iterator[tuple[str, str]]:
     if driver := stack.driver:
         origin = {"nvidia": ", from NVIDIA", "distro": ", from Ubuntu"}.get(driver.source, "")
-        yield f"driver {driver.version} {driver.modules}{origin}", driver.reason
+        yield f"driver {driver.version} {driver.modules}".rstrip() + origin, driver.reason
     for toolkit in stack.toolkits:
         yield f"CUDA {toolkit.version}", toolkit.reason
         if toolkit.cudnn:
-            yield f"cuDNN {toolkit.cudnn.version} ({toolkit.cudnn.method})", toolkit.cudnn.reason
-    for env in stack.envs:
-        for framework in env.frameworks:
-            cuda = (
-                f"; loads CUDA {env.toolkit}"
-                if framework.system_cuda
-                else "; brings its own CUDA" * bool(framework.cuda)
+            yield (
+                f"cuDNN {toolkit.cudnn.version}" + ", from apt" * (toolkit.cudnn.method == "apt"),
+                toolkit.cudnn.reason,
             )
-            build = f"+{framework.build}" * (framework.name == "torch" and bool(framework.pip))
-            yield f"env {env.name}: {framework.name} {framework.version}{build}", framework.reason + cuda
+    for env in stack.envs:
+        where = f"env {env.name}: " * name_envs
+        yield f"{where}Python {env.python}", env.python_reason
+        for framework in env.frameworks:
+            source = f" from {framework.source}" * (framework.source not in (PIP, WHEEL))
+            yield f"{where}{framework.name} {framework.label}{source}", f"{framework.reason}; {env.cuda_of(framework)}"
 
 
 def _heading(report: HostReport, with_status: bool = False) -> Text:
@@ -66,7 +67,7 @@ def _change(change: Change, width: int, verbose: bool) -> Iterator[Text]:
 
 
 def _notes(report: HostReport) -> Iterator[Text]:
-    for note in (*(report.stack.warnings if report.stack else ()), *report.pending):
+    for note in (*report.warnings, *report.pending):
         yield styled(("  ! ", "bold yellow"), note)
 
 
@@ -74,7 +75,7 @@ def plan_lines(reports: list[HostReport], verbose: bool) -> Iterator[Text]:
     planned = [report for report in reports if not report.error]
     for report in planned:
         yield _heading(report) + styled(("" if report.changes else ": nothing to change", "dim"))
-        for choice, reason in _choices(report.stack) if report.stack and (report.changes or verbose) else ():
+        for choice, reason in choices(report.stack) if report.stack and (report.changes or verbose) else ():
             yield styled(f"    {choice}", (f"  ({reason})", "dim"))
         width = max((len(change.role) for change in report.changes), default=0)
         for change in report.changes:

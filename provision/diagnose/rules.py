@@ -38,9 +38,11 @@ _REMEDIES = (
         "the host cannot reach that site; check its network, or set `mirror`",
     ),
     (r"has the sha\d+ digest", "the file is damaged or is not the publisher's; try another mirror"),
+    (r"UnavailableInvalidChannel", "that channel is not at that address; check its name, and `mirror`"),
+    (r"undefined symbol", "the env mixes builds from several channels; remove it, and apply again with one channel"),
     (
-        r"No matching distribution|PackagesNotFound",
-        "check the package's name, and that it has a build for this Python",
+        r"libcu(blas|dart|dnn|da)\.so[.\d]*: cannot open",
+        "this GPU build needs that library from the host; it needs an NVIDIA card, and the `cuda` and `cudnn` roles",
     ),
     (
         r"version mismatch|but libcuda is",

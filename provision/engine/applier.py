@@ -5,15 +5,16 @@ import socket
 import time
 from dataclasses import dataclass, replace
 
-from provision.engine.guard import HeldBack, stop_if_in_use
+from provision.engine.env_work import EnvWork
+from provision.engine.guard import IF_STILL_IN_USE, HeldBack, stop_if_in_use
 from provision.engine.host import Host
 from provision.engine.planner import examine
 from provision.engine.reboot import is_controller, reboot
 from provision.engine.steps import Step
-from provision.engine.verifier import verify
+from provision.engine.verifier import NotVerified, verify
 from provision.facts.gather import gather
 from provision.model.change import Change
-from provision.model.errors import HostError
+from provision.model.errors import HostError, Unreachable
 from provision.records.journal import Journal
 from provision.resources.apt_index import AptIndex
 from provision.resources.kernel_module import KernelModule
@@ -33,6 +34,8 @@ class Applier:
         self.host, self.consent = host, consent
         self.planned = {change.id: change for change in planned}
         self.awaiting_reboot: list[tuple[Step, Change]] = []
+        self.envs = EnvWork(host, consent.force)
+        self.not_done = list(host.steps.changes)
 
     def _take_over(self) -> None:
         host = self.host
@@ -49,13 +52,13 @@ class Applier:
             )
         if change.disruptive and not (planned and planned.disruptive):
             raise HeldBack(f"`{step.title}` would now disturb the stack, which the plan did not show; apply again")
-        if change.disruptive and not self.consent.force:
+        if change.disruptive and not change.env and not self.consent.force:
             stop_if_in_use(self.host, f"`{step.title}`", rebooting=False)
 
     def _carry_out(self, step: Step) -> None:
         host, state, resource = self.host, self.state, step.resource
         with host.blaming(step):
-            if (change := examine(host, state, step)) is None:
+            if self.envs.is_held(step) or (change := examine(host, state, step)) is None:
                 return
             if change.reboot:
                 state.reboot_due = True
@@ -65,6 +68,8 @@ class Applier:
                     self.journal.save()
                 return
             self._check_approval(step, change)
+            if not self.envs.may_begin(step, change):
+                return
             self.journal.intend(step.label(change), list(step.notify))
             resource.apply(host.session(step), state, change)
             state.forget()
@@ -136,16 +141,26 @@ class Applier:
         self.state.load(read for step in host.steps.changes for read in step.resource.reads())
         for step in host.steps.changes:
             self._carry_out(step)
+            del self.not_done[0]
         self._run_handlers()
         self._follow_new_kernel()
         if self.awaiting_reboot or self.journal.reboot_asked_in == host.facts.boot_id:
             self._reboot()
 
     def run(self) -> None:
+        report = self.host.report
+        report.warnings = [warning for warning in report.warnings if not warning.endswith(IF_STILL_IN_USE)]
         try:
             if self.planned:
                 self._change()
+            verify(self.host, self.envs.held)
         except HeldBack as held:
-            self.host.report.pending.append(str(held))
+            report.pending += [str(held), *self.envs.settle(self.not_done)]
+        except Unreachable:
+            raise
+        except HostError as error:
+            notes = self.envs.settle(error.steps if isinstance(error, NotVerified) else self.not_done)
+            error.problem = replace(error.problem, causes=(*error.problem.causes, *notes))
+            raise
         else:
-            verify(self.host)
+            self.envs.settle([])

@@ -2,6 +2,9 @@
 
 from provision.engine.host import Host
 from provision.facts.parsers import compute_processes
+from provision.model.change import abridged
+
+IF_STILL_IN_USE = "; apply leaves it as it is while that runs"
 
 
 class HeldBack(Exception):
@@ -25,3 +28,9 @@ def stop_if_in_use(host: Host, what: str, rebooting: bool) -> None:
         reasons.append(f"{', '.join(others)} {'are' if others[1:] else 'is'} logged in")
     if reasons:
         raise HeldBack(f"{what} is held back: {' and '.join(reasons)}; apply again later, or with --force")
+
+
+def env_users(host: Host, folder: str) -> str | None:
+    """The programs that are running from an env, in words."""
+    processes = [f"pid {each['pid']} ({each['command']})" for each in host.session().do("processes_in", prefix=folder)]
+    return f"the env {folder.rpartition('/')[2]} is in use by {abridged(processes)}" if processes else None

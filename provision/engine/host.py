@@ -35,13 +35,13 @@ class Host:
             name: candidate_prefixes(target.settings.conda, name) for name in target.settings.accounts(login)
         }
         self.facts = gather(self.agent, prefixes)
-        self.report.system = f"{self.facts.distribution.title()} {self.facts.release}"
+        self.report.system = self.facts.system
         variables = fact_variables(self.facts, cache(self._view))
         self.steps = expand_roles(target.inventory, target.name, target.roles, target.selection, variables, login)
 
     def _view(self) -> StackView:
         settings, facts = self.target.settings, self.facts
-        stack = resolve(settings, facts)
+        stack = resolve(settings, facts, self.target.tables)
         warnings = list(stack.warnings)
         for name in settings.accounts(facts.login):
             if not (account := facts.accounts.get(name)) or not account.home_exists:
@@ -50,8 +50,8 @@ class Host:
             elif not account.shell.endswith("bash"):
                 warnings.append(f"{name}'s shell is {account.shell}; the exports reach, and are checked in, bash alone")
         self.report.pending = list(dict.fromkeys(self.report.pending))
-        self.report.stack = replace(stack, warnings=tuple(warnings))
-        view = StackView(settings, facts, stack)
+        view = StackView(settings, facts, stack, self.target.tables)
+        self.report.stack, self.report.warnings = stack, [*warnings, *view.name_clashes()]
         self.foreign_envs = view.foreign_envs()
         return view
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from provision.engine.guard import IF_STILL_IN_USE, env_users
 from provision.engine.host import Host
 from provision.engine.steps import Step
 from provision.model.change import Change
@@ -66,6 +67,9 @@ def plan(host: Host) -> list[Change]:
     finally:
         with suppress(Unreachable):
             state.apt.close(host.session())
+    for folder in dict.fromkeys(change.env for change in changes if change.env):
+        if users := env_users(host, folder):
+            host.report.warnings.append(users + IF_STILL_IN_USE)
     if journal.reboot_asked_in == host.facts.boot_id and not state.reboot_due:
         changes.append(Change("~", "reboot: an earlier run asked for it", reboot=True, role="reboot", task="reboot"))
     return changes

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TypeVar
 
+from provision.engine.own_tables import tables_beside
 from provision.engine.roles import Role, load_role
 from provision.engine.steps import Selection, check_tags, expand_roles
 from provision.inventory.login import read_login
@@ -14,7 +15,8 @@ from provision.model.errors import Citation, InputError, Problem, merge_problems
 from provision.model.settings import AUTO, UNMANAGED, CondaWish, Login, Settings
 from provision.model.values import NOWHERE
 from provision.stack.resolve import check_without_host
-from provision.stack.sources import mirror_urls
+from provision.stack.sources import mirror_for
+from provision.stack.tables import Tables
 
 T = TypeVar("T")
 
@@ -29,6 +31,7 @@ class Target:
     login: Login
     roles: list[Role]
     selection: Selection
+    tables: Tables
 
 
 def _within_roles(settings: Settings) -> Settings:
@@ -54,6 +57,7 @@ def prepare(
 ) -> list[Target]:
     problems: list[Problem] = []
     targets: list[Target] = []
+    tables = tables_beside(inventory.folder)
     role_named = cache(partial(load_role, inventory_folder=inventory.folder))
 
     def attempt(host: str, work: Callable[[], T]) -> T | None:
@@ -72,12 +76,12 @@ def prepare(
             named.append(Citation(NOWHERE, "verify"))
         roles = [role for cite in named if (role := attempt(host, partial(role_named, cite)))]
         settings = _within_roles(settings)
-        attempt(host, partial(mirror_urls, settings.mirror))
-        attempt(host, partial(check_without_host, settings))
+        attempt(host, partial(mirror_for, settings.mirror))
+        attempt(host, partial(check_without_host, settings, tables))
         if len(roles) == len(named):
             attempt(host, partial(expand_roles, inventory, host, roles, selection))
         if login:
-            targets.append(Target(host, inventory, settings, login, roles, selection))
+            targets.append(Target(host, inventory, settings, login, roles, selection, tables))
     if problems:
         raise InputError(*merge_problems(problems))
     check_tags([role for target in targets for role in target.roles], selection)

@@ -6,20 +6,17 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any
 
-from packaging.requirements import Requirement
-
+from provision.engine.env_variables import Copy, env_variables, framework_variables
 from provision.inventory.templating import Lazy
-from provision.model.conda_spec import CondaSpec
 from provision.model.errors import InputError
 from provision.model.facts import Account, Conda, Facts
 from provision.model.settings import AUTO, UNMANAGED, EnvWish, Settings
-from provision.model.stack import Driver, Env, Stack, Toolkit
-from provision.model.versions import cut, major
+from provision.model.stack import Driver, Stack, Toolkit
 from provision.stack import packaging, sources
 from provision.stack.conda_homes import conda_of
-from provision.stack.cudnn import apt_packages
+from provision.stack.cudnn import apt_packages, apt_version
 from provision.stack.situation import problem
-from provision.stack.tables import row, table
+from provision.stack.tables import Tables
 
 
 def _ansible_facts(facts: Facts) -> dict[str, Any]:
@@ -41,27 +38,18 @@ def _ansible_facts(facts: Facts) -> dict[str, Any]:
 class StackView:
     """Plain lists and mappings, described in docs/roles.md."""
 
-    def __init__(self, settings: Settings, facts: Facts, stack: Stack) -> None:
-        self.settings, self.facts, self.stack = settings, facts, stack
-        self.mirror = sources.mirror_urls(settings.mirror)
+    def __init__(self, settings: Settings, facts: Facts, stack: Stack, tables: Tables) -> None:
+        self.settings, self.facts, self.stack, self.tables = settings, facts, stack, tables
+        self.mirror = sources.mirror_for(settings.mirror, facts.arch)
         accounts = filter(None, map(facts.accounts.get, settings.accounts(facts.login)))
         self.accounts = [account for account in accounts if account.home_exists]
-
-    def _repository(self) -> dict[str, str]:
-        distribution, arch = sources.repository_name(self.facts)
-        url = f"{self.mirror['nvidia']}/compute/cuda/repos/{distribution}/{arch}/"
-        release = row("ubuntu", "releases", release=self.facts.release) or table("ubuntu", "releases")[-1]
-        return {
-            "name": f"cuda-{distribution}-{arch}",
-            "url": url,
-            "keyring": "/usr/share/keyrings/cuda-archive-keyring.gpg",
-            "keyring_package": f"{url}cuda-keyring_{release['keyring']}_all.deb",
-        }
 
     def _driver(self, driver: Driver) -> dict[str, Any]:
         return asdict(driver) | {
             "branch": driver.branch,
             "packages": packaging.driver_packages(driver, self.facts),
+            "fabric_manager": bool(packaging.fabric_manager_packages(driver, self.facts)),
+            "runs": driver.kept and self.facts.driver_works,
             "outgoing": packaging.outgoing_packages(driver, self.facts),
             "build_packages": packaging.build_packages(self.facts) if packaging.uses_dkms(driver, self.facts) else [],
         }
@@ -73,8 +61,7 @@ class StackView:
                 "archive": sources.nvidia_file(toolkit.cudnn.archive, self.mirror, self.facts)
             }
             cudnn["packages"] = apt_packages(toolkit.cudnn.version, toolkit.version)
-            build = f"*+cuda{major(toolkit.version)}.*" if major(toolkit.cudnn.version) == 8 else "*"
-            cudnn["apt_version"] = f"{toolkit.cudnn.version}[.-]{build}"
+            cudnn["apt_version"] = apt_version(toolkit.cudnn.version, toolkit.version)
         return vars(toolkit) | {
             "home": f"/usr/local/cuda-{toolkit.version}",
             "packages": packaging.toolkit_packages(toolkit),
@@ -87,7 +74,7 @@ class StackView:
     def _conda(self, account: Account) -> Conda | None:
         wish, conda = self.settings.conda, conda_of(self.settings.conda, account)
         if conda is None and any(
-            account.name in self.settings.users_of(env, self.facts.login) for env in self.settings.envs
+            account.name in self.settings.users_of(env, self.facts.login) for env in self.settings.present_envs
         ):
             hint = "give its place with `conda: {distribution: unmanaged, prefix: ...}`, or let provision install it"
             raise InputError(problem(f"{account.name} has no conda for the envs", [wish.cite], hint=hint))
@@ -111,92 +98,68 @@ class StackView:
             "installer": asdict(installer),
         }
 
-    def _pip_args(self, env: Env) -> list[str]:
-        arguments = ["--index-url", self.mirror["pypi"]] if "pypi" in self.mirror else []
-        for framework in env.frameworks:
-            if framework.index:
-                arguments += ["--extra-index-url", f"{self.mirror['torch']}/{framework.index}"]
-            if framework.find_links:
-                arguments += ["--find-links", f"{self.mirror['torch']}/{framework.find_links}"]
-        return arguments
-
-    def _env(self, wish: EnvWish, env: Env, account: Account, conda: Conda) -> dict[str, Any]:
-        prefix = f"{conda.envs_folder}/{env.name}"
-        libraries = (
-            [f"/usr/local/cuda-{env.toolkit}/{x}" for x in ("lib64", "extras/CUPTI/lib64")] if env.toolkit else []
-        )
-        if any(framework.needs_own_library_path for framework in env.frameworks):
-            site = f"{prefix}/lib/python{cut(env.python, 2)}/site-packages"
-            libraries += [f"{site}/nvidia/{name}/lib" for name in table("tensorflow", "cuda_wheels")]
-        from_conda = [spec for framework in env.frameworks for spec in framework.conda]
-        from_pip = [*(spec for framework in env.frameworks for spec in framework.pip), *wish.pip]
-        declared = [f"conda:{CondaSpec.parse(spec).name}" for spec in (*wish.conda, *from_conda)]
-        declared += [f"pip:{each.name}" for each in map(Requirement, from_pip) if not each.marker]
-        channels = [*wish.channels, *self.settings.conda.channels, *["conda-forge"] * bool(from_conda)]
-        return {
-            "name": env.name,
-            "user": account.name,
-            "prefix": prefix,
-            "conda": f"{conda.prefix}/bin/conda",
-            "python": env.python,
-            "channels": list(dict.fromkeys(channels)),
-            "conda_packages": list(wish.conda),
-            "conda_frameworks": from_conda,
-            "pip": from_pip,
-            "declared": declared,
-            "pip_args": self._pip_args(env),
-            "library_path": [] if self.settings.ld_library_path == "never" else libraries,
-        }
-
-    def _installed_envs(self) -> list[tuple[EnvWish, Env, Account, Conda]]:
-        return [
-            (wish, env, account, conda)
-            for wish, env in zip(self.settings.envs, self.stack.envs, strict=True)
-            for account in self.accounts
-            if account.name in self.settings.users_of(wish, self.facts.login) and (conda := self._conda(account))
-        ]
+    def _copies(self, wish: EnvWish) -> list[Copy]:
+        accounts = [a for a in self.accounts if a.name in self.settings.users_of(wish, self.facts.login)]
+        if wish.shared:
+            return [Copy(wish, "root", [account.name for account in accounts], self.facts.shared_conda)]
+        return [Copy(wish, a.name, [a.name], conda) for a in accounts if (conda := self._conda(a))]
 
     def foreign_envs(self) -> dict[str, InputError]:
         """Declared envs that someone else made, by folder, each with the error for a plan that would change it."""
         hint = "set `adopt: true` in the env to let provision change it, or choose another name"
         return {
-            f"{conda.envs_folder}/{env.name}": InputError(
-                problem(f"{account.name}'s env `{env.name}` was not made by provision", [wish.cite], hint=hint)
+            copy.prefix: InputError(
+                problem(f"{copy.owner}'s env `{wish.name}` was not made by provision", [wish.cite], hint=hint)
             )
-            for wish, env, account, conda in self._installed_envs()
-            if env.name in conda.envs and not conda.envs[env.name].ours and not wish.adopt
+            for wish in self.settings.envs
+            for copy in self._copies(wish)
+            if copy.installed and not copy.installed.ours and not wish.adopt
         }
 
+    def name_clashes(self) -> list[str]:
+        """`conda activate` finds the shared env first."""
+        shared = {env.name for env in self.settings.envs if env.shared and env.absent} ^ {
+            *self.facts.shared_conda.envs,
+            *(env.name for env in self.settings.envs if env.shared),
+        }
+        own = {(a.name, name) for a in self.accounts for conda in a.condas for name in conda.envs}
+        own |= {(copy.owner, e.name) for e in self.settings.present_envs if not e.shared for copy in self._copies(e)}
+        return [
+            f"the shared env {name} hides {user}'s own of that name" for user, name in sorted(own) if name in shared
+        ]
+
     def variables(self) -> dict[str, Any]:
-        settings, envs = self.settings, self._installed_envs()
+        settings = self.settings
+        pairs = zip(settings.present_envs, self.stack.envs, strict=True)
+        copies = [(copy, env) for wish, env in pairs for copy in self._copies(wish)]
+        shared = {
+            "prefix": self.facts.shared_conda.prefix,
+            "envs": self.facts.shared_conda.envs_folder,
+            "installer": asdict(sources.conda_installer("miniforge", self.mirror, self.facts)),
+        }
         return {
             "gpus": [gpu.address for gpu in self.facts.gpus] if settings.gpu == AUTO else [],
             "kernel": {"running": self.facts.kernel.running, "next": self.facts.kernel.next},
-            "mirror": {name: self.mirror.get(name) for name in ("apt", "nvidia", "conda", "pypi", "torch")},
+            "mirror": asdict(self.mirror),
             "exports": any(cite.text == "shell" for cite in settings.roles),
-            "repository": self._repository(),
+            "repository": sources.repository(self.mirror, self.facts, self.tables),
             "driver": self._driver(self.stack.driver) if self.stack.driver else None,
             "driver_patterns": list(packaging.DRIVER_PATTERNS),
             "toolkits": [self._toolkit(toolkit) for toolkit in self.stack.toolkits],
             "manage_cuda": settings.toolkits[0].version != UNMANAGED,
+            "newest_cuda": self.stack.newest_cuda,
             "ld_library_path": settings.ld_library_path,
             "conda": {
                 "managed": settings.conda.distribution != UNMANAGED,
                 "channels": list(settings.conda.channels),
                 "accept_tos": settings.conda.accept_tos,
+                "mirror_settings": self.mirror.condarc(),
+                "shared": shared if any(env.shared for env in settings.present_envs) else None,
             },
             "users": [self._user(account) for account in self.accounts],
-            "envs": [self._env(*entry) for entry in envs],
-            "frameworks": [
-                {"env": env.name, "user": account.name, "prefix": f"{conda.envs_folder}/{env.name}"}
-                | {
-                    "name": framework.name,
-                    "version": framework.version,
-                    "companions": list(framework.companions),
-                }
-                for _, env, account, conda in envs
-                for framework in env.frameworks
-            ],
+            "envs": [env_variables(settings, self.mirror, copy, env) for copy, env in copies],
+            "absent_envs": [copy.place() for wish in settings.envs if wish.absent for copy in self._copies(wish)],
+            "frameworks": [entry for copy, env in copies for entry in framework_variables(copy, env)],
         }
 
 

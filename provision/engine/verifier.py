@@ -1,10 +1,11 @@
 """Runs a host's checks."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from provision.diagnose.rules import with_remedy
 from provision.engine.host import Host
-from provision.engine.steps import HIDDEN
+from provision.engine.steps import HIDDEN, Step
 from provision.model.errors import HostError, Problem
 from provision.resources.check import Check
 
@@ -14,9 +15,18 @@ _GENERAL_HINT = (
 )
 
 
-def verify(host: Host) -> None:
-    findings = host.report.findings
+class NotVerified(HostError):
+    def __init__(self, problem: Problem, steps: list[Step]) -> None:
+        super().__init__(problem.message, problem.causes, problem.hint)
+        self.steps = steps
+
+
+def verify(host: Host, unchanged: Collection[str] = ()) -> None:
+    """`unchanged` are the folders of envs that were held back, and so cannot pass."""
+    findings, failing = host.report.findings, []
     for step in host.steps.checks:
+        if any(map(step.resource.concerns, unchanged)):
+            continue
         assert isinstance(step.resource, Check)
         if not host.can_act_for(step):
             # Not a failure of the stack, but not proof of it either.
@@ -26,6 +36,7 @@ def verify(host: Host) -> None:
         with host.blaming(step):
             found = step.resource.examine(host.session(step), step.title)
         findings += [replace(each, text=f"{step.title} {HIDDEN}") for each in found] if step.secret else found
+        failing += [step] * any(each.status == "failed" for each in found)
     if failed := [finding for finding in findings if finding.status == "failed"]:
         problem = with_remedy(Problem("verification failed", causes=tuple(map(str, failed)), hint=_GENERAL_HINT))
-        raise HostError(problem.message, problem.causes, problem.hint)
+        raise NotVerified(problem, failing)

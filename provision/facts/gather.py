@@ -3,10 +3,11 @@
 import base64
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from provision.facts import nvidia, parsers
-from provision.model.facts import Account, Conda, Facts, Gpu, Kernel, Package
+from provision.model.facts import SHARED_CONDA, Account, Conda, Facts, Gpu, InstalledEnv, Kernel, Package
 from provision.transport.agent import Agent, Call, call, unwrap
 
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
@@ -32,6 +33,9 @@ _PROBES = {
     "boot": call("boot"),
     "dpkg": _command(*parsers.DPKG_QUERY),
     "pci": call("pci_devices", vendor="0x10de"),
+    "switch_bridges": _command("sh", "-c", "grep -ls SW_MNG /sys/class/infiniband/*/device/vpd"),
+    "amd": call("pci_devices", vendor="0x1002"),
+    "shared_envs": call("environments", folder=SHARED_CONDA.envs_folder),
     "smi": _command("nvidia-smi", "--query-gpu=pci.bus_id,name,compute_cap", "--format=csv,noheader"),
     "loaded": _contents("/proc/driver/nvidia/version"),
     "runfile": call("find", patterns=["/usr/bin/nvidia-uninstall"]),
@@ -77,15 +81,12 @@ def _gpus(found: dict[str, Any]) -> tuple[Gpu, ...]:
     )
 
 
+def _envs(listings: dict[str, Any]) -> dict[str, InstalledEnv]:
+    return {name: parsers.installed_env(listing) for name, listing in listings.items()}
+
+
 def _account(name: str, entry: dict[str, Any], condas: list[Any], mounts: str) -> Account:
-    installations = tuple(
-        Conda(
-            c["prefix"],
-            c["folder"],
-            {env: parsers.installed_env(listing) for env, listing in c["envs"].items()},
-        )
-        for c in condas
-    )
+    installations = tuple(Conda(c["prefix"], c["folder"], _envs(c["envs"])) for c in condas)
     remote = parsers.is_network_path(entry["real_home"], mounts)
     return Account(name, entry["home"], entry["group"], entry["shell"], entry["home_exists"], remote, installations)
 
@@ -120,6 +121,9 @@ def gather(agent: Agent, conda_prefixes: dict[str, Sequence[str]]) -> Facts:
         boot_id=found["boot"]["id"],
         secure_boot=_text(found["secure_boot"]).endswith("\1") and not _text(found["shim"]).endswith("\1"),
         nvswitch=any(device["class"].startswith(_NVSWITCH_CLASS) for device in found["pci"]),
+        nvswitch_behind_infiniband=bool(found["switch_bridges"]["stdout"].strip()),
+        amd_gpu=any(device["class"].startswith("0x03") for device in found["amd"]),
+        shared_conda=replace(SHARED_CONDA, envs=_envs(found["shared_envs"])),
         driver_works=bool(loaded) and answers,
         kernel=_kernel(running, found, packages),
         gpus=_gpus(found),

@@ -8,6 +8,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from provision.model.facts import InstalledEnv, Package
+from provision.model.pip_spec import origin
 from provision.model.versions import numbers
 
 DPKG_QUERY = ["dpkg-query", "-W", "-f", "${db:Status-Abbrev}\t${binary:Package}\t${Version}\t${Provides}\n"]
@@ -102,8 +103,38 @@ def python_packages(metadata_folders: Iterable[str]) -> dict[str, str]:
     return {canonicalize_name(pair[0]): pair[1] if pair[1:] else "0" for pair in pairs}
 
 
+def _origin(record: dict[str, Any]) -> str:
+    """From direct_url.json, spelled as a requirement spells it."""
+    vcs, folder = record.get("vcs_info", {}), record.get("subdirectory")
+    revision = f"@{vcs['requested_revision']}" if vcs.get("requested_revision") else ""
+    return origin(
+        (f"{vcs.get('vcs')}+" if vcs else "")
+        + record.get("url", "")
+        + revision
+        + f"#subdirectory={folder}" * bool(folder)
+    )
+
+
 def installed_env(listing: dict[str, Any]) -> InstalledEnv:
     records = [name.removesuffix(".json").rsplit("-", 2) for name in listing["conda"]]
     conda = {record[0]: (record[1], record[2]) for record in records if len(record) == 3}
     python = conda["python"][0] if "python" in conda else next(iter(listing["lib"]), "").removeprefix("python")
-    return InstalledEnv(python or None, conda, python_packages(listing["pip"]), listing["ours"])
+    origins = {next(iter(python_packages([name]))): _origin(record) for name, record in listing["urls"].items()}
+    return InstalledEnv(
+        python or None, conda, python_packages(listing["pip"]), listing["ours"], origins, listing["arch"]
+    )
+
+
+def requested_packages(found: dict[str, Any], env: InstalledEnv) -> dict[str, str]:
+    """Those that someone asked for, or that nothing needs, each in words."""
+    asked: dict[str, None] = {}
+    for line in found["history"]:
+        names = dict.fromkeys(re.findall(r"""[\[ ]u?['"](?:[^'"]*::)?([\w.-]+)""", line))
+        asked = {name: None for name in asked if name not in names} if line.startswith("# remove") else asked | names
+    described = {name: f"{name} {env.conda[name][0]} (conda)" for name in asked if name in env.conda}
+    needed = {canonicalize_name(name) for package in found["pip"].values() for name in package["needs"]}
+    for folder, package in found["pip"].items():
+        name, version = next(iter(python_packages([folder]).items()))
+        if (package["requested"] or name not in needed) and not re.match("nvidia-|jax-cuda", name):
+            described[name] = f"{name} {version} (pip)".replace(" 0 ", " ")
+    return described

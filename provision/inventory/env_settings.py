@@ -1,34 +1,22 @@
 """The `envs` and `conda` variables."""
 
 import re
+from dataclasses import replace
+from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
-
+from provision.inventory.environment_file import read_environment_file
 from provision.inventory.fields import Field
-from provision.model.conda_spec import CondaSpec
+from provision.inventory.file_settings import with_listing
+from provision.model import pip_spec
+from provision.model.conda_spec import CondaSpec, is_gated
 from provision.model.errors import InputError, Problem
-from provision.model.settings import AUTO, LATEST, UNMANAGED, CondaWish, EnvWish, FrameworkWish
+from provision.model.frameworks import FRAMEWORKS, PIP_NAMES, framework_of, usual_source
+from provision.model.settings import AUTO, LATEST, PIP, UNMANAGED, WHEEL, CondaWish, EnvWish, FrameworkWish
+from provision.model.versions import matches
+from provision.model.wheels import Wheel
 
-_FRAMEWORKS = {"torch": "2.7", "tensorflow": "2.19"}
-_ENV_KEYS = ("python", *_FRAMEWORKS, "conda", "pip", "channels", "users", "adopt", "state")
-_UNBUILT = {
-    "jax": "list it under `pip`, as in `jax[cuda12]`; it is then installed but not checked",
-    "caffe": "list it under `conda`; it is then installed but not checked",
-    "file": "list its packages under `conda` and `pip`",
-    "shared": "list the accounts under `users`; each gets its own copy",
-}
-# Listed as plain packages, these would skip the choice of a build and its verification.
-_OWN_KEY = {
-    "torch": "torch",
-    "pytorch": "torch",
-    "pytorch-cpu": "torch",
-    "pytorch-gpu": "torch",
-    "tensorflow": "tensorflow",
-    "tensorflow-cpu": "tensorflow",
-    "tensorflow-gpu": "tensorflow",
-    "python": "python",
-}
+_ENV_KEYS = ("python", *FRAMEWORKS, "conda", "pip", "channels", "file", "users", "shared", "adopt", "state")
+_CHANNEL = r"\w[^\s\"']*"
 
 
 def account_names(field: Field) -> tuple[str, ...]:
@@ -37,15 +25,14 @@ def account_names(field: Field) -> tuple[str, ...]:
 
 
 def _check_channel(field: Field, channel: str, accept_tos: bool) -> None:
-    gated = channel in ("defaults", "main", "anaconda") or "repo.anaconda.com" in channel
-    if gated and not accept_tos:
+    if is_gated(channel) and not accept_tos:
         hint = "use conda-forge, or read Anaconda's terms and set `conda: {accept_tos: true}`"
         raise field.error(f"the channel `{channel}` is under Anaconda's Terms of Service", hint)
 
 
 def _channels(field: Field, accept_tos: bool) -> tuple[str, ...]:
     for item in field.words():
-        channel = item.matching(r"\w[^\s\"']*", "a channel", "give a name such as conda-forge, or a URL")
+        channel = item.matching(_CHANNEL, "a channel", "give a name such as conda-forge, or a URL")
         _check_channel(item, channel, accept_tos)
     return tuple(item.text() for item in field.words())
 
@@ -64,7 +51,8 @@ def read_conda(field: Field) -> CondaWish:
 
 
 def _refuse_own_key(field: Field, package: str) -> None:
-    if key := _OWN_KEY.get(package):
+    """Listed as a plain package, it would skip the choice of a build and its verification."""
+    if key := "python" if package == "python" else framework_of(package):
         hint = f"write `{key}: VERSION` in the env, so that a build that fits is chosen and verified"
         raise field.error(f"`{package}` cannot be listed as a plain package", hint)
 
@@ -83,11 +71,10 @@ def _specs(field: Field) -> list[str]:
 def _pip_specs(field: Field) -> tuple[str, ...]:
     for spec in _specs(field):
         item = Field(field.name, spec, field.place)
-        try:
-            _refuse_own_key(item, canonicalize_name(Requirement(spec).name))
-        except InvalidRequirement:
-            hint = "write one item a package: `name`, `name==1.2` or `name @ URL`"
-            raise item.error(f"`{spec}` is not a pip requirement", hint) from None
+        if not (name := pip_spec.name_of(spec)) and not re.fullmatch(r"(git\+)?(https?|ssh)://\S+", spec):
+            hint = "write one item a package: `name`, `name==1.2`, `name @ URL` or a URL"
+            raise item.error(f"`{spec}` is not a pip requirement", hint)
+        _refuse_own_key(item, name or "")
     return tuple(_specs(field))
 
 
@@ -103,52 +90,89 @@ def _conda_specs(field: Field, accept_tos: bool) -> tuple[str, ...]:
     return tuple(_specs(field))
 
 
-def _framework(field: Field) -> FrameworkWish:
-    keys = field.long_form("version", ("version", "source"))
-    version, source = LATEST, "pip"
-    if "version" in keys:
-        if "+" in str(keys["version"].value):
-            raise field.not_built("naming a build", "give the version alone; `cuda` steers the choice of build")
-        version = keys["version"].version(_FRAMEWORKS[field.name], LATEST)
-    if "source" in keys:
-        source = keys["source"].text()
-        if source != "pip" and (field.name, source) != ("torch", "conda-forge"):
-            raise keys["source"].not_built(f"{field.name} from `{source}`", "use `pip`, or for torch `conda-forge`")
-    return FrameworkWish(field.name, version, source, field.cite)
+def _wheel(field: Field, name: str, folder: Path) -> Wheel:
+    try:
+        wheel = Wheel.at(field.file_or_url(folder))
+    except ValueError as error:
+        raise field.error(str(error), "keep the name that the wheel was published under") from None
+    if wheel.name not in (PIP_NAMES[name] or (name,)) or name in ("jax", "caffe"):
+        hint = "give a wheel of torch or tensorflow here; other wheels go in the env's `file`"
+        raise field.error(f"{wheel.file_name} cannot be the source of {name}", hint)
+    return wheel
 
 
-def _env(field: Field, accept_tos: bool) -> EnvWish:
+def _framework(field: Field, folder: Path, accept_tos: bool) -> FrameworkWish:
+    is_wheel = isinstance(field.value, str) and re.search(r"\.whl([?#]|$)", field.value.strip())
+    keys = field.long_form("source" if is_wheel else "version", ("version", "source"))
+    version, build, source = LATEST, "", usual_source(field.name)
+    if given := keys.get("version"):
+        number, plus, build = (
+            given.text().lower().partition("+") if isinstance(given.value, str) else (given.value, "", "")
+        )
+        if plus and not re.fullmatch(r"cpu|cu\d{2,3}", build):
+            raise given.error(f"`{build}` is not a build", "write `+cpu`, or one such as `+cu128`")
+        version = Field(given.name, number, given.place).version(FRAMEWORKS[field.name], LATEST)
+    if (given := keys.get("source")) and re.search(r"\.whl([?#]|$)", given.text()):
+        wheel = _wheel(given, field.name, folder)
+        if version != LATEST and not matches(wheel.version, version):
+            raise given.error(f"the wheel is version {wheel.version}, not {version}", "remove `version`")
+        return FrameworkWish(field.name, wheel.version.partition("+")[0], WHEEL, field.cite, wheel=wheel)
+    if given:
+        source = given.matching(_CHANNEL, "a source", "give `pip`, a conda channel, or a wheel's URL or path")
+        source = PIP if source.lower() in (PIP, "pypi") else source
+        _check_channel(given, source, accept_tos)
+    if (field.name, source) == ("caffe", PIP):
+        raise field.error("Caffe is not on PyPI", "use `source: defaults`, or `conda-forge` for the CPU")
+    return FrameworkWish(field.name, version, source, field.cite, build or None)
+
+
+def _with_file(env: EnvWish, field: Field, folder: Path) -> EnvWish:
+    keys = field.long_form("path", ("path", "installer", "build_strings"))
+    if "path" not in keys:
+        raise field.error("`file` needs a `path`", "add one, such as `path: requirements.txt`")
+    listing = read_environment_file(keys["path"].file(folder).path, keys["path"].place)
+    through_conda = "installer" in keys and keys["installer"].choice(PIP, "conda") == "conda"
+    return with_listing(env, listing, through_conda, "build_strings" not in keys or keys["build_strings"].flag())
+
+
+def read_env(field: Field, folder: Path, accept_tos: bool) -> EnvWish:
     if not re.fullmatch(r"\w[\w.+-]*", field.name) or field.name in ("base", "root"):
         hint = "use letters, digits, `.`, `_` and `-`; `base` and `root` are conda's own"
         raise field.error(f"`{field.name}` cannot be the name of an env", hint)
     if field.name in _ENV_KEYS and not isinstance(field.value, dict | None):
         raise field.error("the env has no name", f"write `envs: {{NAME: {{{field.cite.text}}}}}`")
-    keys = field.keys(_ENV_KEYS, _UNBUILT)
-    if "state" in keys and keys["state"].choice("present", "absent") == "absent":
-        raise keys["state"].not_built("`state: absent`", "run `conda env remove` on the host")
+    keys = field.keys(_ENV_KEYS)
+    env = EnvWish(
+        name=field.name,
+        users=account_names(keys["users"]) if "users" in keys else (),
+        adopt="adopt" in keys and keys["adopt"].flag(),
+        shared="shared" in keys and keys["shared"].flag(),
+        absent="state" in keys and keys["state"].choice("present", "absent") == "absent",
+        cite=field.cite,
+    )
+    if env.absent:
+        return env
     python = keys.get("python")
     if python and "." not in python.version("3.11"):
         raise python.error("`python` needs a minor version", "write one such as `3.11`")
-    return EnvWish(
-        name=field.name,
+    env = replace(
+        env,
         python=python.text() if python else None,
-        frameworks=tuple(_framework(keys[name]) for name in _FRAMEWORKS if name in keys),
+        frameworks=tuple(_framework(keys[name], folder, accept_tos) for name in FRAMEWORKS if name in keys),
         conda=_conda_specs(keys["conda"], accept_tos) if "conda" in keys else (),
         pip=_pip_specs(keys["pip"]) if "pip" in keys else (),
         channels=_channels(keys["channels"], accept_tos) if "channels" in keys else (),
-        users=account_names(keys["users"]) if "users" in keys else (),
-        adopt="adopt" in keys and keys["adopt"].flag(),
-        cite=field.cite,
         python_cite=python.cite if python else None,
     )
+    return _with_file(env, keys["file"], folder) if "file" in keys else env
 
 
-def read_envs(field: Field, accept_tos: bool) -> tuple[EnvWish, ...]:
+def read_envs(field: Field, folder: Path, accept_tos: bool) -> tuple[EnvWish, ...]:
     envs: list[EnvWish] = []
     problems: list[Problem] = []
     for entry in field.entries().values():
         try:
-            envs.append(_env(entry, accept_tos))
+            envs.append(read_env(entry, folder, accept_tos))
         except InputError as error:
             problems += error.problems
     if problems:

@@ -75,12 +75,13 @@ class Field:
         return self.matching(_URL.pattern, "a URL", "start it with https:// or http://, with no spaces")
 
     def file_or_url(self, folder: Path) -> str:
-        if "://" in self.text():
-            return self.url()
+        return self.url() if "://" in self.text() else self.file(folder)
+
+    def file(self, folder: Path) -> ControllerFile:
         path = folder / os.path.expanduser(self.text())
         if not path.is_file():
             raise self.error(f"{path} does not exist", "paths are relative to the inventory")
-        return ControllerFile(path)
+        return ControllerFile(path.absolute())
 
     def items(self) -> list["Field"]:
         """A list; one value stands for a list of one."""

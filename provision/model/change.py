@@ -1,10 +1,16 @@
 """A change is data: diffs, JSON and the journal are views of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import unified_diff
 from typing import Any, Literal
 
 DIFF_LIMIT = 256 * 1024
+
+
+def abridged(names: Sequence[str]) -> str:
+    """For a summary; the details have them all."""
+    return ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,7 @@ class Change:
     fetch: tuple[str, ...] = ()
     removals: tuple[str, ...] = ()
     disruptive: bool = False  # disturbs a stack that works
+    env: str | None = None  # an env's folder, if its running programs would be disturbed
     reboot: bool = False
     provisional: bool = False  # depends on what an earlier step does
     # What the resource needs to carry it out; it may hold secrets, and is never shown.

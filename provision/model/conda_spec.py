@@ -4,9 +4,14 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-_CLAUSE = re.compile(r"(<=|>=|==|!=|~=|<|>|=|)([\d*][\w.*+]*)")
+_CLAUSE = re.compile(r"(<=|>=|==|!=|~=|<|>|=|)((?:v?\d|\*)[\w.*+!]*)")
 
 _Key = list[tuple[int, int, str]]
+
+
+def is_gated(channel: str) -> bool:
+    """Under Anaconda's Terms of Service."""
+    return channel in ("defaults", "main", "anaconda", "r", "free", "pkgs/main") or "repo.anaconda.com" in channel
 
 
 def _keys(left: str, right: str) -> tuple[_Key, _Key]:
@@ -42,6 +47,12 @@ class CondaSpec:
     @classmethod
     def parse(cls, text: str) -> "CondaSpec":
         channel, _, rest = text.strip().rpartition("::")
+        if bracketed := re.fullmatch(r"(.*?)\[(.*)\]", rest):
+            keys = {key: value.strip("'\"") for key, value in re.findall(r"(\w+)=('.*?'|\".*?\"|[^,]*)", bracketed[2])}
+            if not keys or keys.keys() - {"version", "build", "channel"}:
+                raise ValueError(f"`{text}` is not a conda package spec")
+            version = keys.get("version", "*" * bool(re.fullmatch(r"[\w.+-]+", bracketed[1])))
+            rest, channel = f"{bracketed[1]} {version} {keys.get('build', '')}".strip(), keys.get("channel", channel)
         rest = re.sub(r"\s*([,|])\s*", r"\1", re.sub(r"([<>=])\s+", r"\1", rest))
         name = re.match(r"\w[\w.+-]*", rest)
         found = name and re.fullmatch(r"(\S*?)(?:(?<=[\w*])[=\s]([\w.*+]+))?", rest[name.end() :].strip())
@@ -54,6 +65,21 @@ class CondaSpec:
                 raise ValueError(f"`{text}` is not a conda package spec")
             alternatives.append(tuple((clause[1], clause[2]) for clause in clauses if clause))
         return cls(name[0].lower(), channel or None, tuple(alternatives), found[2] or "*")
+
+    @property
+    def pinned(self) -> str | None:
+        """The one version or series that it names, if it names one."""
+        clauses = self.alternatives[0] if len(self.alternatives) == 1 else ()
+        return (clauses[0][1].rstrip(".*") or None) if len(clauses) == 1 and clauses[0][0] in ("", "=", "==") else None
+
+    def without_build(self) -> str:
+        versions = "|".join(",".join(sign + number for sign, number in clauses) for clauses in self.alternatives)
+        return (
+            f"{self.channel}::" * bool(self.channel)
+            + self.name
+            + " " * versions[:1].isalnum()
+            + versions.replace("*", "", versions == "*")
+        )
 
     def met_by(self, installed: dict[str, tuple[str, str]]) -> bool:
         if self.name not in installed:

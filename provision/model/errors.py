@@ -23,12 +23,23 @@ class Citation:
 
 
 @dataclass(frozen=True)
+class Edit:
+    """A setting and a value for it, in YAML."""
+
+    key: str
+    value: str
+    env: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True)
 class Problem:
     message: str
     cites: tuple[Citation, ...] = ()
     causes: tuple[str, ...] = ()
     hint: str = ""
     hosts: tuple[str, ...] = ()
+    fixes: tuple[tuple[Edit, ...], ...] = ()  # each is enough alone; `hint` words them
 
     def __str__(self) -> str:
         named = ", ".join(self.hosts[:3]) + (f" and {len(self.hosts) - 3} more" if self.hosts[3:] else "")

@@ -34,5 +34,6 @@ class HostReport:
     changes: list[Change] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     reboot: bool = False  # planned, or done
     error: Problem | None = None

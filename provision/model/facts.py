@@ -40,6 +40,8 @@ class InstalledEnv:
     conda: dict[str, tuple[str, str]]  # name -> version, build
     pip: dict[str, str]
     ours: bool = False
+    origins: dict[str, str] = field(default_factory=dict)  # name -> the URL that pip took it from, if not an index
+    arch: str = "x86_64"
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ class Conda:
     prefix: str
     envs_folder: str  # in the home where the account may not write to the installation
     envs: dict[str, InstalledEnv] = field(default_factory=dict)
+
+
+# root's own, since root must not run what an account can change.
+SHARED_CONDA = Conda("/opt/conda-shared", "/opt/conda-shared/envs")
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,8 @@ class Facts:
     boot_id: str = ""
     secure_boot: bool = False
     nvswitch: bool = False
+    nvswitch_behind_infiniband: bool = False  # as on B200 boards, where it is not on the PCI bus
+    amd_gpu: bool = False
     driver_works: bool = False
     kernel: Kernel = Kernel()
     gpus: tuple[Gpu, ...] = ()
@@ -90,6 +98,19 @@ class Facts:
     driver: InstalledDriver | None = None
     toolkits: tuple[InstalledToolkit, ...] = ()  # the default one first
     accounts: dict[str, Account] = field(default_factory=dict)
+    shared_conda: Conda = SHARED_CONDA
+
+    @property
+    def system(self) -> str:
+        return f"{self.distribution.title()} {self.release or ''}".rstrip()
+
+    @property
+    def has_fabric_manager(self) -> bool:
+        return any(name.startswith("nvidia-fabricmanager") for name in self.packages)
+
+    @property
+    def needs_fabric_manager(self) -> bool:
+        return self.nvswitch or self.nvswitch_behind_infiniband
 
     def version_of(self, package: str) -> str | None:
         found = self.packages.get(package)

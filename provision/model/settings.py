@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 
 from provision.model.errors import Citation
+from provision.model.wheels import Wheel
 
 AUTO = "auto"
 LATEST = "latest"
 UNMANAGED = "unmanaged"
+PIP, WHEEL, CPU = "pip", "wheel", "cpu"
 DEFAULT_ROLES = ("nouveau", "driver", "cuda", "cudnn", "shell", "conda", "frameworks", "verify")
 
 
@@ -49,9 +51,17 @@ class CondaWish:
 @dataclass(frozen=True)
 class FrameworkWish:
     name: str
-    version: str
-    source: str = "pip"
+    version: str = LATEST
+    source: str = PIP  # or WHEEL, or a conda channel
     cite: Citation | None = None
+    build: str | None = None  # cpu, or as in cu113
+    wheel: Wheel | None = None
+    # The rest comes from an environment file.
+    range: str = ""  # pip's specifier
+    likely_build: str | None = None  # from an index that the file names
+    companions: dict[str, str] | None = None  # those that it lists, with a version or ""; None for the usual ones
+    conda: tuple[str, ...] = ()  # its lines that hold for that one build
+    pip: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -64,14 +74,26 @@ class EnvWish:
     channels: tuple[str, ...] = ()
     users: tuple[str, ...] = ()
     adopt: bool = False
+    shared: bool = False
+    absent: bool = False
     cite: Citation | None = None
     python_cite: Citation | None = None
+    # The rest comes from an environment file.
+    has_file: bool = False
+    python_choices: tuple[str, ...] = ()
+    through_conda: tuple[str, ...] = ()  # those of `pip` to take from conda where it has them
+    wheels: tuple[Wheel, ...] = ()
+    pip_options: tuple[tuple[str, ...], ...] = ()
+    pip_constraints: tuple[str, ...] = ()
+    variables: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class MirrorWish:
     preset: str = "official"
     urls: dict[str, str] = field(default_factory=dict)
+    channels: dict[str, str] = field(default_factory=dict)
     cite: Citation | None = None
 
 
@@ -89,6 +111,10 @@ class Settings:
     gpu: str = AUTO
     compatibility: str = "strict"
     roles: tuple[Citation, ...] = ()
+
+    @property
+    def present_envs(self) -> list[EnvWish]:
+        return [env for env in self.envs if not env.absent]
 
     def accounts(self, login: str) -> list[str]:
         """Everyone who gets the exports and conda."""

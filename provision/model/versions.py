@@ -1,8 +1,12 @@
 """Dotted version numbers, as drivers, toolkits, kernels and Python spell them."""
 
 import re
+from functools import lru_cache
+
+from packaging.specifiers import SpecifierSet
 
 
+@lru_cache(maxsize=4096)
 def numbers(version: str) -> tuple[int, ...]:
     """The sort key: `580.65.06` gives (580, 65, 6)."""
     return tuple(int(part) for part in re.findall(r"\d+", version))
@@ -29,3 +33,12 @@ def major(version: str) -> int:
 def upstream(debian_version: str) -> str:
     """A Debian version without its epoch and revision."""
     return debian_version.split(":", 1)[-1].rsplit("-", 1)[0]
+
+
+def in_range(version: str, specifier: str) -> bool:
+    """`specifier` is pip's, as in `>=1.7,<2`; an empty one admits all."""
+    return not specifier or SpecifierSet(specifier).contains(version, prereleases=True)
+
+
+def span(versions: list[str]) -> str:
+    return ", ".join(versions) if len(versions) <= 4 else f"{versions[0]} to {versions[-1]}"

@@ -12,8 +12,6 @@ from typing import Any, Dict, List, Optional
 from provision.remote.files import name_of
 from provision.remote.jobs import started_at
 
-OWNER_MARKER = ".provision"
-
 
 def read(path: str) -> str:
     try:
@@ -57,41 +55,6 @@ def names_in(pattern: str) -> List[str]:
     return sorted(os.path.basename(path) for path in glob.glob(pattern))
 
 
-def python_distributions(folders: List[str]) -> List[str]:
-    """The metadata folders in site-packages, whose names give each package and its version."""
-    return [name for folder in folders for name in names_in(glob.escape(folder) + "/*.*-info")]
-
-
-def building_marker(prefix: str) -> str:
-    """Beside an env while we make it; moved inside, as OWNER_MARKER, when it is whole."""
-    return os.path.join(os.path.dirname(prefix), "." + os.path.basename(prefix) + ".provision-building")
-
-
-def environment(prefix: str) -> Optional[Dict[str, Any]]:
-    """What a conda env or a virtualenv holds, without starting conda or pip."""
-    prefix = os.path.expanduser(prefix)
-    pattern = glob.escape(prefix)
-    sites = sorted({os.path.realpath(path) for path in glob.glob(pattern + "/lib/python*/site-packages")})
-    if not sites and not os.path.exists(prefix + "/conda-meta/history"):
-        return None
-    return {
-        "conda": names_in(pattern + "/conda-meta/*.json"),
-        "pip": python_distributions(sites),
-        "lib": [os.path.basename(os.path.dirname(site)) for site in sites],
-        "ours": os.path.exists(os.path.join(prefix, OWNER_MARKER)) or os.path.exists(building_marker(prefix)),
-    }
-
-
-def conda_installations(prefixes: List[str]) -> List[Dict[str, Any]]:
-    found = []
-    for prefix in map(os.path.expanduser, prefixes):
-        if os.path.exists(prefix + "/bin/conda"):
-            folder = (prefix if os.access(prefix, os.W_OK) else os.path.expanduser("~/.conda")) + "/envs"
-            envs = {name: environment(folder + "/" + name) for name in names_in(glob.escape(folder) + "/*")}
-            found.append({"prefix": prefix, "folder": folder, "envs": {k: v for k, v in envs.items() if v}})
-    return found
-
-
 def lost_package_files(patterns: List[str]) -> Dict[str, str]:
     """For each package that lacks a program or a shared library that dpkg lists for it, one such path."""
     diverted = set(read("/var/lib/dpkg/diversions").splitlines())
@@ -105,4 +68,4 @@ def lost_package_files(patterns: List[str]) -> Dict[str, str]:
     return lost
 
 
-OPERATIONS = [lost_package_files, boot, pci_devices, account, python_distributions, environment, conda_installations]  # type: list[Any]
+OPERATIONS = [lost_package_files, boot, pci_devices, account]  # type: list[Any]

@@ -55,6 +55,11 @@ class Resource:
         """After applying and reading again: what did not take."""
         return self.change(state)
 
+    def concerns(self, folder: str) -> bool:
+        """Whether any argument is this folder, or a path in it."""
+        values = [x for value in vars(self).values() for x in (value if isinstance(value, tuple) else [value])]
+        return any(isinstance(value, str) and f"{value}/".startswith(f"{folder}/") for value in values)
+
     def exclusive(self, *names: str, required: bool = False) -> None:
         given = [name for name in names if getattr(self, name) not in (None, ())]
         listed = " or ".join(f"`{name}`" for name in names)

@@ -1,96 +1,191 @@
 import base64
 import json
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
-from provision.model.change import Change
+from packaging.utils import canonicalize_name
+
+from provision.facts.parsers import requested_packages
+from provision.model import pip_spec
+from provision.model.change import Change, abridged
 from provision.model.conda_spec import CondaSpec
-from provision.model.errors import HostError
+from provision.model.errors import HostError, Unreachable
 from provision.model.facts import InstalledEnv
 from provision.model.versions import cut, matches
-from provision.remote.probes import OWNER_MARKER, building_marker
+from provision.remote.envs import OWNER_MARKER, building_marker, discarded, set_aside
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
+from provision.resources.conda_run import Solver, conda_spec_for
 from provision.resources.state import FileInfo, NotYet, State
 from provision.transport.agent import Call, call
-from provision.transport.session import CommandFailed, Session
+from provision.transport.session import Session
 
 _MARKER = base64.b64encode(json.dumps({"format": 1, "made_by": "provision"}).encode() + b"\n").decode()
+CREATE, REBUILD, INSTALL, REMOVE, FINISH = "create", "rebuild", "install", "remove", "finish"
 
 
 @dataclass(frozen=True, kw_only=True)
 class CondaEnv(Resource):
-    """A conda env with a Python, pip and packages. Packages that are there besides stay."""
+    """A conda env with a Python, pip and packages. Packages that are there besides stay, unless it must be rebuilt."""
 
     prefix: str = arg("path", "The env's folder")
     conda: str = arg("path", "The conda program")
-    python: str = arg("name", "Its Python version")
+    python: str | None = arg("name", "Its Python version; another minor version means a rebuild", None)
     packages: tuple[str, ...] = arg("list", "conda package specs", ())
+    optional: tuple[str, ...] = arg("list", "pip requirements, to take from conda where it has them", ())
+    constraints: tuple[str, ...] = arg("list", "Specs that hold for a package if it is installed", ())
     channels: tuple[str, ...] = arg("names", "The only channels used", ("conda-forge",))
+    settings: Mapping[str, Any] | None = arg("mapping", "`.condarc` keys for this task alone", None)
+    cuda: str | None = arg("name", "The CUDA version that conda is to take the driver to run", None)
     accept_tos: bool = arg("bool", "Accept Anaconda's Terms of Service", False)
+    rebuild: str | None = arg("text", "A reason to build it afresh. The old one is put back if that fails", None)
+    later: tuple[str, ...] = arg("list", "Packages that later tasks install, which a rebuild does not lose", ())
+    state: str = arg("name", "How it should be", "present", choices=("present", "absent"))
 
     def expand(self) -> Iterable[Resource]:
+        if self.state == "present" and not self.python:
+            raise self.origin.error("the task needs `python`", "add it")
         try:
-            list(map(CondaSpec.parse, self._specs))
+            list(map(CondaSpec.parse, (*self.packages, *self.constraints)))
         except ValueError as error:
             raise self.origin.error(str(error), "write `name`, `name=1.2` or `name>=1.2`") from None
         return [self]
 
     @property
     def _specs(self) -> list[str]:
-        return [f"python={self.python}", "pip", *self.packages]
+        has_pip = any(CondaSpec.parse(spec).name == "pip" for spec in self.packages)
+        return [f"python={self.python}", *["pip"] * (not has_pip), *self.packages]
 
     def reads(self) -> list[Call]:
-        files = [
-            call("describe", self.account, path=p) for p in (self.prefix, building_marker(self.prefix), self.conda)
+        paths = (self.prefix, building_marker(self.prefix), set_aside(self.prefix), self.conda)
+        return [
+            call("environment", self.account, prefix=self.prefix),
+            *(call("describe", self.account, path=p) for p in paths),
         ]
-        return [call("environment", self.account, prefix=self.prefix), *files]
+
+    def _missing(self, env: InstalledEnv) -> list[str]:
+        broken = [spec for spec in self.constraints if CondaSpec.parse(spec).name in env.conda]
+        return [spec for spec in (*self._specs, *broken) if not CondaSpec.parse(spec).met_by(env.conda)]
+
+    def _offered(self, env: InstalledEnv | None) -> list[str]:
+        env = env or InstalledEnv(self.python, {}, {})
+        return list(filter(None, (conda_spec_for(spec) for spec in self.optional if not pip_spec.is_met(spec, env))))
+
+    def _summary(self, specs: list[str], env: InstalledEnv | None) -> str:
+        offered = [f"where conda has them, {abridged(self._offered(env))}"] * bool(self._offered(env))
+        return "; ".join(filter(None, [abridged(specs), *offered]))
 
     def change(self, state: State) -> Change | None:
         env = state.env(self.reads()[0])
-        folder, unfinished, conda = map(state.file, self.reads()[1:])
-        name = posixpath.basename(self.prefix)
+        folder, unfinished, old, conda = map(state.file, self.reads()[1:])
+        label, path = f"env {posixpath.basename(self.prefix)}", folder.path
+        if self.state == "absent":
+            there = env or unfinished.exists or old.exists
+            return Change("-", label, path, disruptive=True, env=path, work=REMOVE) if there else None
         if not conda.exists:
             raise NotYet(f"there is no conda at {conda.path}", hint="apply the `conda` role first")
         if env is None and folder.exists and not unfinished.exists:
             raise HostError(f"{folder.path} exists and is not a conda env", hint="move it away")
+        everything = self._summary(self._specs, None)
         if env is None or unfinished.exists:
-            return Change("+", f"env {name}: {', '.join(self._specs)}", folder.path, work=conda.path)
-        if env.python and cut(env.python, 2) != cut(self.python, 2):
-            hint = f"changing it is not supported yet: name a new env, or run `conda env remove -n {name}` first"
-            raise HostError(f"the env {name} has Python {env.python}, not {self.python}", hint=hint)
-        missing = [spec for spec in self._specs if not CondaSpec.parse(spec).met_by(env.conda)]
-        return Change("~", f"env {name}: {', '.join(missing)}", folder.path, work=conda.path) if missing else None
+            return Change("+", f"{label}: {everything}", path, details=tuple(self._specs), work=CREATE)
+        have, wanted = cut(env.python or str(self.python), 2), cut(str(self.python), 2)
+        if reason := f"Python {have} -> {wanted}" if have != wanted else self.rebuild:
+            return Change(
+                "~", f"{label}: rebuild ({reason}): {everything}", path, disruptive=True, env=path, work=REBUILD
+            )
+        if (missing := self._missing(env)) or self._offered(env):
+            return Change(
+                "~", f"{label}: {self._summary(missing, env)}", path, details=tuple(missing), env=path, work=INSTALL
+            )
+        return Change("~", f"{label}: finish an interrupted rebuild", path, work=FINISH) if old.exists else None
+
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        if change.work not in (REBUILD, REMOVE):
+            return change
+        old = state.file(self.reads()[3])
+        listing = state.env(self.reads()[0]) or InstalledEnv(None, {}, {})
+        found = requested_packages(
+            session.do("requested_packages", prefix=old.path if old.exists else change.path), listing
+        )
+        kept = {
+            canonicalize_name(name) for name in (*(CondaSpec.parse(spec).name for spec in self._specs), *self.later)
+        }
+        lost = {name: text for name, text in found.items() if canonicalize_name(name) not in kept}
+        return replace(change, details=tuple(f"- {text} is lost" for text in lost.values()), removals=tuple(lost))
 
     def predict(self, state: State, change: Change) -> None:
-        env = state.env(self.reads()[0]) if change.kind == "~" else None
-        env = env or InstalledEnv(self.python, {}, {}, ours=True)
-        python = env.python if env.python and matches(env.python, self.python) else self.python
-        conda = {"pip": ("0", ""), **env.conda, "python": (python, "")}
-        state.envs[self.prefix] = replace(env, python=python, conda=conda)
-        state.will_exist(FileInfo(str(change.path), "directory", 0o755))
-        state.will_exist(FileInfo(building_marker(str(change.path))))
-
-    def _run(self, session: Session, change: Change, verb: str) -> None:
-        channels = [word for channel in self.channels for word in ("-c", channel)]
-        settings = {"CONDA_PLUGINS_AUTO_ACCEPT_TOS": "yes"} if self.accept_tos else {}
-        settings |= {"CONDA_NOTIFY_OUTDATED_CONDA": "false", "PYTHONUNBUFFERED": "1", "PYTHONNOUSERSITE": "1"}
-        command = [change.work, verb, "-y", "-p", str(change.path), "--override-channels", *channels]
-        session.change([*command, *self._specs], settings)
-
-    def apply(self, session: Session, state: State, change: Change) -> None:
-        if change.kind == "~":
-            self._run(session, change, "install")
+        path = str(change.path)
+        if change.work == REMOVE:
+            state.will_exist(FileInfo(path))
             return
-        prefix, marker = str(change.path), building_marker(str(change.path))
+        env = state.env(self.reads()[0]) if change.work in (INSTALL, FINISH) else None
+        env = env or InstalledEnv(self.python, {}, {}, ours=True)
+        python = env.python if env.python and matches(env.python, str(self.python)) else str(self.python)
+        state.envs[self.prefix] = replace(
+            env, python=python, conda={"pip": ("0", ""), **env.conda, "python": (python, "")}
+        )
+        state.will_exist(FileInfo(path, "directory", 0o755))
+        state.will_exist(FileInfo(building_marker(path)))
+        if change.work == REBUILD:
+            state.will_exist(FileInfo(f"{path}/etc"))
+
+    def _solver(self, state: State) -> Solver:
+        conda = state.file(self.reads()[4]).path
+        return Solver(conda, self.channels, self.settings or {}, self.constraints, self.cuda, self.accept_tos)
+
+    def _create(self, session: Session, state: State, prefix: str, keep_old: bool) -> None:
+        marker = building_marker(prefix)
         session.do("make_directory", path=posixpath.dirname(prefix))
+        # An env cannot be moved, so the new one is built in the old one's place.
+        if keep_old:
+            session.do("move", source=prefix, path=set_aside(prefix))
         session.do("write", path=marker, content=_MARKER)
         session.do("remove", path=prefix)  # only what an interrupted run of ours left can be there
         try:
-            self._run(session, change, "create")
-        except CommandFailed:
+            self._solver(state).install(session, "create", prefix, self._specs, self._offered(None))
+        except Unreachable:
+            raise
+        except HostError:
             session.do("remove", path=prefix)
             session.do("remove", path=marker)
             raise
         session.do("move", source=marker, path=f"{prefix}/{OWNER_MARKER}")
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        prefix, env = str(change.path), state.env(self.reads()[0])
+        if change.work == REMOVE:
+            session.do("write", path=building_marker(prefix), content=_MARKER)  # a half-removed env is still ours
+            for path in (prefix, set_aside(prefix), building_marker(prefix)):
+                session.do("remove", path=path)
+        elif change.work == INSTALL and env:
+            # Naming a package that is there would let conda upgrade it.
+            exact = [f"python={env.python}"] * matches(env.python or "", str(self.python))
+            pinned = [spec for spec in self.packages if CondaSpec.parse(spec).build != "*"]
+            specs = list(dict.fromkeys([*exact, *pinned, *self._missing(env)]))
+            self._solver(state).install(session, "install", prefix, specs, self._offered(env))
+        elif change.work != FINISH:
+            self._create(session, state, prefix, change.work == REBUILD and not state.file(self.reads()[3]).exists)
+
+    def remaining(self, session: Session, state: State) -> Change | None:
+        left = replace(self, rebuild=None, optional=()).change(state)
+        return None if left and left.work == FINISH else left
+
+    def settle(self, session: Session, change: Change, succeeded: bool) -> str | None:
+        """Drops an env that was set aside, or puts it back and says so."""
+        prefix = str(change.path)
+        if session.do("describe", path=set_aside(prefix))["kind"] == "absent":
+            return None
+        if succeeded:
+            session.do("remove", path=discarded(prefix))
+            session.do("move", source=set_aside(prefix), path=discarded(prefix))
+            session.do("remove", path=discarded(prefix))
+            return None
+        session.do("write", path=building_marker(prefix), content=_MARKER)
+        session.do("remove", path=prefix)
+        # In this order, or an interruption would leave the old env looking half-built.
+        session.do("remove", path=building_marker(prefix))
+        session.do("move", source=set_aside(prefix), path=prefix)
+        return f"the env {posixpath.basename(prefix)} was put back as it was"

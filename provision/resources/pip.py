@@ -1,76 +1,41 @@
+import base64
 import json
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from provision.artifacts.staging import cache_key, sha256, staged
 from provision.facts.parsers import python_packages
-from provision.model.change import Change
+from provision.model.change import Change, abridged
 from provision.model.errors import HostError
 from provision.model.facts import InstalledEnv
-from provision.model.versions import at_least, cut
+from provision.model.pip_spec import is_met, name_of, parse
+from provision.model.values import ControllerFile
+from provision.model.versions import at_least
+from provision.model.wheels import Wheel
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
+from provision.resources.pip_run import FIRST_WITH_RAW_PROGRESS, PATIENT, QUIET, PipRun, confined_to
 from provision.resources.state import NotYet, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
 
-_ENVIRONMENT = {"PIP_NO_INPUT": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PYTHONUNBUFFERED": "1"}
-FIRST_PIP_WITH_RAW_PROGRESS = "24.1"
 
-
-def _parse(spec: str) -> Requirement | None:
-    try:
-        return None if spec.endswith((".whl", ".tar.gz", ".zip")) and "@" not in spec else Requirement(spec)
-    except InvalidRequirement:
-        return None  # a URL or a path: only pip can tell what it holds
-
-
-def is_met(spec: str, env: InstalledEnv) -> bool:
-    requirement = _parse(spec)
-    if requirement is None:
-        return False
-    python = {"python_version": cut(env.python, 2), "python_full_version": env.python} if env.python else {}
-    platform = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": ""}
-    if requirement.marker and not requirement.marker.evaluate(python | platform):
-        return True
-    version = env.pip.get(canonicalize_name(requirement.name))
-    if version is None or not requirement.specifier:
-        return version is not None
-    try:
-        return requirement.specifier.contains(version, prereleases=True)
-    except ValueError:
-        return False
-
-
-def _download_progress(line: str) -> tuple[int, int, str] | None:
-    found = re.fullmatch(r"Progress (\d+) of (\d+)", line.strip())
-    return (int(found[1]), int(found[2]), "") if found else None
-
-
-@contextmanager
-def _confined_to(session: Session, env: str | None) -> Iterator[dict[str, str]]:
-    """Wheels unpack to gigabytes, which /tmp often lacks; and ~/.local must not stand in for the env."""
-    if env is None:
-        yield {}
-        return
-    temporary = f"{env}/.provision-tmp"
-    session.do("make_directory", path=temporary)
-    try:
-        # pip does not count a conda env as a virtualenv.
-        yield {"TMPDIR": temporary, "PYTHONNOUSERSITE": "1", "PIP_USER": "0", "PIP_REQUIRE_VIRTUALENV": "0"}
-    finally:
-        session.do("remove", path=temporary)
+def _has_wheel(env: InstalledEnv, wheel: Wheel) -> bool:
+    """Old builds for the CPU and for CUDA share one version, and differ only in their address."""
+    staged_as = re.search(r"/provision/([0-9a-f]{16})/", env.origins.get(wheel.name, ""))
+    same_source = not staged_as or isinstance(wheel.source, ControllerFile) or staged_as[1] == cache_key(wheel.source)
+    return env.pip.get(wheel.name) == wheel.version and same_source
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pip(Resource):
     """Python packages, in a virtualenv, a conda env, or through a given pip."""
 
-    name: tuple[str, ...] = arg("names", "Requirements. A bare URL or path is installed on every run", ())
+    name: tuple[str, ...] = arg("names", "Requirements, or URLs", ())
     version: str | None = arg("name", "The version, where `name` is one package", None)
     requirements: str | None = arg("path", "A requirements file on the host", None)
     state: str = arg("name", "How they should be", "present", choices=("present", "absent", "latest", "forcereinstall"))
@@ -83,8 +48,18 @@ class Pip(Resource):
     extra_args: tuple[str, ...] = arg("command", "More arguments for pip", ())
     chdir: str | None = arg("path", "The folder to run in", None)
     break_system_packages: bool = arg("bool", "Allow changes to the system's Python", False)
+    first: tuple[str, ...] = arg("list", "Requirements to install before the others, which may need them to build", ())
+    wheels: tuple[str, ...] = arg("list", "URLs of wheels, installed first; their downloads resume", ())
+    constraints: tuple[str, ...] = arg("list", "Requirements that hold for a package if it is installed", ())
+    replaces: tuple[str, ...] = arg("names", "Packages to uninstall, once `first` and `wheels` are downloaded", ())
 
     def expand(self) -> Iterable[Resource]:
+        if (self.first or self.wheels or self.constraints or self.replaces) and not self.virtualenv:
+            raise self.origin.error("`first`, `wheels`, `constraints` and `replaces` need `virtualenv`", "add it")
+        try:
+            list(map(Wheel.at, self.wheels))
+        except ValueError as error:
+            raise self.origin.error(str(error), "keep the name that the wheel was published under") from None
         self.exclusive("name", "requirements")
         self.exclusive("executable", "virtualenv")
         if self.version is None:
@@ -103,7 +78,7 @@ class Pip(Resource):
             folder = call("describe", self.account, path=self.virtualenv)
             return [call("environment", self.account, prefix=self.virtualenv), folder, *files]
         return [
-            call("run", self.account, argv=[*self._system_pip, "list", "--format=json"], env=_ENVIRONMENT),
+            call("run", self.account, argv=[*self._system_pip, "list", "--format=json"], env=QUIET),
             *files,
         ]
 
@@ -125,7 +100,7 @@ class Pip(Resource):
 
     def _specs(self, state: State) -> list[str]:
         if not self.requirements:
-            return list(self.name)
+            return [*self.first, *self.name]
         if (file := state.file(self.reads()[-1])).content is None:
             raise NotYet(f"{file.path} does not exist on the host")
         lines = [
@@ -134,65 +109,115 @@ class Pip(Resource):
         sources = ("-i", "-f", "--index-url", "--extra-index-url", "--find-links", "--trusted-host")
         return [line for line in lines if line and not line.startswith(sources)]
 
+    def _unmet(self, specs: Iterable[str], env: InstalledEnv | None) -> list[str]:
+        broken = [spec for spec in self.constraints if env and name_of(spec) in env.pip]
+        return [spec for spec in (*specs, *broken) if env is None or not is_met(spec, env)]
+
+    def _missing_wheels(self, env: InstalledEnv | None) -> list[Wheel]:
+        return [wheel for wheel in map(Wheel.at, self.wheels) if env is None or not _has_wheel(env, wheel)]
+
     def change(self, state: State) -> Change | None:
         env, specs = self._env(state), self._specs(state)
-        path = state.file(self.reads()[1]).path if self.virtualenv else None
+        path, have = state.file(self.reads()[1]).path if self.virtualenv else None, env.pip if env else {}
         if env is None and not self.virtualenv_command:
             raise NotYet(f"there is no env at {path}", hint="apply the `conda` role first")
         where = f"env {path.rpartition('/')[2]}: " if path else ""
         if self.state == "absent":
-            found = [r.name for r in map(_parse, specs) if r and env and canonicalize_name(r.name) in env.pip]
-            return Change("-", f"{where}pip {', '.join(found)}", path, work=found) if found else None
-        unmet = [spec for spec in specs if env is None or self.state != "present" or not is_met(spec, env)]
-        if not unmet and (env or not path):
+            found = [name for name in map(name_of, specs) if name and name in have]
+            return Change("-", f"{where}pip {', '.join(found)}", path, env=path, work=found) if found else None
+        unmet, wheels = self._unmet(specs, env) if self.state == "present" else specs, self._missing_wheels(env)
+        if not unmet and not wheels and (env or not path):
             return None
-        replacing = env and any(r and canonicalize_name(r.name) in env.pip for r in map(_parse, unmet))
-        summary = f"{where}pip {', '.join(spec.replace('===', '==') for spec in unmet) or 'virtualenv'}"
-        return Change("~" if replacing else "+", summary, path)
+        names = {*map(name_of, unmet), *(wheel.name for wheel in wheels)}
+        listed = [*(wheel.file_name for wheel in wheels), *(spec.replace("===", "==") for spec in unmet)]
+        outgoing = [name for name in self.replaces if name in have and name not in names]
+        return Change(
+            "~" if names & have.keys() or outgoing else "+",
+            f"{where}pip {abridged(listed) or 'virtualenv'}",
+            path,
+            details=(*(f"- {name} {have[name]}" for name in outgoing), *(f"+ {spec}" for spec in listed)),
+            fetch=tuple(wheel.source for wheel in wheels),
+            removals=tuple(outgoing),
+            env=path if env else None,
+        )
 
     def _pip(self, change: Change) -> list[str]:
         return [f"{change.path}/bin/python", "-m", "pip"] if change.path else self._system_pip
 
     def _install_arguments(self, state: State) -> list[str]:
         flags = {"latest": ["-U"], "forcereinstall": ["-U", "--force-reinstall"]}.get(self.state, [])
-        wanted = ["-r", state.file(self.reads()[-1]).path] if self.requirements else self.name
-        return ["install", *flags, *self.extra_args, *wanted]
+        env = self._env(state)
+        # pip would fetch a URL again; the other requirements are named so that they keep holding.
+        wanted = [x for x in (*self.first, *self.name) if flags or "://" not in x or not (env and is_met(x, env))]
+        wanted += [spec for spec in self._unmet((), env) if spec not in wanted]
+        listed = ["-r", state.file(self.reads()[-1]).path] if self.requirements else []
+        return ["install", *flags, *self.extra_args, *listed, *wanted] if listed or wanted else []
 
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
         env = self._env(state)
         if self.state != "latest" or env is None or not all(is_met(spec, env) for spec in self._specs(state)):
             return change
         command = [*self._pip(change), *self._install_arguments(state), "--dry-run", "--no-cache-dir"]
-        result = session.look(command, _ENVIRONMENT, 900)
+        result = session.look(command, QUIET, 900)
         return change if result["status"] or "Would install" in result["stdout"] else None
 
     def predict(self, state: State, change: Change) -> None:
         state.packages_will_change = True
 
+    def _install_first(self, pip: PipRun, wheels: list[str], outgoing: list[str]) -> None:
+        if outgoing:
+            # A failed download must not leave the env with neither the old packages nor the new.
+            folder = f"{pip.settings['TMPDIR']}/downloads"
+            pip("download", "-d", folder, *self.extra_args, *wheels, *self.first)
+            pip("uninstall", "-y", *outgoing)
+            with suppress(HostError):  # a source package needs the index to build
+                pip("install", "--no-index", "--find-links", folder, *wheels, *self.first)
+                return
+        pip("install", *self.extra_args, *wheels, *self.first)
+
+    def _install(self, pip: PipRun, state: State) -> None:
+        have, missing = pip.env.pip if pip.env else {}, self._missing_wheels(pip.env)
+        same_version = [wheel.name for wheel in missing if have.get(wheel.name) == wheel.version]
+        outgoing = [name for name in dict.fromkeys([*self.replaces, *same_version]) if name in have]
+        is_first_due, others = missing or self._unmet(self.first, pip.env), self._unmet(self.name, pip.env)
+        with ExitStack() as stack:
+            files = [stack.enter_context(staged(pip.session, [w.source], sha256(w.sha256))) for w in missing]
+            if is_first_due and (files or (self.first and (outgoing or others))):
+                self._install_first(pip, files, outgoing)
+        if arguments := self._install_arguments(state):
+            pip(*arguments)
+
     def apply(self, session: Session, state: State, change: Change) -> None:
-        env, settings = self._env(state), dict(_ENVIRONMENT)
+        env, settings = self._env(state), QUIET | PATIENT
         folder = session.do("describe", path=self.chdir)["path"] if self.chdir else None
         if self.break_system_packages:
             settings["PIP_BREAK_SYSTEM_PACKAGES"] = "1"
         if env is None:
             python = [f"-p{self.virtualenv_python}"] if self.virtualenv_python else []
             session.change([*self.virtualenv_command, *python, str(change.path)], cwd=folder)
-        elif at_least(env.pip.get("pip", "0"), FIRST_PIP_WITH_RAW_PROGRESS):
+        elif at_least(env.pip.get("pip", "0"), FIRST_WITH_RAW_PROGRESS):
             settings["PIP_PROGRESS_BAR"] = "raw"
-        if self.state == "absent":
-            session.change([*self._pip(change), "uninstall", "-y", *change.work], settings, folder)
-        elif self.name or self.requirements:
-            command = [*self._pip(change), *self._install_arguments(state)]
-            with _confined_to(session, change.path) as confinement:
-                session.change(command, settings | confinement, folder, progress=_download_progress)
+        with confined_to(session, change.path) as confinement:
+            # A wheel's version is held too, or a later requirement could swap it for PyPI's.
+            if held := [*self.constraints, *(f"{w.name}=={w.version}" for w in map(Wheel.at, self.wheels))]:
+                settings["PIP_CONSTRAINT"] = f"{confinement['TMPDIR']}/constraints.txt"
+                content = base64.b64encode("\n".join(held).encode()).decode()
+                session.do("write", path=settings["PIP_CONSTRAINT"], content=content)
+            pip = PipRun(session, self._pip(change), settings | confinement, folder, env, self._specs(state))
+            if self.state == "absent":
+                pip("uninstall", "-y", *change.work)
+            else:
+                self._install(pip, state)
 
     def remaining(self, session: Session, state: State) -> Change | None:
         if self.state == "absent":
             return self.change(state)
         if any(flag.startswith(("-t", "--target", "--prefix", "--root")) for flag in self.extra_args):
             return None  # they went somewhere that was not read
-        named = tuple(spec for spec in self._specs(state) if _parse(spec))
+        named = tuple(spec for spec in self._specs(state) if parse(spec))
         if (env := self._env(state)) is None:
             raise HostError(f"{self.virtualenv} was not made")
-        unmet = [spec for spec in named if not is_met(spec, env)]
+        # An old pip does not record where a package came from.
+        unmet = [spec for spec in self._unmet(named, env) if "://" not in spec or name_of(spec) not in env.pip]
+        unmet += [wheel.file_name for wheel in self._missing_wheels(env)]
         return Change("+", f"pip {', '.join(unmet)}") if unmet else None

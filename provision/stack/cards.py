@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from provision.model.facts import Gpu
 from provision.model.versions import major, numbers
-from provision.stack.tables import row, table, within
+from provision.stack.tables import Tables, within
 
 
 @dataclass(frozen=True)
 class Card:
-    """With no `capability`, the tables do not know the card, and nothing is ruled out."""
+    """With no `architecture`, the tables do not know the card, and nothing is ruled out."""
 
     name: str
     capability: str | None = None
@@ -22,12 +22,16 @@ class Card:
     open_modules: str = "optional"
     known_good_driver: str | None = None
     avoid_branches: tuple[str, ...] = ()
+    unverified: bool = False
 
     def __str__(self) -> str:
         return f"{self.name} ({self.architecture}, {self.capability})" if self.architecture else self.name
 
     def runs_cuda(self, version: str) -> bool:
         return within(version, self.oldest_usable_cuda, self.last_cuda)
+
+    def is_within(self, first: str | None, last: str | None = None) -> bool:
+        return self.capability is None or within(self.capability, first, last)
 
     def runs_machine_code(self, targets: list[str]) -> bool:
         if self.capability is None:
@@ -36,15 +40,15 @@ class Card:
         return any(int(sm[:-1]) == generation and int(sm[-1]) <= revision for sm in targets)
 
 
-def identify(gpu: Gpu) -> Card:
-    product = row("gpus", "products", id=gpu.device_id) or {}
+def identify(tables: Tables, gpu: Gpu) -> Card:
+    product = tables.row("gpus", "products", id=gpu.device_id) or {}
     name = str(product.get("name") or gpu.name or f"NVIDIA GPU 10de:{gpu.device_id}").removeprefix("GeForce ")
-    ranges = [r["cc"] for r in table("gpus", "pci_ranges") if r["first"] <= gpu.device_id <= r["last"]]
-    capability = gpu.capability or next(iter(ranges), None)
-    architectures = table("gpus", "architectures")
+    ranges = [r["cc"] for r in tables.get("gpus", "pci_ranges") if r["first"] <= gpu.device_id <= r["last"]]
+    capability = gpu.capability or product.get("cc") or next(iter(ranges), None)
+    architectures = tables.get("gpus", "architectures")
     found = next((r for r in architectures if capability in r["cc"]), None)
     if capability is None or found is None:
-        return Card(name, capability)
+        return Card(name)
     relatives = [r for r in architectures if any(major(cc) == major(capability) for cc in r["cc"])]
     return Card(
         name=name,
@@ -55,7 +59,8 @@ def identify(gpu: Gpu) -> Card:
         last_cuda=found.get("last_cuda"),
         first_driver=found.get("first_driver"),
         last_driver=found.get("last_driver"),
-        open_modules="required" if gpu.device_id in table("gpus", "open_only") else found["open_modules"],
+        open_modules="required" if gpu.device_id in tables.get("gpus", "open_only") else found["open_modules"],
         known_good_driver=product.get("listed_from"),
         avoid_branches=tuple(product.get("not_in", ())),
+        unverified=bool(found.get("unverified")),
     )

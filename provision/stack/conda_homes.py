@@ -30,6 +30,8 @@ def conda_of(wish: CondaWish, account: Account) -> Conda | None:
 
 def installed_env(settings: Settings, facts: Facts, env: EnvWish) -> InstalledEnv | None:
     """The env as the first of its users that has it has it; the others get the same versions."""
+    if env.shared:
+        return facts.shared_conda.envs.get(env.name)
     accounts = [facts.accounts[name] for name in settings.users_of(env, facts.login) if name in facts.accounts]
     condas = filter(None, (conda_of(settings.conda, account) for account in accounts))
     return next((conda.envs[env.name] for conda in condas if env.name in conda.envs), None)

@@ -5,15 +5,21 @@ import re
 from provision.model.errors import InputError
 from provision.model.settings import AUTO, UNMANAGED, CudnnWish
 from provision.model.stack import Cudnn, Framework, Toolkit
-from provision.model.versions import at_least, cut, major, matches, upstream
-from provision.stack.situation import Situation, prefer, problem, span
-from provision.stack.tables import Row, table, within
+from provision.model.versions import at_least, cut, major, matches, span, upstream
+from provision.stack.cudnn_limits import card_limit
+from provision.stack.situation import Conflict, Situation, prefer, problem
+from provision.stack.tables import Row, Tables
 
 
 def apt_packages(cudnn: str, cuda: str) -> list[str]:
     if major(cudnn) == 8:
         return ["libcudnn8", "libcudnn8-dev"]
     return [f"libcudnn{major(cudnn)}{part}-cuda-{major(cuda)}" for part in ("", "-dev")]
+
+
+def apt_version(cudnn: str, cuda: str) -> str:
+    """A pattern: cuDNN 8 has one package name for every CUDA."""
+    return f"{cudnn}[.-]*" + f"+cuda{major(cuda)}.*" * (major(cudnn) == 8)
 
 
 def _label(release: Row, cuda: str) -> str | None:
@@ -25,22 +31,6 @@ def _label(release: Row, cuda: str) -> str | None:
 
 def _same(version: str, wanted: str) -> bool:
     return matches(version, wanted) or matches(wanted, version)
-
-
-def _card_limit(situation: Situation, version: str) -> str | None:
-    """Why a card rules this version out."""
-    for card in situation.cards:
-        for rule in table("cudnn", "gpus") if card.capability else ():
-            capability = card.capability or ""
-            if (
-                "last" in rule
-                and not at_least(capability, rule["below_cc"])
-                and not within(version, None, rule["last"])
-            ):
-                return f"{rule['last']} is the last cuDNN for {card}"
-            if "first" in rule and at_least(capability, rule["from_cc"]) and not within(version, rule["first"], None):
-                return f"{card} needs cuDNN {rule['first']} or later"
-    return None
 
 
 def _serves(version: str, framework: Framework) -> bool:
@@ -71,23 +61,23 @@ def _version_of_archive(wish: CudnnWish) -> str:
     raise InputError(problem("the archive's name does not give cuDNN's version", [wish.cite], hint=hint))
 
 
-def _archive_path(release: Row, label: str) -> str:
+def _archive_path(tables: Tables, release: Row, label: str) -> str:
     version = release["cudnn"]
-    pattern = [r["path"] for r in table("cudnn", "archives") if at_least(version, r["first"])][-1]
+    pattern = [r["path"] for r in tables.get("cudnn", "archives") if at_least(version, r["first"])][-1]
     parts = {f"v{count}": cut(version, count) for count in (2, 3, 4)}
     return str(pattern.format(cuda=label, cuda_major=major(label), **parts))
 
 
-def fits_toolkit(wish: CudnnWish, cuda: str) -> bool:
+def fits_toolkit(tables: Tables, wish: CudnnWish, cuda: str) -> bool:
     if wish.version == UNMANAGED or (wish.version == AUTO and not wish.archive):
         return True
     return not wish.archive and any(
-        _same(r["cudnn"], wish.version) and _label(r, cuda) for r in table("cudnn", "releases")
+        _same(r["cudnn"], wish.version) and _label(r, cuda) for r in tables.get("cudnn", "releases")
     )
 
 
 def _releases(situation: Situation, wish: CudnnWish, cuda: str, needs: list[Framework]) -> list[Row]:
-    everything = table("cudnn", "releases")
+    everything = situation.tables.get("cudnn", "releases")
     built = [r for r in everything if _label(r, cuda)]
     rows = [r for r in built if wish.version == AUTO or _same(r["cudnn"], wish.version)]
     if wish.archive:
@@ -96,19 +86,23 @@ def _releases(situation: Situation, wish: CudnnWish, cuda: str, needs: list[Fram
     elif not rows and wish.method == "apt" and not any(_same(r["cudnn"], wish.version) for r in everything):
         rows = [{"cudnn": wish.version}]
     elif not rows:
-        hint = "set `cudnn: auto`, or give the file with `cudnn: {version: ..., archive: ...}`"
+        hint = "if it exists, give its file with `cudnn: {version: ..., archive: ...}`" * (wish.version != AUTO)
         cause = f"known for CUDA {cuda}: {span([r['cudnn'] for r in built]) or 'none'}"
         cites = [wish.cite, situation.settings.toolkits[0].cite]
-        raise InputError(problem(f"no cuDNN {wish.version} is known for CUDA {cuda}", cites, cause, hint=hint))
+        raise Conflict(problem(f"no cuDNN {wish.version} is known for CUDA {cuda}", cites, cause, hint=hint))
     label = "no cuDNN can" if wish.version == AUTO else f"cuDNN {wish.version} cannot"
     for framework in needs:
         cause = f"it needs cuDNN {major(framework.cudnn or '0')}, from {framework.cudnn} on"
         message = f"{label} serve {framework.name} {framework.version}"
-        conflict = problem(message, [wish.cite], cause, hint="set `cudnn: auto`")
+        conflict = problem(message, [wish.cite], cause)
         rows = situation.narrow(rows, lambda r, f=framework: _serves(r["cudnn"], f), lambda c=conflict: c)  # type: ignore[misc]
-    cause = _card_limit(situation, rows[-1]["cudnn"]) or ""
-    conflict = problem(f"{label} run on this host", [wish.cite], cause, hint="set `cudnn: auto`, or a newer `cuda`")
-    return situation.narrow(rows, lambda r: not _card_limit(situation, r["cudnn"]), lambda: conflict)
+    cause = card_limit(situation.tables, situation.cards, rows[-1]["cudnn"]) or ""
+    conflict = problem(
+        f"{label} run on this host with CUDA {cuda}", [wish.cite, situation.settings.toolkits[0].cite], cause
+    )
+    return situation.narrow(
+        rows, lambda r: not card_limit(situation.tables, situation.cards, r["cudnn"]), lambda: conflict
+    )
 
 
 def solve_cudnn(
@@ -120,7 +114,7 @@ def solve_cudnn(
     for method, version in installed.items() if automatic else ():
         if (
             wish.method in (AUTO, method)
-            and not _card_limit(situation, version)
+            and not card_limit(situation.tables, situation.cards, version)
             and all(_serves(version, f) for f in needs)
         ):
             return Cudnn(version, method, "it is installed", kept=True)
@@ -128,28 +122,49 @@ def solve_cudnn(
     if wish.version == UNMANAGED or leave or (automatic and situation.settings.toolkits[0].version == UNMANAGED):
         return None
     rows = _releases(situation, wish, toolkit.version, needs)
-    reason = "the newest that fits" if automatic else "as the inventory asks"
+    reason = (
+        f"the newest made for CUDA {toolkit.version}" + " and the card" * bool(situation.cards)
+        if automatic
+        else "as asked"
+    )
     if wish.archive:
         return Cudnn(_version_of_archive(wish), "archive", reason, wish.archive, wish.sha256)
     have = installed.get("archive", "0")
-    release = prefer(rows, lambda r: _same(r["cudnn"], have), lambda r: not r.get("unverified"))[-1]
+    release = prefer(
+        rows,
+        lambda r: _same(r["cudnn"], have),
+        lambda r: not r.get("unverified"),
+        lambda r: toolkit.version in r.get("cuda", ()) and wish.method != "apt",
+        lambda r: major(toolkit.version) != 11 or major(r["cudnn"]) == 8,  # what code of that age links against
+    )[-1]
     version, series = release["cudnn"], major(release["cudnn"])
-    suits_apt = series >= 9 and alone and not toolkit.local_repo and "archive" not in installed
+    label = _label(release, toolkit.version) or "" if "cuda" in release else ""
+    if "." in label and label != toolkit.version:
+        reason += f"; its build for CUDA {label} serves {toolkit.version}"
+    if not any(_same(version, have) for have in installed.values()):
+        situation.relies_on(release, f"cuDNN {version}")
+    suits_apt = (
+        series >= 9 and alone and not situation.windows and not toolkit.local_repo and "archive" not in installed
+    )
     if wish.method == "apt" or (wish.method == AUTO and suits_apt and at_least(situation.facts.release or "99", "20")):
         if series < 8:
             hint = "set `method: archive`"
             raise InputError(problem(f"cuDNN {series} is not in NVIDIA's CUDA repository", [wish.cite], hint=hint))
         # Where any release of the series will do, apt knows the newest better than the tables.
         loose = str(series) if automatic else wish.version
-        return Cudnn(version if _card_limit(situation, loose + ".99") else loose, "apt", reason)
+        return Cudnn(
+            version if card_limit(situation.tables, situation.cards, loose + ".99") else loose,
+            "apt",
+            reason,
+            release=version,
+        )
     if situation.facts.arch != "x86_64":
         hint = "set `method: apt`, or give the file with `archive`"
         raise InputError(problem(f"cuDNN's archives for {situation.facts.arch} are not known", [wish.cite], hint=hint))
-    label = _label(release, toolkit.version) or ""
     return Cudnn(
         version,
         "archive",
         reason,
-        _archive_path(release, label),
+        _archive_path(situation.tables, release, label),
         wish.sha256 or release.get("sha256", {}).get(label),
     )

@@ -7,12 +7,20 @@ from provision.model.errors import InputError
 from provision.model.facts import InstalledDriver
 from provision.model.settings import AUTO, UNMANAGED
 from provision.model.stack import Driver
-from provision.model.versions import at_least, major, matches
+from provision.model.versions import at_least, major, matches, numbers, span
 from provision.stack.cards import Card
-from provision.stack.situation import Situation, prefer, problem, span
-from provision.stack.tables import driver_floor, row, table, within
+from provision.stack.own_rows import FILE_NAME
+from provision.stack.situation import Conflict, Situation, prefer, problem
+from provision.stack.tables import within
 
 FIRST_OPEN, OPEN_BY_DEFAULT, OPEN_ONLY = 515, 560, 615
+FABRIC_MANAGER_RENUMBERED = 620  # by one report, its version no longer follows the driver's
+WINDOWS = "windows"
+
+
+def level(version: str) -> str:
+    """A bare branch stands for its newest release."""
+    return version if "." in version else version + ".999"
 
 
 @dataclass(frozen=True)
@@ -24,8 +32,7 @@ class Option:
 
     @property
     def level(self) -> str:
-        """A bare branch stands for its newest release."""
-        return self.version if "." in self.version else self.version + ".999"
+        return level(self.version)
 
     @property
     def branch(self) -> str:
@@ -33,6 +40,8 @@ class Option:
 
 
 def _suits(card: Card, option: Option) -> bool:
+    if option.source == WINDOWS:  # a branch's numbers run on there: R470 ends at 475
+        return within(option.branch, card.first_driver, card.last_driver and str(int(card.last_driver) + 5))
     return within(option.branch, card.first_driver, card.last_driver) and _has_flavour(card, option)
 
 
@@ -55,13 +64,25 @@ def installed_option(situation: Situation) -> Option | None:
     return _as_option(driver) if asked and suits else None
 
 
+def _offered(situation: Situation, source: str) -> list[str]:
+    rows = [r for r in situation.tables.get("ubuntu", "releases") if situation.facts.release in (None, r["release"])]
+    return sorted({branch for r in rows for branch in r[source]})
+
+
+def _has_suitable(situation: Situation, source: str) -> bool:
+    wish = situation.settings.driver
+    branches = [b for b in _offered(situation, source) if wish.version == AUTO or matches(wish.version, b)]
+    return any(all(within(b, card.first_driver, card.last_driver) for card in situation.cards) for b in branches)
+
+
 def _source(situation: Situation) -> str:
     wish, facts = situation.settings.driver, situation.facts
     if wish.source == "nvidia" and facts.secure_boot:
         cause = "NVIDIA's packages build an unsigned module, and enrolling a key needs the boot console"
-        hint = "set `driver: {source: distro}` for Ubuntu's signed modules, or turn Secure Boot off"
+        hint = "`source: distro` has Ubuntu's signed modules; or turn Secure Boot off"
         situation.refuse(problem("Secure Boot would reject the driver", [wish.cite], cause, hint=hint))
     uses_distro = facts.secure_boot or (facts.driver is not None and facts.driver.source == "distro")
+    uses_distro = uses_distro or (not _has_suitable(situation, "nvidia") and _has_suitable(situation, "distro"))
     return wish.source if wish.source != AUTO else "distro" if uses_distro else "nvidia"
 
 
@@ -72,20 +93,23 @@ def _refuse_to_replace(situation: Situation) -> None:
         cause = "it did not come from apt, and packages must not be laid over it"
         hint = f"{remove} first, or set `driver: unmanaged` and choose versions that it runs"
         raise InputError(problem("the installed driver would have to be replaced", [wish.cite], cause, hint=hint))
-    if facts.driver and any(name.startswith("nvidia-fabricmanager") for name in facts.packages):
-        message = "replacing the driver is not supported yet on a host with Fabric Manager"
+    if (
+        facts.driver
+        and facts.has_fabric_manager
+        and not (facts.needs_fabric_manager and _source(situation) == "nvidia")
+    ):
+        message = "the driver cannot be replaced under this host's Fabric Manager"
         hint = "upgrade the two together with apt, or choose versions that the installed driver runs"
         raise InputError(problem(message, [wish.cite], "its version must equal the driver's", hint=hint))
     if wish.version == AUTO and any(card.capability is None for card in situation.cards):
         name = next(card.name for card in situation.cards if card.capability is None)
-        hint = "name the branch that supports it, as in `driver: {version: 620, modules: open}`"
+        hint = f"name the branch that supports it, as in `driver: 620`, or add the card in {FILE_NAME}"
         raise InputError(problem(f"{name} is not in the tables", [wish.cite], hint=hint))
 
 
 def _branches(situation: Situation, source: str) -> list[str]:
     wish, release = situation.settings.driver, situation.facts.release
-    rows = [r for r in table("ubuntu", "releases") if release in (None, r["release"])]
-    offered = sorted({branch for r in rows for branch in r[source]})
+    offered = _offered(situation, source)
     origin = "NVIDIA's repository" if source == "nvidia" else "Ubuntu's archive"
     if wish.version == AUTO:
         if not offered:
@@ -100,16 +124,50 @@ def _branches(situation: Situation, source: str) -> list[str]:
         return offered
     if offered and wish.version.split(".")[0] not in offered:
         message = f"{origin} is not known to have driver {wish.version}" + (f" for Ubuntu {release}" if release else "")
-        if not within(wish.version, offered[-1], None) or major(wish.version) > 999:
-            situation.refuse(problem(message, [wish.cite], f"it has {', '.join(offered)}", hint="set `driver: auto`"))
+        newest = max(branch for r in situation.tables.get("ubuntu", "releases") for branch in r["nvidia"])
+        if not within(wish.version, newest, "999"):
+            situation.refuse(problem(message, [wish.cite], f"it has {', '.join(offered)}"))
         else:
             situation.warnings.append(message)
     return [wish.version]
 
 
+def _cannot_share(cards: list[Card]) -> bool:
+    first = max((int(card.first_driver or 0) for card in cards), default=0)
+    clash = {"required", "impossible"} <= {card.open_modules for card in cards}
+    return clash or any(int(card.last_driver or first) < first for card in cards)
+
+
+def _windows_options(situation: Situation) -> list[Option]:
+    wish = situation.settings.driver
+    versions = [str(number) for number in range(360, 700)] if wish.version == AUTO else [wish.version]
+    causes = [
+        f"{card} takes branches {card.first_driver or ''} to {card.last_driver or 'the newest'}"
+        for card in situation.cards
+    ]
+    return situation.narrow(
+        [Option(version, "", WINDOWS) for version in versions],
+        lambda option: all(_suits(card, option) for card in situation.cards),
+        partial(problem, "the driver does not suit this host", [wish.cite], *causes),
+    )
+
+
+def _least_for_windows(situation: Situation, cuda_versions: list[str]) -> Driver:
+    wish = situation.settings.driver
+    native = [situation.driver_floor(c, native=situation.driver_runs(c, native=True)) for c in cuda_versions]
+    floor = max([*native, *(card.first_driver or "0" for card in situation.cards)], key=numbers, default="0")
+    last = min((card.last_driver for card in situation.cards if card.last_driver), default=None)
+    reason = "or later" + f", up to the R{last} branch" * bool(last) + ": the floor for this card and CUDA on Windows"
+    if wish.version != AUTO:
+        return Driver(wish.version, "", WINDOWS, False, False, "as asked")
+    return Driver(floor, "", WINDOWS, False, False, reason)
+
+
 def new_options(situation: Situation) -> list[Option]:
     """The drivers that could be installed, oldest first."""
     _refuse_to_replace(situation)
+    if situation.windows:
+        return _windows_options(situation)
     wish, source = situation.settings.driver, _source(situation)
     options = [
         Option(version, modules, source)
@@ -131,7 +189,7 @@ def new_options(situation: Situation) -> list[Option]:
     if not (options := [option for option in exist if wish.modules in (AUTO, option.modules)]):
         cause = f"open modules start at {FIRST_OPEN}, and proprietary ones end before {OPEN_ONLY}"
         message = f"driver {offered} has no {wish.modules} modules"
-        raise InputError(problem(message, [wish.cite], cause, hint="set `modules: auto`"))
+        raise Conflict(problem(message, [wish.cite], cause))
     asked = wish.version != AUTO or wish.modules != AUTO
     return situation.narrow(
         options,
@@ -141,10 +199,8 @@ def new_options(situation: Situation) -> list[Option]:
             f"driver {wish.version} does not suit this host" if wish.version != AUTO else "no driver suits this host",
             [wish.cite],
             *map(conflict, situation.cards),
-            *([] if asked else [f"Ubuntu {situation.facts.release} can install {offered} from `source: {source}`"]),
-            hint="set `driver: auto`"
-            if asked
-            else "try the other `source` or Ubuntu release; one driver serves all cards",
+            *([] if asked else [f"{situation.facts.system} can install {offered} from `source: {source}`"]),
+            hint="one driver serves all cards, so these cannot share a host" * _cannot_share(situation.cards),
         ),
     )
 
@@ -152,14 +208,14 @@ def new_options(situation: Situation) -> list[Option]:
 def set_ceiling(situation: Situation, options: list[Option]) -> None:
     newest = options[-1]
     situation.ceiling = newest.level
-    limited = [card for card in situation.cards if card.last_driver == newest.branch]
+    limited = [card for card in situation.cards if card.last_driver and at_least(newest.branch, card.last_driver)]
     if newest.installed:
         situation.ceiling_reason = f"the host has driver {newest.version}"
     elif situation.settings.driver.version != AUTO:
-        situation.ceiling_reason = f"the inventory asks for driver {newest.version}"
+        situation.ceiling_reason = f"driver {newest.version} is asked for"
     else:
-        subject = limited[0] if limited else f"Ubuntu {situation.facts.release}"
-        situation.ceiling_reason = f"{newest.branch} is the last driver for {subject}"
+        branch, subject = (limited[0].last_driver, limited[0]) if limited else (newest.branch, situation.facts.system)
+        situation.ceiling_reason = f"{branch} is the last driver for {subject}"
 
 
 def choose(situation: Situation, options: list[Option], cuda_versions: list[str]) -> Driver:
@@ -170,16 +226,19 @@ def choose(situation: Situation, options: list[Option], cuda_versions: list[str]
         version = wish.version if wish.version not in (AUTO, UNMANAGED) else kept.branch
         reason = f"{kept.version} is installed" + ("" if managed else ", and left as it is")
         return Driver(version, kept.modules, kept.source, managed, True, reason)
+    if situation.windows:
+        return _least_for_windows(situation, cuda_versions)
 
     def support(option: Option) -> dict[str, str] | None:
-        return row("ubuntu", "long_term", branch=option.branch)
+        return situation.tables.row("ubuntu", "long_term", branch=option.branch)
 
     fitting = prefer(
         options,
-        lambda o: all(at_least(o.level, driver_floor(cuda)) for cuda in cuda_versions),
+        lambda o: all(at_least(o.level, situation.driver_floor(cuda)) for cuda in cuda_versions),
+        lambda o: not situation.facts.needs_fabric_manager or int(o.branch) < FABRIC_MANAGER_RENUMBERED,
         lambda o: all(o.branch not in card.avoid_branches for card in cards),
         lambda o: all(at_least(o.level, card.known_good_driver or "0") for card in cards),
-        lambda o: all(at_least(o.level, driver_floor(cuda, native=True)) for cuda in cuda_versions),
+        lambda o: all(at_least(o.level, situation.driver_floor(cuda, native=True)) for cuda in cuda_versions),
         support,
     )
     # Of the branches still supported, the oldest has had the most fixes; of ended ones, the newest.
@@ -187,9 +246,14 @@ def choose(situation: Situation, options: list[Option], cuda_versions: list[str]
     branch = current[0].branch if current else fitting[-1].branch
     usual = "open" if int(branch) >= OPEN_BY_DEFAULT else "proprietary"
     chosen = prefer([option for option in fitting if option.branch == branch], lambda o: o.modules == usual)[0]
-    reason = "as the inventory asks" if wish.version != AUTO else "the newest branch that fits"
+    reason = "as asked" if wish.version != AUTO else "the newest branch that fits"
     if wish.version == AUTO and support(chosen):
         reason = "a long-term-support branch that fits"
     if forced := [card for card in cards if card.open_modules != "optional"]:
         reason += f"; {forced[0].name} needs the {chosen.modules} modules"
+    if chosen.source == "distro" and wish.source == AUTO and not _has_suitable(situation, "nvidia"):
+        reason += f"; NVIDIA's repository for {situation.facts.system} has no such branch"
+    situation.unverified += [f"{card.architecture} cards" for card in cards if card.unverified]
+    release = situation.tables.row("ubuntu", "releases", release=situation.facts.release)
+    situation.relies_on(release, f"{situation.facts.system}'s drivers")
     return Driver(chosen.version, chosen.modules, chosen.source, True, False, reason)

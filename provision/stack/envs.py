@@ -1,175 +1,166 @@
-"""Each env's Python and framework builds."""
+"""Each env's Python, and one build of each of its frameworks."""
 
 from dataclasses import replace
 from functools import partial
 
-from provision.model.errors import InputError, Problem
+from provision.model.conda_spec import is_gated
+from provision.model.errors import InputError
 from provision.model.facts import InstalledEnv
-from provision.model.settings import AUTO, LATEST, UNMANAGED, EnvWish, FrameworkWish
+from provision.model.frameworks import cuda_of_build
+from provision.model.settings import AUTO, CPU, LATEST, WHEEL, EnvWish, FrameworkWish
 from provision.model.stack import Env, Framework
-from provision.model.versions import at_least, cut, matches, numbers
-from provision.stack.builds import Build, builds_of
-from provision.stack.situation import Situation, prefer, problem, span
-from provision.stack.tables import table, toolkit_row
-
-DEFAULT_PYTHON = "3.12"
-
-
-def _versions(builds: list[Build]) -> list[str]:
-    return list(dict.fromkeys(build.version for build in builds))
+from provision.model.versions import at_least, cut, major, numbers, span
+from provision.model.wheels import DEFAULT_PYTHON, PYTHONS, best_python
+from provision.stack.builds import Build
+from provision.stack.candidates import asked, candidates, installed_build
+from provision.stack.catalogue import is_catalogued
+from provision.stack.channels import channels_of
+from provision.stack.cudnn_limits import range_limit
+from provision.stack.requirements import with_requirements
+from provision.stack.situation import Conflict, Situation, prefer, problem
 
 
 def _pythons(builds: list[Build]) -> list[str]:
     return sorted({python for build in builds for python in build.pythons}, key=numbers)
 
 
-def _declared_toolkits(situation: Situation) -> list[str]:
-    return [wish.version for wish in situation.settings.toolkits if wish.version not in (AUTO, UNMANAGED)]
-
-
-def _has_toolkit(situation: Situation, build: Build) -> bool:
-    """Whether the host has, or may get, a toolkit that the build can load."""
-    usable, facts = build.framework.system_cuda, situation.facts
-    if declared := _declared_toolkits(situation):
-        return not usable or any(matches(version, wanted) for version in usable for wanted in declared)
-    if not usable or facts.release is None or any(toolkit.version in usable for toolkit in facts.toolkits):
-        return True
-    may_install = situation.settings.toolkits[0].version == AUTO
-    return may_install and any(facts.release in (toolkit_row(version) or {})["ubuntu"] for version in usable)
-
-
-def _toolkit_conflict(situation: Situation, wish: FrameworkWish, build: Build) -> Problem:
-    needed, declared = build.framework.cuda, _declared_toolkits(situation)
-    cites = [situation.settings.toolkits[0].cite, wish.cite]
-    cause = f"{wish.name} {build.version} loads the system's CUDA {span(list(build.framework.system_cuda))}"
-    if declared:
-        hint = f"set `cuda: {needed}`, or `cuda: [{', '.join(declared)}, {needed}]` to keep both"
-        return problem(f"{wish.name} {build.version} cannot run on CUDA {span(declared)}", cites, cause, hint=hint)
-    hint = f"choose a newer {wish.name}, or install that toolkit yourself"
-    lack = f"the host has none, and none can be installed on Ubuntu {situation.facts.release} as `cuda` is set"
-    return problem(f"{wish.name} {build.version} has no toolkit to load", cites, cause, lack, hint=hint)
-
-
-def _candidates(situation: Situation, env: EnvWish, wish: FrameworkWish, python: str | None) -> list[Build]:
-    everything = builds_of(wish.name, situation.on_gpu)
-    label, glibc = f"{wish.name} {wish.version}", situation.facts.glibc
-    builds = [build for build in everything if wish.version == LATEST or matches(build.version, wish.version)]
-    if not builds:
-        older = [version for version in _versions(everything) if numbers(version) < numbers(wish.version)]
-        nearest = (older or _versions(everything)[:1])[-1]
-        raise InputError(problem(f"{label} is not a known release", [wish.cite], hint=f"the nearest is {nearest}"))
-    for card in situation.cards:
-        runs = _versions([build for build in everything if build.runs_on(card)])
-        hint = f"{wish.name} {span(runs)} can" if runs else f"no {wish.name} release supports this card"
-        conflict = partial(problem, f"{label} cannot run on {card}", [wish.cite], hint=hint)
-        builds = situation.narrow(builds, lambda build, card=card: build.runs_on(card), conflict)  # type: ignore[misc]
-    if glibc:
-        fit = _versions([build for build in everything if at_least(glibc, build.glibc)])
-        message = f"{label} needs glibc {builds[0].glibc}, and the host has {glibc}"
-        hint = f"choose {fit[-1]} or older, or upgrade Ubuntu" if fit else "upgrade Ubuntu"
-        conflict = partial(problem, message, [wish.cite], hint=hint)
-        builds = situation.narrow(builds, lambda build: at_least(glibc, build.glibc), conflict)
-    builds = situation.narrow(
-        builds,
-        lambda build: situation.driver_runs(build.framework.cuda),
-        lambda: situation.driver_conflict(label, builds[0].framework.cuda or "", wish.cite),
+def _fitting_python(
+    situation: Situation, env: EnvWish, wish: FrameworkWish, builds: list[Build], pythons: list[str], origin: str
+) -> list[Build]:
+    if not wish.wheel and not is_catalogued(situation.tables, wish.name, wish.source):
+        if not builds[0].pythons and len(pythons) > 1 and not env.python_choices:
+            hint = "name it with `python`"
+            raise InputError(problem(f"the Python for {asked(wish)} is not known", [wish.cite], hint=hint))
+        return builds  # the channel may build for more Pythons than PyPI has
+    kind = "its tag is for" if wish.wheel else "the builds that fit are for"
+    message = f"{asked(wish)} {'does not install on' if wish.wheel else 'has no build for'} Python {span(pythons)}"
+    conflict = partial(
+        problem,
+        message,
+        [env.python_cite, wish.cite],
+        f"{kind} Python {span(_pythons(builds)) or 'none known'}",
+        origin,
     )
-    builds = situation.narrow(
-        builds, partial(_has_toolkit, situation), partial(_toolkit_conflict, situation, wish, builds[-1])
-    )
-    if python:
-        causes = [f"the builds that fit are for Python {span(_pythons(builds))}"]
-        causes += [] if env.python else [f"the env `{env.name}` has Python {python}"]
-        hint = f"set `python: {_best_python(builds)}`" if env.python else "give the env a new name, or remove it"
-        message = f"{label} has no build for Python {python}"
-        conflict = partial(problem, message, [env.python_cite, wish.cite], *causes, hint=hint)
-        builds = situation.narrow(builds, lambda build: cut(python, 2) in build.pythons, conflict)
-    return builds
+    return situation.narrow(builds, lambda build: set(pythons) & set(build.pythons), conflict)
 
 
-def _best_python(builds: list[Build]) -> str:
-    newest = [build for build in builds if build.version == builds[-1].version]
-    lacking = {python for build in newest for _, python in build.lacks_companions}
-    pythons = prefer(_pythons(newest), lambda python: python not in lacking)
-    mature = [python for python in pythons if at_least(DEFAULT_PYTHON, python)]
-    return mature[-1] if mature else pythons[0]
+def _is_installed(build: Build, have: tuple[str, str | None]) -> bool:
+    same_build = have[1] == build.framework.build if have[1] else build.default or build.framework.source == WHEEL
+    return have[0] == build.version and same_build
 
 
-def _installed_version(wish: FrameworkWish, installed: InstalledEnv | None) -> str | None:
-    names = ["torch"] if wish.name == "torch" else ["tensorflow-gpu", "tensorflow", "tensorflow-cpu"]
-    return next((installed.pip[name] for name in names if installed and name in installed.pip), None)
+def _nearest_lower(builds: list[Build], cuda: str) -> Build:
+    lower = [build for build in builds if at_least(cuda + ".99", build.framework.cuda or "0")]
+    return lower[-1] if lower else builds[0]
 
 
-def _is_installed(build: Build, version: str) -> bool:
-    number, _, local = version.partition("+")
-    return number == build.version and (local == build.framework.build if local else build.default)
-
-
-def _pick(situation: Situation, wish: FrameworkWish, builds: list[Build], have: str | None) -> tuple[Build, str]:
+def _pick(
+    situation: Situation,
+    wish: FrameworkWish,
+    builds: list[Build],
+    have: tuple[str, str | None] | None,
+    peers: list[str],
+) -> tuple[Build, str]:
+    """`peers` are the CUDA versions of the env's other frameworks."""
     if kept := [build for build in builds if have and _is_installed(build, have)]:
-        framework = kept[0].framework
-        pins = (f"torch==={have}", *framework.pip[1:]) if have and "+" in have else framework.pip
-        return replace(kept[0], framework=replace(framework, pip=pins)), "it is installed"
+        return kept[0], "it is installed"
+    likely = cuda_of_build(wish.build or wish.likely_build)
+    builds = prefer(
+        builds,
+        lambda b: situation.settings.conda.accept_tos or not any(map(is_gated, b.framework.channels)),
+        lambda b: not range_limit(situation.tables, situation.cards, b.own_cudnn),
+        lambda b: all(major(b.framework.cuda or "0") == major(cuda) for cuda in peers),
+        lambda b: b.framework.cuda == likely,
+    )
     builds = [build for build in builds if build.version == builds[-1].version]
-    reason = "the newest release that fits" if wish.version == LATEST else "as the inventory asks"
-    if not situation.on_gpu:
-        return builds[-1], f"{reason}; a CPU build, since the host has no GPU to use"
-    if (declared := _declared_toolkits(situation)) and len(builds) > 1:
-        lower = [build for build in builds if at_least(declared[0] + ".99", build.framework.cuda or "0")]
-        return (lower[-1] if lower else builds[0]), f"{reason}; the build nearest to CUDA {declared[0]}"
+    reason = "the newest release that fits" if wish.version == LATEST else "as asked"
+    if builds[-1].version == LATEST:
+        reason = f"the newest that {wish.source} has for this host"
+    if builds[-1].framework.build == CPU:
+        return builds[-1], reason + "; a CPU build, since the host has no GPU to use" * (not situation.on_gpu)
+    wanted = likely or next(iter(situation.declared_toolkits), None)
+    if wanted and len(builds) > 1:
+        return _nearest_lower(builds, wanted), f"{reason}; the build nearest to CUDA {wanted}"
     native = prefer(builds, lambda b: situation.driver_runs(b.framework.cuda, native=True), lambda b: b.default)
-    return native[-1], reason
+    only = len(builds) == 1 and not likely and not wish.wheel and native[-1].framework.cuda and not native[-1].default
+    return native[-1], reason + "; the one build that fits" * bool(only)
 
 
-def _outside_the_tables(situation: Situation, wish: FrameworkWish, have: str | None) -> Framework | None:
-    """An installed release that is newer than the tables stays; `verify` tells whether it works."""
-    known = builds_of(wish.name, situation.on_gpu)
-    if not have or numbers(have.partition("+")[0])[:3] <= numbers(known[-1].version):
-        return None
-    if (wish.version != LATEST and not matches(have, wish.version)) or (situation.on_gpu and "+cpu" in have):
-        return None
-    version, _, build = have.partition("+")
-    return Framework(wish.name, version, build or "unknown", None, "it is installed, and newer than the tables")
+def _advise(situation: Situation, env: EnvWish, wish: FrameworkWish, build: Build, is_new: bool) -> None:
+    framework, where = build.framework, f"env {env.name}: "
+    label = f"{framework.name} {framework.label}"
+    if is_new and build.unverified:
+        situation.unverified.append(label)
+    named = wish.build or wish.likely_build
+    if is_new and wish.companions is not None and wish.name == "torch" and named not in (None, framework.build):
+        situation.warnings.append(f"{where}the file's {named} build does not exist or fit; {framework.build} is used")
+    if build.own_cudnn and (limit := range_limit(situation.tables, situation.cards, build.own_cudnn)):
+        remedy = "convolutions may fail"
+        situation.warnings.append(f"{where}{label} brings cuDNN {cut(build.own_cudnn[0], 2)}, and {limit}; {remedy}")
+    on_ada = any(card.capability == "8.9" for card in situation.cards)
+    if is_new and on_ada and framework.name == "torch" and not at_least(framework.cuda or "99", "11.8"):
+        remedy = "kernels compiled at run time, and some FFTs, are reported to fail on Ada cards"
+        situation.warnings.append(f"{where}{label} is built for a CUDA before 11.8; {remedy}")
 
 
-def _from_conda_forge(situation: Situation, wish: FrameworkWish, installed: InstalledEnv | None) -> Framework:
-    if situation.on_gpu and situation.facts.release is not None:
-        hint = "remove `source`, so that a CUDA build comes from pip"
-        raise InputError(problem("torch from conda-forge is not supported yet on a GPU host", [wish.cite], hint=hint))
-    # conda-forge builds each release itself, so its solver, not the tables, says what exists.
-    spec = "pytorch-cpu" if wish.version == LATEST else f"pytorch-cpu={wish.version}"
-    have = installed.conda.get("pytorch-cpu", ("", ""))[0] if installed else ""
-    version = have if have and (wish.version == LATEST or matches(have, wish.version)) else wish.version
-    reason = "a CPU build from conda-forge, since the host has no GPU to use"
-    return Framework("torch", version, "cpu", None, reason, conda=(spec, "torchvision"), companions=("torchvision",))
+def _check_channels(situation: Situation, env: EnvWish, frameworks: tuple[Framework, ...]) -> None:
+    cites = {wish.name: wish.cite for wish in env.frameworks}
+    for framework in frameworks:
+        others = [
+            c for c in (*env.channels, *(c for f in frameworks for c in f.channels)) if c not in framework.channels
+        ]
+        if framework.exclusive and others:
+            cause = (
+                f"built against {framework.source}' libraries, it fails with an undefined symbol on another channel's"
+            )
+            message = f"{framework.name} from {framework.source} cannot share an env with the channel {others[0]}"
+            hint = f"give {framework.name} an env of its own, with no `channels`"
+            situation.refuse(problem(message, [cites[framework.name]], cause.replace("forge'", "forge's"), hint=hint))
+    gated = next(filter(is_gated, channels_of(situation.settings, env, frameworks)), None)
+    if gated and not situation.settings.conda.accept_tos:
+        needing = [cites[f.name] for f in frameworks if gated in f.channels]
+        hint = "read Anaconda's terms and set `conda: {accept_tos: true}`"
+        hint += "" if needing else ", or replace the file's channels with `channels`"
+        message = f"the env `{env.name}` needs the channel `{gated}`, which is under Anaconda's Terms of Service"
+        raise Conflict(problem(message, needing or [env.cite], hint=hint))
 
 
-def _tensorflow_extras(situation: Situation, framework: Framework) -> Framework:
-    """From 2.20 its extra takes any cuDNN 9, and the later ones have no code for old cards."""
-    rule = next(r for r in table("cudnn", "gpus") if "below_cc" in r)
-    old = any(card.capability and not at_least(card.capability, rule["below_cc"]) for card in situation.cards)
-    if framework.name == "tensorflow" and old and at_least(framework.version, "2.20"):
-        return replace(framework, pip=(*framework.pip, f"nvidia-cudnn-cu12=={rule['last']}"))
-    return framework
+def _starting_pythons(env: EnvWish, installed: InstalledEnv | None) -> tuple[str | None, list[str], str, str]:
+    """The Python if it is settled, those that it may be, the reason, and the cause for a conflict."""
+    if env.python == AUTO:  # only while searching for fixes
+        return None, list(PYTHONS), "", ""
+    if env.python:
+        return env.python, [cut(env.python, 2)], "as asked", ""
+    have = cut(installed.python, 2) if installed and installed.python else None
+    if have and have in (env.python_choices or [have]):
+        return have, [have], "it is installed", f"the env `{env.name}` has Python {have}"
+    allowed = list(env.python_choices or PYTHONS)
+    return None, allowed, "", f"the file is for Python {span(allowed)}" * bool(env.python_choices)
 
 
 def solve_env(situation: Situation, env: EnvWish, installed: InstalledEnv | None) -> Env:
-    python = env.python or (cut(installed.python, 2) if installed and installed.python else None)
-    frameworks = []
-    # TensorFlow first: it has the fewer Pythons.
-    for wish in sorted(env.frameworks, key=lambda wish: wish.name):
-        have = _installed_version(wish, installed)
-        if wish.source == "conda-forge":
-            frameworks.append(_from_conda_forge(situation, wish, installed))
-        elif unknown := _outside_the_tables(situation, wish, have):
-            frameworks.append(unknown)
-        elif situation.facts.arch != "x86_64":
-            message = f"choosing a {wish.name} build is not supported yet on {situation.facts.arch}"
-            raise InputError(problem(message, [wish.cite], hint="install it with a `pip` task in a role of your own"))
-        else:
-            build, reason = _pick(situation, wish, _candidates(situation, env, wish, python), have)
-            python = python or _best_python([build])
-            frameworks.append(_tensorflow_extras(situation, replace(build.for_python(python), reason=reason)))
+    python, pythons, python_reason, origin = _starting_pythons(env, installed)
+    situation.warnings += [f"env {env.name}: {note}" for note in env.notes]
+    options: list[tuple[FrameworkWish, list[Build]]] = []
+    # The frameworks with the fewer Pythons and CUDAs go first, and narrow the choice for the rest.
+    for wish in sorted(env.frameworks, key=lambda wish: ("caffe", "tensorflow", "jax", "torch").index(wish.name)):
+        wish, builds = candidates(situation, env, wish, installed, python)
+        builds = _fitting_python(situation, env, wish, builds, pythons, origin)
+        pythons = prefer(pythons, _pythons(builds).__contains__)
+        origin = origin if python else f"{wish.name} in the same env needs Python {span(pythons)}"
+        options.append((wish, builds))
+    frameworks: list[Framework] = []
+    for wish, builds in options:
+        fitting = prefer(builds, lambda build, pythons=pythons: set(pythons) & set(build.pythons))  # type: ignore[misc]
+        have = installed_build(wish, installed)
+        build, reason = _pick(situation, wish, fitting, have, [f.cuda for f in frameworks if f.cuda])
+        lacking = {without for _, without in build.lacks_companions}
+        pythons = [best_python(prefer(pythons, build.pythons.__contains__, lambda p, x=lacking: p not in x))]  # type: ignore[misc]
+        if not python_reason and pythons != [DEFAULT_PYTHON]:
+            python_reason = f"the nearest to {DEFAULT_PYTHON} that {wish.name} {build.version} has"
+        _advise(situation, env, wish, build, not (have and _is_installed(build, have)))
+        frameworks.append(replace(with_requirements(situation, env, wish, build, pythons[0]), reason=reason))
     if len(frameworks) > 1 and situation.on_gpu:
         situation.warnings.append(f"env {env.name}: two frameworks may need different cuDNNs; one env each is safer")
-    return Env(env.name, python or DEFAULT_PYTHON, tuple(frameworks))
+    _check_channels(situation, env, tuple(frameworks))
+    return Env(env.name, python or best_python(pythons), tuple(frameworks), None, python_reason or "the default")

@@ -8,6 +8,7 @@ from provision.model.stack import Driver, Toolkit
 from provision.model.versions import major, upstream
 
 FIRST_SUFFIXED_META, FIRST_OPEN_META, FIRST_UNSUFFIXED = 450, 560, 590
+FIRST_UNSUFFIXED_FABRIC_MANAGER = 580
 DRIVER_PATTERNS = (
     "cuda-drivers*",
     "libcuda1-*",
@@ -27,8 +28,21 @@ def version_pattern(driver: Driver) -> str:
     return driver.version + ("-*" if driver.version.count(".") == 2 else "[.-]*")
 
 
+def fabric_manager_packages(driver: Driver, facts: Facts) -> list[str]:
+    """Its version must equal the driver's. Ubuntu's goes only with its `-server` drivers."""
+    if not facts.needs_fabric_manager or driver.source != "nvidia" or not driver.managed:
+        return []
+    name = "nvidia-fabricmanager" + f"-{driver.branch}" * (int(driver.branch) < FIRST_UNSUFFIXED_FABRIC_MANAGER)
+    version = f"{facts.driver.version}-*" if driver.kept and facts.driver else version_pattern(driver)
+    return [f"{name}={version}", *["nvlsm", "infiniband-diags"] * facts.nvswitch_behind_infiniband]
+
+
 def driver_packages(driver: Driver, facts: Facts) -> list[str]:
-    """What to ask apt for. A driver that is kept needs nothing."""
+    """What to ask apt for, in one transaction."""
+    return [*_driver_alone(driver, facts), *fabric_manager_packages(driver, facts)]
+
+
+def _driver_alone(driver: Driver, facts: Facts) -> list[str]:
     branch, is_open = int(driver.branch), driver.modules == "open"
     if driver.kept:
         return []
@@ -49,6 +63,15 @@ def driver_packages(driver: Driver, facts: Facts) -> list[str]:
     return [f"{name}={version_pattern(driver)}" for name in names]
 
 
+def pinning_package(driver: Driver) -> str | None:
+    """From 590 on, NVIDIA's own way to keep apt to one branch."""
+    return (
+        f"nvidia-driver-pinning-{driver.branch}"
+        if driver.source == "nvidia" and int(driver.branch) >= FIRST_UNSUFFIXED
+        else None
+    )
+
+
 def _must_go(name: str, version: str, driver: Driver) -> bool:
     named = re.search(r"-(\d{3})(?=$|-|:)", name)
     if named and (named[1] != driver.branch or "-server" in name):
@@ -64,7 +87,7 @@ def _must_go(name: str, version: str, driver: Driver) -> bool:
 
 def outgoing_packages(driver: Driver, facts: Facts) -> list[str]:
     """Another branch's or flavour's packages, which apt will not swap for the new ones unless told to."""
-    wanted = [spec.partition("=")[0] for spec in driver_packages(driver, facts)]
+    wanted = [spec.partition("=")[0] for spec in driver_packages(driver, facts) if not driver.kept]
     ours = [name for name in facts.packages if any(fnmatchcase(name, pattern) for pattern in DRIVER_PATTERNS)]
     return [n for n in ours if wanted and n not in wanted and _must_go(n, facts.packages[n].version, driver)]
 

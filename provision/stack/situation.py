@@ -6,37 +6,47 @@ from typing import TypeVar
 
 from provision.model.errors import Citation, InputError, Problem
 from provision.model.facts import Facts
-from provision.model.settings import Settings
+from provision.model.settings import AUTO, UNMANAGED, Settings
 from provision.model.versions import at_least
 from provision.stack.cards import Card
-from provision.stack.tables import driver_floor
+from provision.stack.tables import Row, Tables
 
 T = TypeVar("T")
 
 
-def problem(message: str, cites: Iterable[Citation | None], *causes: str, hint: str) -> Problem:
-    return Problem(message, tuple(dict.fromkeys(filter(None, cites))), causes, hint)
+class Conflict(InputError):
+    """Versions that do not go together. The hint is left to the search for fixes; one given here is added to it."""
 
 
-def span(versions: list[str]) -> str:
-    return ", ".join(versions) if len(versions) <= 4 else f"{versions[0]} to {versions[-1]}"
+def problem(message: str, cites: Iterable[Citation | None], *causes: str, hint: str = "") -> Problem:
+    return Problem(message, tuple(dict.fromkeys(filter(None, cites))), tuple(filter(None, causes)), hint)
 
 
 @dataclass
 class Situation:
     settings: Settings
     facts: Facts
+    tables: Tables
     cards: list[Card]
     on_gpu: bool
     # The newest driver that the host could have, and why no newer.
     ceiling: str | None = None
     ceiling_reason: str = ""
     warnings: list[str] = field(default_factory=list)
+    unverified: list[str] = field(default_factory=list)
+
+    @property
+    def windows(self) -> bool:
+        return self.facts.distribution == "windows"
+
+    @property
+    def declared_toolkits(self) -> list[str]:
+        return [wish.version for wish in self.settings.toolkits if wish.version not in (AUTO, UNMANAGED)]
 
     def refuse(self, conflict: Problem) -> None:
         """Raises, unless the inventory says `compatibility: warn`."""
         if self.settings.compatibility != "warn":
-            raise InputError(conflict)
+            raise Conflict(conflict)
         self.warnings.append("; ".join([conflict.message, *conflict.causes]))
 
     def narrow(self, options: list[T], keep: Callable[[T], object], conflict: Callable[[], Problem]) -> list[T]:
@@ -45,16 +55,30 @@ class Situation:
             self.refuse(conflict())
         return kept or options
 
+    def relies_on(self, row: Row | None, subject: str) -> None:
+        if row and row.get("unverified"):
+            self.unverified.append(subject)
+
+    def driver_floor(self, cuda: str, native: bool = False) -> str:
+        return self.tables.driver_floor(cuda, native, self.windows)
+
     def driver_runs(self, cuda: str | None, native: bool = False) -> bool:
-        return cuda is None or self.ceiling is None or at_least(self.ceiling, driver_floor(cuda, native))
+        return cuda is None or self.ceiling is None or at_least(self.ceiling, self.driver_floor(cuda, native))
+
+    def runs(self, cuda: str) -> bool:
+        return self.driver_runs(cuda) and all(card.runs_cuda(cuda) for card in self.cards)
+
+    def offers(self, cuda: str) -> bool:
+        """Whether NVIDIA publishes this toolkit for the host's system."""
+        row = self.tables.toolkit(cuda)
+        return row is not None and self.facts.release in (None, *row["ubuntu"])
 
     def driver_conflict(self, what: str, cuda: str, cite: Citation | None) -> Problem:
         return problem(
-            f"{what} needs driver {driver_floor(cuda)} or later",
+            f"{what} needs driver {self.driver_floor(cuda)} or later",
             [cite, self.settings.driver.cite],
+            f"it is built for CUDA {cuda}" * (not what.startswith("CUDA")),
             self.ceiling_reason,
-            hint="choose an older version"
-            + (", or set `driver: auto`" if self.settings.driver.version != "auto" else ""),
         )
 
 

@@ -1,13 +1,56 @@
 """The addresses that a host downloads from, after its mirror."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from provision.model.errors import InputError, Problem, suggest
 from provision.model.facts import Facts
 from provision.model.settings import MirrorWish
+from provision.model.stack import Framework
 from provision.model.values import ControllerFile
 from provision.model.versions import at_least
-from provision.stack.tables import table
+from provision.stack.tables import BUILT_IN, Tables
+
+OFFICIAL_TORCH = "https://download.pytorch.org/whl"
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """None is the tool's own default."""
+
+    nvidia: str
+    torch: str
+    apt: str | None = None
+    conda: str | None = None
+    pypi: str | None = None
+    miniforge: str | None = None
+    channels: dict[str, str] = field(default_factory=dict)
+    torch_is_flat: bool = False
+
+    def torch_options(self, build: str, page: str | None = None) -> tuple[str, str]:
+        """pip's option for one build on PyTorch's site. Mirrors do not copy its old pages."""
+        if page and self.torch == OFFICIAL_TORCH:
+            return "--find-links", f"{self.torch}/{page}"
+        return (
+            ("--find-links", f"{self.torch}/{build}/")
+            if self.torch_is_flat
+            else ("--extra-index-url", f"{self.torch}/{build}")
+        )
+
+    def options_for(self, framework: Framework) -> list[tuple[str, str]]:
+        return [self.torch_options(framework.index, framework.find_links)] if framework.index else []
+
+    def condarc(self) -> dict[str, Any]:
+        """A mirror's URL under `channels` is bypassed by `-c pytorch`; a name in `custom_channels` is not."""
+        named = {name: url for name, url in self.channels.items() if name != "defaults"}
+        settings: dict[str, Any] = {"show_channel_urls": True} if self.channels else {}
+        if "defaults" in self.channels:
+            settings["default_channels"] = [self.channels["defaults"]]
+        if named:
+            settings["custom_channels"] = {name: url.removesuffix(f"/{name}") for name, url in named.items()}
+        if "conda-forge" in named:
+            settings["mirrored_channels"] = {"conda-forge": [named["conda-forge"]]}  # mamba's key
+        return settings
 
 
 @dataclass(frozen=True)
@@ -17,35 +60,58 @@ class Installer:
     newest_in: str | None
 
 
-def mirror_urls(wish: MirrorWish) -> dict[str, str]:
-    presets = table("sources", "mirrors")
+def mirror_for(wish: MirrorWish, arch: str = "x86_64") -> Mirror:
+    presets = BUILT_IN.get("sources", "mirrors")
     if wish.preset not in presets:
         hint = suggest(wish.preset, presets) + "; or give URLs, as in `mirror: {pypi: URL, conda: URL}`"
         raise InputError(Problem(f"unknown mirror `{wish.preset}`", (wish.cite,) if wish.cite else (), hint=hint))
-    return {**presets["official"], **presets[wish.preset], **wish.urls}
+    found = {**presets["official"], **presets[wish.preset]}
+    if found.pop("conda_arch", arch) != arch:
+        found |= {"conda": None, "channels": {}}
+    if base := wish.urls.get("conda"):
+        cloud = {name: f"{base}/cloud/{name}" for name in ("conda-forge", "pytorch")}
+        found["channels"] = {"defaults": f"{base}/pkgs/main", **cloud}
+    if "torch" in wish.urls:
+        found["torch_is_flat"] = any(
+            p.get("torch_is_flat") and p["torch"] == wish.urls["torch"] for p in presets.values()
+        )
+    found.update(wish.urls, channels=found.get("channels", {}) | wish.channels)
+    return Mirror(**found)
 
 
 def repository_name(facts: Facts) -> tuple[str, str]:
     """NVIDIA's names for the distribution and the architecture."""
-    return facts.distribution + (facts.release or "").replace(
-        ".", ""
-    ), "sbsa" if facts.arch == "aarch64" else facts.arch
+    release = (facts.release or "").replace(".", "")
+    return facts.distribution + release, "sbsa" if facts.arch == "aarch64" else facts.arch
 
 
-def nvidia_file(source: str | None, mirror: dict[str, str], facts: Facts) -> str | None:
+def repository(mirror: Mirror, facts: Facts, tables: Tables) -> dict[str, str]:
+    distribution, arch = repository_name(facts)
+    url = f"{mirror.nvidia}/compute/cuda/repos/{distribution}/{arch}/"
+    release = tables.row("ubuntu", "releases", release=facts.release) or tables.get("ubuntu", "releases")[-1]
+    return {
+        "name": f"cuda-{distribution}-{arch}",
+        "url": url,
+        "keyring": "/usr/share/keyrings/cuda-archive-keyring.gpg",
+        "keyring_package": f"{url}cuda-keyring_{release['keyring']}_all.deb",
+    }
+
+
+def nvidia_file(source: str | None, mirror: Mirror, facts: Facts) -> str | None:
     """A user's URL or file as it is; a name from the tables, filled in and put on the mirror."""
     if source is None or isinstance(source, ControllerFile):
         return source
     source = source.replace("{distro}", repository_name(facts)[0])
     source = source.replace("{arch}", "arm64" if facts.arch == "aarch64" else "amd64")
-    return source if "://" in source else f"{mirror['nvidia']}/{source}"
+    return source if "://" in source else f"{mirror.nvidia}/{source}"
 
 
-def conda_installer(distribution: str, mirror: dict[str, str], facts: Facts) -> Installer:
+def conda_installer(distribution: str, mirror: Mirror, facts: Facts) -> Installer:
     """The mirror's copy is tried first."""
-    rows = [row for row in table("sources", "installers") if row["distribution"] == distribution]
+    rows = [row for row in BUILT_IN.get("sources", "installers") if row["distribution"] == distribution]
     row = next((row for row in rows if at_least(facts.glibc or "99", row["glibc"])), rows[-1])
     url = row["url"].format(arch=facts.arch)
-    in_mirror = "mirror_folder" in row and "conda" in mirror
-    mirrored = [f"{mirror['conda']}/{row['mirror_folder']}/{url.rpartition('/')[2]}"] if in_mirror else []
-    return Installer((*mirrored, url), row["checksums"].format(arch=facts.arch), mirror.get(distribution))
+    in_mirror = "mirror_folder" in row and mirror.conda
+    mirrored = [f"{mirror.conda}/{row['mirror_folder']}/{url.rpartition('/')[2]}"] if in_mirror else []
+    newest_in = mirror.miniforge if distribution == "miniforge" else None
+    return Installer((*mirrored, url), row["checksums"].format(arch=facts.arch), newest_in)

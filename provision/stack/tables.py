@@ -1,28 +1,21 @@
-"""The version tables in `data/`."""
+"""The version tables in `data/`, with a user's own rows laid over them."""
 
+from collections.abc import Mapping
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import yaml
 
-from provision.model.versions import numbers
+from provision.model.versions import cut, numbers
 
 Row = dict[str, Any]
 
 
 @cache
 def _load(name: str) -> dict[str, Any]:
-    text = files("provision.stack").joinpath("data", f"{name}.yaml").read_text("utf-8")
+    text = Path(__file__).with_name("data").joinpath(f"{name}.yaml").read_text("utf-8")
     return dict(yaml.load(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
-
-
-def table(file: str, name: str) -> Any:
-    return _load(file)[name]
-
-
-def row(file: str, name: str, **wanted: Any) -> Row | None:
-    return next((r for r in table(file, name) if all(r.get(key) == value for key, value in wanted.items())), None)
 
 
 def within(version: str, first: str | None, last: str | None) -> bool:
@@ -31,13 +24,30 @@ def within(version: str, first: str | None, last: str | None) -> bool:
     return (first is None or key >= numbers(first)) and (last is None or key <= numbers(last))
 
 
-def toolkit_row(version: str) -> Row | None:
-    return row("cuda", "toolkits", cuda=version)
+class Tables:
+    def __init__(self, replaced: Mapping[tuple[str, str], list[Row]] | None = None) -> None:
+        self._replaced = replaced or {}
+
+    def get(self, file: str, name: str) -> Any:
+        return self._replaced.get((file, name)) or _load(file)[name]
+
+    def row(self, file: str, name: str, **wanted: Any) -> Row | None:
+        rows = self.get(file, name)
+        return next((r for r in rows if all(r.get(key) == value for key, value in wanted.items())), None)
+
+    def toolkit(self, version: str) -> Row | None:
+        return self.row("cuda", "toolkits", cuda=version)
+
+    def driver_floor(self, cuda: str, native: bool = False, windows: bool = False) -> str:
+        """The oldest driver for a CUDA version: by minor-version compatibility, unless `native`."""
+        own = self.row("cuda", "windows", cuda=cuda) if windows else None
+        series = [r for r in self.get("cuda", "toolkits") if cut(r["cuda"], 1) == cut(cuda, 1)]
+        found = own or self.toolkit(cuda) or next(reversed(series), None)
+        if found is None:
+            return "0"
+        floor: str = found["driver_native"]
+        floor = floor if native else min(floor, str(found.get("driver_minor_compat", floor)), key=numbers)
+        return str(cut(floor, 1) if windows and not own else floor)
 
 
-def driver_floor(cuda: str, native: bool = False) -> str:
-    """The oldest driver for a CUDA version: by minor-version compatibility, unless `native`."""
-    found = toolkit_row(cuda)
-    if found is None:
-        return "0"
-    return str(found["driver_native"] if native else found.get("driver_minor_compat", found["driver_native"]))
+BUILT_IN = Tables()

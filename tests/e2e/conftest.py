@@ -1,5 +1,7 @@
 """One sandbox for the whole run. If it cannot start, these tests fail; they never skip."""
 
+import shlex
+
 import pytest
 
 from tests.project import Project
@@ -22,6 +24,10 @@ class Box:
 
     def has(self, path):
         return self.sandbox.run(self.name, f"test -e {path}", root=True).returncode == 0
+
+    def in_env(self, env, code):
+        """What Python prints there, after activation."""
+        return self.sh(f"conda activate {env} && python -c {shlex.quote(code)}")
 
     @property
     def boot_id(self):
@@ -62,3 +68,10 @@ def new_host(sandbox):
 def box(new_host):
     """A host with no GPU."""
     return new_host(like="cpu-1")
+
+
+@pytest.fixture
+def shape(sandbox):
+    """Sandbox.shape, for the length of one test."""
+    yield sandbox.shape
+    sandbox.clear_shapes()

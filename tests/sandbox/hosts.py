@@ -15,10 +15,11 @@ def describe(name: str, like: str | None = None, **overrides: Any) -> dict[str, 
     hosts = data("hosts")
     if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", name):
         raise SandboxError(f"{name!r} is not a host name: use up to 40 of a-z, 0-9 and -")
-    _require("lab host", like or name, hosts["lab"])
+    known = hosts["lab"] | hosts["others"]
+    _require("host", like or name, known)
     for setting in overrides:
         _require("host setting", setting, hosts["defaults"])
-    host = {**hosts["defaults"], **hosts["lab"][like or name], **overrides, "name": name}
+    host = {**hosts["defaults"], **known[like or name], **overrides, "name": name}
     host["release"] = str(host["release"])
     _require("release", host["release"], data("releases"))
     for gpu in host["gpus"]:

@@ -62,7 +62,7 @@ DRIVER_550 = {"driver": InstalledDriver("550.163.01", "proprietary", "nvidia"), 
         (
             "envs: {x: {torch: latest}}",
             facts("20.04", "k80"),
-            "470 proprietary nvidia; 11.8/9.10.2.21; py3.12 torch===2.7.1+cu118",
+            "470 proprietary nvidia; 11.8/8.7.0.84; py3.12 torch===2.3.1+cu118",
         ),
         ("envs: {x: {torch: latest}}", facts("24.04"), "py3.12 torch===2.16.0+cpu"),
         ("gpu: none, envs: {x: {tensorflow: 2.19}}", facts("24.04", "4090"), "py3.12 tensorflow-cpu==2.19.1"),
@@ -116,8 +116,8 @@ def test_choices(solve, variables, host, expected):
 @pytest.mark.parametrize(
     ("variables", "host", "words"),
     [
-        ("envs: {x: {torch: 2.5}}", facts("24.04", "5090"), ["cannot run on RTX 5090", "2.7.0 to 2.16.0"]),
-        ("envs: {x: {torch: 2.7}}", facts("18.04", "t4"), ["glibc 2.28", "2.6.0 or older"]),
+        ("envs: {x: {torch: 2.5}}", facts("24.04", "5090"), ["cannot run on RTX 5090", "`torch: 2.7.1` in the env x"]),
+        ("envs: {x: {torch: 2.7}}", facts("18.04", "t4"), ["glibc 2.28", "`torch: 2.6.0`", "fits Ubuntu 20.04"]),
         ("cuda: 13.0", facts("22.04", "1080ti"), ["cannot build for GTX 1080 Ti", "8.0 to 12.9"]),
         ("cuda: 12.4", facts("24.04", "4090"), ["does not publish CUDA 12.4"]),
         ("driver: 550, cuda: 13.0", facts("22.04", "4090"), ["needs driver 580.65.06"]),
@@ -172,7 +172,11 @@ def test_driver_packages(solve, variables, host, expected):
 
 @pytest.mark.parametrize(("release", "name"), [("18.04", "py311_23.10.0-1"), ("20.04", "latest")])
 def test_the_installer_suits_the_glibc(release, name):
-    assert sources.conda_installer("miniconda", {}, facts(release)).urls[0].endswith(f"-{name}-Linux-x86_64.sh")
+    assert (
+        sources.conda_installer("miniconda", sources.Mirror("", ""), facts(release))
+        .urls[0]
+        .endswith(f"-{name}-Linux-x86_64.sh")
+    )
 
 
 # Written from NVIDIA's documents, not from our tables: first and last driver, flavours, first and last CUDA major.

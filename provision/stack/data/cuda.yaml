@@ -1,4 +1,4 @@
-# CUDA toolkits for Linux, as of 2026-12.
+# CUDA toolkits, as of 2026-12.
 # `unverified` marks a row with a figure that no source confirmed. Ranges are inclusive.
 format: 1
 
@@ -37,3 +37,40 @@ toolkits:
   - {cuda: "13.3", driver_native: "610.43.02", driver_minor_compat: "580.65.06", max_gcc: "15", ubuntu: ["22.04", "24.04", "26.04"], local_installer: "compute/cuda/13.3.1/local_installers/cuda-repo-{distro}-13-3-local_13.3.1-610.43.02-1_{arch}.deb", unverified: true}
   - {cuda: "13.4", driver_native: "615.71.09", driver_minor_compat: "580.65.06", max_gcc: "16", ubuntu: ["22.04", "24.04", "26.04"], local_installer: "compute/cuda/13.4.1/local_installers/cuda-repo-{distro}-13-4-local_13.4.1-1_{arch}.deb", unverified: true}
   - {cuda: "13.5", driver_native: "620", driver_minor_compat: "580.65.06", max_gcc: "16", ubuntu: ["22.04", "24.04", "26.04"], local_installer: "compute/cuda/13.5.0/local_installers/cuda-repo-{distro}-13-5-local_13.5.0-1_{arch}.deb", unverified: true}
+
+# Source: NVIDIA's CUDA release notes, the Windows x86_64 columns. From 13.0 they give only the branch, as for Linux.
+windows:
+  - {cuda: "8.0", driver_native: "369.30"}
+  - {cuda: "9.0", driver_native: "385.54"}
+  - {cuda: "9.1", driver_native: "391.29"}
+  - {cuda: "9.2", driver_native: "397.44"}
+  - {cuda: "10.0", driver_native: "411.31"}
+  - {cuda: "10.1", driver_native: "418.96"}
+  - {cuda: "10.2", driver_native: "441.22"}
+  - {cuda: "11.0", driver_native: "451.48", driver_minor_compat: "452.39"}
+  - {cuda: "11.1", driver_native: "456.38", driver_minor_compat: "452.39"}
+  - {cuda: "11.2", driver_native: "460.82", driver_minor_compat: "452.39"}
+  - {cuda: "11.3", driver_native: "465.89", driver_minor_compat: "452.39"}
+  - {cuda: "11.4", driver_native: "471.11", driver_minor_compat: "452.39"}
+  - {cuda: "11.5", driver_native: "496.04", driver_minor_compat: "452.39"}
+  - {cuda: "11.6", driver_native: "511.23", driver_minor_compat: "452.39"}
+  - {cuda: "11.7", driver_native: "516.01", driver_minor_compat: "452.39"}
+  - {cuda: "11.8", driver_native: "520.06", driver_minor_compat: "452.39"}
+  - {cuda: "12.0", driver_native: "527.41", driver_minor_compat: "528.33"}
+  - {cuda: "12.1", driver_native: "531.14", driver_minor_compat: "528.33"}
+  - {cuda: "12.2", driver_native: "536.25", driver_minor_compat: "528.33"}
+  - {cuda: "12.3", driver_native: "545.84", driver_minor_compat: "528.33"}
+  - {cuda: "12.4", driver_native: "551.61", driver_minor_compat: "528.33"}
+  - {cuda: "12.5", driver_native: "555.85", driver_minor_compat: "528.33"}
+  - {cuda: "12.6", driver_native: "560.76", driver_minor_compat: "528.33"}
+  - {cuda: "12.8", driver_native: "570.65", driver_minor_compat: "528.33"}
+  - {cuda: "12.9", driver_native: "576.02", driver_minor_compat: "528.33"}
+
+# conda-forge's toolkits, for an env whose framework loads a CUDA that the host's Ubuntu cannot get.
+# Sources: TensorFlow's pip guide (11.2, 11.8); conda-forge's index (10.0).
+conda_toolkits:
+  - {cuda: "10.0"}
+  - {cuda: "10.1", unverified: true}
+  - {cuda: "11.0", unverified: true}
+  - {cuda: "11.2"}
+  - {cuda: "11.8"}

@@ -13,11 +13,13 @@ archives:
   - {first: "8.5.0", path: "compute/redist/cudnn/v{v3}/local_installers/{cuda}/cudnn-linux-x86_64-{v4}_cuda{cuda_major}-archive.tar.xz"}
   - {first: "8.8.0", path: "compute/cudnn/redist/cudnn/linux-x86_64/cudnn-linux-x86_64-{v4}_cuda{cuda_major}-archive.tar.xz"}
 
-# Source: NVIDIA's cuDNN support matrices; the first releases are unverified.
+# Source: NVIDIA's cuDNN support matrices; the first releases are unverified. Kepler is in 8.5's and not in 8.9.5's.
 gpus:
+  - {below_cc: "5.0", last: "8.7.0.84", unverified: true}
   - {below_cc: "7.5", last: "9.10.2.21"}
   - {from_cc: "8.0", first: "8.0", unverified: true}
   - {from_cc: "8.6", first: "8.0.4", unverified: true}
+  - {from_cc: "8.9", first: "8.6", unverified: true}
   - {from_cc: "10.0", first: "9.7", unverified: true}
 
 # Source: Spack, with the archive's SHA-256 by CUDA label. A label of 11.2 or later serves its whole CUDA major.

@@ -1,18 +1,68 @@
 # Where things are downloaded from, as of 2026-08.
 format: 1
 
-# Sources: mirrorz-org/mirrorz-json-legacy; tuna/tunasync-scripts. A preset takes what it lacks from `official`.
-# TUNA has neither PyTorch's wheels nor NVIDIA's repository, and keeps only the newest Miniforge.
+# Sources: mirrorz-org/mirrorz-json-legacy; tuna/tunasync-scripts; ustclug/mirrorhelp; sjtug/mirror-docker-unified.
+# A preset takes what it lacks from `official`. None has NVIDIA's repository or its conda channel.
+# `conda` has the installers, and `channels` gives each channel's own address. `miniforge` holds only the newest release.
+# `torch_is_flat`: a page of files for each build, and no index. `conda_arch`: the only architecture under `conda`.
 mirrors:
   official:
     nvidia: https://developer.download.nvidia.com
     torch: https://download.pytorch.org/whl
   tuna:
     apt: https://mirrors.tuna.tsinghua.edu.cn/ubuntu
-    nvidia: https://developer.download.nvidia.cn
+    nvidia: &china https://developer.download.nvidia.cn
     conda: https://mirrors.tuna.tsinghua.edu.cn/anaconda
+    channels:
+      defaults: &tuna_defaults https://mirrors.tuna.tsinghua.edu.cn/anaconda/pkgs/main
+      conda-forge: https://mirrors.tuna.tsinghua.edu.cn/anaconda/cloud/conda-forge
+      pytorch: &tuna_pytorch https://mirrors.tuna.tsinghua.edu.cn/anaconda/cloud/pytorch
     pypi: https://mirrors.tuna.tsinghua.edu.cn/pypi/web/simple
     miniforge: https://mirrors.tuna.tsinghua.edu.cn/github-release/conda-forge/miniforge/LatestRelease
+  ustc: # it sends the rest of conda to TUNA itself
+    apt: https://mirrors.ustc.edu.cn/ubuntu
+    nvidia: *china
+    conda: https://mirrors.ustc.edu.cn/anaconda
+    channels:
+      defaults: *tuna_defaults
+      conda-forge: https://mirrors.ustc.edu.cn/anaconda/cloud/conda-forge
+      bioconda: https://mirrors.ustc.edu.cn/anaconda/cloud/bioconda
+      pytorch: *tuna_pytorch
+    pypi: https://mirrors.ustc.edu.cn/pypi/simple
+    miniforge: https://mirrors.ustc.edu.cn/github-release/conda-forge/miniforge/LatestRelease
+  sjtu:
+    apt: https://mirror.sjtu.edu.cn/ubuntu
+    nvidia: *china
+    conda: https://mirror.sjtu.edu.cn/anaconda
+    conda_arch: x86_64
+    channels:
+      defaults: https://mirror.sjtu.edu.cn/anaconda/pkgs/main
+      conda-forge: https://mirror.sjtu.edu.cn/anaconda/cloud/conda-forge
+      pytorch: https://mirror.sjtu.edu.cn/anaconda/cloud/pytorch
+    pypi: https://mirror.sjtu.edu.cn/pypi/web/simple
+    torch: https://mirror.sjtu.edu.cn/pytorch-wheels
+  nju: # which channels it has is unverified
+    apt: https://mirror.nju.edu.cn/ubuntu
+    nvidia: *china
+    conda: https://mirror.nju.edu.cn/anaconda
+    channels:
+      defaults: https://mirror.nju.edu.cn/anaconda/pkgs/main
+      conda-forge: https://mirror.nju.edu.cn/anaconda/cloud/conda-forge
+      pytorch: https://mirror.nju.edu.cn/anaconda/cloud/pytorch
+    pypi: https://mirror.nju.edu.cn/pypi/web/simple
+    torch: https://mirror.nju.edu.cn/pytorch/whl
+    miniforge: https://mirror.nju.edu.cn/github-release/conda-forge/miniforge/LatestRelease
+  bfsu:
+    apt: https://mirrors.bfsu.edu.cn/ubuntu
+    nvidia: *china
+    pypi: https://mirrors.bfsu.edu.cn/pypi/web/simple
+    miniforge: https://mirrors.bfsu.edu.cn/github-release/conda-forge/miniforge/LatestRelease
+  aliyun:
+    apt: https://mirrors.aliyun.com/ubuntu
+    nvidia: *china
+    pypi: https://mirrors.aliyun.com/pypi/simple
+    torch: https://mirrors.aliyun.com/pytorch-wheels
+    torch_is_flat: true
 
 # The first row that the host's glibc can run is used. Sources: conda-forge/miniforge; conda/conda-docs.
 # `checksums` is a page that gives the file's SHA-256; `mirror_folder` is its folder in a conda mirror.

@@ -47,3 +47,9 @@ releases:
 
 # The folders in site-packages/nvidia that the `and-cuda` extra brings. Source: the wheels' requirements.
 cuda_wheels: [cublas, cuda_cupti, cuda_nvrtc, cuda_runtime, cudnn, cufft, curand, cusolver, cusparse, nccl, nvjitlink]
+
+# The first release with a CUDA build on conda-forge. Source: its index, as far as it was seen.
+first_on_conda_forge: "2.6"
+
+# Sources: TensorFlow 2.11's release notes; PyPI's file lists, where 1.0 and 1.1 have Windows wheels for Python 3.5 alone.
+last_windows_gpu: "2.10"

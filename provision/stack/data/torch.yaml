@@ -1,4 +1,4 @@
-# PyTorch wheels for Linux x86_64, as of 2026-12.
+# PyTorch for Linux x86_64, as of 2026-12.
 # `unverified` marks a row with a figure that no source confirmed. Ranges are inclusive.
 format: 1
 
@@ -91,6 +91,60 @@ architectures:
   - {first: "2.9.0", last: "2.10.0", builds: [cu130], sm: ["75", "80", "86", "90", "100", "120"]}
   - {first: "2.11.0", last: "2.16.0", builds: [cu130, cu132, cu134, cu135], sm: ["75", "80", "86", "90", "100", "120"]}
 
-# What the wheels need and do not declare. Source: Spack.
+# The `pytorch` channel, which ended at 2.5. `selector` is the package that picks the CUDA; cudaXY means one such as
+# cuda90. Sources: PyTorch's previous-versions page; pytorch/pytorch issue 138506.
+conda:
+  - {torch: "0.4.0", selector: cudaXY, cuda: ["8.0", "9.0", "9.1"], unverified: true}
+  - {torch: "0.4.1", selector: cudaXY, cuda: ["8.0", "9.0", "9.2"], unverified: true}
+  - {torch: "1.0.0", selector: cudaXY, cuda: ["8.0", "9.0", "10.0"]}
+  - {torch: "1.0.1", selector: cudatoolkit, cuda: ["9.0", "10.0"]}
+  - {torch: "1.1.0", selector: cudatoolkit, cuda: ["9.0", "10.0"]}
+  - {torch: "1.2.0", selector: cudatoolkit, cuda: ["9.2", "10.0"]}
+  - {torch: "1.3.0", selector: cudatoolkit, cuda: ["9.2", "10.0", "10.1"], unverified: true}
+  - {torch: "1.3.1", selector: cudatoolkit, cuda: ["9.2", "10.0", "10.1"], unverified: true}
+  - {torch: "1.4.0", selector: cudatoolkit, cuda: ["9.2", "10.1"]}
+  - {torch: "1.5.0", selector: cudatoolkit, cuda: ["9.2", "10.1", "10.2"]}
+  - {torch: "1.5.1", selector: cudatoolkit, cuda: ["9.2", "10.1", "10.2"]}
+  - {torch: "1.6.0", selector: cudatoolkit, cuda: ["9.2", "10.1", "10.2"]}
+  - {torch: "1.7.0", selector: cudatoolkit, cuda: ["9.2", "10.1", "10.2", "11.0"]}
+  - {torch: "1.7.1", selector: cudatoolkit, cuda: ["9.2", "10.1", "10.2", "11.0"]}
+  - {torch: "1.8.0", selector: cudatoolkit, cuda: ["10.2", "11.1"]}
+  - {torch: "1.8.1", selector: cudatoolkit, cuda: ["10.2", "11.1"], unverified: true}
+  - {torch: "1.9.0", selector: cudatoolkit, cuda: ["10.2", "11.1"], unverified: true}
+  - {torch: "1.9.1", selector: cudatoolkit, cuda: ["10.2", "11.1"], unverified: true}
+  - {torch: "1.10.0", selector: cudatoolkit, cuda: ["10.2", "11.3"]}
+  - {torch: "1.10.1", selector: cudatoolkit, cuda: ["10.2", "11.3"]}
+  - {torch: "1.10.2", selector: cudatoolkit, cuda: ["10.2", "11.3"], unverified: true}
+  - {torch: "1.11.0", selector: cudatoolkit, cuda: ["10.2", "11.3"]}
+  - {torch: "1.12.0", selector: cudatoolkit, cuda: ["10.2", "11.3", "11.6"]}
+  - {torch: "1.12.1", selector: cudatoolkit, cuda: ["10.2", "11.3", "11.6"]}
+  - {torch: "1.13.0", selector: pytorch-cuda, cuda: ["11.6", "11.7"]}
+  - {torch: "1.13.1", selector: pytorch-cuda, cuda: ["11.6", "11.7"]}
+  - {torch: "2.0.0", selector: pytorch-cuda, cuda: ["11.7", "11.8"], unverified: true}
+  - {torch: "2.0.1", selector: pytorch-cuda, cuda: ["11.7", "11.8"], unverified: true}
+  - {torch: "2.1.0", selector: pytorch-cuda, cuda: ["11.8", "12.1"], unverified: true}
+  - {torch: "2.1.1", selector: pytorch-cuda, cuda: ["11.8", "12.1"], unverified: true}
+  - {torch: "2.1.2", selector: pytorch-cuda, cuda: ["11.8", "12.1"], unverified: true}
+  - {torch: "2.2.0", selector: pytorch-cuda, cuda: ["11.8", "12.1"], unverified: true}
+  - {torch: "2.2.1", selector: pytorch-cuda, cuda: ["11.8", "12.1"], unverified: true}
+  - {torch: "2.2.2", selector: pytorch-cuda, cuda: ["11.8", "12.1"], unverified: true}
+  - {torch: "2.3.0", selector: pytorch-cuda, cuda: ["11.8", "12.1"], unverified: true}
+  - {torch: "2.3.1", selector: pytorch-cuda, cuda: ["11.8", "12.1"], unverified: true}
+  - {torch: "2.4.0", selector: pytorch-cuda, cuda: ["11.8", "12.1", "12.4"], unverified: true}
+  - {torch: "2.4.1", selector: pytorch-cuda, cuda: ["11.8", "12.1", "12.4"], unverified: true}
+  - {torch: "2.5.0", selector: pytorch-cuda, cuda: ["11.8", "12.1", "12.4"], unverified: true}
+  - {torch: "2.5.1", selector: pytorch-cuda, cuda: ["11.8", "12.1", "12.4"], unverified: true}
+
+# What the packages need and do not declare; with `source`, only from there.
+# Sources: Spack (numpy); pytorch/pytorch issue 123097 (mkl).
 pins:
   - {last: "2.2.2", pin: "numpy<2"}
+  - {last: "2.4.1", pin: "mkl<2024.1", source: conda}
+
+# These wheels ask for an executable stack, which later glibcs refuse. Source: the wheels' ELF headers.
+glibc_limits:
+  - {first: "1.10.0", last: "1.12.1", last_glibc: "2.40"}
+
+# The cuDNN that the builds bring, at the least. Source: the wheels' requirements.
+own_cudnn:
+  - {first: "2.4.0", cudnn: "9.1.0.70"}

@@ -34,25 +34,17 @@
     values:
       channels: "{{ provision.conda.channels }}"
 
-# A mirror's URL under `channels` is bypassed by `-c pytorch`; a name mapped in `custom_channels` is not.
-# Only these two are mapped: mirrors may not carry others, such as `nvidia`, and one 404 fails a whole solve.
+# Channel by channel: no mirror carries them all, and one 404 fails a whole solve.
 - name: Send {{ item.name }}'s conda channels to the mirror
   become: true
   become_user: "{{ item.name }}"
-  when: provision.mirror.conda is not none
+  when: provision.conda.mirror_settings | length > 0
   loop: "{{ conda_users }}"
   config_merge:
     path: "{{ item.home }}/.condarc"
     format: yaml
-    replace: [default_channels]
-    values:
-      show_channel_urls: true
-      default_channels: ["{{ provision.mirror.conda }}/pkgs/main"]
-      custom_channels:
-        conda-forge: "{{ conda_mirror_cloud }}"
-        pytorch: "{{ conda_mirror_cloud }}"
-      mirrored_channels: # mamba's key
-        conda-forge: ["{{ conda_mirror_cloud }}/conda-forge"]
+    replace: [default_channels, mirrored_channels]
+    values: "{{ provision.conda.mirror_settings }}"
 
 - name: Send {{ item.name }}'s pip to the mirror
   become: true
@@ -66,6 +58,40 @@
       global:
         index-url: "{{ provision.mirror.pypi }}"
 
+- name: Install the conda that holds the shared envs
+  become: true
+  when: provision.conda.shared is not none
+  conda_install:
+    prefix: "{{ provision.conda.shared.prefix }}"
+    urls: "{{ provision.conda.shared.installer.urls }}"
+    checksums: "{{ provision.conda.shared.installer.checksums }}"
+    newest_in: "{{ provision.conda.shared.installer.newest_in }}"
+
+- name: Make the folder for every conda's settings
+  become: true
+  when: provision.conda.shared is not none
+  file:
+    path: /etc/conda/condarc.d
+    state: directory
+
+- name: Let every conda find the shared envs by name
+  become: true
+  when: provision.conda.shared is not none
+  copy:
+    dest: /etc/conda/condarc.d/provision.yaml
+    content: "envs_dirs: [{{ provision.conda.shared.envs }}]\n"
+    mode: "0644"
+
+- name: Remove {{ item.user }}'s env {{ item.name }}
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ provision.absent_envs }}"
+  conda_env:
+    prefix: "{{ item.prefix }}"
+    conda: "{{ item.conda }}"
+    state: absent
+
+# One solve, with any framework from conda in it, so that no other package can pull in a different build.
 - name: Make {{ item.user }}'s env {{ item.name }}
   become: true
   become_user: "{{ item.user }}"
@@ -75,5 +101,11 @@
     conda: "{{ item.conda }}"
     python: "{{ item.python }}"
     packages: "{{ item.conda_packages }}"
+    optional: "{{ item.through_conda }}"
+    constraints: "{{ item.conda_constraints }}"
     channels: "{{ item.channels }}"
+    settings: "{{ provision.conda.mirror_settings }}"
+    cuda: "{{ provision.newest_cuda }}"
     accept_tos: "{{ provision.conda.accept_tos }}"
+    rebuild: "{{ item.rebuild }}"
+    later: "{{ item.pip_names }}"

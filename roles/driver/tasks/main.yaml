@@ -54,6 +54,15 @@
     name: "{{ provision.driver_patterns }}"
     version: "{{ provision.driver.branch }}.*"
 
+# It cannot start without the module, so after a new driver the reboot starts it.
+- name: Run Fabric Manager, without which NVSwitch gives CUDA error 802
+  become: true
+  when: driver_is_managed and provision.driver.fabric_manager
+  service:
+    name: nvidia-fabricmanager
+    enabled: true
+    state: "{{ 'started' if provision.driver.runs else omit }}"
+
 - name: Have the module built for the kernel that boots next
   become: true
   when: driver_is_managed

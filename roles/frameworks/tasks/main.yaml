@@ -1,25 +1,47 @@
-- name: Install {{ item.name }}'s frameworks from conda-forge
+- name: Install git, for pip
   become: true
-  become_user: "{{ item.user }}"
-  loop: "{{ provision.envs | selectattr('conda_frameworks') | list }}"
-  conda_env:
-    prefix: "{{ item.prefix }}"
-    conda: "{{ item.conda }}"
-    python: "{{ item.python }}"
-    packages: "{{ item.conda_packages + item.conda_frameworks }}"
-    channels: "{{ item.channels }}"
-    accept_tos: "{{ provision.conda.accept_tos }}"
+  when: provision.envs | selectattr("uses_git") | list | length > 0
+  apt:
+    name: git
 
-# One pip run, so that no other package can pull in a different build of the framework.
+# The frameworks' pins are in every pip run, so that no other package can pull in a different build.
 - name: Install {{ item.name }}'s frameworks and packages with pip
   become: true
   become_user: "{{ item.user }}"
-  loop: "{{ provision.envs | selectattr('pip') | list }}"
+  loop: "{{ provision.envs | selectattr('uses_pip') | list }}"
   pip:
     virtualenv: "{{ item.prefix }}"
     virtualenv_command: []
+    first: "{{ item.pip_frameworks }}"
+    wheels: "{{ item.wheels }}"
     name: "{{ item.pip }}"
+    constraints: "{{ item.pip_constraints }}"
+    replaces: "{{ item.pip_outgoing }}"
     extra_args: "{{ item.pip_args }}"
+
+- name: Make the folder for {{ item.name }}'s variables
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ provision.envs | selectattr('variables') | list }}"
+  file:
+    path: "{{ item.prefix }}/etc/conda/env_vars.d"
+    state: directory
+
+- name: Set the variables of {{ item.name }}'s file on activation
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ provision.envs | selectattr('variables') | list }}"
+  copy:
+    dest: "{{ item.prefix }}/etc/conda/env_vars.d/provision.json"
+    content: "{{ item.variables }}"
+
+- name: Remove {{ item.name }}'s variables
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ provision.envs | rejectattr('variables') | list }}"
+  file:
+    path: "{{ item.prefix }}/etc/conda/env_vars.d/provision.json"
+    state: absent
 
 # LD_LIBRARY_PATH is set for these envs alone: elsewhere the system's libraries would hide a framework's own.
 - name: Make the folder for {{ item.name }}'s activate hook

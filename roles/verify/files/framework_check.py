@@ -2,14 +2,18 @@
 
 Runs in the env, so on Python 2.7 and later: types are comments.
 
-Usage: framework_check.py torch|tensorflow VERSION GPU_COUNT PREFIX [COMPANION...]
+Usage: framework_check.py torch|tensorflow|jax|caffe VERSION GPU_COUNT PREFIX OTHERS [COMPANION...]
+
+OTHERS are the env's other frameworks, with commas. They are imported first, since their libraries may then win.
 """
 
 import importlib
 import os
 import random
+import re
 import subprocess
 import sys
+import tempfile
 
 MYPY = False
 if MYPY:
@@ -58,33 +62,123 @@ class Torch:
         # type: () -> None
         self.module = importlib.import_module("torch")  # type: Any
 
-    def devices(self, on_gpu):
-        # type: (bool) -> Any
+    def devices(self, gpus):
+        # type: (int) -> Any
         torch = self.module
-        if not on_gpu:
+        if not gpus:
             return ["cpu"]
-        if torch.version.cuda is None:
+        if getattr(getattr(torch, "version", None), "cuda", "unknown") is None:
             raise Failure("this is a CPU build, on a host with a GPU")
         if not torch.cuda.is_available():
-            torch.tensor([0.0]).to("cuda:0")  # raises with the cause
+            torch.FloatTensor([0.0]).cuda()  # raises with the cause
         return ["cuda:{}".format(index) for index in range(torch.cuda.device_count())]
+
+    def is_gpu_build(self):
+        # type: () -> bool
+        return getattr(getattr(self.module, "version", None), "cuda", None) is not None
+
+    def compute_before_0_4(self, device, inputs):
+        # type: (str, Any) -> Any
+        torch, on_gpu = self.module, device != "cpu"
+        tensors = [torch.FloatTensor(x).cuda(int(device[5:])) if on_gpu else torch.FloatTensor(x) for x in inputs]
+        image, weights = map(torch.autograd.Variable, tensors[2:])
+        results = torch.mm(*tensors[:2]), importlib.import_module("torch.nn.functional").conv2d(image, weights).data
+        if any(result.is_cuda != on_gpu for result in results):
+            raise Failure("the result is not on " + device)
+        return [result.cpu().tolist() for result in results]
 
     def compute(self, device, a, b, kernel):
         # type: (str, Any, Any, Any) -> Any
-        torch = self.module
-        left, right, image, weights = [torch.tensor(x).to(device) for x in (a, b, [[a]], [[kernel]])]
+        torch, inputs = self.module, (a, b, [[a]], [[kernel]])
+        if not hasattr(torch, "device") and torch.__version__.startswith(("0.1", "0.2", "0.3")):
+            return self.compute_before_0_4(device, inputs)
+        left, right, image, weights = [torch.tensor(x).to(device) for x in inputs]
         results = torch.mm(left, right), torch.nn.functional.conv2d(image, weights)
         if any(str(result.device) != device for result in results):
             raise Failure("the result is not on " + device)
         return [result.cpu().tolist() for result in results]
 
 
+class Jax:
+    def __init__(self):
+        # type: () -> None
+        self.module = importlib.import_module("jax")  # type: Any
+        self.numpy = importlib.import_module("jax.numpy")  # type: Any
+        self.named = {}  # type: Any
+
+    def is_gpu_build(self):
+        # type: () -> bool
+        return any(name.startswith("jax_cuda") for name in sys.modules)
+
+    def devices(self, gpus):
+        # type: (int) -> Any
+        kind = "gpu" if gpus else "cpu"
+        self.named = {"{}:{}".format(kind, device.id): device for device in self.module.devices(kind)}
+        return sorted(self.named)
+
+    def compute(self, device, a, b, kernel):
+        # type: (str, Any, Any, Any) -> Any
+        jax, target = self.module, self.named[device]
+        left, right, image, weights = [jax.device_put(self.numpy.array(x), target) for x in (a, b, [[a]], [[kernel]])]
+        results = self.numpy.matmul(left, right), jax.lax.conv(image, weights, (1, 1), "VALID")
+        if any(result.devices() != {target} for result in results):
+            raise Failure("the result is not on " + device)
+        return [result.tolist() for result in results]
+
+
+class Caffe:
+    NET = """
+    layer { name: "a" type: "Input" top: "a" input_param { shape { dim: SIZE dim: SIZE } } }
+    layer { name: "image" type: "Input" top: "image" input_param { shape { dim: 1 dim: 1 dim: SIZE dim: SIZE } } }
+    layer { name: "product" type: "InnerProduct" bottom: "a" top: "product"
+            inner_product_param { num_output: SIZE bias_term: false } }
+    layer { name: "convolution" type: "Convolution" bottom: "image" top: "convolution"
+            convolution_param { num_output: 1 kernel_size: KERNEL bias_term: false } }
+    """.replace("SIZE", str(SIZE)).replace("KERNEL", str(KERNEL))
+
+    def __init__(self):
+        # type: () -> None
+        self.module = importlib.import_module("caffe")  # type: Any
+
+    def is_gpu_build(self):
+        # type: () -> bool
+        return cuda_runtime() is not None
+
+    def devices(self, gpus):
+        # type: (int) -> Any
+        """Caffe cannot count them, and ends the process on one that is not there."""
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        count = gpus if visible is None else min(gpus, len(list(filter(None, visible.split(",")))))
+        return ["gpu:{}".format(index) for index in range(count)] if gpus else ["cpu"]
+
+    def compute(self, device, a, b, kernel):
+        # type: (str, Any, Any, Any) -> Any
+        caffe = self.module
+        if device == "cpu":
+            caffe.set_mode_cpu()
+        else:
+            caffe.set_mode_gpu()
+            caffe.set_device(int(device[4:]))
+        with tempfile.NamedTemporaryFile("w", suffix=".prototxt") as file:
+            file.write(self.NET)
+            file.flush()
+            net = caffe.Net(file.name, caffe.TEST)
+        net.blobs["a"].data[...], net.blobs["image"].data[...] = a, [[a]]
+        net.params["product"][0].data[...] = [[row[column] for row in b] for column in range(SIZE)]
+        net.params["convolution"][0].data[...] = [[kernel]]
+        net.forward()
+        return [net.blobs[name].data.tolist() for name in ("product", "convolution")]
+
+
 class TensorFlow:
     def __init__(self):
         # type: () -> None
-        os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"  # by default it takes the whole card
         self.module = importlib.import_module("tensorflow")  # type: Any
         self.uses_sessions = self.module.__version__.startswith("1.")
+
+    def is_gpu_build(self):
+        # type: () -> bool
+        return bool(self.module.test.is_built_with_cuda())
 
     def session(self):
         # type: () -> Any
@@ -92,12 +186,12 @@ class TensorFlow:
         config.gpu_options.allow_growth = True
         return self.module.Session(config=config)
 
-    def devices(self, on_gpu):
-        # type: (bool) -> Any
+    def devices(self, gpus):
+        # type: (int) -> Any
         tf = self.module
-        if not on_gpu:
+        if not gpus:
             return ["/device:CPU:0"]
-        if not tf.test.is_built_with_cuda():
+        if not self.is_gpu_build():
             raise Failure("this is a CPU build, on a host with a GPU")
         if self.uses_sessions:
             with self.session() as session:
@@ -125,6 +219,17 @@ class TensorFlow:
         if not all(result.device.endswith(device) for result in results):
             raise Failure("the result is not on " + device)
         return [result.numpy().tolist() for result in results]
+
+
+FRAMEWORKS = {"torch": Torch, "tensorflow": TensorFlow, "jax": Jax, "caffe": Caffe}  # type: Any
+
+
+def cuda_runtime():
+    # type: () -> Any
+    """The folder of the CUDA libraries that this process has loaded."""
+    with open("/proc/self/maps") as maps:
+        found = re.findall(r" (/.*)/libcu(?:dart|blas)[-.]", maps.read())
+    return found[0] if found else None
 
 
 def others_use_a_gpu():
@@ -157,26 +262,30 @@ def explain(error):
     return text
 
 
-def load(name, version, prefix):
-    # type: (str, str, str) -> Any
+def load(name, version, prefix, others):
+    # type: (str, str, str, str) -> Any
     if os.path.realpath(sys.prefix) != os.path.realpath(prefix):
         raise Failure("`python` in this shell is {}, not the env's".format(sys.executable))
-    framework = Torch() if name == "torch" else TensorFlow()
+    # By default these two take the whole card, and Caffe logs every layer.
+    os.environ.update(TF_FORCE_GPU_ALLOW_GROWTH="true", XLA_PYTHON_CLIENT_PREALLOCATE="false", GLOG_minloglevel="2")
+    for other in filter(None, others.split(",")):
+        importlib.import_module(other)
+    framework = FRAMEWORKS[name]()
     found = framework.module.__version__
     wanted = [] if version == "latest" else version.split(".")[:3]
-    if found.split("+")[0].split(".")[: len(wanted)] != wanted:
+    if re.findall(r"\d+", found)[: len(wanted)] != wanted:
         raise Failure("{} is version {}, not {}".format(framework.module.__file__, found, version))
     return framework
 
 
-def main(name, version, gpu_count, prefix, *companions):
-    # type: (str, str, str, str, *str) -> None
+def main(name, version, gpu_count, prefix, others, *companions):
+    # type: (str, str, str, str, str, *str) -> None
     gpus, hidden = int(gpu_count), os.environ.get("CUDA_VISIBLE_DEVICES")
     why = "" if hidden is None else "; CUDA_VISIBLE_DEVICES=" + hidden
     busy = gpus > 0 and others_use_a_gpu()
     try:
-        framework = load(name, version, prefix)
-        devices = framework.devices(gpus > 0)
+        framework = load(name, version, prefix, others)
+        devices = framework.devices(gpus)
         if not devices:
             raise Failure("it sees no GPU" + why)
         for companion in companions:
@@ -186,6 +295,8 @@ def main(name, version, gpu_count, prefix, *companions):
         return
     if len(devices) < gpus:
         print("skipped: {} sees {} of the {} GPUs in this shell{}".format(name, len(devices), gpus, why))
+    if not gpus and framework.is_gpu_build():
+        print("skipped: {} is a CUDA build; with no NVIDIA GPU and driver to use, only its CPU code ran".format(name))
     for device in devices:
         label = "{} {} on {}".format(name, framework.module.__version__, device)
         inputs = random_matrix(SIZE), random_matrix(SIZE), random_matrix(KERNEL)
@@ -199,7 +310,10 @@ def main(name, version, gpu_count, prefix, *companions):
             else:
                 print("failed: {}: {}".format(label, explain(error)))
         else:
-            print("ok: {}: matrix product and convolution are right".format(label))
+            folder = cuda_runtime() if gpus else None
+            inside = folder and folder.startswith(os.path.realpath(prefix) + "/")
+            cuda = "" if not folder else ", with the env's own CUDA" if inside else ", with the CUDA in " + folder
+            print("ok: {}: matrix product and convolution are right{}".format(label, cuda))
 
 
 if __name__ == "__main__":

@@ -100,7 +100,7 @@
   loop: "{{ provision.frameworks }}"
   check:
     script: framework_check.py
-    argv: "{{ [item.name, item.version, provision.gpus | length, item.prefix] + item.companions }}"
+    argv: "{{ [item.name, item.version, provision.gpus | length, item.prefix, item.others | join(',')] + item.companions }}"
     shell: interactive
     conda_env: "{{ item.env }}"
     timeout: 1800 # a build without machine code for the card compiles its PTX at first use

@@ -10,7 +10,7 @@ INSTALLED = (
     "systemd,systemd-sysv,dbus,openssh-server,sudo,procps,ca-certificates,"
     "python3,python3-apt,python3-venv,xz-utils,unzip,zstd,bzip2"
 )
-AVAILABLE = "tree hello cron curl wget gnupg"
+AVAILABLE = "tree hello cron curl wget gnupg git"
 
 
 def build() -> Path:

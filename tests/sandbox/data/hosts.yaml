@@ -13,3 +13,7 @@ lab:
   ws-2: {release: "24.04", gpus: [rtx-5090]}
   gtx-1080ti: {release: "16.04", gpus: [gtx-1080-ti]}
   cpu-1: {release: "24.04"}
+
+# Started only by name.
+others:
+  rtx-3090: {release: "20.04", gpus: [rtx-3090]}

@@ -39,6 +39,13 @@ torch:
       cpu: {}
       cu102: {cuda: "10.2", cudnn: 7.6.5, sm: [37, 50, 60, 70]}
       cu113: {cuda: "11.3", cudnn: 8.2.0, sm: [37, 50, 60, 70, 75, 80, 86]}
+  2.3.1:
+    python: ["3.8", "3.9", "3.10", "3.11", "3.12"]
+    torchvision: 0.18.1
+    torchaudio: 2.3.1
+    platform: linux_x86_64
+    builds:
+      cu118: {cuda: "11.8", cudnn: 8.7.0, sm: [37, 50, 60, 70, 75, 80, 86, 90]}
   2.5.1:
     python: ["3.9", "3.10", "3.11", "3.12", "3.13"]
     torchvision: 0.20.1
@@ -83,6 +90,7 @@ torch:
 
 tensorflow:
   - {project: tensorflow-gpu, version: 1.8.0, python: ["3.5", "3.6"], platform: manylinux1_x86_64, cuda: "9.0", cudnn: 7.0.5}
+  - {project: tensorflow-gpu, version: 1.15.0, python: ["3.6", "3.7"], platform: manylinux2010_x86_64, cuda: "10.0", cudnn: 7.4.2}
   - {project: tensorflow, version: 1.8.0, python: ["3.5", "3.6"], platform: manylinux1_x86_64}
   - {project: tensorflow, version: 2.19.1, python: ["3.9", "3.10", "3.11", "3.12"], platform: manylinux2014_x86_64, cuda: "12.5", cudnn: 9.3.0.75}
 

@@ -1,0 +1,105 @@
+"""What conda envs and virtualenvs hold and who uses them, without starting conda or pip."""
+
+import contextlib
+import glob
+import json
+import os
+import re
+from typing import Any, Dict, List, Optional
+
+from provision.remote.probes import names_in, read
+
+OWNER_MARKER = ".provision"
+
+
+def beside(prefix: str, purpose: str) -> str:
+    return os.path.join(os.path.dirname(prefix), ".{}.provision-{}".format(os.path.basename(prefix), purpose))
+
+
+def building_marker(prefix: str) -> str:
+    """Beside an env while we make it; moved inside, as OWNER_MARKER, when it is whole."""
+    return beside(prefix, "building")
+
+
+def set_aside(prefix: str) -> str:
+    """Where an env waits while its successor is built."""
+    return beside(prefix, "old")
+
+
+def discarded(prefix: str) -> str:
+    """Where it goes to be deleted, so that a half-deleted one is never put back."""
+    return beside(prefix, "discarded")
+
+
+def site_folders(prefix: str) -> List[str]:
+    return sorted({os.path.realpath(path) for path in glob.glob(glob.escape(prefix) + "/lib/python*/site-packages")})
+
+
+def in_sites(sites: List[str], pattern: str) -> List[str]:
+    return [path for site in sites for path in sorted(glob.glob(glob.escape(site) + "/" + pattern))]
+
+
+def direct_urls(sites: List[str]) -> Dict[str, Any]:
+    found = {}
+    for path in in_sites(sites, "*.dist-info/direct_url.json"):
+        with contextlib.suppress(ValueError):
+            found[os.path.basename(os.path.dirname(path))] = json.loads(read(path))
+    return found
+
+
+def environment(prefix: str) -> Optional[Dict[str, Any]]:
+    prefix = os.path.expanduser(prefix)
+    sites = site_folders(prefix)
+    if not sites and not os.path.exists(prefix + "/conda-meta/history"):
+        return None
+    return {
+        "conda": names_in(glob.escape(prefix) + "/conda-meta/*.json"),
+        # The metadata folders' names give each package and its version.
+        "pip": [os.path.basename(path) for path in in_sites(sites, "*.*-info")],
+        "urls": direct_urls(sites),
+        "lib": [os.path.basename(os.path.dirname(site)) for site in sites],
+        "arch": os.uname().machine,
+        "ours": os.path.exists(os.path.join(prefix, OWNER_MARKER)) or os.path.exists(building_marker(prefix)),
+    }
+
+
+def environments(folder: str) -> Dict[str, Any]:
+    envs = {name: environment(folder + "/" + name) for name in names_in(glob.escape(folder) + "/*")}
+    return {name: listing for name, listing in envs.items() if listing}
+
+
+def conda_installations(prefixes: List[str]) -> List[Dict[str, Any]]:
+    found = []
+    for prefix in map(os.path.expanduser, prefixes):
+        if os.path.exists(prefix + "/bin/conda"):
+            folder = (prefix if os.access(prefix, os.W_OK) else os.path.expanduser("~/.conda")) + "/envs"
+            found.append({"prefix": prefix, "folder": folder, "envs": environments(folder)})
+    return found
+
+
+def requested_packages(prefix: str) -> Dict[str, Any]:
+    """conda's history, and each Python package that conda does not own."""
+    sites = site_folders(prefix)
+    records = "".join(read(path) for path in glob.glob(glob.escape(prefix) + "/conda-meta/*.json"))
+    owned = set(re.findall(r"site-packages/([^/\"]+-info)", records))
+    packages = {}
+    for path in in_sites(sites, "*.*-info") + in_sites(sites, "*.egg-link") + in_sites(sites, "*.egg"):
+        needs = re.findall(r"(?m)^Requires-Dist: *([\w.-]+)(?!.*extra *==)", read(path + "/METADATA"))
+        if os.path.basename(path) not in owned:
+            packages[os.path.basename(path)] = {"needs": needs, "requested": os.path.exists(path + "/REQUESTED")}
+    return {"history": re.findall(r"(?m)^# \w+ specs: .*", read(prefix + "/conda-meta/history")), "pip": packages}
+
+
+def processes_in(prefix: str) -> List[Dict[str, Any]]:
+    """Those that run a program of the env, or have one of its libraries loaded."""
+    inside, found = " " + os.path.realpath(prefix) + "/", []
+    for folder in glob.glob("/proc/[0-9]*"):
+        if inside in read(folder + "/maps"):
+            words = read(folder + "/cmdline").split("\0")
+            # The program and its first argument alone: later ones may be secrets.
+            command = " ".join(os.path.basename(word) for word in words[:2])
+            found.append({"pid": int(os.path.basename(folder)), "command": command.strip()[:60]})
+    return sorted(found, key=lambda process: process["pid"])
+
+
+OPERATIONS = [environment, environments, conda_installations, requested_packages, processes_in]  # type: list[Any]

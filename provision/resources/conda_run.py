@@ -1,0 +1,89 @@
+"""Running conda's solver on an env, and reading its refusals."""
+
+import base64
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from provision.artifacts.staging import scratch_folder
+from provision.model import pip_spec
+from provision.model.conda_spec import CondaSpec
+from provision.model.errors import HostError
+from provision.transport.session import CommandFailed, Session
+
+_QUIET = {"CONDA_NOTIFY_OUTDATED_CONDA": "false", "PYTHONUNBUFFERED": "1", "PYTHONNOUSERSITE": "1"}
+_PATIENT = {"remote_connect_timeout_secs": 30, "remote_read_timeout_secs": 180, "remote_max_retries": 5}
+_UNSOLVED = re.compile(r"PackagesNotFound|ResolvePackageNotFound|Unsatisfiable")
+
+
+def conda_spec_for(requirement: str) -> str | None:
+    """None where only pip can take it."""
+    parsed = pip_spec.parse(requirement)
+    if parsed is None or parsed.url or parsed.extras or "+" in str(parsed.specifier):
+        return None
+    return parsed.name.lower() + str(parsed.specifier).replace("===", "==")
+
+
+def refused_names(lines: Sequence[str]) -> set[str]:
+    """The packages that conda's solver names, in its list or at the root of its tree."""
+    text = "\n".join(lines)
+    start = _UNSOLVED.search(text)
+    items = r"(?m)^(?: *- (?:package |nothing provides requested )?|[├└]─ )(?:\S+::)?([\w.-]+)(?!\S*://)"
+    listed = re.findall(items, text[start.start() :].partition("Current channels")[0]) if start else []
+    return {canonicalize_name(re.sub(r"-\d.*", "", name)) for name in listed}
+
+
+@dataclass(frozen=True)
+class Solver:
+    conda: str
+    channels: Sequence[str]
+    settings: Mapping[str, Any]
+    constraints: Sequence[str]
+    cuda: str | None
+    accept_tos: bool
+
+    def _run(self, session: Session, verb: str, prefix: str, specs: Sequence[str]) -> None:
+        variables = _QUIET | ({"CONDA_PLUGINS_AUTO_ACCEPT_TOS": "yes"} if self.accept_tos else {})
+        # Before the first reboot conda sees no GPU, and would quietly take CPU builds.
+        variables |= {"CONDA_OVERRIDE_CUDA": self.cuda} if self.cuda else {}
+        condarc = {**_PATIENT, **self.settings, "pinned_packages": list(self.constraints)}
+        channels = [word for channel in self.channels for word in ("-c", channel)]
+        with scratch_folder(session) as folder:
+            session.do(
+                "write", path=f"{folder}/condarc", content=base64.b64encode(json.dumps(condarc).encode()).decode()
+            )
+            command = [self.conda, verb, "-y", "-p", prefix, "--override-channels", *channels, *specs]
+            session.change(command, variables | {"CONDARC": f"{folder}/condarc"})
+
+    def _unavailable(self, error: CommandFailed, specs: Sequence[str]) -> HostError:
+        names, text = refused_names(error.lines), "\n".join(error.lines)
+        lacking = [spec for spec in specs if canonicalize_name(CondaSpec.parse(spec).name) in names]
+        if not lacking or "NotFound" not in text:
+            start = next((i for i, line in enumerate(error.lines) if _UNSOLVED.search(line)), None)
+            hint = "loosen or remove one of the pins that it names"
+            return (
+                error if start is None else HostError("conda cannot fit these together", error.lines[start:][:40], hint)
+            )
+        hint = "check the names and versions, add the channel that has them, or list them under `pip`"
+        if any(re.fullmatch(r"[\w.]+", CondaSpec.parse(spec).build) for spec in lacking):
+            hint += "; for an exported file, try `file: {path: ..., build_strings: false}`"
+        return HostError(f"not on {', '.join(self.channels)}:", lacking, hint)
+
+    def install(self, session: Session, verb: str, prefix: str, specs: Sequence[str], optional: Sequence[str]) -> None:
+        """Those of `optional` that conda lacks, or cannot fit in, are left out."""
+        while specs or optional:
+            try:
+                self._run(session, verb, prefix, [*specs, *optional])
+                return
+            except CommandFailed as error:
+                if not optional or not _UNSOLVED.search("\n".join(error.lines)):
+                    raise self._unavailable(error, specs) from None
+                names = refused_names(error.lines)
+                kept = [spec for spec in optional if canonicalize_name(CondaSpec.parse(spec).name) not in names]
+                kept = kept if len(kept) < len(optional) else []
+                session.say("output", f"left for pip: {', '.join(spec for spec in optional if spec not in kept)}")
+                optional = kept

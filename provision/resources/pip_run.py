@@ -1,0 +1,53 @@
+"""Running pip."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from provision.model.facts import InstalledEnv
+from provision.resources.pip_causes import explained
+from provision.transport.session import CommandFailed, Session
+
+QUIET = {"PIP_NO_INPUT": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PYTHONUNBUFFERED": "1"}
+PATIENT = {"PIP_DEFAULT_TIMEOUT": "120", "PIP_RESUME_RETRIES": "100"}
+FIRST_WITH_RAW_PROGRESS = "24.1"
+
+
+def _download_progress(line: str) -> tuple[int, int, str] | None:
+    found = re.fullmatch(r"Progress (\d+) of (\d+)", line.strip())
+    return (int(found[1]), int(found[2]), "") if found else None
+
+
+@contextmanager
+def confined_to(session: Session, env: str | None) -> Iterator[dict[str, str]]:
+    """Wheels unpack to gigabytes, which /tmp often lacks; and ~/.local must not stand in for the env."""
+    if env is None:
+        yield {}
+        return
+    temporary = f"{env}/.provision-tmp"
+    session.do("make_directory", path=temporary)
+    try:
+        # pip does not count a conda env as a virtualenv.
+        yield {"TMPDIR": temporary, "PYTHONNOUSERSITE": "1", "PIP_USER": "0", "PIP_REQUIRE_VIRTUALENV": "0"}
+    finally:
+        session.do("remove", path=temporary)
+
+
+@dataclass(frozen=True)
+class PipRun:
+    session: Session
+    program: Sequence[str]
+    settings: Mapping[str, str]
+    folder: str | None
+    env: InstalledEnv | None
+    wanted: Sequence[str]  # all that the task asks for, so that one failure can report on them all
+
+    def __call__(self, *arguments: str) -> None:
+        try:
+            self.session.change([*self.program, *arguments], self.settings, self.folder, progress=_download_progress)
+        except CommandFailed as error:
+            known = (
+                self.env and self.env.python and explained(self.session, self.wanted, arguments, self.env, error.lines)
+            )
+            raise known or error from None
