@@ -50,6 +50,7 @@ def env_variables(settings: Settings, mirror: Mirror, copy: Copy, env: Env) -> d
     requirements = list(filter(None, map(pip_spec.parse, [*contents.frameworks, *contents.pip])))
     certain = [*(each.name for each in requirements if not each.marker), *(wheel.name for wheel in contents.wheels)]
     declared = [*(f"conda:{CondaSpec.parse(spec).name}" for spec in contents.conda), *(f"pip:{x}" for x in certain)]
+    library_path = [] if settings.ld_library_path == "never" else _library_path(env, copy.prefix)
     from_urls = {pip_spec.origin(spec) for spec in contents.pip}
     return copy.place() | {
         "python": env.python,
@@ -73,7 +74,8 @@ def env_variables(settings: Settings, mirror: Mirror, copy: Copy, env: Env) -> d
         "pip_outgoing": outgoing_pip_packages(env, copy.installed),
         "declared": list(dict.fromkeys(declared)),
         "variables": copy.wish.variables,
-        "library_path": [] if settings.ld_library_path == "never" else _library_path(env, copy.prefix),
+        "library_path": library_path,
+        "has_hooks": bool(library_path or copy.wish.variables),
     }
 
 

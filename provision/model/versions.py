@@ -12,12 +12,14 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"\d+", version))
 
 
+@lru_cache(maxsize=16384)
 def matches(version: str, wanted: str) -> bool:
     """Whether `version` is `wanted` or one of its releases: 3.10.4 matches 3.10, but not 3.1."""
     prefix = numbers(wanted)
     return numbers(version)[: len(prefix)] == prefix
 
 
+@lru_cache(maxsize=16384)
 def at_least(version: str, floor: str) -> bool:
     return numbers(version) >= numbers(floor)
 

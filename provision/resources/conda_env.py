@@ -55,6 +55,8 @@ class CondaEnv(Resource):
 
     @property
     def _specs(self) -> list[str]:
+        if self.state == "absent":
+            return []
         has_pip = any(CondaSpec.parse(spec).name == "pip" for spec in self.packages)
         return [f"python={self.python}", *["pip"] * (not has_pip), *self.packages]
 

@@ -13,11 +13,17 @@ from provision.artifacts.staging import scratch_folder
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import HostError
+from provision.remote.envs import beside
 from provision.transport.session import CommandFailed, Session
 
 _QUIET = {"CONDA_NOTIFY_OUTDATED_CONDA": "false", "PYTHONUNBUFFERED": "1", "PYTHONNOUSERSITE": "1"}
 _PATIENT = {"remote_connect_timeout_secs": 30, "remote_read_timeout_secs": 180, "remote_max_retries": 5}
+MOST_ROUNDS = 25
 _UNSOLVED = re.compile(r"PackagesNotFound|ResolvePackageNotFound|Unsatisfiable")
+
+
+def _name(spec: str) -> str:
+    return canonicalize_name(CondaSpec.parse(spec).name)
 
 
 def conda_spec_for(requirement: str) -> str | None:
@@ -59,19 +65,35 @@ class Solver:
             command = [self.conda, verb, "-y", "-p", prefix, "--override-channels", *channels, *specs]
             session.change(command, variables | {"CONDARC": f"{folder}/condarc"})
 
-    def _unavailable(self, error: CommandFailed, specs: Sequence[str]) -> HostError:
-        names, text = refused_names(error.lines), "\n".join(error.lines)
-        lacking = [spec for spec in specs if canonicalize_name(CondaSpec.parse(spec).name) in names]
-        if not lacking or "NotFound" not in text:
+    def _lacking(self, session: Session, prefix: str, specs: Sequence[str], lines: Sequence[str]) -> list[str]:
+        """conda names one at a time, so it is asked again without those."""
+        lacking: list[str] = []
+        while "NotFound" in "".join(lines) and len(lacking) < MOST_ROUNDS:
+            if not (found := [spec for spec in specs if spec not in lacking and _name(spec) in refused_names(lines)]):
+                break
+            lacking, lines = lacking + found, []
+            try:
+                rest = [spec for spec in specs if spec not in lacking]
+                self._run(session, "create", beside(prefix, "trial"), ["--dry-run", *rest])
+            except CommandFailed as error:
+                lines = error.lines
+        return lacking
+
+    def _unavailable(self, session: Session, prefix: str, specs: Sequence[str], error: CommandFailed) -> HostError:
+        if not (lacking := self._lacking(session, prefix, specs, error.lines)):
             start = next((i for i, line in enumerate(error.lines) if _UNSOLVED.search(line)), None)
-            hint = "loosen or remove one of the pins that it names"
-            return (
-                error if start is None else HostError("conda cannot fit these together", error.lines[start:][:40], hint)
-            )
+            if start is None:
+                return error
+            hint = "loosen or remove a pin that it names, or add the channel that has what is missing"
+            return HostError("conda cannot fit these together", error.lines[start:][:40], hint)
         hint = "check the names and versions, add the channel that has them, or list them under `pip`"
         if any(re.fullmatch(r"[\w.]+", CondaSpec.parse(spec).build) for spec in lacking):
             hint += "; for an exported file, try `file: {path: ..., build_strings: false}`"
-        return HostError(f"not on {', '.join(self.channels)}:", lacking, hint)
+        return HostError(
+            f"these are not on {', '.join(self.channels)}",
+            lacking + ["and perhaps more"] * (len(lacking) >= MOST_ROUNDS),
+            hint,
+        )
 
     def install(self, session: Session, verb: str, prefix: str, specs: Sequence[str], optional: Sequence[str]) -> None:
         """Those of `optional` that conda lacks, or cannot fit in, are left out."""
@@ -81,9 +103,9 @@ class Solver:
                 return
             except CommandFailed as error:
                 if not optional or not _UNSOLVED.search("\n".join(error.lines)):
-                    raise self._unavailable(error, specs) from None
+                    raise self._unavailable(session, prefix, specs, error) from None
                 names = refused_names(error.lines)
-                kept = [spec for spec in optional if canonicalize_name(CondaSpec.parse(spec).name) not in names]
+                kept = [spec for spec in optional if _name(spec) not in names]
                 kept = kept if len(kept) < len(optional) else []
                 session.say("output", f"left for pip: {', '.join(spec for spec in optional if spec not in kept)}")
                 optional = kept

@@ -121,6 +121,7 @@ class CudnnArchive(Resource):
                     for info in sorted(old, key=lambda info: not info.path.endswith(_VERSION_HEADERS))
                 ]
                 names.sort(key=lambda name: name.endswith(_VERSION_HEADERS))
+                calls.append(call("make_directory", path=f"{self.toolkit}/include"))  # only `-dev` components bring it
                 calls += [call("move", source=f"{folder}/{name}", path=f"{self.toolkit}/{name}") for name in names]
                 session.agent.ask_all(calls)
             finally:

@@ -10,7 +10,7 @@ _INTRODUCTION = """\
 # Tasks
 
 Every argument that a task takes is listed here; any other is refused. Bold ones are required.
-[Roles](roles.md) has the keywords, and the differences from Ansible. `scripts/task-reference` writes this page."""
+[Roles](roles.md) has the keywords, and the differences from Ansible. `scripts/reference` writes this page."""
 
 
 def _row(argument: Argument) -> str:
@@ -36,7 +36,3 @@ def _section(title: str, tasks: dict[str, type[Resource]]) -> Iterator[str]:
 def page() -> str:
     parts = [_INTRODUCTION, *_section("Shared with Ansible", SHARED_WITH_ANSIBLE), *_section("Our own", OURS)]
     return "\n\n".join(parts) + "\n"
-
-
-if __name__ == "__main__":
-    print(page(), end="")

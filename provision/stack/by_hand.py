@@ -10,7 +10,7 @@ from provision.model.stack import Env, Stack, Toolkit
 from provision.model.versions import cut
 from provision.stack import packaging, sources
 from provision.stack.contents import contents_of
-from provision.stack.cudnn import apt_packages, apt_version
+from provision.stack.cudnn import apt_packages
 from provision.stack.sources import Mirror
 from provision.stack.tables import Tables
 
@@ -19,16 +19,23 @@ def _apt(*packages: str) -> str:
     return f"sudo apt-get install -y {shlex.join(packages)}"
 
 
+def _pin(name: str, packages: str, version: str) -> str:
+    """Naming a version to apt does not hold for the packages that it depends on."""
+    text = rf"Package: {packages}\nPin: version {version}*\nPin-Priority: 1001\n"
+    return f"printf '{text}' | sudo tee /etc/apt/preferences.d/00-{name}"
+
+
 def _cudnn(toolkit: Toolkit, mirror: Mirror, facts: Facts) -> Iterator[str]:
     if toolkit.cudnn and toolkit.cudnn.method == "apt":
-        version = apt_version(toolkit.cudnn.version, toolkit.version)
-        yield _apt(*(f"{name}={version}" for name in apt_packages(toolkit.cudnn.version, toolkit.version)))
+        yield from [_pin("cudnn", "libcudnn*", toolkit.cudnn.version)] * ("." in toolkit.cudnn.version)
+        yield _apt(*apt_packages(toolkit.cudnn.version, toolkit.version))
     elif toolkit.cudnn:
         url, home = str(sources.nvidia_file(toolkit.cudnn.archive, mirror, facts)), f"/usr/local/cuda-{toolkit.version}"
         yield f"wget -c {shlex.quote(url)}"
         yield f"mkdir -p cudnn && tar -xf {shlex.quote(posixpath.basename(url))} -C cudnn --strip-components=1"
         yield f"sudo cp -P cudnn/include/cudnn*.h {home}/include/ && sudo cp -P cudnn/lib*/libcudnn* {home}/lib64/"
         yield f"sudo chmod a+r {home}/include/cudnn*.h {home}/lib64/libcudnn* && rm -r cudnn"
+        yield "sudo ldconfig"
 
 
 def _ubuntu(stack: Stack, mirror: Mirror, facts: Facts, tables: Tables) -> Iterator[str]:
@@ -44,8 +51,9 @@ def _ubuntu(stack: Stack, mirror: Mirror, facts: Facts, tables: Tables) -> Itera
         yield from add_repository if driver.source == "nvidia" else ["sudo apt-get update"]
         compiler = "gcc-$(grep -oP 'CC_VERSION_TEXT=.*\\) \\K\\d+' /boot/config-$(uname -r))"
         yield f"{_apt('make', 'gcc')} linux-headers-$(uname -r)" + f" {compiler}" * (facts.release == "22.04")
-        yield from map(_apt, filter(None, [packaging.pinning_package(driver)]))
-        yield _apt(*packaging.driver_packages(driver, facts))
+        if driver.source == "nvidia":
+            yield _pin("nvidia-driver", "cuda-drivers* *nvidia* libcuda1-*", driver.version)
+        yield _apt(*(spec.partition("=")[0] for spec in packaging.driver_packages(driver, facts)))
     yield from add_repository if not driver or driver.source != "nvidia" else ()
     for toolkit in stack.toolkits:
         yield _apt(
@@ -92,7 +100,8 @@ def _env(settings: Settings, wish: EnvWish, env: Env, stack: Stack, mirror: Mirr
         f"$CONDA_PREFIX/{x.format(python=cut(env.python, 2))}" for f in env.frameworks for x in f.library_folders
     ]
     if folders and not windows:
-        yield f'conda env config vars set LD_LIBRARY_PATH="{":".join(folders)}" && conda activate {env.name}'
+        yield f'conda env config vars set LD_LIBRARY_PATH="{":".join(folders)}"'
+        yield f"conda deactivate && conda activate {env.name}"
     if wanted := [*(wheel.source for wheel in contents.wheels), *contents.frameworks, *contents.pip]:
         yield join(["python", "-m", "pip", "install", *contents.pip_options, *wanted])
 

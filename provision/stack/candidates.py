@@ -33,7 +33,9 @@ def installed_build(wish: FrameworkWish, installed: InstalledEnv | None) -> tupl
         return None
     in_conda = next((installed.conda[name] for name in CONDA_NAMES[wish.name] if name in installed.conda), None)
     if wish.source not in (PIP, WHEEL):
-        return in_conda and (in_conda[0], build_in(in_conda[1]))
+        toolkit = installed.conda.get("cudatoolkit") if "caffe-gpu" in installed.conda else None
+        of_caffe = (build_named(toolkit[0]) if toolkit else CPU) if wish.name == "caffe" else None
+        return in_conda and (in_conda[0], of_caffe or build_in(in_conda[1]))
     version = next((installed.pip[name] for name in PIP_NAMES[wish.name] if name in installed.pip), None)
     if version is None or (in_conda and "+" not in version and matches(version, in_conda[0])):
         return None
@@ -113,7 +115,8 @@ def _of_named_build(situation: Situation, wish: FrameworkWish, builds: list[Buil
         if version and not paired:
             cause = f"it goes with {name} {dict(builds[-1].framework.companions)[name]}"
             situation.refuse(problem(f"{asked(wish)} does not go with {name} {version}", [wish.cite], cause))
-        builds = (paired or builds) if version else builds
+        exact = [build for build in paired if dict(build.framework.companions).get(name) == version]
+        builds = (exact or paired or builds) if version else builds
     named = [build for build in builds if wish.build in (None, build.framework.build)]
     if named or (wish.companions is not None and cuda_of_build(wish.build)):
         return named or builds  # a file's build that does not exist gives way to the nearest lower

@@ -1,6 +1,7 @@
 """From a PCI id to what the card can run."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from provision.model.facts import Gpu
 from provision.model.versions import major, numbers
@@ -40,6 +41,7 @@ class Card:
         return any(int(sm[:-1]) == generation and int(sm[-1]) <= revision for sm in targets)
 
 
+@lru_cache(maxsize=256)
 def identify(tables: Tables, gpu: Gpu) -> Card:
     product = tables.row("gpus", "products", id=gpu.device_id) or {}
     name = str(product.get("name") or gpu.name or f"NVIDIA GPU 10de:{gpu.device_id}").removeprefix("GeForce ")

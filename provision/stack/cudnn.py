@@ -29,6 +29,10 @@ def _label(release: Row, cuda: str) -> str | None:
     return cuda if cuda in labels else next(iter(whole_major), None)
 
 
+def releases_for(tables: Tables, cuda: str) -> list[Row]:
+    return [release for release in tables.get("cudnn", "releases") if _label(release, cuda)]
+
+
 def _same(version: str, wanted: str) -> bool:
     return matches(version, wanted) or matches(wanted, version)
 
@@ -78,7 +82,7 @@ def fits_toolkit(tables: Tables, wish: CudnnWish, cuda: str) -> bool:
 
 def _releases(situation: Situation, wish: CudnnWish, cuda: str, needs: list[Framework]) -> list[Row]:
     everything = situation.tables.get("cudnn", "releases")
-    built = [r for r in everything if _label(r, cuda)]
+    built = releases_for(situation.tables, cuda)
     rows = [r for r in built if wish.version == AUTO or _same(r["cudnn"], wish.version)]
     if wish.archive:
         version = _version_of_archive(wish)

@@ -125,7 +125,7 @@ def _branches(situation: Situation, source: str) -> list[str]:
     if offered and wish.version.split(".")[0] not in offered:
         message = f"{origin} is not known to have driver {wish.version}" + (f" for Ubuntu {release}" if release else "")
         newest = max(branch for r in situation.tables.get("ubuntu", "releases") for branch in r["nvidia"])
-        if not within(wish.version, newest, "999"):
+        if not int(newest) < major(wish.version) < 1000:
             situation.refuse(problem(message, [wish.cite], f"it has {', '.join(offered)}"))
         else:
             situation.warnings.append(message)

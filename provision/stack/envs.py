@@ -79,7 +79,7 @@ def _pick(
     if builds[-1].framework.build == CPU:
         return builds[-1], reason + "; a CPU build, since the host has no GPU to use" * (not situation.on_gpu)
     wanted = likely or next(iter(situation.declared_toolkits), None)
-    if wanted and len(builds) > 1:
+    if wanted and (len(builds) > 1 or (wish.name == "torch" and builds[0].framework.cuda not in (None, wanted))):
         return _nearest_lower(builds, wanted), f"{reason}; the build nearest to CUDA {wanted}"
     native = prefer(builds, lambda b: situation.driver_runs(b.framework.cuda, native=True), lambda b: b.default)
     only = len(builds) == 1 and not likely and not wish.wheel and native[-1].framework.cuda and not native[-1].default

@@ -63,15 +63,6 @@ def _driver_alone(driver: Driver, facts: Facts) -> list[str]:
     return [f"{name}={version_pattern(driver)}" for name in names]
 
 
-def pinning_package(driver: Driver) -> str | None:
-    """From 590 on, NVIDIA's own way to keep apt to one branch."""
-    return (
-        f"nvidia-driver-pinning-{driver.branch}"
-        if driver.source == "nvidia" and int(driver.branch) >= FIRST_UNSUFFIXED
-        else None
-    )
-
-
 def _must_go(name: str, version: str, driver: Driver) -> bool:
     named = re.search(r"-(\d{3})(?=$|-|:)", name)
     if named and (named[1] != driver.branch or "-server" in name):

@@ -9,11 +9,16 @@ import sys
 import pytest
 
 from provision.resources.reference import page
+from provision.stack import overview
 from tests.project import CHECKOUT
 
 
 def test_the_task_reference_is_current():
-    assert (CHECKOUT / "docs/tasks.md").read_text() == page(), "run scripts/task-reference"
+    assert (CHECKOUT / "docs/tasks.md").read_text() == page(), "run scripts/reference"
+
+
+def test_the_compatibility_tables_are_current():
+    assert (CHECKOUT / "docs/compatibility.md").read_text() == overview.page(), "run scripts/reference"
 
 
 @pytest.mark.skipif(not shutil.which("vagrant") and not os.environ.get("CI"), reason="vagrant is not installed")

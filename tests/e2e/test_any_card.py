@@ -13,9 +13,9 @@ def test_a_k80(project, new_host):
 def test_b200s_behind_nvswitch_and_a_change_of_driver(project, new_host):
     host = new_host(gpus=["b200", "b200"], release="24.04", nvswitch=True)
     project.inventory("box", mirror="nju", envs={"work": {"torch": "latest"}})
-    assert project.apply().passed("torch 2.16.0 on cuda:1")
+    assert project.apply().passed("torch 2.16.0+cu132 on cuda:1")
     project.assert_converged()
-    assert project.apply("-e", "driver=580", "--yes").passed("torch 2.16.0 on cuda:1")
+    assert project.apply("-e", "driver=580", "--yes").passed("torch 2.16.0+cu132 on cuda:1")
     assert host.version_of("nvidia-fabricmanager") == "580.178.04-1"
 
 

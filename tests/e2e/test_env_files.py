@@ -111,6 +111,7 @@ def test_an_exported_environment_file(project, host):
     )
     assert project.apply().passed("torch 1.10.2 on cuda:0")
     assert host.in_env("exported", "import easydict, os; print(os.environ['GREETING'])") == "it's $HOME"
+    assert host.sh("export GREETING=a; conda activate exported; conda deactivate; echo $GREETING") == "a"
     project.assert_converged()
 
 

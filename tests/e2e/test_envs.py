@@ -44,7 +44,7 @@ def test_up_and_down_across_cuda_majors_keeps_what_was_added_by_hand(project, ho
     declare(up={"torch": "latest"})
     project.assert_converged()
     declare(up={"torch": "2.5.1"})
-    assert project.apply().passed("torch 2.5.1 on cuda:0")
+    assert project.apply().passed("torch 2.5.1+cu124 on cuda:0")
     assert [name for name in packages(host, "up") if "cu13" in name] == []
     assert any(name.startswith("six-") for name in packages(host, "up"))
 

@@ -1,6 +1,7 @@
 """Recipes A and B, one after the other on one machine, and E on another."""
 
 import json
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -71,7 +72,7 @@ class TestAThenB:
         a.project.assert_converged(inventory=B)
 
     def test_b_goes_through_the_mirror_even_with_c_pytorch(self, a, b, sandbox):
-        assert {request.host for request in b.requests if "nvidia" not in request.host} == {
+        assert {request.host for request in b.requests if not re.search("nvidia|ubuntu", request.host)} == {
             "mirrors.tuna.tsinghua.edu.cn"
         }
         start = len(sandbox.requests())

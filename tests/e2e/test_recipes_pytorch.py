@@ -88,7 +88,7 @@ def test_d_resumes_its_wheel_and_checks_its_tag(project, new_host, sandbox, shap
 
     shape("download.pytorch.org/whl/cpu/", cut_after=1 << 20)
     assert project.apply(inventory=D).passed("torch 0.4.0 on cpu")
-    pieces = [request.bytes for request in sandbox.requests()[start:] if request.path.endswith("x86_64.whl")]
+    pieces = [request.bytes for request in sandbox.requests()[start:] if "/torch-0.4.0" in request.path]
     assert len(pieces) == 3 and sum(pieces) < 3_100_000
     project.assert_converged(inventory=D)
 

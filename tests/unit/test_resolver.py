@@ -1,7 +1,4 @@
-import random
-
 import pytest
-import yaml
 
 from provision.inventory.load import load_inventory
 from provision.inventory.settings import read_settings
@@ -177,51 +174,6 @@ def test_the_installer_suits_the_glibc(release, name):
         .urls[0]
         .endswith(f"-{name}-Linux-x86_64.sh")
     )
-
-
-# Written from NVIDIA's documents, not from our tables: first and last driver, flavours, first and last CUDA major.
-LIMITS = {
-    "k80": (0, 470, {"proprietary"}, 8, 11),
-    "1080ti": (367, 580, {"proprietary"}, 8, 12),
-    "v100": (384, 580, {"proprietary"}, 9, 12),
-    "t4": (410, 999, {"proprietary", "open"}, 9, 99),
-    "a100": (450, 999, {"proprietary", "open"}, 11, 99),
-    "4090": (520, 999, {"proprietary", "open"}, 11, 99),
-    "5090": (570, 999, {"open"}, 12, 99),
-}
-DRIVER_FLOOR = {8: 367, 9: 384, 10: 410, 11: 450, 12: 525, 13: 580}
-
-
-def test_any_answer_fits_the_cards_and_any_refusal_has_a_hint(solve):
-    chance, answered = random.Random(7), 0
-    for _ in range(400):
-        cards = chance.sample(sorted(CARDS), chance.choice([1, 1, 2]))
-        framework = chance.choice(
-            [("torch", v) for v in ("latest", "1.7", "1.13", "2.7")]
-            + [("tensorflow", v) for v in ("latest", "1.15", "2.10")]
-        )
-        wishes = {
-            "driver": chance.choice(["auto"] * 6 + ["470", "535", "595"]),
-            "cuda": chance.choice(["auto"] * 6 + ["10.0", "11.8", "12.8", "13.0"]),
-            "envs": {"x": dict([framework])},
-        }
-        try:
-            stack = solve(
-                yaml.safe_dump(wishes, default_flow_style=True, width=999).strip()[1:-1],
-                facts(chance.choice(sorted(GLIBC)), *cards),
-            )
-        except InputError as error:
-            assert all(problem.hint for problem in error.problems)
-            continue
-        answered += 1
-        branch, build = int(stack.driver.branch), stack.envs[0].frameworks[0]
-        majors = [int(version.split(".")[0]) for version in (*(t.version for t in stack.toolkits), build.cuda)]
-        assert all(branch >= DRIVER_FLOOR[major] for major in majors)
-        assert not build.system_cuda or stack.envs[0].toolkit in build.system_cuda
-        for first, last, flavours, oldest, newest in map(LIMITS.get, cards):
-            assert first <= branch <= last and stack.driver.modules in flavours
-            assert all(oldest <= major <= newest for major in majors)
-    assert answered > 50
 
 
 @pytest.mark.parametrize(

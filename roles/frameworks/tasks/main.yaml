@@ -19,43 +19,19 @@
     replaces: "{{ item.pip_outgoing }}"
     extra_args: "{{ item.pip_args }}"
 
-- name: Make the folder for {{ item.name }}'s variables
-  become: true
-  become_user: "{{ item.user }}"
-  loop: "{{ provision.envs | selectattr('variables') | list }}"
-  file:
-    path: "{{ item.prefix }}/etc/conda/env_vars.d"
-    state: directory
-
-- name: Set the variables of {{ item.name }}'s file on activation
-  become: true
-  become_user: "{{ item.user }}"
-  loop: "{{ provision.envs | selectattr('variables') | list }}"
-  copy:
-    dest: "{{ item.prefix }}/etc/conda/env_vars.d/provision.json"
-    content: "{{ item.variables }}"
-
-- name: Remove {{ item.name }}'s variables
-  become: true
-  become_user: "{{ item.user }}"
-  loop: "{{ provision.envs | rejectattr('variables') | list }}"
-  file:
-    path: "{{ item.prefix }}/etc/conda/env_vars.d/provision.json"
-    state: absent
-
 # LD_LIBRARY_PATH is set for these envs alone: elsewhere the system's libraries would hide a framework's own.
 - name: Make the folder for {{ item.name }}'s activate hook
   become: true
   become_user: "{{ item.user }}"
-  loop: "{{ frameworks_with_library_path }}"
+  loop: "{{ frameworks_with_hooks }}"
   file:
     path: "{{ item.prefix }}/etc/conda/activate.d"
     state: directory
 
-- name: Set LD_LIBRARY_PATH when {{ item.name }} is activated
+- name: Set LD_LIBRARY_PATH and other variables when {{ item.name }} is activated
   become: true
   become_user: "{{ item.user }}"
-  loop: "{{ frameworks_with_library_path }}"
+  loop: "{{ frameworks_with_hooks }}"
   template:
     src: activate.sh.j2
     dest: "{{ item.prefix }}/etc/conda/activate.d/provision.sh"
@@ -63,7 +39,7 @@
 - name: Remove {{ item.name }}'s activate hook
   become: true
   become_user: "{{ item.user }}"
-  loop: "{{ frameworks_without_library_path }}"
+  loop: "{{ frameworks_without_hooks }}"
   file:
     path: "{{ item.prefix }}/etc/conda/activate.d/provision.sh"
     state: absent
@@ -71,15 +47,15 @@
 - name: Make the folder for {{ item.name }}'s deactivate hook
   become: true
   become_user: "{{ item.user }}"
-  loop: "{{ frameworks_with_library_path }}"
+  loop: "{{ frameworks_with_hooks }}"
   file:
     path: "{{ item.prefix }}/etc/conda/deactivate.d"
     state: directory
 
-- name: Restore LD_LIBRARY_PATH when {{ item.name }} is deactivated
+- name: Restore them when {{ item.name }} is deactivated
   become: true
   become_user: "{{ item.user }}"
-  loop: "{{ frameworks_with_library_path }}"
+  loop: "{{ frameworks_with_hooks }}"
   template:
     src: deactivate.sh.j2
     dest: "{{ item.prefix }}/etc/conda/deactivate.d/provision.sh"
@@ -87,7 +63,7 @@
 - name: Remove {{ item.name }}'s deactivate hook
   become: true
   become_user: "{{ item.user }}"
-  loop: "{{ frameworks_without_library_path }}"
+  loop: "{{ frameworks_without_hooks }}"
   file:
     path: "{{ item.prefix }}/etc/conda/deactivate.d/provision.sh"
     state: absent

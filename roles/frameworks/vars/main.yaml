@@ -1,2 +1,2 @@
-frameworks_with_library_path: "{{ provision.envs | selectattr('library_path') | list }}"
-frameworks_without_library_path: "{{ provision.envs | rejectattr('library_path') | list }}"
+frameworks_with_hooks: "{{ provision.envs | selectattr('has_hooks') | list }}"
+frameworks_without_hooks: "{{ provision.envs | rejectattr('has_hooks') | list }}"

@@ -1,0 +1,156 @@
+"""From a file's text to what conda and pip are asked for."""
+
+import pytest
+
+from provision.inventory.load import load_inventory
+from provision.inventory.settings import read_settings
+from provision.model.conda_spec import CondaSpec
+from provision.model.errors import InputError
+from provision.model.facts import Facts, Gpu
+from provision.stack.contents import contents_of
+from provision.stack.resolve import resolve
+from provision.stack.sources import mirror_for
+
+CARDS = {"3090": "2204", "1080ti": "1b06", "5090": "2b85"}
+WHL = "https://download.pytorch.org/whl"
+
+
+@pytest.fixture
+def contents(project):
+    def run(text, card="3090", mirror="official", **keys):
+        name = "environment.yml" if "dependencies" in str(text) else "requirements.txt"
+        project.write(name, text)
+        project.inventory("h", conda={"accept_tos": True}, mirror=mirror, envs={"x": {"file": name, **keys}})
+        settings = read_settings(load_inventory(project.folder / "inventory.yaml"), "h")
+        gpus = (Gpu("", CARDS[card]),) if card else ()
+        stack = resolve(settings, Facts(release="22.04", glibc="2.35", gpus=gpus))
+        found = contents_of(settings, settings.envs[0], stack.envs[0], mirror_for(settings.mirror))
+        words = [f"python={stack.envs[0].python}", *found.conda, "|", *found.frameworks, *found.pip]
+        run.found, run.warnings = found, "\n".join(stack.warnings)
+        return " ".join([*words, *(wheel.file_name for wheel in found.wheels)])
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("torch==1.11.0\nsix", "python=3.10 | torch===1.11.0+cu113 numpy<2 six"),  # PyPI's build lacks sm_86
+        ("Torch == 1.11\n", "python=3.10 | torch===1.11.0+cu113 numpy<2"),
+        ("torch>=1.7,<1.13\ntorchvision", "python=3.10 | torch===1.12.1+cu116 torchvision===0.13.1+cu116 numpy<2"),
+        ("torchvision==0.16.0", "python=3.11 | torch===2.1.0 torchvision===0.16.0 numpy<2"),
+        ("torch==1.10.2+cu116", "python=3.9 | torch===1.10.2+cu113 numpy<2"),
+        ("torch==2.5.1+cpu", "python=3.12 | torch===2.5.1"),
+        (f"-i {WHL}/cu118\ntorch==2.5.*", "python=3.12 | torch===2.5.1+cu118"),
+        (f"torch==2.5.1 --index-url {WHL}/cu121", "python=3.12 | torch===2.5.1+cu121"),
+        ("torch==2.1.0\nnumpy==1.24.0", "python=3.11 | torch===2.1.0 numpy==1.24.0"),
+        ("torch==2.5.1\nnvidia-cublas-cu12==12.4.5.8", "python=3.12 | torch===2.5.1 nvidia-cublas-cu12==12.4.5.8"),
+        ('torch==2.0.1; sys_platform=="darwin"\ntorch==2.5.1; sys_platform=="linux"', "python=3.12 | torch===2.5.1"),
+        ('torch==2.4.1 ; python_version < "3.11"', "python=3.10 | torch===2.4.1"),
+        ("torch==2.5.1 \\\n  --hash=sha256:00 \\\n  --hash=sha256:11\n  # via x", "python=3.12 | torch===2.5.1"),
+        ("six @ file:///tmp/build/six_1644/work\npywin32==306", "python=3.12 | six"),
+        ("-e git+https://x.test/a.git@v1#egg=a", "python=3.12 | a @ git+https://x.test/a.git@v1#egg=a"),
+        ("tensorflow-gpu==2.10.0", "python=3.10 | tensorflow==2.10.0 numpy<2"),
+        ("tensorflow-cpu==2.19.1", "python=3.12 | tensorflow[and-cuda]==2.19.1"),
+        ("jax[cuda12]==0.6.2", "python=3.12 | jax[cuda12]==0.6.2 jax-cuda12-plugin==0.6.2"),
+        (
+            f"{WHL}/cu113/torch-1.11.0%2Bcu113-cp38-cp38-linux_x86_64.whl",
+            "python=3.8 | numpy<2 torch-1.11.0+cu113-cp38-cp38-linux_x86_64.whl",
+        ),
+        ("\ufefftorch==2.5.1\r\nsix\r\n".encode("utf-16"), "python=3.12 | torch===2.5.1 six"),
+        (
+            "channels: [pytorch]\ndependencies: [pytorch=1.9.0, cudatoolkit=11.3]",  # conda would take the CPU build
+            "python=3.9 pytorch::pytorch=1.9.0=*cuda11.1* cudatoolkit=11.1 |",
+        ),
+        (
+            "channels: [pytorch]\ndependencies: [python>=3.7, pytorch=1.12, cpuonly, torchvision]",
+            "python=3.10 pytorch::pytorch=1.12.1=*cuda11.6* cudatoolkit=11.6 pytorch::torchvision=0.13 |",
+        ),
+        (
+            "dependencies: [python=3.11, pytorch=2.5.1, pip, {pip: [six]}]",
+            "python=3.11 conda-forge::pytorch=2.5.1=*cu* pip | six",
+        ),
+        (
+            "dependencies: [python=3.9.7=h6244533_1, six=1.16.0=pyhd3_0, vc=14.2=h21ff451_1]\nprefix: C:\\envs\\x",
+            "python=3.9.7 six=1.16.0 |",
+        ),
+        (
+            "# $ conda create --name <env> --file <this file>\npython=3.9.7=h12_1\nsix=1.16.0=py_0\ntorch=2.5.1=pypi_0",
+            "python=3.9.7 six=1.16.0=py_0 | torch===2.5.1",
+        ),
+    ],
+)
+def test_contents(contents, text, expected):
+    assert contents(text) == expected
+
+
+def test_a_host_with_no_gpu_gets_the_cpu_build_and_none_of_the_files_cuda(contents):
+    assert (
+        contents("torch==2.5.1+cu121\nnvidia-cublas-cu12==12.1.3.1\nsix", None) == "python=3.12 | torch===2.5.1+cpu six"
+    )
+    assert "gets a CPU build" in contents.warnings
+
+
+def test_the_inventory_wins_over_the_file(contents):
+    text = "channels: [pytorch]\ndependencies: [python=3.8, pytorch=1.12.1, torchvision=0.13.1, cudatoolkit=11.3, "
+    text += "six=1.16=py38_0]"
+    expected = "python=3.12 six=1.16 | torch===2.7.1+cu128 torchvision===0.22.1+cu128"
+    assert contents(text, "5090", torch=2.7, python="3.12") == expected
+
+
+@pytest.mark.parametrize(
+    ("mirror", "options"),
+    [
+        ("official", f"--extra-index-url {WHL}/cu118"),
+        ("tuna", f"--index-url https://mirrors.tuna.tsinghua.edu.cn/pypi/web/simple --extra-index-url {WHL}/cu118"),
+        (
+            "nju",
+            "--index-url https://mirror.nju.edu.cn/pypi/web/simple --extra-index-url https://mirror.nju.edu.cn/pytorch/whl/cu118",
+        ),
+        (
+            "aliyun",
+            "--index-url https://mirrors.aliyun.com/pypi/simple --find-links https://mirrors.aliyun.com/pytorch-wheels/cu118/",
+        ),
+    ],
+)
+def test_the_files_index_follows_the_mirror(contents, mirror, options):
+    contents(f"--index-url {WHL}/cu118\ntorch==2.5.1", mirror=mirror)
+    assert " ".join(contents.found.pip_options) == options
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("six\nnumpy=1.24\npip install torch", ["txt:2", "write `numpy==1.24`", "txt:3"]),
+        ("-r requirements.txt", ["includes itself"]),
+        ("-r gone.txt", ["txt:1", "cannot read"]),
+        ("--no-deps\nsix", ["not an option"]),
+        ("-i https://${TOKEN}@x.test/simple\nsix", ["not expanded"]),
+        ("# nothing\n", ["lists no packages"]),
+        ("torch==1.11.0+cu102", ["txt:1", "cannot run on RTX 3090", "`torch: 1.11.0`"]),
+        ("torch==2.1.0\ntorchvision==0.12.0", ["does not go with torchvision 0.12.0"]),
+        ("jax==0.4.13", ["would be a CPU build", "`jax: 0.4."]),
+        ("https://x.test/a-1-cp38-cp38-win_amd64.whl", ["it is for win_amd64"]),
+        ("dependencies:\n  - numpy: 1.24", ["yml:2", "not a section"]),
+        ("dependancies: [six]\n# dependencies", ["did you mean `dependencies`"]),
+    ],
+)
+def test_refusals(contents, text, words):
+    with pytest.raises(InputError) as raised:
+        contents(text)
+    assert [word for word in [*words, "hint: "] if word not in str(raised.value)] == []
+
+
+@pytest.mark.parametrize(
+    ("spec", "bare"),
+    [
+        ("six=1.16.0=py_0", "six=1.16.0"),
+        ("six 1.16.0 py_0", "six 1.16.0"),
+        ("a::six>=1,<2", "a::six>=1,<2"),
+        ("pytorch=*=*cuda*", "pytorch=*"),
+        ("pytorch[version='>=2',build=*cuda*]", "pytorch>=2"),
+        ("x264=1!164.3095=h166bdaf_2", "x264=1!164.3095"),
+    ],
+)
+def test_a_conda_spec_without_its_build(spec, bare):
+    assert CondaSpec.parse(spec).without_build() == bare
