@@ -71,8 +71,10 @@ def merge_yaml(text: str, values: Mapping[str, Any], replaced: Iterable[str] = (
             return edited
     except yaml.YAMLError:
         pass
-    # Flow style or anchors: the layout cannot be kept, but every value is.
-    return str(yaml.safe_dump(current | wanted, sort_keys=False, allow_unicode=True))
+    # Flow style or anchors: the layout cannot be kept, so the old text stays above as a comment.
+    return "".join(_as_comments(split_lines(text))) + yaml.safe_dump(
+        current | wanted, sort_keys=False, allow_unicode=True
+    )
 
 
 def _with_option(lines: list[str], section: str, key: str, value: str) -> list[str]:

@@ -1,6 +1,7 @@
 """The cuDNN that goes with a toolkit, and whether it comes from an archive or from apt."""
 
 import re
+from collections.abc import Sequence
 
 from provision.model.errors import InputError
 from provision.model.settings import AUTO, UNMANAGED, CudnnWish
@@ -72,11 +73,12 @@ def _archive_path(tables: Tables, release: Row, label: str) -> str:
     return str(pattern.format(cuda=label, cuda_major=major(label), **parts))
 
 
-def fits_toolkit(tables: Tables, wish: CudnnWish, cuda: str) -> bool:
+def fits_toolkit(tables: Tables, wish: CudnnWish, cuda: str, needs: Sequence[Framework] = ()) -> bool:
     if wish.version == UNMANAGED or (wish.version == AUTO and not wish.archive):
         return True
     return not wish.archive and any(
-        _same(r["cudnn"], wish.version) and _label(r, cuda) for r in tables.get("cudnn", "releases")
+        _same(r["cudnn"], wish.version) and all(_serves(r["cudnn"], f) for f in needs)
+        for r in releases_for(tables, cuda)
     )
 
 

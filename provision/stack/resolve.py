@@ -44,10 +44,10 @@ def _solve(situation: Situation, options: list[drivers.Option]) -> Stack:
     envs = [_with_toolkit(env, [toolkit for _, toolkit in pairs]) for env in envs]
     toolkits: list[Toolkit] = []
     for wish, toolkit in pairs:
-        # The host's `cudnn` is for the default toolkit, and for the others where it has a build for them.
-        shared = not toolkits or fits_toolkit(situation.tables, settings.cudnn, toolkit.version)
-        cudnn = wish.cudnn or (settings.cudnn if shared else CudnnWish())
         needs = [f for env in envs if env.toolkit == toolkit.version for f in env.frameworks if f.cudnn]
+        # The host's `cudnn` is for the default toolkit, and for the others where it suits them.
+        shared = not toolkits or fits_toolkit(situation.tables, settings.cudnn, toolkit.version, needs)
+        cudnn = wish.cudnn or (settings.cudnn if shared else CudnnWish())
         toolkits.append(replace(toolkit, cudnn=solve_cudnn(situation, cudnn, toolkit, needs, len(pairs) == 1)))
     versions = [t.version for t in toolkits] + [f.cuda for env in envs for f in env.frameworks if f.cuda]
     driver: Driver | None = drivers.choose(situation, options, versions) if options else None

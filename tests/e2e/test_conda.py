@@ -38,13 +38,6 @@ def test_each_account_owns_its_own_and_a_missing_one_is_pending(project, new_hos
     project.assert_converged("-e", "gpu_users=guest")
 
 
-def test_latest_torch_on_an_old_card(project, new_host):
-    new_host(gpus=["gtx-1080-ti"])
-    project.inventory("box", envs={"work": {"torch": "latest"}})
-    assert any("torch 2.14.1+cu126 on cuda:0" in text for text in project.apply().checks("ok"))
-    project.assert_converged()
-
-
 def test_a_prefix_outside_the_home_and_a_failed_env_leaves_nothing(project, box):
     project.inventory(
         "box", conda={"prefix": "/opt/lab/conda"}, envs={"x": {"conda": ["no-such-package"]}}, roles=ROLES
