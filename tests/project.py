@@ -72,7 +72,7 @@ class Project:
         )
 
     def _argv(self, command, arguments, inventory):
-        connects = self.ssh_config and command in ("apply", "plan", "verify")
+        connects = self.ssh_config and command in ("apply", "plan", "verify", "rollback", "status")
         return [str(self.program), command, str(inventory), *["-F", str(self.ssh_config)] * bool(connects), *arguments]
 
     def run(self, command, *arguments, inventory="inventory.yaml", expect=0, stdin=""):

@@ -88,6 +88,14 @@ def fetch_into(
     raise HostError(f"cannot download {file_name(sources[0])}", failures)
 
 
+def cache_folder(account: str) -> str:
+    return "/var/cache/provision" if account == "root" else "~/.cache/provision"
+
+
+def download_size(session: Session, source: str) -> int | None:
+    return source.path.stat().st_size if isinstance(source, ControllerFile) else session.do("download_size", url=source)
+
+
 @contextmanager
 def staged(
     session: Session,
@@ -97,8 +105,7 @@ def staged(
     timeout: float = 30,
 ) -> Iterator[str]:
     """The file is removed after use. After a failure it stays, so the next run need not fetch it again."""
-    cache = "/var/cache/provision" if session.account == "root" else "~/.cache/provision"
-    folder = session.do("describe", path=f"{cache}/{cache_key(sources[0])}")["path"]
+    folder = session.do("describe", path=f"{cache_folder(session.account)}/{cache_key(sources[0])}")["path"]
     session.do("make_directory", path=posixpath.dirname(folder))
     session.do("make_directory", path=folder, mode=0o700)
     yield fetch_into(session, folder, sources, checksum, headers, timeout)

@@ -8,6 +8,9 @@ _EXAMPLES = """\
 examples:
   provision plan inventories/lab.yaml --limit ws-1
   provision apply inventories/lab.yaml
+  provision plan inventories/lab.yaml -e cuda=13.0 --out upgrade.plan
+  provision apply upgrade.plan --serial 2 --wait
+  provision rollback inventories/lab.yaml --limit ws-1
   provision verify inventories/lab.yaml --json
   provision resolve --gpu 1080ti --os ubuntu16.04 tensorflow==1.8.0
 
@@ -22,9 +25,9 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _add_input_flags(parser: argparse.ArgumentParser) -> None:
+def _add_input_flags(parser: argparse.ArgumentParser, takes: str) -> None:
     add = parser.add_argument
-    add("inventory", metavar="INVENTORY", help="an Ansible inventory, YAML or INI")
+    add("inventory", metavar="INVENTORY", help=takes)
     add("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
     add(
         "-e",
@@ -38,10 +41,22 @@ def _add_input_flags(parser: argparse.ArgumentParser) -> None:
     add("-v", "--verbose", action="count", default=0, help="show package lists, and all command output")
 
 
-def _add_host_flags(parser: argparse.ArgumentParser) -> None:
+def _add_change_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-t", "--tags", action="append", default=[], metavar="TAGS", help="only these tags or roles")
-    add("--skip-tags", action="append", default=[], metavar="TAGS", help="not these tags or roles")
+    add("-y", "--yes", action="store_true", help="do not ask, and allow disturbing a stack that works")
+    in_the_way = parser.add_mutually_exclusive_group().add_argument
+    in_the_way("--wait", action="store_true", help="wait for GPU jobs to end and other users to leave")
+    in_the_way("--force", action="store_true", help="go on despite GPU jobs and other users")
+    add("--serial", type=_positive, metavar="N", help="N hosts at a time, stopping after a batch with a failure")
+    add("--no-reboot", action="store_true", help="do all else, and exit with 3 if a reboot is due")
+    add("-C", "--check", "--dry-run", dest="dry_run", action="store_true", help="show the plan, and stop")
+
+
+def _add_host_flags(parser: argparse.ArgumentParser, has_tags: bool) -> None:
+    add = parser.add_argument
+    if has_tags:
+        add("-t", "--tags", action="append", default=[], metavar="TAGS", help="only these tags or roles")
+        add("--skip-tags", action="append", default=[], metavar="TAGS", help="not these tags or roles")
     add("-F", dest="ssh_config", metavar="SSH_CONFIG", help="use this SSH config file")
     add("-k", "--ask-pass", action="store_true", help="ask for the SSH password")
     add("-K", "--ask-become-pass", action="store_true", help="ask for the sudo password")
@@ -75,22 +90,25 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"provision {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
-    def command(name: str, summary: str, connects: bool) -> argparse.ArgumentParser:
+    def command(
+        name: str, summary: str, connects: bool, takes: str = "an Ansible inventory, YAML or INI"
+    ) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
-        _add_input_flags(sub)
+        _add_input_flags(sub, takes)
         if connects:
-            _add_host_flags(sub)
+            _add_host_flags(sub, has_tags=name != "rollback")
         return sub
 
-    apply = command("apply", "plan, ask once on a terminal, change, verify", True)
-    apply.add_argument("-y", "--yes", action="store_true", help="do not ask, and allow disturbing a stack that works")
-    apply.add_argument("--force", action="store_true", help="go on despite GPU jobs and other users")
-    apply.add_argument("--no-reboot", action="store_true", help="do all else, and exit with 3 if a reboot is due")
-    apply.add_argument("-C", "--check", "--dry-run", dest="dry_run", action="store_true", help="the same as `plan`")
-    apply.set_defaults(exit_code=False)
+    parser.set_defaults(dry_run=False, exit_code=False, out=None, markdown=False, tags=[], skip_tags=[])
+    apply = command("apply", "plan, ask once on a terminal, change, verify", True, "an inventory, or a saved plan")
+    _add_change_flags(apply)
     plan = command("plan", "show what apply would change, and change nothing", True)
     plan.add_argument("--exit-code", action="store_true", help="exit with 3 if there are changes")
+    plan.add_argument("-o", "--out", metavar="FILE", help="save the plan, for `provision apply FILE`")
+    plan.add_argument("--markdown", action="store_true", help="print it for a pull request")
     plan.set_defaults(dry_run=True)
+    _add_change_flags(command("rollback", "undo the last apply, and verify", True))
+    command("status", "one line for each host", True, "an inventory, or user@host").set_defaults(dry_run=True)
     command("verify", "prove that each host's stack works", True)
     summary = "say which versions fit together, offline"
     resolve = commands.add_parser("resolve", help=summary, description=summary.capitalize() + ".", allow_abbrev=False)

@@ -65,8 +65,12 @@ def _change(change: Change) -> dict[str, Any]:
         "disruptive",
         "reboot",
         "provisional",
+        "reversible",
+        "path",
+        "fetch_bytes",
+        "unknown",
     )
-    return {name: getattr(change, name) for name in shown}
+    return {name: getattr(change, name) for name in shown} | {"packages": [asdict(move) for move in change.packages]}
 
 
 def problems_document(problems: list[Problem]) -> list[dict[str, Any]]:
@@ -92,7 +96,17 @@ def hosts_document(reports: list[HostReport], log: str) -> dict[str, Any]:
             "checks": [asdict(finding) for finding in report.findings],
             "pending": report.pending,
             "warnings": report.warnings,
+            **asdict(report.outlook),
         }
+        for report in reports
+    }
+    return {"hosts": redacted(hosts), "log": log}
+
+
+def status_document(reports: list[HostReport], log: str) -> dict[str, Any]:
+    hosts = {
+        report.name: {"status": report.status if report.error else "ok", "error": report.error and str(report.error)}
+        | (asdict(report.condition) if report.condition else {})
         for report in reports
     }
     return {"hosts": redacted(hosts), "log": log}

@@ -10,7 +10,6 @@ from typing import Any
 from rich.text import Text
 
 from provision.cli.json_output import print_json, redacted
-from provision.cli.render import choices
 from provision.cli.resolve_input import imagined_host, read_wishes
 from provision.cli.terminal import Terminal, styled
 from provision.engine.own_tables import tables_beside, tables_in
@@ -19,7 +18,7 @@ from provision.model.conda_spec import is_gated
 from provision.model.errors import Edit, InputError, Place, Problem
 from provision.model.facts import Facts
 from provision.model.frameworks import FRAMEWORKS, usual_source
-from provision.model.settings import AUTO, LATEST, PIP, Settings
+from provision.model.settings import AUTO, LATEST, PIP, WHEEL, Settings
 from provision.model.stack import Stack
 from provision.model.values import as_typed
 from provision.stack import by_hand
@@ -30,6 +29,24 @@ from provision.stack.tables import Tables
 
 # With no --os, the first of these on which the wishes fit.
 _LIKELIEST_SYSTEMS = ("24.04", "22.04", "20.04", "18.04", "16.04")
+
+
+def _choices(stack: Stack) -> Iterator[tuple[str, str]]:
+    if driver := stack.driver:
+        origin = {"nvidia": ", from NVIDIA", "distro": ", from Ubuntu"}.get(driver.source, "")
+        yield f"driver {driver.version} {driver.modules}".rstrip() + origin, driver.reason
+    for toolkit in stack.toolkits:
+        yield f"CUDA {toolkit.version}", toolkit.reason
+        if toolkit.cudnn:
+            yield (
+                f"cuDNN {toolkit.cudnn.version}" + ", from apt" * (toolkit.cudnn.method == "apt"),
+                toolkit.cudnn.reason,
+            )
+    for env in stack.envs:
+        yield f"Python {env.python}", env.python_reason
+        for framework in env.frameworks:
+            source = f" from {framework.source}" * (framework.source not in (PIP, WHEEL))
+            yield f"{framework.name} {framework.label}{source}", f"{framework.reason}; {env.cuda_of(framework)}"
 
 
 def _as_arguments(edit: Edit, has_source: bool) -> str:
@@ -100,7 +117,7 @@ def _document(facts: Facts, stack: Stack, warnings: list[str], commands: list[st
         "cudnn": toolkit and toolkit.cudnn and (toolkit.cudnn.release or toolkit.cudnn.version),
         "python": env and env.python,
         "packages": packages,
-        "reasons": [f"{choice}: {reason}" for choice, reason in choices(stack, name_envs=False)],
+        "reasons": [f"{choice}: {reason}" for choice, reason in _choices(stack)],
         "system": facts.system,
         "gpus": stack.gpus,
         "toolkits": [each.version for each in stack.toolkits],
@@ -112,7 +129,7 @@ def _document(facts: Facts, stack: Stack, warnings: list[str], commands: list[st
 def _lines(settings: Settings, facts: Facts, stack: Stack, warnings: list[str], commands: list[str]) -> Iterator[Text]:
     cards = ", ".join(stack.gpus) or ("any GPU" if settings.gpu == AUTO else "no GPU")
     yield styled((f"{facts.system}, {cards}", "bold"))
-    rows = list(choices(stack, name_envs=False))
+    rows = list(_choices(stack))
     width = max((len(choice) for choice, _ in rows), default=0)
     yield from (styled(f"  {choice:<{width}}", (f"  {reason}", "dim")) for choice, reason in rows)
     yield from (styled(("  ! ", "bold yellow"), warning) for warning in warnings)

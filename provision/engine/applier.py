@@ -1,62 +1,105 @@
-"""Carries a plan out on one host: changes, handlers, at most one reboot, checks."""
+"""Carries a plan out on one host: fetch, drain, changes, handlers, at most one reboot, checks, resume."""
 
 import getpass
 import socket
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 
 from provision.engine.env_work import EnvWork
-from provision.engine.guard import IF_STILL_IN_USE, HeldBack, stop_if_in_use
+from provision.engine.guard import Consent, HeldBack, stop_if_in_use
 from provision.engine.host import Host
 from provision.engine.planner import examine
-from provision.engine.reboot import is_controller, reboot
-from provision.engine.steps import Step
+from provision.engine.reboot import reboot, why_not_to_reboot
+from provision.engine.recorder import Recorder
+from provision.engine.steps import Step, Steps
 from provision.engine.verifier import NotVerified, verify
 from provision.facts.gather import gather
-from provision.model.change import Change
+from provision.model.change import Change, abridged
 from provision.model.errors import HostError, Unreachable
 from provision.records.journal import Journal
+from provision.resources.apt_files import ARCHIVES, download
 from provision.resources.apt_index import AptIndex
 from provision.resources.kernel_module import KernelModule
 from provision.resources.reboot import Reboot
 from provision.resources.state import State
 
 
-@dataclass(frozen=True)
-class Consent:
-    approved: bool = False  # by --yes, or on a terminal
-    force: bool = False
-    reboot: bool = True
-
-
 class Applier:
-    def __init__(self, host: Host, planned: list[Change], consent: Consent) -> None:
-        self.host, self.consent = host, consent
+    def __init__(
+        self, host: Host, planned: list[Change], consent: Consent, before_checks: Callable[[], None] | None = None
+    ) -> None:
+        """With `before_checks` the run is a rollback, and is not itself recorded."""
+        self.host, self.consent, self.before_checks = host, consent, before_checks
         self.planned = {change.id: change for change in planned}
         self.awaiting_reboot: list[tuple[Step, Change]] = []
-        self.envs = EnvWork(host, consent.force)
+        self.envs = EnvWork(host, consent)
         self.not_done = list(host.steps.changes)
+        self.recorder: Recorder | None = None
+        self.state: State | None = None
+        self.journal = host.journal
+        self.has_drained = False
 
-    def _take_over(self) -> None:
-        host = self.host
-        holder = f"{getpass.getuser()}@{socket.gethostname()} at {time.strftime('%Y-%m-%d %H:%M:%S %Z')}"
+    def _take_over(self) -> State:
+        host, person = self.host, f"{getpass.getuser()}@{socket.gethostname()}"
+        host.session().do("lock", holder=f"{person} at {time.strftime('%Y-%m-%d %H:%M:%S %Z')}")
         self.journal = Journal(host.agent)
-        self.journal.open(host.session().do("lock", holder=holder))
-        self.state = State(host.agent, AptIndex())
+        self.journal.refresh()
+        self.recorder = None if self.before_checks else Recorder(host, self.journal, person)
+        self.state = State(host.agent, AptIndex(host.package_pins))
+        return self.state
 
     def _check_approval(self, step: Step, change: Change) -> None:
-        planned = self.planned.get(step.id)
+        planned, again = self.planned.get(step.id), "which the plan did not show; apply again"
         if surprise := sorted(set(change.removals) - set(planned.removals if planned else ())):
-            raise HeldBack(
-                f"`{step.title}` would now remove {', '.join(surprise[:6])}, which the plan did not list; apply again"
-            )
+            raise HeldBack(f"`{step.title}` would now remove {abridged(surprise)}, {again}")
         if change.disruptive and not (planned and planned.disruptive):
-            raise HeldBack(f"`{step.title}` would now disturb the stack, which the plan did not show; apply again")
-        if change.disruptive and not change.env and not self.consent.force:
-            stop_if_in_use(self.host, f"`{step.title}`", rebooting=False)
+            raise HeldBack(f"`{step.title}` would now disturb the stack, {again}")
+        extra = [str(move) for move in change.packages if not planned or move not in planned.packages]
+        if extra and self.consent.exact and not (planned and planned.provisional):
+            raise HeldBack(f"`{step.title}` would now make the change {abridged(extra)}, {again}")
+
+    def _fetch_ahead(self, state: State, step: Step, change: Change) -> None:
+        """From a new driver to the reboot the GPU is of no use, so that time is not spent downloading."""
+        session = self.host.session(step)
+        if self.recorder:
+            self.recorder.keep_packages(step, change)
+        if incoming := {move.name: move.after for move in change.packages if move.after and self.recorder}:
+            download(session, incoming, ARCHIVES, state.apt.options)
+        for later in (self.planned.get(each.id) for each in self.not_done[1:] if self.recorder):
+            if incoming := {move.name: move.after for move in later.packages if move.after} if later else {}:
+                try:
+                    download(session, incoming, ARCHIVES, state.apt.options)
+                except Unreachable:
+                    raise
+                except HostError as error:  # as when a later step has yet to add their repository
+                    session.say("output", f"not fetched ahead: {error}")
+
+    def _run_apart(self, steps: Steps) -> None:
+        """Drain and resume roles. What they do is not part of the stack, so it is not recorded."""
+        recorder, self.recorder = self.recorder, None
+        try:
+            for step in steps.changes:
+                self._carry_out(step)
+            self._run_handlers(steps.handlers)
+        finally:
+            self.recorder = recorder
+
+    def _make_way(self, what: str, rebooting: bool) -> None:
+        if not self.has_drained and (self.host.drain_steps.changes or self.host.resume_steps.changes):
+            self.has_drained = self.journal.drained = True
+            self.journal.save()
+            self._run_apart(self.host.drain_steps)
+        stop_if_in_use(self.host, self.consent, what, rebooting)
+
+    @property
+    def _will_reboot(self) -> bool:
+        return any(c.reboot for c in self.planned.values()) and not why_not_to_reboot(self.host, self.consent)
 
     def _carry_out(self, step: Step) -> None:
         host, state, resource = self.host, self.state, step.resource
+        assert state
         with host.blaming(step):
             if self.envs.is_held(step) or (change := examine(host, state, step)) is None:
                 return
@@ -68,18 +111,26 @@ class Applier:
                     self.journal.save()
                 return
             self._check_approval(step, change)
+            if change.interrupts:
+                self._fetch_ahead(state, step, change)
+                self._make_way(f"`{step.title}`", self._will_reboot)
+                # The wait may have been long.
+                state.forget()
+                if (change := examine(host, state, step)) is None:
+                    return
+                self._check_approval(step, change)
             if not self.envs.may_begin(step, change):
                 return
-            self.journal.intend(step.label(change), list(step.notify))
-            resource.apply(host.session(step), state, change)
+            self.journal.notify(step.notify)
+            with self.recorder.around(step, change) if self.recorder else nullcontext():
+                resource.apply(host.session(step), state, change)
             state.forget()
             state.load(resource.reads())
             if left := resource.remaining(host.session(step), state):
                 raise HostError("the change did not take", [f"still to do: {left.summary}"])
             host.report.changes.append(step.label(change))
 
-    def _run_handlers(self) -> None:
-        handlers = self.host.steps.handlers
+    def _run_handlers(self, handlers: list[Step]) -> None:
         for name in dict.fromkeys(step.handles for step in handlers):
             if name in self.journal.handlers:
                 for step in handlers:
@@ -87,19 +138,6 @@ class Applier:
                         self._carry_out(step)
                 self.journal.handlers.remove(str(name))
                 self.journal.save()
-
-    def _check_reboot_allowed(self) -> None:
-        host, due = self.host, "a reboot is due"
-        if is_controller(host):
-            raise HeldBack(f"{due}, and provision never reboots the machine it runs on; reboot, then apply again")
-        if not self.consent.reboot or host.target.settings.reboot == "never":
-            raise HeldBack(f"{due}; reboot the host, then apply again to verify it")
-        if not host.agent.is_root:
-            raise HeldBack(f"{due}, and {host.agent.login} cannot use sudo; reboot the host, then apply again")
-        if host.facts.driver_works and not self.consent.approved:
-            raise HeldBack(f"{due} on a host that works; apply again with --yes")
-        if not self.consent.force:
-            stop_if_in_use(host, "the reboot", rebooting=True)
 
     def _follow_new_kernel(self) -> None:
         """A step may have installed a kernel, and that is the one whose modules must be there."""
@@ -117,7 +155,9 @@ class Applier:
 
     def _reboot(self) -> None:
         host, waiting = self.host, self.awaiting_reboot
-        self._check_reboot_allowed()
+        if reason := why_not_to_reboot(host, self.consent):
+            raise HeldBack(reason)
+        self._make_way("the reboot", rebooting=True)
         timeouts = [step.resource.reboot_timeout for step, _ in waiting if isinstance(step.resource, Reboot)]
         reboot(host, max(timeouts, default=Reboot.reboot_timeout))
         host.report.reboot = True
@@ -132,35 +172,64 @@ class Applier:
             raise HostError("the reboot did not bring what it was for", causes, "see `dmesg` on the host")
 
     def _change(self) -> None:
-        host = self.host
-        if not self.consent.approved and (risky := [c.summary for c in self.planned.values() if c.disruptive]):
-            raise HeldBack(
-                f"nothing was changed, since this disturbs what is installed: {risky[0]}; apply again with --yes"
-            )
-        self._take_over()
-        self.state.load(read for step in host.steps.changes for read in step.resource.reads())
+        host, consent, planned = self.host, self.consent, self.planned.values()
+        if not consent.approved and (risky := [change.summary for change in planned if change.disruptive]):
+            message = f"nothing was changed, since this disturbs what is installed: {risky[0]}"
+            raise HeldBack(f"{message}; run it again with --yes")
+        first = next((change for change in planned if change.interrupts and not change.reboot), None)
+        if first and not consent.wait and not host.drain_steps.changes:  # those two may yet clear the way
+            stop_if_in_use(host, consent, f"nothing was changed, since `{first.task}`", self._will_reboot)
+        self._take_over().load(read for step in host.steps.changes for read in step.resource.reads())
+        self.journal.notify(host.notified)
         for step in host.steps.changes:
             self._carry_out(step)
             del self.not_done[0]
-        self._run_handlers()
+        self._run_handlers(host.steps.handlers)
         self._follow_new_kernel()
         if self.awaiting_reboot or self.journal.reboot_asked_in == host.facts.boot_id:
             self._reboot()
 
-    def run(self) -> None:
+    def _settle(self, unfinished: Iterable[Step]) -> list[str]:
+        if (notes := self.envs.settle(unfinished)) and self.recorder:
+            self.recorder.note_envs()
+        return notes + ["the host stays drained until a run verifies it"] * self.journal.drained
+
+    def _close(self) -> None:
+        """The host is verified: its record is whole, and it may take work again."""
+        self.envs.settle([])
+        if (self.journal.open_record or self.journal.drained) and self.host.steps.is_whole:
+            if self.state is None:
+                self._take_over()
+            if self.journal.drained:
+                self._run_apart(self.host.resume_steps)
+            self.journal.open_record, self.journal.drained = None, False
+            self.journal.save()
+
+    def run(self) -> bool:
+        """Whether it got as far as verifying the host."""
         report = self.host.report
-        report.warnings = [warning for warning in report.warnings if not warning.endswith(IF_STILL_IN_USE)]
         try:
             if self.planned:
                 self._change()
+            if self.before_checks:
+                self.before_checks()
             verify(self.host, self.envs.held)
+            self._close()
+            return True
         except HeldBack as held:
-            report.pending += [str(held), *self.envs.settle(self.not_done)]
+            report.pending += [str(held), *self._settle(self.not_done)]
+            return False
         except Unreachable:
             raise
         except HostError as error:
-            notes = self.envs.settle(error.steps if isinstance(error, NotVerified) else self.not_done)
+            notes = ["`provision rollback` goes back to how the host was"] * bool(
+                self.recorder and self.journal.open_record
+            )
+            with suppress(Unreachable):
+                notes[:0] = self._settle(error.steps if isinstance(error, NotVerified) else self.not_done)
             error.problem = replace(error.problem, causes=(*error.problem.causes, *notes))
             raise
-        else:
-            self.envs.settle([])
+        finally:
+            if self.state:
+                with suppress(HostError):
+                    self.state.apt.close(self.host.session())

@@ -1,8 +1,9 @@
 """One run's changes to envs: none under a running program, and a rebuild kept only if it works."""
 
 from collections.abc import Iterable
+from functools import partial
 
-from provision.engine.guard import env_users
+from provision.engine.guard import LATER, Consent, env_users, in_the_way
 from provision.engine.host import Host
 from provision.engine.steps import Step
 from provision.model.change import Change
@@ -10,8 +11,8 @@ from provision.resources.conda_env import CondaEnv
 
 
 class EnvWork:
-    def __init__(self, host: Host, force: bool) -> None:
-        self.host, self.force = host, force
+    def __init__(self, host: Host, consent: Consent) -> None:
+        self.host, self.consent = host, consent
         self.held: list[str] = []
         self._begun: set[str] = set()
         self._unsettled: list[tuple[Step, Change]] = []
@@ -21,9 +22,10 @@ class EnvWork:
 
     def may_begin(self, step: Step, change: Change) -> bool:
         folder = change.env
-        if folder and folder not in self._begun and not self.force and (users := env_users(self.host, folder)):
+        is_new = folder and folder not in self._begun
+        if folder and is_new and (users := in_the_way(self.host, self.consent, partial(env_users, self.host, folder))):
             self.held.append(folder)
-            self.host.report.pending.append(f"{users}, so it was not changed; apply again later, or with --force")
+            self.host.report.pending.append(f"{users}, so it was not changed; {LATER}")
             return False
         self._begun.add(folder or str(change.path))
         if isinstance(step.resource, CondaEnv):

@@ -1,36 +1,69 @@
-"""Who a disruptive step or a reboot would interrupt."""
+"""Who a disruptive step, a reboot or a change to an env would interrupt."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 from provision.engine.host import Host
 from provision.facts.parsers import compute_processes
 from provision.model.change import abridged
 
 IF_STILL_IN_USE = "; apply leaves it as it is while that runs"
+LATER = "try again later, or with --wait or --force"
+POLL_SECONDS = 3
 
 
 class HeldBack(Exception):
     """The work stops here for now, and the host is sound."""
 
 
-def stop_if_in_use(host: Host, what: str, rebooting: bool) -> None:
+@dataclass(frozen=True)
+class Consent:
+    approved: bool = False  # by --yes, or on a terminal
+    force: bool = False
+    wait: bool = False
+    reboot: bool = True
+    exact: bool = False  # a saved plan: apt must do just what it lists
+
+
+def gpu_jobs(host: Host) -> list[str]:
     session = host.session()
-    jobs = compute_processes(
-        session.look(["nvidia-smi", "--query-compute-apps=pid,process_name", "--format=csv,noheader"], timeout=30)[
-            "stdout"
-        ]
+    query = ["nvidia-smi", "--query-compute-apps=pid,process_name", "--format=csv,noheader"]
+    result: Any = session.look(query, timeout=30) if host.facts.gpus else {"status": 0, "stdout": ""}
+    # nvidia-smi is blind while its libraries differ from the loaded module, and jobs still run then.
+    listing = (
+        "".join(f"{p['pid']}, {p['command']}\n" for p in session.do("gpu_holders"))
+        if result["status"]
+        else result["stdout"]
     )
-    reasons = [f"the GPU is in use by {', '.join(jobs[:5])}"] if jobs else []
-    present = (
-        {line.split()[0] for line in session.look(["who"])["stdout"].splitlines() if line.strip()}
-        if rebooting
-        else set()
-    )
-    if others := sorted(present - {host.agent.login, "gdm", "lightdm"}):
+    return compute_processes(listing)
+
+
+def interrupted_by(host: Host, rebooting: bool) -> str | None:
+    reasons = [f"the GPU is in use by {abridged(jobs)}"] if (jobs := gpu_jobs(host)) else []
+    logins = host.session().look(["who"])["stdout"].splitlines() if rebooting else []
+    if others := sorted({line.split()[0] for line in logins if line.strip()} - {host.agent.login, "gdm", "lightdm"}):
         reasons.append(f"{', '.join(others)} {'are' if others[1:] else 'is'} logged in")
-    if reasons:
-        raise HeldBack(f"{what} is held back: {' and '.join(reasons)}; apply again later, or with --force")
+    return " and ".join(reasons) or None
 
 
 def env_users(host: Host, folder: str) -> str | None:
     """The programs that are running from an env, in words."""
     processes = [f"pid {each['pid']} ({each['command']})" for each in host.session().do("processes_in", prefix=folder)]
     return f"the env {folder.rpartition('/')[2]} is in use by {abridged(processes)}" if processes else None
+
+
+def in_the_way(host: Host, consent: Consent, look: Callable[[], str | None]) -> str | None:
+    """Who is, once `--wait` and `--force` have had their say."""
+    found = None if consent.force else look()
+    while found and consent.wait:
+        host.announce(f"waiting: {found}")
+        time.sleep(POLL_SECONDS)
+        found = look()
+    return found
+
+
+def stop_if_in_use(host: Host, consent: Consent, what: str, rebooting: bool) -> None:
+    if reasons := in_the_way(host, consent, lambda: interrupted_by(host, rebooting)):
+        raise HeldBack(f"{what} is held back: {reasons}; {LATER}")

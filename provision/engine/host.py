@@ -8,10 +8,12 @@ from functools import cache
 from provision.diagnose.rules import with_remedy
 from provision.engine.prepare import Target
 from provision.engine.role_variables import StackView, fact_variables
-from provision.engine.steps import HIDDEN, Step, expand_roles
+from provision.engine.roles import Role
+from provision.engine.steps import HIDDEN, Selection, Step, Steps, expand_roles
 from provision.facts.gather import gather
 from provision.model.errors import Citation, HostError, InputError, Problem, Unreachable
 from provision.model.events import Emit, Event, HostReport
+from provision.records.journal import Journal
 from provision.stack.conda_homes import candidate_prefixes
 from provision.stack.resolve import resolve
 from provision.transport.connector import Connector
@@ -24,20 +26,33 @@ class Host:
     def __init__(self, target: Target, connector: Connector, emit: Emit, report: HostReport) -> None:
         self.target, self.connector, self.emit, self.report = target, connector, emit, report
         self.foreign_envs: dict[str, InputError] = {}
+        self.package_pins: dict[str, str] = {}
+        self.notified: tuple[str, ...] = ()  # handlers that are due whatever the steps do
         self.announce("connecting")
         self.route = connector.route(target.login)
         self.agent = connector.connect(target.login, self.route)
+        self.journal = Journal(self.agent)
 
-    def study(self) -> None:
-        target, login = self.target, self.agent.login
+    def read_facts(self) -> None:
+        settings = self.target.settings
         self.announce("reading facts")
         prefixes: dict[str, Sequence[str]] = {
-            name: candidate_prefixes(target.settings.conda, name) for name in target.settings.accounts(login)
+            name: candidate_prefixes(settings.conda, name) for name in settings.accounts(self.agent.login)
         }
         self.facts = gather(self.agent, prefixes)
         self.report.system = self.facts.system
-        variables = fact_variables(self.facts, cache(self._view))
-        self.steps = expand_roles(target.inventory, target.name, target.roles, target.selection, variables, login)
+
+    def expand(self) -> None:
+        target, variables = self.target, fact_variables(self.facts, cache(self._view))
+
+        def steps(roles: list[Role], selection: Selection) -> Steps:
+            return expand_roles(target.inventory, target.name, roles, selection, variables, self.agent.login)
+
+        self.steps = steps(target.roles, target.selection)
+        self.drain_steps, self.resume_steps = (
+            steps(target.drain_roles, Selection()),
+            steps(target.resume_roles, Selection()),
+        )
 
     def _view(self) -> StackView:
         settings, facts = self.target.settings, self.facts

@@ -1,14 +1,14 @@
 """What applying would change, with each task planned against what the earlier ones will have done."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
-from provision.engine.guard import IF_STILL_IN_USE, env_users
+from provision.artifacts.staging import cache_folder, download_size
 from provision.engine.host import Host
-from provision.engine.steps import Step
+from provision.engine.steps import Step, Steps
 from provision.model.change import Change
 from provision.model.errors import HostError, Unreachable
-from provision.records.journal import Journal
 from provision.resources.apt_index import ScratchAptIndex
 from provision.resources.state import NotYet, State
 
@@ -48,28 +48,59 @@ def _require_sudo(host: Host, steps: list[Step]) -> None:
         raise HostError(message, [host.agent.sudo_error], hint)
 
 
-def plan(host: Host) -> list[Change]:
-    steps, journal = host.steps, Journal(host.agent)
-    _require_sudo(host, [*steps.changes, *steps.handlers])
-    host.announce("planning")
-    state = State(host.agent, ScratchAptIndex())
-    state.load([journal.read, *(read for step in steps.changes for read in step.resource.reads())])
-    journal.load(state.value(journal.read))
-    changes, notified = [], set(journal.handlers)
+def _with_download_sizes(host: Host, step: Step, change: Change) -> Change:
+    if not change.fetch:
+        return change
+    sizes = [download_size(host.session(step), source) for source in change.fetch]
+    total, space = sum(filter(None, sizes)), dict(change.space)
+    space[cache_folder(step.resource.account)] = total
+    if landing := step.resource.lands_in(change):
+        space[landing[0]] = int(total * landing[1])
+    # `~` is the account's, and the disks are looked at by root.
+    home = host.facts.accounts[step.resource.account].home if step.resource.account in host.facts.accounts else "~"
+    space = {re.sub("^~", lambda _: home, path): amount for path, amount in space.items()}
+    return replace(change, fetch_bytes=total, space=space, unknown=change.unknown or "its size" * (None in sizes))
+
+
+def _plan_steps(host: Host, state: State, steps: Steps, notified: set[str]) -> list[Change]:
+    changes = []
+    state.load(read for step in steps.changes for read in step.resource.reads())
     try:
         for step in (*steps.changes, *steps.handlers):
             if step.handles is None or step.handles in notified:
                 with host.blaming(step):
                     change = _plan_step(host, state, step)
                 if change:
-                    changes.append(step.label(change))
+                    changes.append(step.label(_with_download_sizes(host, step, change)))
                     notified.update(step.notify)
     finally:
         with suppress(Unreachable):
             state.apt.close(host.session())
-    for folder in dict.fromkeys(change.env for change in changes if change.env):
-        if users := env_users(host, folder):
-            host.report.warnings.append(users + IF_STILL_IN_USE)
+    return changes
+
+
+def _with_drain(host: Host, changes: list[Change]) -> list[Change]:
+    def apart(steps: Steps) -> list[Change]:
+        found = _plan_steps(host, State(host.agent, ScratchAptIndex({})), steps, set()) if steps.changes else []
+        return [replace(change, reversible=True) for change in found]
+
+    first = next((index for index, change in enumerate(changes) if change.interrupts and not change.reboot), None)
+    reboots = any(change.reboot for change in changes)
+    if first is None and not reboots:
+        return changes + (apart(host.resume_steps) if host.journal.drained else [])
+    first = len(changes) if first is None else first
+    return [*changes[:first], *apart(host.drain_steps), *changes[first:], *apart(host.resume_steps)]
+
+
+def plan(host: Host) -> list[Change]:
+    steps, journal = host.steps, host.journal
+    groups = (steps, host.drain_steps, host.resume_steps)
+    _require_sudo(host, [step for group in groups for step in (*group.changes, *group.handlers)])
+    host.announce("planning")
+    state = State(host.agent, ScratchAptIndex(host.package_pins))
+    state.load([journal.read, *(read for step in steps.changes for read in step.resource.reads())])
+    journal.load(state.value(journal.read))
+    changes = _plan_steps(host, state, steps, {*journal.handlers, *host.notified})
     if journal.reboot_asked_in == host.facts.boot_id and not state.reboot_due:
         changes.append(Change("~", "reboot: an earlier run asked for it", reboot=True, role="reboot", task="reboot"))
-    return changes
+    return _with_drain(host, changes)

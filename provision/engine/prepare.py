@@ -11,9 +11,11 @@ from provision.engine.steps import Selection, check_tags, expand_roles
 from provision.inventory.login import read_login
 from provision.inventory.settings import read_settings
 from provision.inventory.tree import Inventory
-from provision.model.errors import Citation, InputError, Problem, merge_problems
+from provision.model.errors import Citation, InputError, Problem, bad_input, merge_problems
 from provision.model.settings import AUTO, UNMANAGED, CondaWish, Login, Settings
 from provision.model.values import NOWHERE
+from provision.resources.check import Check
+from provision.resources.reboot import Reboot
 from provision.stack.resolve import check_without_host
 from provision.stack.sources import mirror_for
 from provision.stack.tables import Tables
@@ -32,6 +34,8 @@ class Target:
     roles: list[Role]
     selection: Selection
     tables: Tables
+    drain_roles: list[Role]
+    resume_roles: list[Role]
 
 
 def _within_roles(settings: Settings) -> Settings:
@@ -46,6 +50,12 @@ def _within_roles(settings: Settings) -> Settings:
     if "conda" not in roles and settings.conda == CondaWish():
         settings = replace(settings, conda=CondaWish(UNMANAGED))
     return settings
+
+
+def _check_apart(inventory: Inventory, host: str, roles: list[Role]) -> None:
+    for task in (task for role in roles for task in role.tasks if task.resource in (Check, Reboot)):
+        raise bad_input(f"a drain or resume role cannot have a `{task.action}` task", task.place, "put it in `roles`")
+    expand_roles(inventory, host, roles, Selection())
 
 
 def prepare(
@@ -80,8 +90,14 @@ def prepare(
         attempt(host, partial(check_without_host, settings, tables))
         if len(roles) == len(named):
             attempt(host, partial(expand_roles, inventory, host, roles, selection))
+        drain, resume = (
+            [role for cite in cites if (role := attempt(host, partial(role_named, cite)))]
+            for cites in (settings.drain_roles, settings.resume_roles)
+        )
+        for apart in filter(None, (drain, resume)):
+            attempt(host, partial(_check_apart, inventory, host, apart))
         if login:
-            targets.append(Target(host, inventory, settings, login, roles, selection, tables))
+            targets.append(Target(host, inventory, settings, login, roles, selection, tables, drain, resume))
     if problems:
         raise InputError(*merge_problems(problems))
     check_tags([role for target in targets for role in target.roles], selection)

@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from provision.engine.guard import Consent
 from provision.engine.host import Host
 from provision.model.errors import HostError, Unreachable, Untrusted
 from provision.resources.state import BOOT
@@ -15,6 +16,21 @@ def is_controller(host: Host) -> bool:
     """Reached over SSH or not, this machine must not reboot under the run."""
     own = Path("/proc/sys/kernel/random/boot_id")
     return host.target.login.local or (own.exists() and own.read_text().strip() == host.facts.boot_id)
+
+
+def why_not_to_reboot(host: Host, consent: Consent) -> str | None:
+    due, again = "a reboot is due", "then run this again"
+    if is_controller(host):
+        return f"{due}, and provision never reboots the machine it runs on; reboot, {again}"
+    if not consent.reboot or host.target.settings.reboot == "never":
+        return f"{due}; reboot the host, {again} to verify it"
+    if not host.agent.is_root:
+        return f"{due}, and {host.agent.login} cannot use sudo; reboot the host, {again}"
+    return (
+        f"{due} on a host that works; run this again with --yes"
+        if host.facts.driver_works and not consent.approved
+        else None
+    )
 
 
 def _reconnect(host: Host, timeout: int) -> None:

@@ -18,6 +18,12 @@ from provision.stack.cudnn import apt_packages, apt_version
 from provision.stack.situation import problem
 from provision.stack.tables import Tables
 
+_ADDED_TO_A_TOOLKIT = (
+    "/usr/local/cuda-{}/nvvm/bin/gcc",
+    "/usr/local/cuda-{}/nvvm/bin/g++",
+    "/etc/ld.so.conf.d/provision-cuda-{}.conf",
+)
+
 
 def _ansible_facts(facts: Facts) -> dict[str, Any]:
     return {
@@ -146,6 +152,12 @@ class StackView:
             "driver": self._driver(self.stack.driver) if self.stack.driver else None,
             "driver_patterns": list(packaging.DRIVER_PATTERNS),
             "toolkits": [self._toolkit(toolkit) for toolkit in self.stack.toolkits],
+            "absent_toolkits": list(settings.absent_toolkits),
+            "absent_toolkit_files": [path.format(v) for v in settings.absent_toolkits for path in _ADDED_TO_A_TOOLKIT],
+            "default_toolkit": next((toolkit.version for toolkit in self.facts.toolkits), None),
+            "toolkits_to_come": [
+                t.version for t in self.stack.toolkits if t.version not in self.facts.toolkit_versions
+            ],
             "manage_cuda": settings.toolkits[0].version != UNMANAGED,
             "newest_cuda": self.stack.newest_cuda,
             "ld_library_path": settings.ld_library_path,

@@ -34,7 +34,15 @@ class Step:
 
     def label(self, change: Change) -> Change:
         """The change as others may see it."""
-        change = replace(change, id=self.id, role=self.role, task=self.title, account=self.resource.account)
+        reversible = (
+            change.reboot
+            or self.handles is not None
+            or self.role == "rollback"
+            or bool(self.resource.footprint(change))
+        )
+        change = replace(
+            change, reversible=reversible, id=self.id, role=self.role, task=self.title, account=self.resource.account
+        )
         return replace(change, summary=HIDDEN, before=None, after=None, details=(), fetch=()) if self.secret else change
 
 
@@ -57,6 +65,7 @@ class Steps:
     changes: list[Step] = field(default_factory=list)
     handlers: list[Step] = field(default_factory=list)
     checks: list[Step] = field(default_factory=list)
+    is_whole: bool = True  # no tag has left a check out
 
 
 class _Expansion:
@@ -169,6 +178,8 @@ def expand_roles(
         scope = host_scope(inventory, host, defaults | role.defaults, facts, role_vars=own)
         tasks = [(task, False) for task in role.tasks if selection.includes(role, task)]
         tasks += [] if selection.checks_only else [(handler, True) for handler in role.handlers]
+        left_out = [task for task in role.tasks if task.resource is Check and not selection.includes(role, task)]
+        steps.is_whole &= all("never" in task.tags for task in left_out)
         for task, is_handler in tasks:
             target = steps.handlers if is_handler else steps.checks if task.resource is Check else steps.changes
             prefix = f"{role.name}/{'handlers' if is_handler else 'tasks'}:{task.place.line}"

@@ -124,6 +124,7 @@ def gather(agent: Agent, conda_prefixes: dict[str, Sequence[str]]) -> Facts:
         nvswitch_behind_infiniband=bool(found["switch_bridges"]["stdout"].strip()),
         amd_gpu=any(device["class"].startswith("0x03") for device in found["amd"]),
         shared_conda=replace(SHARED_CONDA, envs=_envs(found["shared_envs"])),
+        loaded_driver=loaded and loaded[0],
         driver_works=bool(loaded) and answers,
         kernel=_kernel(running, found, packages),
         gpus=_gpus(found),

@@ -15,19 +15,22 @@ from provision.model.errors import Citation, InputError, Problem, bad_input
 from provision.model.settings import (
     AUTO,
     DEFAULT_ROLES,
+    UNMANAGED,
     CondaWish,
     Settings,
+    ToolkitWish,
 )
-from provision.model.values import NOWHERE
+from provision.model.values import NOWHERE, as_typed
+
+SETTING_NAMES = (
+    *("driver", "cuda", "cudnn", "mirror", "conda", "envs", "gpu_users", "ld_library_path", "reboot", "gpu"),
+    *("compatibility", "roles", "drain_roles", "resume_roles"),
+)
 
 
 def _roles(field: Field) -> tuple[Citation, ...]:
     names = {x.matching(r"\w[\w.-]*", "a role name", "name a folder in roles/"): x.place for x in field.words()}
     return tuple(Citation(place, name) for name, place in names.items())
-
-
-def _unbuilt(field: Field) -> None:
-    raise field.not_built(f"`{field.name}`")
 
 
 def read_settings(inventory: Inventory, host: str) -> Settings:
@@ -46,13 +49,13 @@ def read_settings(inventory: Inventory, host: str) -> Settings:
         "gpu": lambda field: field.choice(AUTO, "none"),
         "compatibility": lambda field: field.choice("strict", "warn"),
         "roles": _roles,
-        "drain_roles": _unbuilt,
-        "resume_roles": _unbuilt,
+        "drain_roles": _roles,
+        "resume_roles": _roles,
     }
     variables, scope = inventory.variables(host), host_scope(inventory, host, as_written=True)
     problems: list[Problem] = []
     for name, value in variables.items():
-        if likely := likely_setting(str(name), value, (*readers, *CONNECTION_VARIABLES)):
+        if likely := likely_setting(str(name), value, (*SETTING_NAMES, *CONNECTION_VARIABLES)):
             hint = f"did you mean `{likely}`? If the variable is your own, give it a more distinct name"
             problems += bad_input(f"unknown setting `{name}`", variables.places[name], hint).problems
     for name in filter(variables.__contains__, readers):
@@ -73,7 +76,9 @@ def read_settings(inventory: Inventory, host: str) -> Settings:
             )
     if problems:
         raise InputError(*problems)
-    values["toolkits"] = values.pop("cuda", Settings.toolkits)
+    toolkits = values.pop("cuda", Settings.toolkits)
+    values["absent_toolkits"] = tuple(toolkit.version for toolkit in toolkits if toolkit.absent)
+    values["toolkits"] = tuple(t for t in toolkits if not t.absent) or (ToolkitWish(UNMANAGED, cite=toolkits[0].cite),)
     return Settings(**values)
 
 
@@ -96,3 +101,17 @@ def hidden_envs(inventory: Inventory, host: str) -> list[Problem]:
         for name in layer["envs"]
         if name not in winner
     ]
+
+
+def overridden_settings(inventory: Inventory, host: str) -> list[str]:
+    """What `-e` changes lasts only until the next plain apply."""
+    notes = []
+    for name in (name for name in SETTING_NAMES if name in inventory.extra_vars and name != "reboot"):
+        layer = next((layer for layer in reversed(inventory.layers(host)) if name in layer), None)
+        if layer is None:
+            notes.append(f"-e sets `{name}`, and the inventory does not; add it there to keep it")
+        elif as_typed(layer[name]) != as_typed(inventory.extra_vars[name]):
+            cite = Field(name, layer[name], layer.places[name]).cite
+            asked = f"`{cite.text}`" if not cite.text.endswith(":") else f"another `{name}`"
+            notes.append(f"the inventory still asks for {asked} ({cite.place}); edit it, or the next apply goes back")
+    return notes

@@ -39,11 +39,13 @@ def read_cudnn(field: Field, folder: Path) -> CudnnWish:
 
 def _toolkit(field: Field, folder: Path) -> ToolkitWish:
     keys = field.long_form("version", ("version", "local_repo", "sha256", "components", "cudnn", "state"))
-    if "state" in keys and keys["state"].choice("present", "absent") == "absent":
-        raise keys["state"].not_built("`state: absent`", "remove the toolkit's packages with apt")
     version = keys["version"].version("12.8", AUTO, UNMANAGED) if "version" in keys else AUTO
     if version.count(".") > 1:
         raise field.error("a toolkit is named by its first two numbers", f"write `{cut(version, 2)}`")
+    if "state" in keys and keys["state"].choice("present", "absent") == "absent":
+        if "." not in version:
+            raise field.error("`state: absent` needs the toolkit's `version`", "add one such as `version: 12.4`")
+        return ToolkitWish(version, absent=True, cite=field.cite)
     local_repo: bool | str = False
     if given := keys.get("local_repo"):
         local_repo = given.file_or_url(folder) if parse_bool(given.value) is None else given.flag()
@@ -72,7 +74,8 @@ def read_toolkits(field: Field, folder: Path) -> tuple[ToolkitWish, ...]:
         raise field.error(
             "this could be one version or two", "write a version with a dot, and a list as `[12.8, 11.8]`"
         )
-    if len(toolkits) != 1 and (not versions or {AUTO, UNMANAGED} & set(versions)):
+    present = [toolkit.version for toolkit in toolkits if not toolkit.absent]
+    if not versions or (len(present) > 1 and {AUTO, UNMANAGED} & set(present)):
         raise field.error("a list of toolkits must give versions", "write one such as `[12.8, 11.8]`")
     if len(set(versions)) < len(versions):
         raise field.error("a toolkit is listed twice", "remove one")

@@ -1,6 +1,6 @@
 """A change is data: diffs, JSON and the journal are views of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import unified_diff
 from typing import Any, Literal
@@ -14,6 +14,20 @@ def abridged(names: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
+class PackageMove:
+    """Of a Debian package. None is not installed."""
+
+    name: str
+    before: str | None
+    after: str | None
+
+    def __str__(self) -> str:
+        if self.before and self.after:
+            return f"~ {self.name} {self.before} -> {self.after}"
+        return f"{'+' if self.after else '-'} {self.name} {self.after or self.before}"
+
+
+@dataclass(frozen=True)
 class Change:
     kind: Literal["+", "~", "-"]
     summary: str
@@ -22,6 +36,10 @@ class Change:
     after: bytes | None = None
     details: tuple[str, ...] = ()
     fetch: tuple[str, ...] = ()
+    fetch_bytes: int = 0
+    space: Mapping[str, int] = field(default_factory=dict)  # bytes, by a path on the disk that they go to
+    unknown: str = ""  # what only carrying it out will tell
+    packages: tuple[PackageMove, ...] = ()
     removals: tuple[str, ...] = ()
     disruptive: bool = False  # disturbs a stack that works
     env: str | None = None  # an env's folder, if its running programs would be disturbed
@@ -34,6 +52,12 @@ class Change:
     role: str = ""
     task: str = ""
     account: str = ""
+    reversible: bool = True
+
+    @property
+    def interrupts(self) -> bool:
+        """Whether it stops GPU jobs."""
+        return self.reboot or (self.disruptive and not self.env)
 
     @property
     def diff(self) -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from provision.model.change import Change, Finding
 from provision.model.errors import Problem
+from provision.model.outlook import Condition, Outlook
 from provision.model.stack import Stack
 
 Status = Literal["ok", "changed", "pending", "failed", "unreachable"]
@@ -31,6 +32,9 @@ class HostReport:
     status: Status = "ok"
     system: str = ""
     stack: Stack | None = None
+    outlook: Outlook = field(default_factory=Outlook)
+    undoing: str = ""
+    condition: Condition | None = None
     changes: list[Change] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """What was found on a host."""
 
+import re
 from dataclasses import dataclass, field
 
 
@@ -92,6 +93,7 @@ class Facts:
     nvswitch_behind_infiniband: bool = False  # as on B200 boards, where it is not on the PCI bus
     amd_gpu: bool = False
     driver_works: bool = False
+    loaded_driver: str | None = None
     kernel: Kernel = Kernel()
     gpus: tuple[Gpu, ...] = ()
     packages: dict[str, Package] = field(default_factory=dict)
@@ -111,6 +113,13 @@ class Facts:
     @property
     def needs_fabric_manager(self) -> bool:
         return self.nvswitch or self.nvswitch_behind_infiniband
+
+    @property
+    def toolkit_versions(self) -> tuple[str, ...]:
+        """The default first, and those without nvcc last."""
+        runtimes = (re.fullmatch(r"cuda-cudart-(\d+)-(\d+)", name) for name in self.packages)
+        others = [f"{found[1]}.{found[2]}" for found in runtimes if found]
+        return tuple(dict.fromkeys([*(toolkit.version for toolkit in self.toolkits), *others]))
 
     def version_of(self, package: str) -> str | None:
         found = self.packages.get(package)

@@ -36,6 +36,7 @@ class ToolkitWish:
     sha256: str | None = None
     components: tuple[str, ...] = ()
     cudnn: CudnnWish | None = None
+    absent: bool = False
     cite: Citation | None = None
 
 
@@ -101,6 +102,7 @@ class MirrorWish:
 class Settings:
     driver: DriverWish = DriverWish()
     toolkits: tuple[ToolkitWish, ...] = (ToolkitWish(),)
+    absent_toolkits: tuple[str, ...] = ()
     cudnn: CudnnWish = CudnnWish()
     mirror: MirrorWish = field(default_factory=MirrorWish)
     conda: CondaWish = CondaWish()
@@ -111,6 +113,8 @@ class Settings:
     gpu: str = AUTO
     compatibility: str = "strict"
     roles: tuple[Citation, ...] = ()
+    drain_roles: tuple[Citation, ...] = ()
+    resume_roles: tuple[Citation, ...] = ()
 
     @property
     def present_envs(self) -> list[EnvWish]:

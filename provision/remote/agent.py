@@ -9,7 +9,7 @@ import threading
 import time
 from typing import Any, Callable, Dict
 
-from provision.remote import archives, commands, download, envs, files, jobs, probes, sudo
+from provision.remote import archives, commands, download, envs, files, jobs, kept, libraries, probes, sudo
 from provision.remote.wire import BOOTSTRAP, Failure, Frames
 
 HEARTBEAT_SECONDS = 5
@@ -18,7 +18,7 @@ INHERITED = ("http_proxy", "https_proxy", "no_proxy", "ssl_cert_file", "requests
 OPERATIONS = {}  # type: dict[str, Callable[..., Any]]
 # These take a function that sends events, as their first argument.
 STREAMING = {"download": download.download, "job": jobs.run, "lock": jobs.lock}  # type: dict[str, Any]
-for module in (archives, commands, envs, files, probes):
+for module in (archives, commands, download, envs, files, kept, libraries, probes):
     OPERATIONS.update((function.__name__, function) for function in module.OPERATIONS)
 
 

@@ -95,3 +95,16 @@ def download(
         download(emit, url, path, checksum, headers, timeout)
         return
     os.rename(part, path)
+
+
+def download_size(url: str) -> Optional[int]:
+    """None where the server does not say. It asks for one byte, since some servers refuse HEAD."""
+    try:
+        with open_url(url, {"Range": "bytes=0-0"}, 10) as response:
+            whole = response.headers.get("Content-Range", "").rpartition("/")[2]
+            return int(whole or response.headers.get("Content-Length", ""))
+    except (OSError, ValueError, http.client.HTTPException):
+        return None
+
+
+OPERATIONS = [download_size]  # type: list[Any]

@@ -1,5 +1,6 @@
 """Readings that neither a file's content nor a command's output gives as cheaply."""
 
+import contextlib
 import fnmatch
 import glob
 import grp
@@ -68,4 +69,28 @@ def lost_package_files(patterns: List[str]) -> Dict[str, str]:
     return lost
 
 
-OPERATIONS = [lost_package_files, boot, pci_devices, account]  # type: list[Any]
+def filesystems(paths: List[str]) -> List[Dict[str, Any]]:
+    """Where each path is, or would be."""
+    found = []
+    for path in (os.path.realpath(os.path.expanduser(path)) for path in paths):
+        while not os.path.exists(path):
+            path = os.path.dirname(path)
+        status = os.statvfs(path)
+        while not os.path.ismount(path):
+            path = os.path.dirname(path)
+        found.append({"mount": path, "free": status.f_bavail * status.f_frsize})
+    return found
+
+
+def gpu_holders() -> List[Dict[str, Any]]:
+    """The processes that have CUDA's device open."""
+    found = {}
+    for link in glob.glob("/proc/[0-9]*/fd/*"):
+        with contextlib.suppress(OSError):
+            if os.readlink(link) == "/dev/nvidia-uvm":
+                folder = os.path.dirname(os.path.dirname(link))
+                found[int(os.path.basename(folder))] = read(folder + "/cmdline").split("\0")[0]
+    return [{"pid": pid, "command": command} for pid, command in sorted(found.items())]
+
+
+OPERATIONS = [filesystems, gpu_holders, lost_package_files, boot, pci_devices, account]  # type: list[Any]

@@ -3,10 +3,16 @@ from dataclasses import dataclass
 from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.base import Footprint, Resource
 from provision.resources.state import FileInfo, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
+
+
+@dataclass(frozen=True)
+class _Work:
+    group: list[str]
+    before: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,20 +38,24 @@ class Alternative(Resource):
             return None
         return Change(
             "~" if link.exists else "+",
-            f"{self.link} -> {self.path}",
+            f"{self.link} -> {self.path}" + ", whatever is installed beside it" * (link.resolved == target.path),
             self.link,
             provisional=not target.exists,
-            work=group.text.splitlines(),
+            work=_Work(group.text.splitlines(), None if link.broken else link.resolved),
         )
+
+    def footprint(self, change: Change) -> Footprint | None:
+        link = {"name": self.name, "link": self.link, "before": change.work.before, "after": self.path}
+        return Footprint(link=link) if change.work.before else Footprint(paths=(self.link,))
 
     def predict(self, state: State, change: Change) -> None:
         state.will_exist(FileInfo(self.link, "link", target=self.path, resolved=self.path))
 
     def apply(self, session: Session, state: State, change: Change) -> None:
-        if not change.work:
+        if not change.work.group:
             session.do("link", path=self.link, target=self.path)
             return
-        if self.path not in change.work:
+        if self.path not in change.work.group:
             session.change(["update-alternatives", "--install", self.link, self.name, self.path, "0"])
         session.change(["update-alternatives", "--force", "--set", self.name, self.path])
         if session.do("describe", path=self.link).get("target") != f"/etc/alternatives/{self.name}":

@@ -4,14 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from provision.model.change import Change
+from provision.model.change import Change, abridged
 from provision.model.errors import HostError, Unreachable
 from provision.model.facts import Package
 from provision.resources.apt_deb import AptDeb
+from provision.resources.apt_files import ARCHIVES, Listed, already_fetched, listed, space_for
 from provision.resources.apt_run import apt_get
 from provision.resources.apt_transaction import Transaction
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.base import Footprint, Resource
 from provision.resources.state import PACKAGES, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
@@ -37,6 +38,13 @@ def _disturbs_driver(transaction: Transaction) -> bool:
     return any(map(_LIVE_DRIVER.fullmatch, [*transaction.replaced, *transaction.removals]))
 
 
+def disturbs(transaction: Transaction) -> bool:
+    """Whether programs that use the GPU would notice."""
+    return _disturbs_driver(transaction) or any(
+        name.startswith(("cuda-cudart-", "libcudnn")) for name in transaction.removals
+    )
+
+
 def is_installed(spec: str, packages: dict[str, Package]) -> bool:
     name, _, version = re.sub(":(amd64|arm64)", "", spec).partition("=")
     if found := packages.get(name):
@@ -50,6 +58,7 @@ class _Work:
     verb: str
     specs: tuple[str, ...]
     transaction: Transaction | None = None
+    gone: frozenset[str] = frozenset()  # outgoing packages whose files cannot be had
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +89,7 @@ class Apt(Resource):
     may_remove: tuple[str, ...] | None = arg(
         "names", "Ours: fail if apt would remove anything but these patterns", None
     )
+    keep_outgoing: bool = arg("bool", "Ours: first download what is replaced or removed, for a rollback", False)
     protect: tuple[str, ...] = arg("names", "Ours: fail if apt would touch a package that matches these patterns", ())
 
     def expand(self) -> Iterable[Resource]:
@@ -156,13 +166,12 @@ class Apt(Resource):
             return change
         state.load([PACKAGES])
         try:
-            if work.verb != "remove":
-                state.apt.refresh(session, state.files)
+            state.apt.without_refresh(session) if work.verb == "remove" else state.apt.refresh(session, state.files)
             specs = tuple(state.apt.exact(session, spec) for spec in work.specs)
             whole = state.apt.simulate(session, self._options, work.verb, specs)
         except HostError as error:
             if (state.opaque or state.sources_unknown) and not isinstance(error, Unreachable):
-                return replace(change, provisional=True)
+                return replace(change, provisional=True, unknown="the packages")
             raise
         transaction = whole.beyond(state.packages)
         if work.verb == "remove":  # apt cannot simulate removing what an earlier task has yet to install
@@ -175,16 +184,48 @@ class Apt(Resource):
         asked = {*self.replaces, *(work.specs if work.verb == "remove" else ())}
         unasked = work.verb in ("install", "remove") and not self.autoremove and transaction.removals.keys() - asked
         names = [re.sub("=.*", "", spec) for spec in specs if not spec.endswith("-")]
-        return replace(
+        change = replace(
             change,
             kind="~" if transaction.replaced or (transaction.removals and transaction.installs) else change.kind,
             summary=f"{', '.join(names) or change.summary} ({transaction.counts()})",
             details=transaction.lines(),
             provisional=state.sources_unknown,
             removals=tuple(transaction.removals),
-            disruptive=bool(unasked) or _disturbs_driver(transaction),
+            disruptive=bool(unasked) or disturbs(transaction),
+            packages=transaction.moves(),
             work=_Work(work.verb, specs, transaction),
         )
+        return self._with_sizes(session, state, change)
+
+    def _with_sizes(self, session: Session, state: State, change: Change) -> Change:
+        incoming = {move.name: move.after for move in change.packages if move.after}
+        outgoing = {move.name: move.before for move in change.packages if move.before}
+        sizes = listed(session, state.apt.options, [*incoming.items(), *outgoing.items()])
+        outgoing = outgoing if self.keep_outgoing else {}
+        downloads, gone = 0, set()
+        for versions in (incoming, outgoing):
+            cached = already_fetched(session, ARCHIVES, versions) if versions else {}
+            amounts = {
+                name: sizes.get((name, version), Listed(None, 0)).download
+                for name, version in versions.items()
+                if name not in cached
+            }
+            downloads += sum(filter(None, amounts.values()))
+            gone = {name for name, amount in amounts.items() if amount is None}
+        lost = f"; no rollback, as no repository has {abridged(sorted(gone))} at the old version" * bool(gone)
+        return replace(
+            change,
+            summary=change.summary + lost,
+            fetch_bytes=downloads,
+            space={**space_for(change.packages, sizes), **({ARCHIVES: downloads} if downloads else {})},
+            work=replace(change.work, gone=frozenset(gone)),
+        )
+
+    def footprint(self, change: Change) -> Footprint | None:
+        going = {
+            move.name: move.before for move in change.packages if move.before and move.name not in change.work.gone
+        }
+        return Footprint(packages=True, outgoing=going if self.keep_outgoing else {})
 
     def predict(self, state: State, change: Change) -> None:
         work: _Work = change.work
@@ -199,7 +240,7 @@ class Apt(Resource):
     def apply(self, session: Session, state: State, change: Change) -> None:
         work: _Work = change.work
         no_surprises = ["--no-remove"] * (not change.removals and work.verb != "update")
-        apt_get(session, [*self._options, *no_surprises, work.verb, *work.specs], self.lock_timeout)
+        apt_get(session, [*state.apt.options, *self._options, *no_surprises, work.verb, *work.specs], self.lock_timeout)
 
     def remaining(self, session: Session, state: State) -> Change | None:
         settled = replace(self, state="present") if self.state == "latest" else self

@@ -6,7 +6,7 @@ from provision.artifacts.staging import fetch_into, file_name, scratch_folder, s
 from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.resources.apt_run import apt_get
-from provision.resources.base import Resource
+from provision.resources.base import Footprint, Resource
 from provision.resources.state import PACKAGES, NotYet, State
 from provision.transport.agent import Call
 from provision.transport.session import Session
@@ -46,6 +46,12 @@ class AptDeb(Resource):
             if found and found.installed and found.version == version
             else replace(change, summary=f"{name} {version}")
         )
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint(packages=True)
+
+    def lands_in(self, change: Change) -> tuple[str, float] | None:
+        return "/usr", 2
 
     def _install(self, session: Session, path: str) -> None:
         with scratch_folder(session) as folder:  # apt knows a file from a package name by its ending

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 from provision.model.change import Change
 from provision.resources.apt_run import run_waiting_for_locks
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.base import Footprint, Resource
 from provision.resources.state import PACKAGES, State
 from provision.transport.agent import Call
 from provision.transport.session import Session
@@ -29,6 +29,9 @@ class AptHold(Resource):
         ]
         summary = f"hold {len(loose)} package{'s' * (len(loose) != 1)} against upgrades"
         return Change("~", summary, details=tuple(loose)) if loose else None
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint(packages=True)
 
     def predict(self, state: State, change: Change) -> None:
         state.packages.update({name: replace(state.packages[name], held=True) for name in change.details})

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from provision.model.errors import HostError
@@ -32,12 +32,34 @@ _SIMULATED_FILES = ("/etc/apt/sources.list", "/etc/apt/preferences.d/")
 class AptIndex:
     """The host's own package lists, refreshed when its sources have changed."""
 
-    def __init__(self) -> None:
+    def __init__(self, pins: Mapping[str, str]) -> None:
+        """`pins` are versions that outrank every other, for whichever of those packages get installed."""
+        self.pins = pins
         self.options: list[str] = []
+        self._folder: str | None = None
         self.refresh_errors: list[str] = []
         self._fingerprint: object = None
 
+    def _write(self, session: Session, path: str, content: bytes) -> None:
+        session.do("write", path=path, content=base64.b64encode(content).decode())
+
+    def _pin(self, session: Session) -> None:
+        """apt reads its main preferences file first, and the first match wins."""
+        own = FileInfo.of(session.do("describe", path="/etc/apt/preferences", follow=True, content=1 << 20))
+        pins = "".join(
+            f"Package: {name}\nPin: version {version}\nPin-Priority: 1002\n\n" for name, version in self.pins.items()
+        )
+        self._write(session, f"{self._folder}/pins", pins.encode() + (own.content or b""))
+        self.options += ["-o", f"Dir::Etc::Preferences={self._folder}/pins"]
+
+    def without_refresh(self, session: Session) -> None:
+        """Get ready to simulate on the lists as they are."""
+        if self.pins and self._folder is None:
+            self._folder = str(session.do("temporary_folder"))
+            self._pin(session)
+
     def refresh(self, session: Session, predicted: dict[str, FileInfo]) -> None:
+        self.without_refresh(session)
         patterns = [
             "/etc/apt/sources.list",
             "/etc/apt/sources.list.d/*",
@@ -103,21 +125,18 @@ class AptIndex:
         return parse_simulation(result["stdout"])
 
     def close(self, session: Session) -> None:
-        pass
+        if self._folder:
+            session.do("remove", path=self._folder)
 
 
 class ScratchAptIndex(AptIndex):
     """A temporary copy, with the sources and pins that earlier tasks will have written."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._folder: str | None = None
+    def __init__(self, pins: Mapping[str, str]) -> None:
+        super().__init__(pins)
         self._written: dict[str, bytes | None] = {}
         self._planned: list[str] = []
         self._stale = True
-
-    def _write(self, session: Session, path: str, content: bytes) -> None:
-        session.do("write", path=path, content=base64.b64encode(content).decode())
 
     def _root(self, session: Session) -> str:
         if self._folder is None:
@@ -125,7 +144,12 @@ class ScratchAptIndex(AptIndex):
             session.look(["sh", "-c", _COPY_APT, "sh", self._folder])
             self._write(session, f"{self._folder}/apt.conf", _SCRATCH_CONFIG.format(self._folder).encode())
             self.options = ["-c", f"{self._folder}/apt.conf"]
+            if self.pins:
+                self._pin(session)
         return self._folder
+
+    def without_refresh(self, session: Session) -> None:
+        self._root(session)
 
     def add_package_files(self, session: Session, package: str) -> None:
         session.output(["dpkg-deb", "-x", package, self._root(session)])
@@ -171,7 +195,3 @@ class ScratchAptIndex(AptIndex):
 
     def _earlier(self) -> list[str]:
         return self._planned
-
-    def close(self, session: Session) -> None:
-        if self._folder:
-            session.do("remove", path=self._folder)

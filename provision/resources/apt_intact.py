@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 from provision.model.change import Change
 from provision.resources.apt_run import apt_get
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.base import Footprint, Resource
 from provision.resources.state import PACKAGES, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
@@ -30,6 +30,9 @@ class AptIntact(Resource):
             return None
         summary = f"reinstall {', '.join(damaged)}: {lost[damaged[0]]} is missing"
         return Change("~", summary, work=[f"{name}={versions[name]}" for name in damaged])
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint()  # nobody wants the damage back
 
     def predict(self, state: State, change: Change) -> None:
         state.packages_will_change = True

@@ -9,7 +9,7 @@ from provision.model.errors import HostError
 from provision.resources.apt_deb import identify_deb
 from provision.resources.apt_run import run_waiting_for_locks
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.base import Footprint, Resource
 from provision.resources.state import PACKAGES, FileInfo, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
@@ -58,6 +58,12 @@ class AptLocalSource(Resource):
         if not installed or not state.matches(self._keys):
             return Change("+", f"local repository {file_name(self.src)}", fetch=(self.src,))
         return Change("+", "trust the local repository's key") if self._untrusted(state) else None
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint(patterns=tuple(_TRUSTED.args["patterns"]), packages=True)
+
+    def lands_in(self, change: Change) -> tuple[str, float] | None:
+        return "/var", 1
 
     def predict(self, state: State, change: Change) -> None:
         state.sources_unknown = state.packages_will_change = True

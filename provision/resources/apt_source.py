@@ -7,7 +7,7 @@ from provision.model.change import Change
 from provision.resources.apt_deb import identify_deb
 from provision.resources.apt_run import run_waiting_for_locks
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.base import Footprint, Resource
 from provision.resources.copy import Copy
 from provision.resources.state import FileInfo, State
 from provision.transport.agent import Call, call
@@ -62,6 +62,9 @@ class KeyringPackage(Resource):
             session.output(["dpkg-deb", "-x", package, f"{folder}/files"])
             own_list = FileInfo.of(session.do("describe", path=f"{folder}/files{self.source.dest}", content=1 << 20))
         return replace(change, work=replace(own_list, path=self.source.dest))
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint(packages=True)
 
     def predict(self, state: State, change: Change) -> None:
         state.will_exist(state.file(self.reads()[0]).holding(None))

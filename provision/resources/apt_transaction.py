@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from provision.model.change import PackageMove
 from provision.model.facts import Package
 
 
@@ -35,14 +36,14 @@ class Transaction:
         parts = [f"{count} {what}" for what, count in counts.items() if count]
         return ", ".join(parts) + (" package" if total == 1 else " packages")
 
-    def lines(self) -> tuple[str, ...]:
+    def moves(self) -> tuple[PackageMove, ...]:
         installs = [
-            f"~ {n} {self.replaced[n]} -> {v}" if n in self.replaced else f"+ {n} {v}" for n, v in self.installs.items()
+            PackageMove(name, self.replaced.get(name), version) for name, version in sorted(self.installs.items())
         ]
-        return (
-            *sorted(installs),
-            *(f"- {name} {version}" for name, version in sorted(self.removals.items())),
-        )
+        return (*installs, *(PackageMove(name, version, None) for name, version in sorted(self.removals.items())))
+
+    def lines(self) -> tuple[str, ...]:
+        return tuple(map(str, self.moves()))
 
 
 def parse_simulation(output: str) -> Transaction:

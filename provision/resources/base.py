@@ -1,7 +1,7 @@
 """What every kind of task provides."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from provision.model.change import Change
@@ -9,6 +9,19 @@ from provision.resources.arguments import Origin
 from provision.resources.state import State
 from provision.transport.agent import Call
 from provision.transport.session import Session
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What a change replaces, so that it can be kept for a rollback."""
+
+    paths: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()  # for files whose names are not known ahead
+    env: str | None = None
+    packages: bool = False
+    outgoing: Mapping[str, str] = field(default_factory=dict)  # packages whose files are to be kept
+    link: Mapping[str, str | None] | None = None  # an alternative: name, link, before, after
+    again: tuple[str, ...] = ()  # a command to repeat after a rollback
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +56,14 @@ class Resource:
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
         """Find out more about a difference, changing nothing. None if there turns out to be none."""
         return change
+
+    def footprint(self, change: Change) -> Footprint | None:
+        """None if the change cannot be undone."""
+        return None
+
+    def lands_in(self, change: Change) -> tuple[str, float] | None:
+        """Where what it fetches ends up, and about how many times its size it takes there."""
+        return (change.path, 1) if change.path else None
 
     def predict(self, state: State, change: Change) -> None:
         """Tell later tasks what the change will have done. By default that is unknown."""

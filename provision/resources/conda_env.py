@@ -16,7 +16,7 @@ from provision.model.facts import InstalledEnv
 from provision.model.versions import cut, matches
 from provision.remote.envs import OWNER_MARKER, building_marker, discarded, set_aside
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.base import Footprint, Resource
 from provision.resources.conda_run import Solver, conda_spec_for
 from provision.resources.state import FileInfo, NotYet, State
 from provision.transport.agent import Call, call
@@ -24,6 +24,11 @@ from provision.transport.session import Session
 
 _MARKER = base64.b64encode(json.dumps({"format": 1, "made_by": "provision"}).encode() + b"\n").decode()
 CREATE, REBUILD, INSTALL, REMOVE, FINISH = "create", "rebuild", "install", "remove", "finish"
+
+
+def _from_to(spec: str, env: InstalledEnv) -> str:
+    name = CondaSpec.parse(spec).name
+    return f"~ {name} {env.conda[name][0]} -> {spec}" if name in env.conda else f"+ {spec}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +97,9 @@ class CondaEnv(Resource):
             raise HostError(f"{folder.path} exists and is not a conda env", hint="move it away")
         everything = self._summary(self._specs, None)
         if env is None or unfinished.exists:
-            return Change("+", f"{label}: {everything}", path, details=tuple(self._specs), work=CREATE)
+            return Change(
+                "+", f"{label}: {everything}", path, details=tuple(f"+ {spec}" for spec in self._specs), work=CREATE
+            )
         have, wanted = cut(env.python or str(self.python), 2), cut(str(self.python), 2)
         if reason := f"Python {have} -> {wanted}" if have != wanted else self.rebuild:
             return Change(
@@ -100,11 +107,18 @@ class CondaEnv(Resource):
             )
         if (missing := self._missing(env)) or self._offered(env):
             return Change(
-                "~", f"{label}: {self._summary(missing, env)}", path, details=tuple(missing), env=path, work=INSTALL
+                "~",
+                f"{label}: {self._summary(missing, env)}",
+                path,
+                details=tuple(_from_to(spec, env) for spec in missing),
+                env=path,
+                work=INSTALL,
             )
         return Change("~", f"{label}: finish an interrupted rebuild", path, work=FINISH) if old.exists else None
 
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        if change.work in (CREATE, REBUILD, INSTALL):
+            change = replace(change, unknown="dependencies", space={str(change.path): 0})
         if change.work not in (REBUILD, REMOVE):
             return change
         old = state.file(self.reads()[3])
@@ -117,6 +131,9 @@ class CondaEnv(Resource):
         }
         lost = {name: text for name, text in found.items() if canonicalize_name(name) not in kept}
         return replace(change, details=tuple(f"- {text} is lost" for text in lost.values()), removals=tuple(lost))
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint(env=change.path)
 
     def predict(self, state: State, change: Change) -> None:
         path = str(change.path)

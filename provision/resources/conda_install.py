@@ -41,6 +41,9 @@ class CondaInstall(Resource):
         name = f"the mirror's {name.split('-')[0]}" if self.newest_in else name
         return Change("+", f"{name} in {prefix}", prefix, fetch=self.urls[:1])
 
+    def lands_in(self, change: Change) -> tuple[str, float] | None:
+        return self.prefix, 3
+
     def predict(self, state: State, change: Change) -> None:
         state.will_exist(state.file(self.reads()[0]).holding(None))
 

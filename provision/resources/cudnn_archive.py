@@ -10,7 +10,7 @@ from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.model.versions import cut, major, matches
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.base import Footprint, Resource
 from provision.resources.state import FileInfo, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
@@ -82,6 +82,12 @@ class CudnnArchive(Resource):
         return (
             Change("~", f"make cuDNN in {self.toolkit} readable by all", self.toolkit, work=closed) if closed else None
         )
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint(patterns=tuple(self._files.args["patterns"]))
+
+    def lands_in(self, change: Change) -> tuple[str, float] | None:
+        return self.toolkit, 1.5
 
     def predict(self, state: State, change: Change) -> None:
         state.packages_will_change = True

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.base import Footprint, Resource
 from provision.resources.file_tools import WithAttributes
 from provision.resources.state import FUTURE, FileInfo, NotYet, State
 from provision.transport.agent import Call, call
@@ -86,6 +86,12 @@ class File(WithAttributes):
         if self.state and (self.state == "directory") != (info.kind == "directory"):
             raise HostError(f"{info.path} is a {info.kind}, not a {self.state}")
         return self._attribute_change([info, *(state.matches(self._tree) if self.recurse else [])])
+
+    def footprint(self, change: Change) -> Footprint | None:
+        match change.work:
+            case ("attributes", infos):
+                return Footprint(paths=tuple(info.path for info in infos))
+        return Footprint(paths=(str(change.path),))
 
     def predict(self, state: State, change: Change) -> None:
         path = str(change.path)

@@ -10,7 +10,7 @@ from typing import Any
 from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.base import Footprint, Resource
 from provision.resources.modes import apply_mode
 from provision.resources.state import FileInfo, NotYet, State
 from provision.transport.agent import Call, call
@@ -102,6 +102,9 @@ class WritesFile(WithAttributes):
 
     def text_change(self, info: FileInfo, text: str, make_folder: bool = False) -> Change | None:
         return self.content_change(info, text.encode(errors="surrogateescape"), make_folder)
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint(paths=(str(change.path),))
 
     def predict(self, state: State, change: Change) -> None:
         work: Writing = change.work

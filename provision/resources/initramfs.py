@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from provision.model.change import Change
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.base import Footprint, Resource
 from provision.resources.state import State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
@@ -24,12 +24,17 @@ class Initramfs(Resource):
     def change(self, state: State) -> Change | None:
         file, image = map(state.file, self.reads()[:2])
         stale = image.exists and file.exists and image.changed < file.changed
-        return Change("~", "rebuild the initramfs", image.path) if stale else None
+        # Plain `-u` would cover the newest kernel alone.
+        command = (
+            ("update-initramfs", "-u", "-k", "all") if state.matches(_TOOL) else ("dracut", "-f", "--regenerate-all")
+        )
+        return Change("~", "rebuild the initramfs", image.path, work=command) if stale else None
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint(again=change.work)
 
     def predict(self, state: State, change: Change) -> None:
         state.will_exist(state.file(self.reads()[1]).holding(None))
 
     def apply(self, session: Session, state: State, change: Change) -> None:
-        # Plain `-u` would cover the newest kernel alone.
-        classic = ["update-initramfs", "-u", "-k", "all"]
-        session.change(classic if state.matches(_TOOL) else ["dracut", "-f", "--regenerate-all"])
+        session.change(change.work)

@@ -7,7 +7,7 @@ from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.model.versions import matches
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.base import Footprint, Resource
 from provision.resources.state import BOOT, State
 from provision.transport.agent import Call, call
 from provision.transport.session import CommandFailed, Session
@@ -99,6 +99,9 @@ class KernelModule(Resource):
             return Change("~", f"reboot to reload {self.name}: {why}", reboot=True) if why else None
         # Another boot would end the same way; modprobe either loads it or says why not.
         return Change("~", f"reboot to load {self.name}", reboot=True) if untried else Change("~", f"load {self.name}")
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint()  # it follows the packages
 
     def predict(self, state: State, change: Change) -> None:
         state.packages_will_change |= self.state == "built"

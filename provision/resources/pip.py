@@ -17,7 +17,7 @@ from provision.model.values import ControllerFile
 from provision.model.versions import at_least
 from provision.model.wheels import Wheel
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.base import Footprint, Resource
 from provision.resources.pip_run import FIRST_WITH_RAW_PROGRESS, PATIENT, QUIET, PipRun, confined_to
 from provision.resources.state import NotYet, State
 from provision.transport.agent import Call, call
@@ -29,6 +29,11 @@ def _has_wheel(env: InstalledEnv, wheel: Wheel) -> bool:
     staged_as = re.search(r"/provision/([0-9a-f]{16})/", env.origins.get(wheel.name, ""))
     same_source = not staged_as or isinstance(wheel.source, ControllerFile) or staged_as[1] == cache_key(wheel.source)
     return env.pip.get(wheel.name) == wheel.version and same_source
+
+
+def _from_to(spec: str, have: dict[str, str]) -> str:
+    name = name_of(spec)
+    return f"~ {name} {have[name]} -> {spec}" if name in have and name else f"+ {spec}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,7 +140,9 @@ class Pip(Resource):
             "~" if names & have.keys() or outgoing else "+",
             f"{where}pip {abridged(listed) or 'virtualenv'}",
             path,
-            details=(*(f"- {name} {have[name]}" for name in outgoing), *(f"+ {spec}" for spec in listed)),
+            details=(*(f"- {name} {have[name]}" for name in outgoing), *(_from_to(spec, have) for spec in listed)),
+            unknown="dependencies",
+            space={path: 0} if path else {},
             fetch=tuple(wheel.source for wheel in wheels),
             removals=tuple(outgoing),
             env=path if env else None,
@@ -160,6 +167,12 @@ class Pip(Resource):
         command = [*self._pip(change), *self._install_arguments(state), "--dry-run", "--no-cache-dir"]
         result = session.look(command, QUIET, 900)
         return change if result["status"] or "Would install" in result["stdout"] else None
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint(env=change.path) if change.env else None
+
+    def lands_in(self, change: Change) -> tuple[str, float] | None:
+        return (change.path, 1.5) if change.path else None
 
     def predict(self, state: State, change: Change) -> None:
         state.packages_will_change = True

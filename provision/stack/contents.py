@@ -58,7 +58,7 @@ def contents_of(settings: Settings, wish: EnvWish, env: Env, mirror: Mirror) -> 
     )
 
 
-def _has(framework: Framework, installed: InstalledEnv) -> bool:
+def has_framework(framework: Framework, installed: InstalledEnv) -> bool:
     if framework.wheel:
         return installed.pip.get(framework.wheel.name) == framework.wheel.version
     if framework.source == PIP:
@@ -84,7 +84,7 @@ def rebuild_reason(env: Env, installed: InstalledEnv | None) -> str | None:
             (installed.conda[name] for name in CONDA_NAMES[framework.name] if name in installed.conda), None
         )
         in_pip = any(name in installed.pip for name in PIP_NAMES[framework.name])
-        if _has(framework, installed) or not (in_conda or in_pip):
+        if has_framework(framework, installed) or not (in_conda or in_pip):
             continue
         if framework.source in (PIP, WHEEL):
             if in_conda:
@@ -105,7 +105,7 @@ def outgoing_pip_packages(env: Env, installed: InstalledEnv | None) -> list[str]
     wanted = {name_of(spec) for framework in env.frameworks for spec in framework.pip}
     wanted |= {framework.wheel.name for framework in env.frameworks if framework.wheel}
     for framework in env.frameworks:
-        if not installed or framework.source not in (PIP, WHEEL) or _has(framework, installed):
+        if not installed or framework.source not in (PIP, WHEEL) or has_framework(framework, installed):
             continue
         present = [name for name in PIP_NAMES[framework.name] if name in installed.pip]
         own = {"torch": "torch(vision|audio)", "tensorflow": "tensorflow(-[cg]pu)?", "jax": r"jax-cuda\d+-\w+"}

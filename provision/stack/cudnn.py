@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from provision.model.errors import InputError
+from provision.model.facts import Facts
 from provision.model.settings import AUTO, UNMANAGED, CudnnWish
 from provision.model.stack import Cudnn, Framework, Toolkit
 from provision.model.versions import at_least, cut, major, matches, span, upstream
@@ -42,14 +43,13 @@ def _serves(version: str, framework: Framework) -> bool:
     return major(version) == major(framework.cudnn or version) and at_least(version, framework.cudnn or "0")
 
 
-def _installed(situation: Situation, toolkit: Toolkit) -> dict[str, str]:
+def installed_cudnn(facts: Facts, cuda: str) -> dict[str, str]:
     """Versions by method."""
-    facts = situation.facts
-    unpacked = next((t.cudnn for t in facts.toolkits if t.version == toolkit.version), None)
+    unpacked = next((t.cudnn for t in facts.toolkits if t.version == cuda), None)
     found = {"archive": unpacked} if unpacked else {}
     for series in ("8", "9"):
-        version = facts.version_of(apt_packages(series, toolkit.version)[1])
-        if version and (series == "9" or f"+cuda{major(toolkit.version)}." in version):
+        version = facts.version_of(apt_packages(series, cuda)[1])
+        if version and (series == "9" or f"+cuda{major(cuda)}." in version):
             found["apt"] = upstream(version)
     return found
 
@@ -116,7 +116,7 @@ def solve_cudnn(
 ) -> Cudnn | None:
     """apt has one cuDNN for the whole host, so it is the default only for a toolkit that is `alone`."""
     automatic = wish.version == AUTO and not wish.archive
-    installed = _installed(situation, toolkit)
+    installed = installed_cudnn(situation.facts, toolkit.version)
     for method, version in installed.items() if automatic else ():
         if (
             wish.method in (AUTO, method)

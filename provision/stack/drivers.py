@@ -249,6 +249,9 @@ def choose(situation: Situation, options: list[Option], cuda_versions: list[str]
     reason = "as asked" if wish.version != AUTO else "the newest branch that fits"
     if wish.version == AUTO and support(chosen):
         reason = "a long-term-support branch that fits"
+    old = situation.facts.driver
+    if too_new := [cuda for cuda in cuda_versions if old and not at_least(old.version, situation.driver_floor(cuda))]:
+        reason = f"CUDA {too_new[0]} needs {major(situation.driver_floor(too_new[0]))} or later; {reason}"
     if forced := [card for card in cards if card.open_modules != "optional"]:
         reason += f"; {forced[0].name} needs the {chosen.modules} modules"
     if chosen.source == "distro" and wish.source == AUTO and not _has_suitable(situation, "nvidia"):

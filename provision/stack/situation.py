@@ -71,7 +71,11 @@ class Situation:
     def offers(self, cuda: str) -> bool:
         """Whether NVIDIA publishes this toolkit for the host's system."""
         row = self.tables.toolkit(cuda)
-        return row is not None and self.facts.release in (None, *row["ubuntu"])
+        return (
+            row is not None
+            and cuda not in self.settings.absent_toolkits
+            and self.facts.release in (None, *row["ubuntu"])
+        )
 
     def driver_conflict(self, what: str, cuda: str, cite: Citation | None) -> Problem:
         return problem(

@@ -3,7 +3,7 @@
 import shlex
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from provision.model.errors import HostError
@@ -32,6 +32,9 @@ class Session:
     account: str
     environment: Mapping[str, str] = field(default_factory=dict)
     secret: bool = False
+
+    def as_account(self, account: str) -> "Session":
+        return replace(self, account=account)
 
     def say(self, kind: Literal["output", "log"], text: str) -> None:
         if not self.secret:

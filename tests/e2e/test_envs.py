@@ -1,5 +1,6 @@
 """An env's life: upgrades, rebuilds, running programs, sharing and removal. The tests share one host."""
 
+import re
 import time
 
 import pytest
@@ -58,7 +59,7 @@ def test_a_rebuild_lists_what_is_lost_and_a_failed_one_is_undone(project, host, 
     declare(work={"python": 3.12, "torch": 2.7, "pip": ["no-such-project-x9"]})
     lost = [line.split()[1] for line in project.run("plan", "--json").details() if line.endswith("is lost")]
     assert sorted(lost) == ["python-dateutil", "tomli"]
-    assert "apply again with --yes" in project.apply(expect=3).host()["pending"][0]
+    assert "again with --yes" in project.apply(expect=3).host()["pending"][0]
     assert "the env work was put back" in project.apply("--yes", expect=1).host()["error"]
     assert host.sh(DISK.format(f"{ENVS}/work")) == before
 
@@ -71,7 +72,7 @@ def test_a_rebuild_lists_what_is_lost_and_a_failed_one_is_undone(project, host, 
     assert host.sh(DISK.format(f"{ENVS}/work")) == before
 
     assert project.apply("--yes").passed("has Python 3.12")
-    assert "provision" not in host.sh(f"ls -A {ENVS}")
+    assert not re.search("provision-(old|building|discarded)", host.sh(f"ls -A {ENVS}"))
     project.assert_converged()
 
 
@@ -86,7 +87,7 @@ def test_a_killed_rebuild_is_finished_by_the_next_run(project, host, declare):
     running.wait()
     assert host.has(f"{ENVS}/.cut.provision-old/bin/python3.11")
     assert project.apply("--yes").passed("has Python 3.12")
-    assert "provision" not in host.sh(f"ls -A {ENVS}")
+    assert not re.search("provision-(old|building|discarded)", host.sh(f"ls -A {ENVS}"))
 
 
 def test_an_env_in_use_waits_while_the_others_go_on_and_absent_removes_it(project, host, declare):

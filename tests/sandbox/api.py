@@ -14,7 +14,7 @@ from . import hosts, shapes, ssh_files
 from .errors import SandboxError
 from .sources import CHECKOUT, data, write
 
-FAULTS = ("launch-fails", "wrong-result", "busy", "build-fails")
+FAULTS = ("launch-fails", "wrong-result", "busy", "build-fails", "new-builds-fail")
 FAULT_FOLDER = "/var/lib/sandbox/faults"
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 REBOOT_SECONDS = 90

@@ -12,13 +12,19 @@ from typing import Any
 
 from . import content, processes
 from .cache import locked
-from .errors import SandboxError
+from .errors import SandboxError, run_tool
 from .sources import write
 from .ssh_files import generate_key
 
 STATE = Path("/var/lib/provision-sandbox")
 FIRST_PORT = 2201
 START_SECONDS = 90
+MEMORY_FOR_DISKS = 12 << 30
+
+
+def _free_memory() -> int:
+    rows = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
+    return int(rows["MemAvailable"].split()[0]) << 10
 
 
 class Instance:
@@ -56,7 +62,8 @@ class Instance:
             if order["action"] == "wipe" or not existing or existing["keys"] != order["keys"]:
                 self.remove(name)
                 port = existing["port"] if existing else self._free_port()
-                self._create(folder, {**host, "port": port, "keys": order["keys"]}, built)
+                in_memory = not order["real_wheels"] and _free_memory() > MEMORY_FOR_DISKS
+                self._create(folder, {**host, "port": port, "keys": order["keys"]}, built, in_memory)
             if not processes.members(self._group(name)):
                 processes.stop(self._group(name))
                 processes.start(self._group(name), "machine", folder, folder / "console.log")
@@ -66,11 +73,15 @@ class Instance:
 
     def remove(self, name: str) -> None:
         processes.stop(self._group(name))
-        shutil.rmtree(self.folder / "hosts" / name, ignore_errors=True)
+        folder = self.folder / "hosts" / name
+        shutil.rmtree(folder, ignore_errors=True)
+        if folder.is_mount():
+            run_tool("umount", "--lazy", folder)
+            folder.rmdir()
 
     def down(self) -> None:
-        for name in self.hosts():
-            self.remove(name)
+        for folder in list(self.folder.glob("hosts/*")):
+            self.remove(folder.name)
         processes.stop(self._group())
         with locked(STATE / "lock"):
             shutil.rmtree(self.folder)
@@ -82,8 +93,10 @@ class Instance:
         taken = {host["port"] for host in self.hosts().values()}
         return next(port for port in itertools.count(FIRST_PORT) if port not in taken)
 
-    def _create(self, folder: Path, host: dict[str, Any], built: content.Content) -> None:
+    def _create(self, folder: Path, host: dict[str, Any], built: content.Content, in_memory: bool) -> None:
         folder.mkdir(parents=True)
+        if in_memory:  # envs are tens of thousands of small files
+            run_tool("mount", "-t", "tmpfs", "-o", "size=50%,mode=700", "sandbox-disk", folder)
         host["address"] = self.address
         host["host_key"] = generate_key(folder / "host_key")
         host["layers"] = [str(layer) for layer in built.layers[host["release"]]]

@@ -29,6 +29,15 @@
     sha256: "{{ item.sha256 }}"
     name: cuda-repo-*{{ item.version | replace(".", "-") }}-local*
 
+# Left to itself, the link jumps to a newer toolkit as soon as its first package is in.
+- name: Keep /usr/local/cuda where it is meanwhile
+  become: true
+  when: provision.default_toolkit is not none and provision.toolkits_to_come | length > 0 and provision.manage_cuda
+  alternative:
+    name: cuda
+    link: /usr/local/cuda
+    path: /usr/local/cuda-{{ provision.default_toolkit }}
+
 # Never `cuda` or `cuda-X-Y`, which would bring a driver of their own.
 - name: Install CUDA {{ item.version }}
   become: true
@@ -84,3 +93,27 @@
     name: cuda
     link: /usr/local/cuda
     path: "{{ provision.toolkits[0].home }}"
+
+- name: Remove the cuDNN in CUDA {{ item }}
+  become: true
+  loop: "{{ provision.absent_toolkits }}"
+  cudnn_archive:
+    toolkit: /usr/local/cuda-{{ item }}
+    state: absent
+
+- name: Remove {{ item }}
+  become: true
+  loop: "{{ provision.absent_toolkit_files }}"
+  file:
+    path: "{{ item }}"
+    state: absent
+
+- name: Remove CUDA {{ item }}
+  become: true
+  loop: "{{ provision.absent_toolkits }}"
+  apt:
+    name: "{{ cuda_package_patterns | map('replace', 'X-Y', item | replace('.', '-')) | list }}"
+    state: absent
+    purge: true
+    protect: "{{ cuda_driver_packages }}"
+    may_remove: "{{ cuda_package_patterns | map('replace', 'X-Y', item | replace('.', '-')) | list + ['cuda', 'cuda-toolkit'] }}"

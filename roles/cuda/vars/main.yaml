@@ -8,3 +8,4 @@ cuda_driver_packages:
   - nvidia-dkms*
   - nvidia-driver*
   - nvidia-kernel*
+cuda_package_patterns: [cuda-X-Y, cuda-*-X-Y, cuda-toolkit-X-Y-*, cuda-repo-*-X-Y-local*, gds-tools-X-Y, libcu*-X-Y, libn*-X-Y]

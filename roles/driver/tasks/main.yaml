@@ -36,6 +36,7 @@
     name: "{{ provision.driver.packages }}"
     replaces: "{{ provision.driver.outgoing }}"
     may_remove: "{{ provision.driver_patterns + ['cuda', 'cuda-[0-9]*', 'cuda-runtime-*', 'cuda-demo-suite-*'] }}"
+    keep_outgoing: true
     allow_downgrade: true
     allow_change_held_packages: true
 

@@ -42,7 +42,7 @@ def add(name, version):
         os.symlink(source, folder + "/source")
 
 
-def compile_error(kernel):
+def compile_error(kernel, version):
     compiler = simulated.read("/lib/modules/{}/build/Makefile".format(kernel)).split()[-1]
     if not shutil.which(compiler):
         return (
@@ -50,7 +50,7 @@ def compile_error(kernel):
             "  The kernel was built by: {0}\n/bin/sh: 1: {0}: not found\n"
             "cc: error: unrecognized command-line option '-ftrivial-auto-var-init=zero'"
         ).format(compiler)
-    if simulated.has_fault("build-fails"):
+    if simulated.has_fault("build-fails") or (simulated.has_fault("new-builds-fail") and version >= "580"):
         return "nvidia/os-mlock.c:42:12: error: implicit declaration of function 'follow_pfn'"
     return None
 
@@ -63,7 +63,7 @@ def install(name, version, kernel, force=False):
         text = "Your kernel headers for kernel {} cannot be found.\n".format(kernel)
         fail(NO_HEADERS, text + "Please install the linux-headers-{} package.".format(kernel))
     print("Building initial module for " + kernel, flush=True)
-    error = compile_error(kernel)
+    error = compile_error(kernel, version)
     if error:
         log = "DKMS make.log for {}-{} for kernel {} (x86_64)\n{}\nmake: *** [Makefile:115: modules] Error 2\n"
         simulated.write(folder + "/build/make.log", log.format(name, version, kernel, error))

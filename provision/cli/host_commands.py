@@ -1,0 +1,138 @@
+"""The commands that connect: plan, apply, verify, rollback and status."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+from rich.text import Text
+
+from provision.cli.json_output import hosts_document, print_json, status_document
+from provision.cli.markdown import plan_markdown
+from provision.cli.outcome import DONE, FAILED, INTERRUPTED, UNREACHABLE, WORK_REMAINS
+from provision.cli.plan_file import new_plan
+from provision.cli.plan_text import plan_lines
+from provision.cli.progress import Progress, RunLog
+from provision.cli.render import result_lines
+from provision.cli.status_text import status_lines
+from provision.cli.terminal import Terminal, styled
+from provision.engine.fleet import Fleet
+from provision.engine.guard import Consent
+from provision.engine.prepare import prepare
+from provision.engine.steps import Selection
+from provision.inventory.tree import Inventory
+from provision.model.errors import InputError, Place, bad_input, merge_problems
+from provision.model.events import HostReport
+from provision.records.saved_plan import SavedPlan
+from provision.transport.connector import Connector
+
+
+def _status(reports: list[HostReport], pending_counts: bool) -> int:
+    statuses = {report.status for report in reports}
+    order = [("failed", FAILED), ("unreachable", UNREACHABLE), ("pending", WORK_REMAINS * pending_counts)]
+    return next((code for status, code in order if status in statuses), DONE)
+
+
+class _Run:
+    def __init__(
+        self, arguments: Namespace, terminal: Terminal, saved: SavedPlan | None, out: SavedPlan | None
+    ) -> None:
+        self.arguments, self.terminal, self.saved, self.out = arguments, terminal, saved, out
+        self.log = RunLog(arguments.command)
+        self.progress = Progress(terminal, self.log, bool(arguments.verbose))
+
+    def show(self, lines: Iterable[Text]) -> None:
+        text = Text("\n").join(lines)
+        self.log.write("-", text.plain)
+        if not (self.arguments.json or self.arguments.markdown) or (self.arguments.json and self.terminal.interactive):
+            self.terminal.out.print(text)
+
+    def show_errors(self, reports: list[HostReport]) -> None:
+        for problem in merge_problems(report.error for report in reports if report.error):
+            self.log.write("-", f"error: {problem}")
+            self.terminal.problem(problem)
+
+    def apply(self, fleet: Fleet, reports: list[HostReport]) -> None:
+        arguments = self.arguments
+        asks = self.terminal.interactive and not arguments.yes and any(r.changes for r in reports)
+        if asks:
+            self.show_errors(reports)
+        if asks and not self.terminal.confirm(
+            "Roll back?" if arguments.command == "rollback" else "Apply these changes?"
+        ):
+            for report in reports:
+                if report.changes:
+                    report.status, report.changes, report.reboot = "pending", [], False
+                    report.pending.append("the plan was declined")
+            self.terminal.err.print("Nothing was changed.")
+            return
+        consent = Consent(
+            arguments.yes or asks, arguments.force, arguments.wait, not arguments.no_reboot, bool(self.saved)
+        )
+        with self.progress.stage(sum(not report.error for report in reports), lists_steps=True):
+            fleet.apply(consent, arguments.serial)
+        self.show([Text(), *result_lines(reports, applied=True)])
+
+    def plan(self, fleet: Fleet, reports: list[HostReport]) -> None:
+        with self.progress.stage(len(reports), lists_steps=False):
+            fleet.plan_rollback() if self.arguments.command == "rollback" else fleet.plan(self.saved)
+        self.show(plan_lines(reports, bool(self.arguments.verbose)))
+        if self.arguments.markdown:
+            sys.stdout.write(plan_markdown(reports))
+        if self.out:
+            fleet.add_to(self.out)
+            self.out.write(Path(self.arguments.out))
+            left_out = " It leaves out the hosts that could not be planned." * any(r.error for r in reports)
+            self.terminal.err.print(styled(f"Saved; `provision apply {self.arguments.out}` does just this.{left_out}"))
+
+    def execute(self, fleet: Fleet) -> int:
+        arguments, reports = self.arguments, list(fleet.reports.values())
+        if arguments.command in ("verify", "status"):
+            with self.progress.stage(len(reports), lists_steps=False):
+                fleet.verify() if arguments.command == "verify" else fleet.status()
+            self.show(result_lines(reports, applied=False) if arguments.command == "verify" else status_lines(reports))
+        else:
+            self.plan(fleet, reports)
+            if not arguments.dry_run:
+                self.apply(fleet, reports)
+        self.show_errors(reports)
+        if any(report.error for report in reports):
+            self.terminal.err.print(styled(f"The full log is {self.log.path}"))
+        if arguments.json:
+            print_json((status_document if arguments.command == "status" else hosts_document)(reports, self.log.path))
+        drifted = arguments.exit_code and any(report.changes for report in reports)
+        return _status(reports, not arguments.dry_run or arguments.exit_code) or (WORK_REMAINS if drifted else DONE)
+
+
+def _tags(given: list[str]) -> frozenset[str]:
+    return frozenset(tag.strip() for text in given for tag in text.split(",") if tag.strip())
+
+
+def connect(
+    arguments: Namespace, terminal: Terminal, inventory: Inventory, hosts: list[str], saved: SavedPlan | None
+) -> int:
+    config = arguments.ssh_config and os.path.expanduser(arguments.ssh_config)
+    if config and config != "none" and not os.path.exists(config):
+        raise bad_input(f"{config} does not exist", Place("-F"), "give the path of an SSH config file")
+    if arguments.json and arguments.markdown:
+        raise bad_input("standard output cannot hold both", Place("--markdown"), "leave out --json")
+    out = new_plan(arguments, inventory) if arguments.out else None
+    password = terminal.secret("SSH password: ") if arguments.ask_pass else None
+    become_password = terminal.secret("sudo password: ") if arguments.ask_become_pass else None
+    selection = Selection(_tags(arguments.tags), _tags(arguments.skip_tags), arguments.command == "verify")
+    targets = prepare(inventory, hosts, selection, password, become_password)
+    prompts = (terminal.confirm, terminal.secret) if terminal.interactive else (None, None)
+    run = _Run(arguments, terminal, saved, out)
+    try:
+        with Fleet(targets, Connector(config, *prompts), run.progress, arguments.forks) as fleet:
+            return run.execute(fleet)
+    except InputError as error:
+        run.log.write("-", f"error: {error}")
+        error.add_note(f"The full log is {run.log.path}")
+        raise
+    except KeyboardInterrupt:
+        terminal.err.print(styled("\nInterrupted. Commands that had started go on; run it again to finish."))
+        terminal.err.print(styled(f"The full log is {run.log.path}"))
+        sys.stderr.flush()
+        os._exit(INTERRUPTED)  # a worker may be waiting on a host

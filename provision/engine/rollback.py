@@ -1,0 +1,225 @@
+"""A host's last record as steps, and the stack that they must lead back to."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from provision.engine.host import Host
+from provision.engine.roles import load_role
+from provision.engine.steps import Selection, Step
+from provision.model.errors import Citation, InputError
+from provision.model.facts import Facts
+from provision.model.frameworks import FRAMEWORKS
+from provision.model.outlook import Difference
+from provision.model.settings import (
+    AUTO,
+    PIP,
+    UNMANAGED,
+    CudnnWish,
+    DriverWish,
+    EnvWish,
+    FrameworkWish,
+    Settings,
+    ToolkitWish,
+)
+from provision.model.values import NOWHERE
+from provision.model.versions import cut
+from provision.records.history import UNKNOWN, History, Record
+from provision.records.journal import Journal
+from provision.resources.alternative import Alternative
+from provision.resources.arguments import Origin
+from provision.resources.base import Resource
+from provision.resources.command import Command
+from provision.resources.kernel_module import KernelModule
+from provision.resources.restore import RestoredEnv, RestoredFile, RestoredHolds, RestoredPackages
+from provision.stack.candidates import installed_build
+from provision.stack.conda_homes import installed_env
+from provision.stack.cudnn import installed_cudnn
+from provision.stack.differences import differences
+from provision.stack.resolve import resolve
+from provision.transport.agent import call
+
+ROLE = "rollback"
+
+
+def _origin(account: str) -> Origin:
+    return Origin(NOWHERE, account, (), str, str, bool)
+
+
+def _restored_env(settings: Settings, facts: Facts, wish: EnvWish) -> EnvWish | None:
+    if not (installed := installed_env(settings, facts, wish)) or not installed.python:
+        return None
+    wishes = [FrameworkWish(name, source=source) for name in FRAMEWORKS for source in (PIP, "conda-forge")]
+    found = [(each, installed_build(each, installed)) for each in wishes]
+    frameworks = {each.name: replace(each, version=cut(have[0], 3)) for each, have in reversed(found) if have}
+    return EnvWish(
+        wish.name,
+        cut(installed.python, 2),
+        tuple(frameworks.values()),
+        users=wish.users,
+        shared=wish.shared,
+        adopt=True,
+    )
+
+
+class Rollback:
+    def __init__(self, host: Host) -> None:
+        self.host, self.asked = host, host.target
+        journal = Journal(host.agent)
+        journal.refresh()
+        paths = History(host.agent, journal.folder).paths()
+        self.record = History(host.agent, journal.folder).read(paths[-1]) if paths else None
+        self.root = _origin("root" if host.agent.is_root else host.agent.login)
+
+    def _is_untouched(self, label: str, now: Any, before: Any, after: Any) -> bool:
+        if untouched := after == UNKNOWN or now in (before, after):
+            return untouched
+        self.host.report.warnings.append(f"{label} has been changed since, and is left as it is")
+        return False
+
+    def _packages(self, record: Record) -> Iterator[Resource]:
+        versions = {}
+        for name, (before, after) in record.packages.items():
+            now = self.host.facts.packages.get(name)
+            broken = now and not now.installed
+            if broken or (
+                before != after and self._is_untouched(f"the package {name}", now and now.version, before, after)
+            ):
+                versions[name] = before
+        yield RestoredPackages(
+            origin=self.root, versions=versions, folder=record.package_folder, automatic=frozenset(record.automatic)
+        )
+        yield RestoredHolds(origin=self.root, held=record.held)
+
+    def _files(self, record: Record) -> list[RestoredFile]:
+        entries = list(reversed(record.files.items()))
+        found = self.host.agent.ask_all([call("fingerprint", kept.account, path=path) for path, kept in entries])
+        return [
+            RestoredFile(
+                origin=_origin(kept.account),
+                path=path,
+                marks=kept.before,
+                folder=kept.folder,
+                hidden=path in record.hidden,
+            )
+            for (path, kept), now in zip(entries, found, strict=True)
+            if self._is_untouched(path, now, kept.before, kept.after)
+        ]
+
+    def _envs(self, record: Record) -> Iterator[Resource]:
+        for prefix, kept in record.envs.items():
+            now, name = (
+                self.host.agent.ask(call("env_contents", kept.account, prefix=prefix)),
+                posixpath.basename(prefix),
+            )
+            if self._is_untouched(f"{kept.account}'s env {name}", now, kept.before, kept.after):
+                yield RestoredEnv(
+                    origin=_origin(kept.account), prefix=prefix, contents=kept.before, copy=f"{kept.folder}/{name}"
+                )
+
+    def _links(self, record: Record) -> Iterator[Resource]:
+        for link in record.links.values():
+            now = self.host.agent.ask(call("describe", path=link["link"])).get("resolved")
+            if link["before"] and self._is_untouched(link["link"], now, link["before"], link["after"]):
+                yield Alternative(origin=self.root, name=link["name"], link=link["link"], path=link["before"])
+
+    def _module(self, record: Record) -> Iterator[Resource]:
+        old, kernel = record.start.get("driver"), self.host.facts.kernel.next
+        if not any("nvidia" in name and before != after for name, (before, after) in record.packages.items()):
+            return
+        for state in ("built", "loaded") if old else ("unloaded",):
+            version = old["version"] if old else None
+            file = version and f"nvidia_{cut(version, 1)}"
+            yield KernelModule(origin=self.root, name="nvidia", state=state, kernel=kernel, version=version, file=file)
+
+    def _resources(self, record: Record) -> Iterator[Resource]:
+        files = self._files(record)
+        # What was added inside a package's folders goes first, so that they can go with it.
+        early = [file for file in files if not file.marks and file.path.startswith("/usr/")]
+        yield from (*early, *self._packages(record), *self._envs(record))
+        yield from (file for file in files if file not in early)
+        yield from self._links(record)
+        yield from (Command(origin=self.root, argv=tuple(argv)) for argv in record.commands)
+        yield from self._module(record)
+
+    def _differences(self, record: Record) -> Iterator[Difference]:
+        facts, was = self.host.facts, record.start
+        default = facts.toolkits[0].version if facts.toolkits else None
+        drivers = (vars(facts.driver) if facts.driver else None, was["driver"])
+        now, then = (f"{each['version']} {each['modules']}" if each else None for each in drivers)
+        yield Difference("driver", now, then)
+        yield Difference("cuda", default, was["cuda"])
+        yield Difference(
+            "cudnn", next(iter(installed_cudnn(facts, default).values()), None) if default else None, was["cudnn"]
+        )
+
+    def prepare(self) -> None:
+        """Puts the steps back in place of the inventory's."""
+        host, record = self.host, self.record
+        host.report.pending.clear()
+        host.report.warnings = ["there is no apply to roll back"] if record is None else []
+        host.foreign_envs, host.steps.changes, host.steps.checks = {}, [], []
+        if record is None:
+            return
+        if record.start:
+            host.report.undoing = f"the apply of {record.start['time']} by {record.start['by']}"
+            host.report.outlook.stack = [each for each in self._differences(record) if each.kind != "="]
+        host.report.warnings += [f"cannot be undone: {summary}" for summary in record.lasting]
+        known = {step.handles for step in host.steps.handlers}
+        host.notified = tuple(name for name in record.handlers if name in known)
+        host.report.warnings += [
+            f"the handler `{name}` is no longer there to run" for name in record.handlers if name not in known
+        ]
+        host.steps.changes = [
+            Step(f"{ROLE}:{index}", ROLE, f"restore {resource.subject or 'packages'}", resource)
+            for index, resource in enumerate(self._resources(record))
+        ]
+
+    def _former_settings(self, record: Record) -> Settings:
+        host, settings, was = self.host, self.asked.settings, record.start
+        has_exports = host.agent.ask(call("describe", path="/etc/provision/env.sh"))["kind"] != "absent"
+        envs = [_restored_env(settings, host.facts, wish) for wish in settings.envs]
+        managed = host.facts.driver and host.facts.driver.source in ("nvidia", "distro")
+        return replace(
+            settings,
+            driver=DriverWish(was["driver"]["version"] if was["driver"] and managed else UNMANAGED),
+            toolkits=(ToolkitWish(was["cuda"] or UNMANAGED),),
+            absent_toolkits=(),
+            cudnn=CudnnWish(AUTO if was["cudnn"] else UNMANAGED),
+            gpu=settings.gpu if was["driver"] else "none",
+            conda=replace(settings.conda, distribution=UNMANAGED, accept_tos=True),
+            envs=tuple(filter(None, envs)) if has_exports else (),
+            compatibility="warn",
+            roles=(Citation(NOWHERE, "shell"),) * has_exports,
+        )
+
+    def expect_former_stack(self) -> None:
+        """Once the steps are done: the checks are for what was there, not for what the inventory asks."""
+        host, report = self.host, self.host.report
+        if self.record and self.record.start:
+            warnings = report.warnings
+            host.read_facts()
+            verify = load_role(Citation(NOWHERE, "verify"), self.asked.inventory.folder)
+            settings = self._former_settings(self.record)
+            host.target = replace(self.asked, settings=settings, roles=[verify], selection=Selection(checks_only=True))
+            resume = host.resume_steps
+            host.expand()
+            host.resume_steps, report.warnings = resume, warnings + self._still_asked()
+
+    def _still_asked(self) -> list[str]:
+        settings, facts = self.asked.settings, self.host.facts
+        try:
+            found = differences(settings, facts, resolve(settings, facts, self.asked.tables), {})
+        except InputError:
+            found = []
+        asked = dict.fromkeys(f"{each.part} {each.after or 'absent'}" for each in found if each.kind != "=")
+        if asked:
+            return [f"the inventory still asks for {', '.join(asked)}; edit it, or the next apply brings that back"]
+        return ["the next apply makes again whatever the inventory still asks for"]
+
+    def finish(self) -> None:
+        if self.record:
+            journal = Journal(self.host.agent)
+            journal.refresh()
+            History(self.host.agent, journal.folder).discard(self.record)

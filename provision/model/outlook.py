@@ -1,0 +1,62 @@
+"""What a plan means for a host, in its owner's terms."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Verdict = Literal["unaffected", "rebuild", "breaks"]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One part of the stack, before and after. Equal sides mean that it stays."""
+
+    part: str  # driver, cuda, cudnn, or `env NAME`
+    before: str | None
+    after: str | None
+    why: str = ""
+
+    @property
+    def kind(self) -> str:
+        return "=" if self.before == self.after else "+" if self.before is None else "-" if self.after is None else "~"
+
+    @property
+    def text(self) -> str:
+        return f"{self.before} -> {self.after}" if self.kind == "~" else self.after or self.before or ""
+
+
+@dataclass(frozen=True)
+class Impact:
+    account: str
+    env: str
+    verdict: Verdict
+    why: str
+
+
+@dataclass(frozen=True)
+class Space:
+    mount: str
+    needed: int
+    free: int
+    at_least: bool = False  # some of what goes there has no known size
+
+
+@dataclass
+class Outlook:
+    stack: list[Difference] = field(default_factory=list)
+    impact: list[Impact] = field(default_factory=list)
+    interrupts: list[str] = field(default_factory=list)
+    space: list[Space] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One host's line in `provision status`."""
+
+    gpus: str
+    driver: str | None
+    cuda: tuple[str, ...]  # the default first
+    cudnn: str | None
+    envs: tuple[str, ...]
+    drift: int | None  # None without an inventory, or where no plan could be made
+    reboot_due: bool
+    busy: tuple[str, ...]

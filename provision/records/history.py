@@ -1,0 +1,123 @@
+"""The records of what applies replaced: one file of JSON lines each, written ahead.
+
+A record stays open until an apply verifies, so that one rollback undoes a failed apply with all its retries.
+"""
+
+import base64
+import json
+import time
+import uuid
+from dataclasses import dataclass, field
+from typing import Any
+
+from provision.model.errors import HostError
+from provision.transport.agent import Agent, call
+
+FORMAT = 2  # format 1 listed the changes, and kept too little to undo them
+KEPT_RECORDS = 5
+UNKNOWN = "unknown"  # the run was cut off before it could say what it left
+
+
+@dataclass
+class Kept:
+    """A file or an env: what it was, what the run left, and where its copy is."""
+
+    account: str
+    before: Any
+    folder: str
+    after: Any = UNKNOWN
+
+
+@dataclass
+class Record:
+    path: str
+    start: dict[str, Any] = field(default_factory=dict)
+    packages: dict[str, list[str | None]] = field(default_factory=dict)  # name -> before, after
+    held: dict[str, bool] = field(default_factory=dict)
+    automatic: set[str] = field(default_factory=set)
+    files: dict[str, Kept] = field(default_factory=dict)
+    hidden: set[str] = field(default_factory=set)  # files of `no_log` tasks
+    envs: dict[str, Kept] = field(default_factory=dict)
+    links: dict[str, dict[str, str]] = field(default_factory=dict)
+    commands: list[list[str]] = field(default_factory=list)  # to run again once the files are back
+    handlers: list[str] = field(default_factory=list)
+    lasting: list[str] = field(default_factory=list)  # what cannot be undone
+    folders: set[tuple[str, str]] = field(default_factory=set)  # account, folder of copies
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2].removesuffix(".jsonl")
+
+    @property
+    def package_folder(self) -> str:
+        return f"{self.path.rpartition('/runs/')[0]}/kept/{self.name}/packages"
+
+    def take_in(self, entry: dict[str, Any]) -> None:
+        """The first word on what something was stands, and the last on what it became."""
+        if entry["format"] < FORMAT:
+            self.lasting.append(entry["summary"])
+            return
+        self.start = self.start or entry.get("start", {})
+        for name, (before, after) in entry.get("packages", {}).items():
+            self.packages.setdefault(name, [before, after])[1] = after
+        for name, held in entry.get("held", {}).items():
+            self.held.setdefault(name, held)
+        self.hidden.update(entry.get("hidden", ()))
+        self.automatic.update(entry.get("automatic", ()))
+        for kind, kept in (("files", self.files), ("envs", self.envs)):
+            for path, before in entry.get(kind, {}).items():
+                kept.setdefault(path, Kept(entry["account"], before, entry["folder"])).after = UNKNOWN
+            for path, after in entry.get(f"{kind}_after", {}).items():
+                kept.setdefault(path, Kept(entry["account"], None, "")).after = after
+        if "folder" in entry:
+            self.folders.add((entry["account"], entry["folder"]))
+        for link in entry.get("links", ()):
+            self.links.setdefault(link["link"], dict(link))["after"] = link["after"]
+        for key, known in (("commands", self.commands), ("handlers", self.handlers), ("lasting", self.lasting)):
+            known += [item for item in entry.get(key, ()) if item not in known]
+
+
+class History:
+    def __init__(self, agent: Agent, folder: str) -> None:
+        self.agent, self.folder = agent, f"{folder}/runs"
+
+    def paths(self) -> list[str]:
+        """Oldest first."""
+        return [found["path"] for found in self.agent.ask(call("find", patterns=[f"{self.folder}/*.jsonl"]))]
+
+    def read(self, path: str) -> Record:
+        found, record = self.agent.ask(call("describe", path=path, content=64 << 20)), Record(path)
+        # A last line with no end is one that a crash cut short, ahead of its change.
+        for line in base64.b64decode(found.get("content", "")).split(b"\n")[:-1]:
+            try:
+                entry = json.loads(line)
+                if entry["format"] > FORMAT:
+                    raise HostError(f"{path} is from a newer provision", hint="upgrade provision")
+                record.take_in(entry)
+            except (ValueError, KeyError, TypeError):
+                raise HostError(
+                    f"{path} is damaged", hint="remove it; that apply can then not be rolled back"
+                ) from None
+        return record
+
+    def new(self) -> Record:
+        paths = self.paths()
+        for path in paths[: max(len(paths) + 1 - KEPT_RECORDS, 0)]:
+            self.discard(self.read(path))
+        # Counted, since clocks are wrong and two applies may share a second.
+        last = max((int(path.rpartition("/n")[2][:6]) for path in paths if "/runs/n" in path), default=0)
+        stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        return Record(f"{self.folder}/n{last + 1:06}-{stamp}-{uuid.uuid4().hex[:6]}.jsonl")
+
+    def append(self, record: Record, entry: dict[str, Any]) -> None:
+        entry = {"format": FORMAT, **entry}
+        content = base64.b64encode(json.dumps(entry).encode() + b"\n").decode()
+        self.agent.ask_all(
+            [call("make_directory", path=self.folder), call("append", path=record.path, content=content)]
+        )
+        record.take_in(entry)
+
+    def discard(self, record: Record) -> None:
+        copies = [call("forget", account, folder=folder) for account, folder in record.folders]
+        own = call("forget", folder=record.package_folder.rpartition("/")[0])
+        self.agent.batch([call("remove", path=record.path), *copies, own])

@@ -1,0 +1,38 @@
+"""A host as plain commands read it, to hold plans and rollbacks against."""
+
+MANAGED = "/etc/provision /etc/apt/preferences.d /etc/apt/sources.list.d /etc/modprobe.d /etc/ld.so.conf.d"
+PERSONAL = "/home/lab/.bashrc /home/lab/.condarc"
+EVERYTHING = "/etc /var/lib/apt /var/lib/dpkg /var/cache /var/log/apt /var/lib/provision /usr /opt /home /boot /tmp"
+
+
+def packages(host):
+    rows = [
+        row.split() for row in host.sh("dpkg-query -W -f '${db:Status-Abbrev} ${Package} ${Version}\\n'").splitlines()
+    ]
+    return {name: version for status, name, version in rows if status[1] not in "nc"}
+
+
+def marks(host):
+    return host.sh("apt-mark showhold; echo; apt-mark showauto")
+
+
+def files(host, folders=f"{MANAGED} {PERSONAL}"):
+    listing = host.root(f"find {folders} -type f -exec sha256sum {{}} + 2>/dev/null; true")
+    return {path: digest for digest, path in map(str.split, listing.splitlines())}
+
+
+def env_packages(host):
+    listing = host.sh("cd miniforge3/envs && ls -d */conda-meta/*.json */lib/python*/site-packages/*-info; true")
+    return set(listing.splitlines())
+
+
+def whole_disk(host):
+    return set(host.root(f"find {EVERYTHING} -xdev ! -type d -printf '%p %s %T@\\n' 2>/dev/null; true").splitlines())
+
+
+def changed(before, after):
+    return {
+        key: (before.get(key), after.get(key))
+        for key in before.keys() | after.keys()
+        if before.get(key) != after.get(key)
+    }
