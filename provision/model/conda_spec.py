@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 
 _CLAUSE = re.compile(r"(<=|>=|==|!=|~=|<|>|=|)((?:v?\d|\*)[\w.*+!]*)")
 
@@ -45,6 +46,7 @@ class CondaSpec:
     build: str
 
     @classmethod
+    @cache
     def parse(cls, text: str) -> "CondaSpec":
         channel, _, rest = text.strip().rpartition("::")
         if bracketed := re.fullmatch(r"(.*?)\[(.*)\]", rest):

@@ -1,6 +1,7 @@
 """pip's requirements, far enough to tell from an env's metadata whether one is met."""
 
 import re
+from functools import cache
 from urllib.parse import parse_qs, unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -13,6 +14,7 @@ _LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix
 _CPYTHON = {"implementation_name": "cpython", "platform_python_implementation": "CPython"}
 
 
+@cache
 def parse(spec: str) -> Requirement | None:
     """None for a bare URL or path: only pip can tell what it holds."""
     try:

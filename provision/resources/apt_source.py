@@ -3,13 +3,13 @@ from dataclasses import dataclass, replace
 
 from provision.artifacts.staging import fetch_into, file_name, scratch_folder, staged
 from provision.facts.gather import APT_SOURCES
-from provision.model.change import Change
+from provision.model.change import Change, PackageMove
 from provision.resources.apt_deb import identify_deb
 from provision.resources.apt_run import run_waiting_for_locks
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
 from provision.resources.copy import Copy
-from provision.resources.state import FileInfo, State
+from provision.resources.state import PACKAGES, FileInfo, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
 
@@ -57,11 +57,14 @@ class KeyringPackage(Resource):
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
         with scratch_folder(session) as folder:
             package = fetch_into(session, folder, [self.url])
-            identify_deb(session, package)
+            name, version = identify_deb(session, package)
             state.apt.add_package_files(session, package)
             session.output(["dpkg-deb", "-x", package, f"{folder}/files"])
             own_list = FileInfo.of(session.do("describe", path=f"{folder}/files{self.source.dest}", content=1 << 20))
-        return replace(change, work=replace(own_list, path=self.source.dest))
+        state.load([PACKAGES])
+        before = state.packages[name].version if name in state.packages else None
+        moves = (PackageMove(name, before, version),) * (before != version)
+        return replace(change, packages=moves, work=replace(own_list, path=self.source.dest))
 
     def footprint(self, change: Change) -> Footprint | None:
         return Footprint(packages=True)
