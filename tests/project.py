@@ -48,7 +48,11 @@ class Project:
         self.ssh_config = ssh_config
         self.program = BIN / "provision"
         self.env = {name: value for name, value in os.environ.items() if name != "SSH_AUTH_SOCK"}
-        self.env |= {"XDG_STATE_HOME": str(self.folder / "state"), "PYTHONUTF8": "1"}
+        self.env |= {
+            "XDG_STATE_HOME": str(self.folder / "state"),
+            "XDG_CACHE_HOME": str(self.folder / "cache"),
+            "PYTHONUTF8": "1",
+        }
 
     def write(self, name, content):
         path = self.folder / name
@@ -72,8 +76,11 @@ class Project:
         )
 
     def _argv(self, command, arguments, inventory):
-        connects = self.ssh_config and command in ("apply", "plan", "verify", "rollback", "status")
-        return [str(self.program), command, str(inventory), *["-F", str(self.ssh_config)] * bool(connects), *arguments]
+        connects = self.ssh_config and command in ("apply", "plan", "verify", "rollback", "status", "lock", "capture")
+        # A lock of the sandbox's packages must not land beside a shipped example.
+        lock = ["--lock", Path(inventory).stem + ".lock"] * Path(inventory).is_relative_to(CHECKOUT)
+        options = [*["-F", str(self.ssh_config)] * bool(connects), *lock * (command != "resolve")]
+        return [str(self.program), command, str(inventory), *options, *arguments]
 
     def run(self, command, *arguments, inventory="inventory.yaml", expect=0, stdin=""):
         argv = self._argv(command, arguments, inventory)

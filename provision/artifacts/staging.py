@@ -9,9 +9,11 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
+from provision.artifacts.network import Network, cache_folder
 from provision.model.errors import HostError, Unreachable
 from provision.model.events import Event
 from provision.model.values import ControllerFile
+from provision.remote.download import GONE
 from provision.transport.session import Session
 
 CHUNK_BYTES = 1 << 20
@@ -64,36 +66,39 @@ def fetch_into(
 ) -> str:
     """The path of the file, from the first source that gives it."""
     path = f"{folder}/{re.sub(r'[^A-Za-z0-9.+_-]', '_', file_name(sources[0])).lstrip('.') or 'file'}"
-    failures = []
+    failures, network = list[str](), Network.of(session)
     for source in sources:
         if isinstance(source, ControllerFile):
             _upload(session, source, path, checksum)
             return path
         session.say("output", f"fetching {source}")
         try:
-            session.do(
-                "download",
-                url=source,
-                path=path,
-                checksum=checksum,
-                headers=dict(headers or {}),
-                timeout=timeout,
-            )
+            network.download(session, source, checksum, path=path, headers=dict(headers or {}), timeout=timeout)
         except Unreachable:
             raise
         except HostError as error:
-            failures.append(str(error))
+            failures += str(error).splitlines()
         else:
             return path
-    raise HostError(f"cannot download {file_name(sources[0])}", failures)
-
-
-def cache_folder(account: str) -> str:
-    return "/var/cache/provision" if account == "root" else "~/.cache/provision"
+    raise HostError(f"cannot download {file_name(sources[0])}", dict.fromkeys(failures))
 
 
 def download_size(session: Session, source: str) -> int | None:
-    return source.path.stat().st_size if isinstance(source, ControllerFile) else session.do("download_size", url=source)
+    if isinstance(source, ControllerFile):
+        return source.path.stat().st_size
+    return None if (size := Network.of(session).sizes(session, [source])[0]) == GONE else size
+
+
+def _staging_folder(session: Session, source: str) -> str:
+    folder: str = session.do("describe", path=f"{cache_folder(session.account)}/{cache_key(source)}")["path"]
+    session.do("make_directory", path=posixpath.dirname(folder))
+    session.do("make_directory", path=folder, mode=0o700)
+    return folder
+
+
+def stage_ahead(session: Session, source: str) -> None:
+    if source not in Network.of(session).begun:
+        fetch_into(session, _staging_folder(session, source), [source])
 
 
 @contextmanager
@@ -105,9 +110,8 @@ def staged(
     timeout: float = 30,
 ) -> Iterator[str]:
     """The file is removed after use. After a failure it stays, so the next run need not fetch it again."""
-    folder = session.do("describe", path=f"{cache_folder(session.account)}/{cache_key(sources[0])}")["path"]
-    session.do("make_directory", path=posixpath.dirname(folder))
-    session.do("make_directory", path=folder, mode=0o700)
+    Network.of(session).begun.add(sources[0])
+    folder = _staging_folder(session, sources[0])
     yield fetch_into(session, folder, sources, checksum, headers, timeout)
     session.do("remove", path=folder)
 

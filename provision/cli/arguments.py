@@ -11,6 +11,8 @@ examples:
   provision plan inventories/lab.yaml -e cuda=13.0 --out upgrade.plan
   provision apply upgrade.plan --serial 2 --wait
   provision rollback inventories/lab.yaml --limit ws-1
+  provision capture me@workstation -o mine.yaml
+  provision apply mine.yaml -k -K --new-host-key workstation
   provision verify inventories/lab.yaml --json
   provision resolve --gpu 1080ti --os ubuntu16.04 tensorflow==1.8.0
 
@@ -25,10 +27,12 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _add_input_flags(parser: argparse.ArgumentParser, takes: str) -> None:
+def _add_input_flags(parser: argparse.ArgumentParser, takes: str | None) -> None:
     add = parser.add_argument
-    add("inventory", metavar="INVENTORY", help=takes)
-    add("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
+    if takes:
+        add("inventory", metavar="INVENTORY", help=takes)
+        add("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
+    add("--lock", metavar="FILE", help="the lock (default: the inventory's name, with .lock)")
     add(
         "-e",
         "--extra-vars",
@@ -60,6 +64,7 @@ def _add_host_flags(parser: argparse.ArgumentParser, has_tags: bool) -> None:
     add("-F", dest="ssh_config", metavar="SSH_CONFIG", help="use this SSH config file")
     add("-k", "--ask-pass", action="store_true", help="ask for the SSH password")
     add("-K", "--ask-become-pass", action="store_true", help="ask for the sudo password")
+    add("--new-host-key", action="append", default=[], metavar="HOST", help="accept this host's changed key")
     add("-f", "--forks", type=_positive, default=20, metavar="N", help="hosts at a time (default 20)")
 
 
@@ -91,15 +96,15 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(
-        name: str, summary: str, connects: bool, takes: str = "an Ansible inventory, YAML or INI"
+        name: str, summary: str, connects: bool, takes: str | None = "an Ansible inventory, YAML or INI"
     ) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
         _add_input_flags(sub, takes)
         if connects:
-            _add_host_flags(sub, has_tags=name != "rollback")
+            _add_host_flags(sub, has_tags=name not in ("rollback", "lock", "capture"))
         return sub
 
-    parser.set_defaults(dry_run=False, exit_code=False, out=None, markdown=False, tags=[], skip_tags=[])
+    parser.set_defaults(dry_run=False, exit_code=False, out=None, markdown=False, tags=[], skip_tags=[], locked=False)
     apply = command("apply", "plan, ask once on a terminal, change, verify", True, "an inventory, or a saved plan")
     _add_change_flags(apply)
     plan = command("plan", "show what apply would change, and change nothing", True)
@@ -107,7 +112,20 @@ def build_parser() -> argparse.ArgumentParser:
     plan.add_argument("-o", "--out", metavar="FILE", help="save the plan, for `provision apply FILE`")
     plan.add_argument("--markdown", action="store_true", help="print it for a pull request")
     plan.set_defaults(dry_run=True)
-    _add_change_flags(command("rollback", "undo the last apply, and verify", True))
+    for each in (apply, plan):
+        each.add_argument("--locked", action="store_true", help="refuse a lock that does not match the inventory")
+    lock = command("lock", "record the exact versions beside the inventory", True)
+    lock.add_argument("--update", action="store_true", help="choose the newest that the inventory allows")
+    only = "with --update: driver, cuda, cudnn or an env's name"
+    lock.add_argument("--only", action="append", default=[], metavar="PART", help=only)
+    capture = command("capture", "write an inventory and its lock from live hosts", True, None)
+    which = capture.add_mutually_exclusive_group().add_argument
+    which("hosts", nargs="*", default=[], metavar="HOST", help="user@host, or a name that ssh knows")
+    which("--local", action="store_true", help="read this machine")
+    capture.add_argument("-o", "--output", metavar="FILE", help="the inventory (default: print it, with no lock)")
+    rollback = command("rollback", "undo the last apply, and verify", True)
+    _add_change_flags(rollback)
+    rollback.add_argument("--edits", choices=("keep", "discard"), help="what to do with changes made since that apply")
     command("status", "one line for each host", True, "an inventory, or user@host").set_defaults(dry_run=True)
     command("verify", "prove that each host's stack works", True)
     summary = "say which versions fit together, offline"

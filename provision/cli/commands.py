@@ -11,10 +11,11 @@ from provision.cli.json_output import print_json, problems_document, to_json
 from provision.cli.outcome import DONE
 from provision.cli.plan_file import inventory_of, saved_plan_in
 from provision.cli.terminal import Terminal, styled
+from provision.engine.lock_file import LockFile
 from provision.engine.prepare import prepare
 from provision.engine.steps import Selection
 from provision.inventory.limit import select_hosts
-from provision.inventory.load import load_inventory, one_host
+from provision.inventory.load import load_inventory, named_hosts
 from provision.inventory.settings import hidden_envs
 from provision.inventory.text import shown
 from provision.inventory.tree import Inventory
@@ -43,6 +44,7 @@ def _list_inventory(arguments: Namespace, terminal: Terminal, inventory: Invento
 def _validate(arguments: Namespace, terminal: Terminal, inventory: Inventory, hosts: list[str]) -> int:
     # A password that is encrypted or missing can still be asked for when connecting.
     prepare(inventory, hosts, Selection(), password="", become_password="")
+    LockFile(inventory.path, arguments.lock)
     warnings = merge_problems(problem.on(host) for host in hosts for problem in hidden_envs(inventory, host))
     for warning in warnings:
         terminal.problem(warning, "warning")
@@ -54,6 +56,12 @@ def _validate(arguments: Namespace, terminal: Terminal, inventory: Inventory, ho
 
 
 def _hosts(arguments: Namespace) -> tuple[Inventory, list[str], SavedPlan | None]:
+    if arguments.command == "capture":
+        if not (arguments.hosts or arguments.local):
+            raise bad_input("no host is named", Place("capture"), "give `user@host`, or --local")
+        local = ["ansible_connection=local"] * arguments.local
+        inventory = named_hosts(["localhost"] if local else arguments.hosts, [*local, *arguments.extra_vars])
+        return inventory, list(inventory.hosts), None
     path = Path(arguments.inventory)
     if saved := saved_plan_in(path):
         inventory, planned = inventory_of(saved, arguments)
@@ -62,7 +70,9 @@ def _hosts(arguments: Namespace) -> tuple[Inventory, list[str], SavedPlan | None
         arguments.command == "status" and not path.exists() and not re.search(r"/|\.(ya?ml|ini)$", arguments.inventory)
     )
     inventory = (
-        one_host(arguments.inventory, arguments.extra_vars) if is_host else load_inventory(path, arguments.extra_vars)
+        named_hosts([arguments.inventory], arguments.extra_vars)
+        if is_host
+        else load_inventory(path, arguments.extra_vars)
     )
     return inventory, select_hosts(inventory, arguments.limit), None
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from rich.text import Text
 
 from provision.cli.json_output import hosts_document, print_json, status_document
+from provision.cli.lock_commands import check_capture_output, check_parts, lock_lines, write_capture
 from provision.cli.markdown import plan_markdown
 from provision.cli.outcome import DONE, FAILED, INTERRUPTED, UNREACHABLE, WORK_REMAINS
 from provision.cli.plan_file import new_plan
@@ -19,10 +20,11 @@ from provision.cli.status_text import status_lines
 from provision.cli.terminal import Terminal, styled
 from provision.engine.fleet import Fleet
 from provision.engine.guard import Consent
+from provision.engine.lock_file import LockFile
 from provision.engine.prepare import prepare
 from provision.engine.steps import Selection
 from provision.inventory.tree import Inventory
-from provision.model.errors import InputError, Place, bad_input, merge_problems
+from provision.model.errors import InputError, Place, bad_input, merge_problems, suggest
 from provision.model.events import HostReport
 from provision.records.saved_plan import SavedPlan
 from provision.transport.connector import Connector
@@ -68,15 +70,22 @@ class _Run:
             self.terminal.err.print("Nothing was changed.")
             return
         consent = Consent(
-            arguments.yes or asks, arguments.force, arguments.wait, not arguments.no_reboot, bool(self.saved)
+            arguments.yes or asks, arguments.force, arguments.wait, not arguments.no_reboot, exact=bool(self.saved)
         )
         with self.progress.stage(sum(not report.error for report in reports), lists_steps=True):
             fleet.apply(consent, arguments.serial)
         self.show([Text(), *result_lines(reports, applied=True)])
 
+    def may_install_python(self, host: str) -> bool:
+        if self.arguments.dry_run or self.arguments.yes or not self.terminal.interactive:
+            return not self.arguments.dry_run
+        return self.terminal.confirm(f"{host} has no Python, and cannot be planned without. Install python3?")
+
     def plan(self, fleet: Fleet, reports: list[HostReport]) -> None:
         with self.progress.stage(len(reports), lists_steps=False):
-            fleet.plan_rollback() if self.arguments.command == "rollback" else fleet.plan(self.saved)
+            fleet.plan_rollback(self.arguments.edits) if self.arguments.command == "rollback" else fleet.plan(
+                self.saved, self.may_install_python
+            )
         self.show(plan_lines(reports, bool(self.arguments.verbose)))
         if self.arguments.markdown:
             sys.stdout.write(plan_markdown(reports))
@@ -86,9 +95,18 @@ class _Run:
             left_out = " It leaves out the hosts that could not be planned." * any(r.error for r in reports)
             self.terminal.err.print(styled(f"Saved; `provision apply {self.arguments.out}` does just this.{left_out}"))
 
-    def execute(self, fleet: Fleet) -> int:
+    def execute(self, fleet: Fleet, inventory: Inventory, lock: LockFile | None) -> int:
         arguments, reports = self.arguments, list(fleet.reports.values())
-        if arguments.command in ("verify", "status"):
+        if arguments.command == "capture":
+            with self.progress.stage(len(reports), lists_steps=False):
+                fleet.capture()
+            if lines := list(write_capture(arguments, fleet, inventory, lock)):
+                self.show(lines)
+        elif arguments.command == "lock" and lock:
+            with self.progress.stage(len(reports), lists_steps=True):
+                fleet.lock(arguments.update, arguments.only)
+            self.show(lock_lines(reports, lock, bool(arguments.verbose)))
+        elif arguments.command in ("verify", "status"):
             with self.progress.stage(len(reports), lists_steps=False):
                 fleet.verify() if arguments.command == "verify" else fleet.status()
             self.show(result_lines(reports, applied=False) if arguments.command == "verify" else status_lines(reports))
@@ -117,16 +135,29 @@ def connect(
         raise bad_input(f"{config} does not exist", Place("-F"), "give the path of an SSH config file")
     if arguments.json and arguments.markdown:
         raise bad_input("standard output cannot hold both", Place("--markdown"), "leave out --json")
+    if arguments.command == "capture":
+        lock = check_capture_output(arguments)
+    else:  # `verify` says whether the host works, whatever the lock has
+        lock = (
+            None
+            if arguments.command == "verify" or not inventory.path.exists()
+            else LockFile(inventory.path, arguments.lock, arguments.locked)
+        )
+    for name in (name for name in arguments.new_host_key if name.rpartition("@")[2] not in hosts):
+        raise bad_input(f"{name} is not among the hosts", Place("--new-host-key"), suggest(name, hosts))
     out = new_plan(arguments, inventory) if arguments.out else None
     password = terminal.secret("SSH password: ") if arguments.ask_pass else None
     become_password = terminal.secret("sudo password: ") if arguments.ask_become_pass else None
     selection = Selection(_tags(arguments.tags), _tags(arguments.skip_tags), arguments.command == "verify")
     targets = prepare(inventory, hosts, selection, password, become_password)
-    prompts = (terminal.confirm, terminal.secret) if terminal.interactive else (None, None)
+    if arguments.command == "lock":
+        check_parts(arguments, targets)
+    ask, ask_secret = (terminal.confirm, terminal.secret) if terminal.interactive else (None, None)
     run = _Run(arguments, terminal, saved, out)
     try:
-        with Fleet(targets, Connector(config, *prompts), run.progress, arguments.forks) as fleet:
-            return run.execute(fleet)
+        connector = Connector(config, ask, ask_secret, [name.rpartition("@")[2] for name in arguments.new_host_key])
+        with Fleet(targets, connector, run.progress, arguments.forks, lock) as fleet:
+            return run.execute(fleet, inventory, lock)
     except InputError as error:
         run.log.write("-", f"error: {error}")
         error.add_note(f"The full log is {run.log.path}")

@@ -95,7 +95,8 @@ def hosts_document(reports: list[HostReport], log: str) -> dict[str, Any]:
             "reboot": report.reboot,
             "checks": [asdict(finding) for finding in report.findings],
             "pending": report.pending,
-            "warnings": report.warnings,
+            "warnings": [*report.preliminaries, *report.warnings],
+            "locked": {name: {"before": move[0], "after": move[1]} for name, move in report.locked.items()},
             **asdict(report.outlook),
         }
         for report in reports

@@ -34,7 +34,12 @@ def new_plan(arguments: Namespace, inventory: Inventory) -> SavedPlan:
     overrides = {name: value for name, value in settings.items() if redact(json.dumps(value)) == json.dumps(value)}
     withheld = [str(name) for name in inventory.extra_vars if name not in overrides]
     return SavedPlan(
-        os.path.relpath(inventory.path, path.parent), arguments.tags, arguments.skip_tags, overrides, withheld
+        os.path.relpath(inventory.path, path.parent),
+        arguments.tags,
+        arguments.skip_tags,
+        overrides,
+        withheld,
+        arguments.lock and os.path.relpath(os.path.expanduser(arguments.lock), path.parent),
     )
 
 
@@ -50,6 +55,7 @@ def inventory_of(saved: SavedPlan, arguments: Namespace) -> tuple[Inventory, lis
     if arguments.command not in ("apply", "plan") or arguments.tags or arguments.skip_tags:
         raise bad_input("this is a saved plan", place, "give it to `apply` or `plan`, with no tags")
     arguments.tags, arguments.skip_tags = saved.tags, saved.skip_tags
+    arguments.lock = arguments.lock or (saved.lock and os.path.normpath(path.parent / saved.lock))
     source = Path(os.path.normpath(path.parent / saved.inventory))
     if not source.exists():
         raise bad_input(

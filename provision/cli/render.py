@@ -29,7 +29,7 @@ def about(report: HostReport) -> str:
 
 
 def notes(report: HostReport) -> Iterator[Text]:
-    for note in (*report.warnings, *report.pending):
+    for note in (*report.preliminaries, *report.warnings, *report.pending):
         yield styled(("  ! ", "bold yellow"), note)
 
 

@@ -12,8 +12,9 @@ from provision.inventory.environment_file import read_environment_file
 from provision.inventory.fields import Field
 from provision.inventory.file_settings import with_listing
 from provision.inventory.listing import Line, Listing
+from provision.inventory.mirror_settings import read_mirror
 from provision.inventory.requirements_file import RequirementsReader
-from provision.inventory.system_settings import read_cudnn, read_driver, read_mirror, read_toolkits
+from provision.inventory.system_settings import read_cudnn, read_driver, read_toolkits
 from provision.model.errors import InputError, Place, bad_input
 from provision.model.facts import Facts, InstalledDriver
 from provision.model.frameworks import CONDA_NAMES, FRAMEWORKS, framework_of
@@ -62,6 +63,11 @@ def _env(arguments: Namespace) -> EnvWish | None:
     listing = read_environment_file(Path(arguments.file).expanduser(), Place("--file")) if arguments.file else Listing()
     for text in arguments.specs:
         _read_spec(text, keys, listing)
+    has_companions = any(name_of(line.text) in COMPANIONS for line in listing.pip)
+    if "torch" in keys and has_companions and not (arguments.file or arguments.source):  # they are solved together
+        version = keys.pop("torch")
+        pin = "" if version == LATEST else f"=={version}" + ".*" * (version.count(".") < 2)
+        RequirementsReader(listing, Path()).read_line(Line(f"torch{pin}", Place("SPEC")))
     if listing.problems:
         raise InputError(*listing.problems)
     if arguments.python:
@@ -82,7 +88,7 @@ def read_wishes(arguments: Namespace) -> Settings:
         "driver": read_driver,
         "cuda": lambda field: read_toolkits(field, Path()),
         "cudnn": lambda field: read_cudnn(field, Path()),
-        "mirror": read_mirror,
+        "mirror": lambda field: read_mirror(field, Path()),
     }
     given = {name: text for name in readers if (text := getattr(arguments, name)) is not None}
     values = {name: readers[name](Field(name, text, Place(f"--{name}"))) for name, text in given.items()}

@@ -19,7 +19,12 @@ def _cells(report: HostReport) -> list[str]:
     )
     stack = [found.gpus, found.driver, ", ".join(found.cuda), found.cudnn, ", ".join(found.envs), drift]
     busy = count(len(found.busy), "job") if found.busy else "no"
-    return [report.name, *(cell or "-" for cell in stack), "due" if found.reboot_due else "no", busy]
+    return [
+        report.name,
+        *(cell or "-" for cell in stack),
+        "due" if found.reboot_due else "no",
+        busy + ", drained" * found.drained,
+    ]
 
 
 def status_lines(reports: list[HostReport]) -> Iterator[Text]:

@@ -31,7 +31,7 @@ _REMEDIES = (
     ),
     (
         r"CERTIFICATE_VERIFY_FAILED|certificate is NOT trusted",
-        "the host does not trust the site; check its clock and CAs",
+        "the host does not trust the site; check its clock, or give the CA with `mirror: {ca: FILE}`",
     ),
     (
         r"Temporary failure|Name or service not known|Could not resolve|CONNECTION FAILED|timed out",

@@ -8,7 +8,8 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from provision.engine.env_work import EnvWork
-from provision.engine.guard import Consent, HeldBack, stop_if_in_use
+from provision.engine.fetch_ahead import FetchAhead
+from provision.engine.guard import STILL_DRAINED, Consent, HeldBack, stop_if_in_use
 from provision.engine.host import Host
 from provision.engine.planner import examine
 from provision.engine.reboot import reboot, why_not_to_reboot
@@ -39,14 +40,14 @@ class Applier:
         self.recorder: Recorder | None = None
         self.state: State | None = None
         self.journal = host.journal
-        self.has_drained = False
+        self.has_drained = self.is_draining = False
 
     def _take_over(self) -> State:
         host, person = self.host, f"{getpass.getuser()}@{socket.gethostname()}"
         host.session().do("lock", holder=f"{person} at {time.strftime('%Y-%m-%d %H:%M:%S %Z')}")
         self.journal = Journal(host.agent)
         self.journal.refresh()
-        self.recorder = None if self.before_checks else Recorder(host, self.journal, person)
+        self.recorder = None if self.before_checks else Recorder(host, self.journal, person, self.consent.began)
         self.state = State(host.agent, AptIndex(host.package_pins))
         return self.state
 
@@ -60,7 +61,7 @@ class Applier:
         if extra and self.consent.exact and not (planned and planned.provisional):
             raise HeldBack(f"`{step.title}` would now make the change {abridged(extra)}, {again}")
 
-    def _fetch_ahead(self, state: State, step: Step, change: Change) -> None:
+    def _fetch_first(self, state: State, step: Step, change: Change) -> None:
         """From a new driver to the reboot the GPU is of no use, so that time is not spent downloading."""
         session = self.host.session(step)
         if self.recorder:
@@ -90,7 +91,9 @@ class Applier:
         if not self.has_drained and (self.host.drain_steps.changes or self.host.resume_steps.changes):
             self.has_drained = self.journal.drained = True
             self.journal.save()
+            self.is_draining = True
             self._run_apart(self.host.drain_steps)
+            self.is_draining = False
         stop_if_in_use(self.host, self.consent, what, rebooting)
 
     @property
@@ -112,7 +115,7 @@ class Applier:
                 return
             self._check_approval(step, change)
             if change.interrupts:
-                self._fetch_ahead(state, step, change)
+                self._fetch_first(state, step, change)
                 self._make_way(f"`{step.title}`", self._will_reboot)
                 # The wait may have been long.
                 state.forget()
@@ -122,6 +125,7 @@ class Applier:
             if not self.envs.may_begin(step, change):
                 return
             self.journal.notify(step.notify)
+            host.network.expect(host.session(step), {file.url: file.sha256 for file in change.files if file.sha256})
             with self.recorder.around(step, change) if self.recorder else nullcontext():
                 resource.apply(host.session(step), state, change)
             state.forget()
@@ -181,9 +185,13 @@ class Applier:
             stop_if_in_use(host, consent, f"nothing was changed, since `{first.task}`", self._will_reboot)
         self._take_over().load(read for step in host.steps.changes for read in step.resource.reads())
         self.journal.notify(host.notified)
-        for step in host.steps.changes:
-            self._carry_out(step)
-            del self.not_done[0]
+        ahead = FetchAhead(host, self.planned, self.not_done)
+        try:
+            for step in host.steps.changes:
+                self._carry_out(step)
+                del self.not_done[0]
+        finally:
+            ahead.stop()
         self._run_handlers(host.steps.handlers)
         self._follow_new_kernel()
         if self.awaiting_reboot or self.journal.reboot_asked_in == host.facts.boot_id:
@@ -192,11 +200,12 @@ class Applier:
     def _settle(self, unfinished: Iterable[Step]) -> list[str]:
         if (notes := self.envs.settle(unfinished)) and self.recorder:
             self.recorder.note_envs()
-        return notes + ["the host stays drained until a run verifies it"] * self.journal.drained
+        return notes + [STILL_DRAINED] * (self.journal.drained and not self.is_draining)
 
     def _close(self) -> None:
         """The host is verified: its record is whole, and it may take work again."""
         self.envs.settle([])
+        self.host.end_downloads(discard_parts=True)
         if (self.journal.open_record or self.journal.drained) and self.host.steps.is_whole:
             if self.state is None:
                 self._take_over()
@@ -222,11 +231,11 @@ class Applier:
         except Unreachable:
             raise
         except HostError as error:
-            notes = ["`provision rollback` goes back to how the host was"] * bool(
-                self.recorder and self.journal.open_record
-            )
+            way_back = f"`provision rollback --limit {report.name}` goes back to how the host was"
+            notes = []
             with suppress(Unreachable):
-                notes[:0] = self._settle(error.steps if isinstance(error, NotVerified) else self.not_done)
+                notes = self._settle(error.steps if isinstance(error, NotVerified) else self.not_done)
+            notes += [way_back] * bool(self.recorder and self.recorder.has_effect)
             error.problem = replace(error.problem, causes=(*error.problem.causes, *notes))
             raise
         finally:

@@ -14,6 +14,7 @@ from provision.transport.agent import call
 def condition(host: Host, changes: list[Change] | None) -> Condition:
     """`changes` is its plan, if it has one."""
     facts = host.facts
+    host.journal.refresh()
     counts = Counter(identify(host.target.tables, gpu).name for gpu in facts.gpus)
     condas = [*(conda for account in facts.accounts.values() for conda in account.condas), facts.shared_conda]
     default = facts.toolkits[0].version if facts.toolkits else None
@@ -23,11 +24,12 @@ def condition(host: Host, changes: list[Change] | None) -> Condition:
     only_a_reboot = bool(changes) and all(change.reboot for change in changes or ())
     return Condition(
         gpus=", ".join(name if count == 1 else f"{count} x {name}" for name, count in counts.items()),
-        driver=facts.driver.version if facts.driver else None,
+        driver=facts.driver.version if facts.driver else facts.loaded_driver,
         cuda=facts.toolkit_versions,
         cudnn=next(iter(installed_cudnn(facts, default).values()), None) if default else None,
         envs=tuple(dict.fromkeys(name for conda in condas for name in conda.envs)),
         drift=None if changes is None else sum(not change.reboot for change in changes),
         reboot_due=asked_by_apt or stale or only_a_reboot,
         busy=tuple(gpu_jobs(host)),
+        drained=host.journal.drained,
     )

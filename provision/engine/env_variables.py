@@ -1,11 +1,12 @@
 """The envs of a resolved stack, as roles see them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
 from provision.model.facts import Conda, InstalledEnv
+from provision.model.lock import LockedEnv
 from provision.model.settings import EnvWish, Settings
 from provision.model.stack import Env
 from provision.model.versions import cut
@@ -73,10 +74,41 @@ def env_variables(settings: Settings, mirror: Mirror, copy: Copy, env: Env) -> d
         "pip_constraints": list(copy.wish.pip_constraints),
         "pip_outgoing": outgoing_pip_packages(env, copy.installed),
         "declared": list(dict.fromkeys(declared)),
+        "locked_conda": {},
+        "locked_pip": {},
+        "declared_conda": contents.conda,
+        "declared_pip": contents.pip,
         "variables": copy.wish.variables,
         "library_path": library_path,
         "has_hooks": bool(library_path or copy.wish.variables),
     }
+
+
+def as_locked(env: Env, locked: LockedEnv | None) -> Env:
+    """An env that was made by hand may lack the usual companions."""
+    if locked is None:
+        return env
+    have = {*locked.conda, *locked.pip}
+    frameworks = (replace(f, companions=tuple(c for c in f.companions if c[0] in have)) for f in env.frameworks)
+    return replace(env, frameworks=tuple(frameworks))
+
+
+def under_lock(variables: dict[str, Any], locked: LockedEnv, is_whole: bool) -> dict[str, Any]:
+    """A whole lock takes the place of all that would be asked of the solvers."""
+    variables = variables | {
+        "locked_conda": locked.conda,
+        "locked_pip": locked.pip,
+        "pip_names": [*variables["pip_names"], *locked.pip],
+        "uses_pip": bool(locked.pip) or (variables["uses_pip"] and not is_whole),
+        "uses_git": variables["uses_git"] or any("commit" in entry for entry in locked.pip.values()),
+    }
+    if not is_whole:
+        return variables
+    solved = ("conda_packages", "conda_constraints", "through_conda", "pip_frameworks", "pip", "pip_constraints")
+    have = {f"conda:{name}" for name in locked.conda} | {f"pip:{name}" for name in locked.pip}
+    kept = [name for name in variables["declared"] if name.replace("_", "-").lower() in have or name in have]
+    outgoing = [name for name in variables["pip_outgoing"] if name not in locked.pip]
+    return variables | {name: [] for name in solved} | {"declared": kept, "pip_outgoing": outgoing}
 
 
 def framework_variables(copy: Copy, env: Env) -> list[dict[str, Any]]:

@@ -1,16 +1,19 @@
 """All hosts in parallel. Every host is planned before any is changed, and one that fails stops no other."""
 
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Self
 
 from provision.engine.applier import Applier
+from provision.engine.capture import Captured, capture
 from provision.engine.condition import condition
-from provision.engine.guard import Consent
+from provision.engine.guard import STILL_DRAINED, Consent
 from provision.engine.host import Host
+from provision.engine.lock_file import LockFile
+from provision.engine.locker import LOCKED_SETTINGS, after_apply, notes_after_rollback, notes_on_drift, parts_of, relock
 from provision.engine.outlook import foresee
 from provision.engine.planner import plan
 from provision.engine.prepare import Target
@@ -18,15 +21,21 @@ from provision.engine.rollback import Rollback
 from provision.engine.verifier import verify
 from provision.inventory.settings import overridden_settings
 from provision.model.change import abridged
-from provision.model.errors import HostError, InputError, Problem, Unreachable, merge_problems
+from provision.model.errors import HostError, InputError, NoPython, Problem, Unreachable, merge_problems
 from provision.model.events import Emit, Event, HostReport
+from provision.model.lock import HostLock
 from provision.records.saved_plan import SavedPlan
 from provision.stack.pins import pinned, pins_of
 from provision.transport.connector import Connector
 
 
 class Fleet:
-    def __init__(self, targets: list[Target], connector: Connector, emit: Emit, forks: int) -> None:
+    def __init__(
+        self, targets: list[Target], connector: Connector, emit: Emit, forks: int, lock: LockFile | None = None
+    ) -> None:
+        self._lock = lock
+        self.captured: dict[str, Captured] = {}
+        self._new_locks: dict[str, HostLock] = {}
         self._targets = {target.name: target for target in targets}
         self._connector, self._emit = connector, emit
         self._pool = ThreadPoolExecutor(forks)
@@ -62,6 +71,9 @@ class Fleet:
                 "failed",
                 Problem(f"{type(error).__name__}: {error}", hint=hint).on(name),
             )
+        report.preliminaries += self._connector.replaced_keys(name)
+        if (host := self._hosts.get(name)) and report.status != "unreachable":
+            host.end_downloads()
         self._emit(Event(name, "done", report.status))
 
     def _each(self, names: Iterable[str], work: Callable[[str], None]) -> None:
@@ -78,21 +90,50 @@ class Fleet:
         host.read_facts()
         return host
 
+    def _expand_under_lock(self, host: Host) -> None:
+        lock, report = self._lock, host.report
+        host.lock = lock.hosts.get(report.name) if lock else None
+        host.expand()
+        if not lock or not report.stack:
+            return
+        if host.honoured and host.honoured.lost:
+            hint = "`provision lock` keeps the rest and chooses anew for these; then apply"
+            raise InputError(
+                Problem(f"parts of {lock.name} cannot stay on this host", (), tuple(host.honoured.lost), hint)
+            )
+        stale = host.honoured.stale if host.honoured else ["the host is not in it"] * lock.strict
+        if stale and lock.strict:
+            raise InputError(
+                Problem(f"{lock.name} does not match the inventory", (), tuple(stale), "run `provision lock`")
+            )
+        report.warnings += [f"{lock.name} is not followed in all: {'; '.join(stale)}"] * bool(stale)
+
     def _plan(self, host: Host, from_inventory: bool = True) -> None:
         report = host.report
         report.changes = plan(host)
         report.reboot = any(change.reboot for change in report.changes)
         foresee(host, report.changes, from_inventory)
 
-    def plan(self, saved: SavedPlan | None = None) -> None:
+    def plan(self, saved: SavedPlan | None, may_install_python: Callable[[str], bool]) -> None:
         """With a saved plan, any host on which this one differs stops the run."""
 
         def work(name: str) -> None:
             target, pins = self._targets[name], saved and saved.hosts[name]["pins"]
-            host = self._open(name, replace(target, settings=pinned(target.settings, pins)) if pins else target)
+            target = replace(target, settings=pinned(target.settings, pins)) if pins else target
+            try:
+                host = self._open(name, target)
+            except NoPython:
+                if not may_install_python(name):
+                    self.reports[name].pending.append("it has no Python to plan with; `apply` installs python3 first")
+                    return
+                self._emit(Event(name, "step", "installing python3"))
+                self._connector.install_python(target.login, target.settings.mirror.proxy)
+                self.reports[name].preliminaries.append("python3 was installed, to plan with")
+                host = self._open(name, target)
             host.package_pins = saved.package_pins(name) if saved else {}
-            host.expand()
+            self._expand_under_lock(host)
             self._plan(host)
+            host.report.warnings += notes_on_drift(host)
             host.report.warnings += overridden_settings(target.inventory, name)
             if saved and (moved := saved.moved(name, host.report.changes)):
                 causes = (*moved[:20], *[f"and {len(moved) - 20} more"] * (len(moved) > 20))
@@ -104,23 +145,34 @@ class Fleet:
 
     def add_to(self, saved: SavedPlan) -> None:
         for name, report in self.reports.items():
-            if not report.error:
+            if not report.error and name in self._hosts:
                 saved.add(name, pins_of(report.stack) if report.stack else None, report.changes)
 
-    def plan_rollback(self) -> None:
-        def work(name: str) -> None:
+    def plan_rollback(self, edits: str | None) -> None:
+        """Only the latest run is undone, so a host that it never reached does not lose an earlier one."""
+
+        def read(name: str) -> None:
             host = self._open(name)
             host.expand()
-            self._rollbacks[name] = Rollback(host)
-            self._rollbacks[name].prepare()
-            self._plan(host, from_inventory=False)
+            self._rollbacks[name] = Rollback(host, edits)
 
-        self._each(self._targets, work)
+        def work(name: str) -> None:
+            self._rollbacks[name].prepare(latest)
+            self._plan(self._hosts[name], from_inventory=False)
+
+        self._each(self._targets, read)
+        latest = max(
+            (each.record.runs for each in self._rollbacks.values() if each.record), key=lambda x: x[-1:], default=[]
+        )
+        self._each(self._rollbacks, work)
 
     def verify(self) -> None:
         def work(name: str) -> None:
             host = self._open(name)
             host.expand()
+            if host.resume_steps.changes:
+                host.journal.refresh()
+                host.report.warnings += [STILL_DRAINED] * host.journal.drained
             verify(host)
 
         self._each(self._targets, work)
@@ -129,7 +181,7 @@ class Fleet:
         def work(name: str) -> None:
             host, changes = self._open(name), None
             try:
-                host.expand()
+                self._expand_under_lock(host)
                 changes = plan(host) if host.target.roles else None
             finally:
                 host.report.condition = condition(host, changes)
@@ -137,17 +189,68 @@ class Fleet:
         self._bad_input_stops_all = False
         self._each(self._targets, work)
 
+    def _record(self, host: Host) -> None:
+        """What `-e` changed goes only into a new entry."""
+        report, target = host.report, host.target
+        if not self._lock or self._lock.strict or not report.stack or report.pending or not host.steps.is_whole:
+            return
+        is_overridden = any(name in target.inventory.extra_vars for name in LOCKED_SETTINGS)
+        if host.honoured and (host.honoured.is_whole or is_overridden):
+            return
+        try:
+            self._lock.save({report.name: after_apply(host)})
+        except (HostError, InputError, OSError) as error:
+            report.warnings.append(f"{self._lock.name} was not written ({error}); run `provision lock`")
+            return
+        report.warnings = [text for text in report.warnings if not text.startswith(self._lock.name)]
+        report.warnings += [f"the versions are in {self._lock.name}; keep it with the inventory"]
+        report.warnings += [f"not locked: {text}" for text in host.left_out]
+
+    def capture(self) -> None:
+        def work(name: str) -> None:
+            host = self._open(name)
+            host.expand()
+            self.captured[name] = capture(host)
+            host.report.warnings = self.captured[name].notes
+
+        self._each(self._targets, work)
+
+    def lock(self, update: bool, only: Sequence[str]) -> None:
+        def work(name: str) -> None:
+            assert lock
+            host, previous = self._open(name), lock.hosts.get(name)
+            new = self._new_locks[name] = relock(
+                host, previous, (only or parts_of(host.target.settings)) if update else ()
+            )
+            before, after = previous.versions() if previous else {}, new.versions()
+            host.report.locked = {
+                key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)
+            }
+            host.report.warnings += [f"not locked: {text}" for text in host.left_out]
+
+        lock = self._lock
+        assert lock
+        self._each(self._targets, work)
+        lock.save(self._new_locks)
+
     def _apply_to(self, consent: Consent, name: str) -> None:
         report, rollback = self.reports[name], self._rollbacks.get(name)
         planned, report.changes, report.reboot = report.changes, [], False
         if rollback is None:
-            Applier(self._hosts[name], planned, consent).run()
+            if Applier(self._hosts[name], planned, consent).run():
+                self._record(self._hosts[name])
         elif rollback.record and Applier(self._hosts[name], planned, consent, rollback.expect_former_stack).run():
             rollback.finish()
+            if self._lock and name in self._lock.hosts:
+                report.warnings += notes_after_rollback(self._hosts[name], self._lock.hosts[name], self._lock.name)
 
     def _waves(self) -> Iterator[list[str]]:
         """A jump host goes after the hosts behind it, whose connections its reboot would cut."""
-        waiting = {name: self._hosts[name].route for name, report in self.reports.items() if not report.error}
+        waiting = {
+            name: self._hosts[name].route
+            for name, report in self.reports.items()
+            if not report.error and name in self._hosts
+        }
         while waiting:
             jumps = {(hop.hostname, hop.port) for route in waiting.values() for hop in route[:-1]}
             wave = [n for n, route in waiting.items() if not route or (route[-1].hostname, route[-1].port) not in jumps]

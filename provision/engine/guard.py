@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from provision.engine.host import Host
@@ -11,6 +11,7 @@ from provision.model.change import abridged
 
 IF_STILL_IN_USE = "; apply leaves it as it is while that runs"
 LATER = "try again later, or with --wait or --force"
+STILL_DRAINED = "the host stays drained until `provision apply` or `rollback` verifies it"
 POLL_SECONDS = 3
 
 
@@ -24,6 +25,7 @@ class Consent:
     force: bool = False
     wait: bool = False
     reboot: bool = True
+    began: float = field(default_factory=time.time)  # tells this run from others in the hosts' records
     exact: bool = False  # a saved plan: apt must do just what it lists
 
 

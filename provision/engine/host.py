@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
+from provision.artifacts.network import Network
 from provision.diagnose.rules import with_remedy
 from provision.engine.prepare import Target
 from provision.engine.role_variables import StackView, fact_variables
@@ -13,9 +14,12 @@ from provision.engine.steps import HIDDEN, Selection, Step, Steps, expand_roles
 from provision.facts.gather import gather
 from provision.model.errors import Citation, HostError, InputError, Problem, Unreachable
 from provision.model.events import Emit, Event, HostReport
+from provision.model.lock import HostLock
 from provision.records.journal import Journal
 from provision.stack.conda_homes import candidate_prefixes
+from provision.stack.locking import Honoured, honour
 from provision.stack.resolve import resolve
+from provision.stack.routes import routes_for
 from provision.transport.connector import Connector
 from provision.transport.session import CommandFailed, Session
 
@@ -27,6 +31,9 @@ class Host:
         self.target, self.connector, self.emit, self.report = target, connector, emit, report
         self.foreign_envs: dict[str, InputError] = {}
         self.package_pins: dict[str, str] = {}
+        self.lock: HostLock | None = None
+        self.honoured: Honoured | None = None
+        self.left_out: list[str] = []  # of its lock
         self.notified: tuple[str, ...] = ()  # handlers that are due whatever the steps do
         self.announce("connecting")
         self.route = connector.route(target.login)
@@ -41,9 +48,27 @@ class Host:
         }
         self.facts = gather(self.agent, prefixes)
         self.report.system = self.facts.system
+        if not hasattr(self, "network"):
+            channels = [*settings.conda.channels, *(channel for env in settings.envs for channel in env.channels)]
+            routes = routes_for(settings.mirror, self.facts.arch, self.facts.apt_sources, channels)
+            self.network = Network(settings.mirror, routes, self._named_sources)
 
-    def expand(self) -> None:
-        target, variables = self.target, fact_variables(self.facts, cache(self._view))
+    def _named_sources(self) -> list[str]:
+        groups = (self.steps, self.drain_steps, self.resume_steps)
+        resources = [step.resource for group in groups for step in (*group.changes, *group.handlers)]
+        return [*self.facts.apt_sources, *(str(value) for each in resources for value in vars(each).values())]
+
+    def end_downloads(self, discard_parts: bool = False) -> None:
+        if hasattr(self, "network"):
+            self.network.close(self.agent, discard_parts)
+            picks = [f"{url} for {source}" for source, url in self.network.fastest.items()]
+            self.report.warnings += [f"`mirror: auto` chose {', '.join(picks)}"] * bool(picks)
+            self.network.fastest.clear()
+
+    def expand(self, quietly: bool = False) -> None:
+        """`quietly` leaves the report as it is."""
+        self.view = cache(partial(self._view, HostReport("") if quietly else self.report))
+        target, variables = self.target, fact_variables(self.facts, self.view)
 
         def steps(roles: list[Role], selection: Selection) -> Steps:
             return expand_roles(target.inventory, target.name, roles, selection, variables, self.agent.login)
@@ -54,19 +79,21 @@ class Host:
             steps(target.resume_roles, Selection()),
         )
 
-    def _view(self) -> StackView:
+    def _view(self, report: HostReport) -> StackView:
         settings, facts = self.target.settings, self.facts
-        stack = resolve(settings, facts, self.target.tables)
+        self.honoured = honour(settings, facts, self.target.tables, self.lock) if self.lock else None
+        stack = self.honoured.stack if self.honoured else resolve(settings, facts, self.target.tables)
+        self.network.expected = dict(self.lock.files) if self.lock else {}
         warnings = list(stack.warnings)
         for name in settings.accounts(facts.login):
             if not (account := facts.accounts.get(name)) or not account.home_exists:
                 what = f"the home of {name}" if account else f"the account {name}"
-                self.report.pending.append(f"{what} does not exist; make it, then apply again")
+                report.pending.append(f"{what} does not exist; make it, then apply again")
             elif not account.shell.endswith("bash"):
                 warnings.append(f"{name}'s shell is {account.shell}; the exports reach, and are checked in, bash alone")
-        self.report.pending = list(dict.fromkeys(self.report.pending))
-        view = StackView(settings, facts, stack, self.target.tables)
-        self.report.stack, self.report.warnings = stack, [*warnings, *view.name_clashes()]
+        report.pending = list(dict.fromkeys(report.pending))
+        view = StackView(settings, facts, stack, self.target.tables, self.honoured)
+        report.stack, report.warnings = stack, [*warnings, *view.name_clashes()]
         self.foreign_envs = view.foreign_envs()
         return view
 
@@ -74,9 +101,11 @@ class Host:
         self.emit(Event(self.target.name, "step", text))
 
     def session(self, step: Step | None = None) -> Session:
+        own = "root" if self.agent.is_root else self.agent.login
+        session = Session(self.target.name, self.agent, self.emit, own, self.network)
         if step is None:
-            return Session(self.target.name, self.agent, self.emit, "root" if self.agent.is_root else self.agent.login)
-        return Session(self.target.name, self.agent, self.emit, step.resource.account, step.environment, step.secret)
+            return session
+        return replace(session, account=step.resource.account, environment=step.environment, secret=step.secret)
 
     def can_act_for(self, step: Step) -> bool:
         return self.agent.is_root or step.resource.account == self.agent.login
@@ -89,6 +118,8 @@ class Host:
         except Unreachable:
             raise
         except HostError as error:
+            if error.problem.cites:  # from a step inside this one, such as a drain role's
+                raise
             output = "\n".join(error.lines) if isinstance(error, CommandFailed) else ""
             problem = Problem(f"the task failed {HIDDEN}") if step.secret else with_remedy(error.problem, output)
             error.problem = replace(problem, cites=(Citation(step.resource.origin.place, step.title),))

@@ -4,11 +4,13 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
-from provision.artifacts.staging import cache_folder, download_size
+from provision.artifacts.network import cache_folder
+from provision.artifacts.staging import download_size
 from provision.engine.host import Host
 from provision.engine.steps import Step, Steps
 from provision.model.change import Change
 from provision.model.errors import HostError, Unreachable
+from provision.records.history import History
 from provision.resources.apt_index import ScratchAptIndex
 from provision.resources.state import NotYet, State
 
@@ -25,7 +27,7 @@ def examine(host: Host, state: State, step: Step) -> Change | None:
     return step.resource.preview(host.session(step), state, change)
 
 
-def _plan_step(host: Host, state: State, step: Step) -> Change | None:
+def plan_step(host: Host, state: State, step: Step) -> Change | None:
     try:
         change = examine(host, state, step)
     except NotYet:
@@ -55,11 +57,16 @@ def _with_download_sizes(host: Host, step: Step, change: Change) -> Change:
     total, space = sum(filter(None, sizes)), dict(change.space)
     space[cache_folder(step.resource.account)] = total
     if landing := step.resource.lands_in(change):
-        space[landing[0]] = int(total * landing[1])
+        space[landing[0]] = space.get(landing[0], 0) + int(total * landing[1])
     # `~` is the account's, and the disks are looked at by root.
     home = host.facts.accounts[step.resource.account].home if step.resource.account in host.facts.accounts else "~"
     space = {re.sub("^~", lambda _: home, path): amount for path, amount in space.items()}
-    return replace(change, fetch_bytes=total, space=space, unknown=change.unknown or "its size" * (None in sizes))
+    return replace(
+        change,
+        fetch_bytes=change.fetch_bytes + total,
+        space=space,
+        unknown=change.unknown or "its size" * (None in sizes),
+    )
 
 
 def _plan_steps(host: Host, state: State, steps: Steps, notified: set[str]) -> list[Change]:
@@ -69,7 +76,7 @@ def _plan_steps(host: Host, state: State, steps: Steps, notified: set[str]) -> l
         for step in (*steps.changes, *steps.handlers):
             if step.handles is None or step.handles in notified:
                 with host.blaming(step):
-                    change = _plan_step(host, state, step)
+                    change = plan_step(host, state, step)
                 if change:
                     changes.append(step.label(_with_download_sizes(host, step, change)))
                     notified.update(step.notify)
@@ -88,7 +95,7 @@ def _with_drain(host: Host, changes: list[Change]) -> list[Change]:
     reboots = any(change.reboot for change in changes)
     if first is None and not reboots:
         return changes + (apart(host.resume_steps) if host.journal.drained else [])
-    first = len(changes) if first is None else first
+    first = next(index for index, change in enumerate(changes) if change.reboot) if first is None else first
     return [*changes[:first], *apart(host.drain_steps), *changes[first:], *apart(host.resume_steps)]
 
 
@@ -100,6 +107,12 @@ def plan(host: Host) -> list[Change]:
     state = State(host.agent, ScratchAptIndex(host.package_pins))
     state.load([journal.read, *(read for step in steps.changes for read in step.resource.reads())])
     journal.load(state.value(journal.read))
+    history = History(host.agent, journal.folder)
+    is_unfinished = journal.open_record and not host.report.undoing and history.read(journal.open_record).has_effect
+    if is_unfinished:
+        host.report.warnings.append(
+            "the last apply did not finish, and this goes on from there; `provision rollback` undoes it"
+        )
     changes = _plan_steps(host, state, steps, {*journal.handlers, *host.notified})
     if journal.reboot_asked_in == host.facts.boot_id and not state.reboot_due:
         changes.append(Change("~", "reboot: an earlier run asked for it", reboot=True, role="reboot", task="reboot"))

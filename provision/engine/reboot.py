@@ -55,6 +55,7 @@ def _reconnect(host: Host, timeout: int) -> None:
 
 def reboot(host: Host, timeout: int) -> None:
     host.announce("rebooting")
+    host.network.close(host.agent, discard_parts=True)
     with suppress(Unreachable):  # it may go down before it answers
         result = host.session().look(["systemctl", "reboot"])
         if result["status"] > 0:

@@ -14,16 +14,19 @@ from provision.model.change import Change
 from provision.model.errors import Unreachable
 from provision.model.facts import Package
 from provision.model.secrets import redact
-from provision.records.history import History, Record
+from provision.records.history import UNKNOWN, History, Record
 from provision.records.journal import Journal
+from provision.remote.kept import copy_name
 from provision.resources.apt_files import download
 from provision.resources.base import Footprint
 from provision.resources.state import PACKAGES
 from provision.stack.cudnn import installed_cudnn
+from provision.transport.agent import call
 
 
 class Recorder:
-    def __init__(self, host: Host, journal: Journal, holder: str) -> None:
+    def __init__(self, host: Host, journal: Journal, holder: str, began: float) -> None:
+        self.began = began
         self.host, self.journal, self.holder = host, journal, holder
         self.history = History(host.agent, journal.folder)
         self._record: Record | None = None
@@ -39,13 +42,39 @@ class Recorder:
             "cudnn": next(iter(installed_cudnn(facts, default).values()), None) if default else None,
         }
 
+    def _reopen(self, record: Record) -> None:
+        """People go on working after a failed apply, so its old copies may no longer be what this one replaces."""
+        if not record.has_effect and not record.lasting:
+            self.history.discard(record)
+            return
+        self._record, unchanged = record, record.unchanged()
+        kept = [(path, each, "fingerprint", "path") for path, each in record.files.items()]
+        kept += [(path, each, "env_contents", "prefix") for path, each in record.envs.items()]
+        now = self.host.agent.ask_all([call(op, each.account, **{key: path}) for path, each, op, key in kept])
+        edited = [path for (path, each, *_), found in zip(kept, now, strict=True) if each.after not in (UNKNOWN, found)]
+        copies = [
+            call(
+                "remove",
+                each.account,
+                path=f"{each.folder}/{posixpath.basename(path) if path in record.envs else copy_name(path)}",
+            )
+            for path, each, *_ in kept
+            if path in unchanged and each.folder
+        ]
+        self.host.agent.ask_all(copies)
+        self._append(runs=[self.began], unchanged=unchanged, edited=[path for path in edited if path not in unchanged])
+
+    @property
+    def has_effect(self) -> bool:
+        return bool(self._record and self._record.has_effect)
+
     @property
     def record(self) -> Record:
         if self._record is None and self.journal.open_record in self.history.paths():
-            self._record = self.history.read(str(self.journal.open_record))
+            self._reopen(self.history.read(str(self.journal.open_record)))
         if self._record is None:
             self._record = self.history.new()
-            self._append(start=self._start())
+            self._append(start=self._start(), runs=[self.began])
             self.journal.open_record = self._record.path
             self.journal.save()
         return self._record
@@ -73,9 +102,11 @@ class Recorder:
             folder, before = self.record.envs[prefix].folder, None
         self._append(account=step.resource.account, folder=folder, envs={prefix: before})
 
+    def _copies_of(self, account: str) -> str:
+        return f"{self.journal.folder if account == 'root' else '~/.local/state/provision'}/kept/{self.record.name}"
+
     def _keep_files(self, step: Step, change: Change, footprint: Footprint) -> dict[str, Any]:
-        account = step.resource.account
-        folder = f"{self.journal.folder if account == 'root' else '~/.local/state/provision'}/kept/{self.record.name}"
+        account, folder = step.resource.account, self._copies_of(step.resource.account)
         patterns = [*map(glob.escape, footprint.paths), *footprint.patterns]
         found = self.host.session(step).do(
             "keep_files", patterns=patterns, folder=folder, whole_folders=change.kind == "-"
@@ -138,7 +169,10 @@ class Recorder:
             with suppress(Unreachable):
                 if files is not None:
                     patterns = [*map(glob.escape, footprint.paths), *footprint.patterns]
-                    after = dict.fromkeys(files) | self.host.session(step).do("survey", patterns=patterns)
+                    folder = self._copies_of(step.resource.account)
+                    after = dict.fromkeys(files) | self.host.session(step).do(
+                        "files_left", patterns=patterns, folder=folder
+                    )
                     self._append(account=step.resource.account, files_after=after)
                 if packages is not None:
                     self._note_packages(packages, change)

@@ -6,15 +6,17 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any
 
-from provision.engine.env_variables import Copy, env_variables, framework_variables
+from provision.engine.env_variables import Copy, as_locked, env_variables, framework_variables, under_lock
 from provision.inventory.templating import Lazy
 from provision.model.errors import InputError
 from provision.model.facts import Account, Conda, Facts
+from provision.model.lock import HostLock
 from provision.model.settings import AUTO, UNMANAGED, EnvWish, Settings
-from provision.model.stack import Driver, Stack, Toolkit
+from provision.model.stack import Driver, Env, Stack, Toolkit
 from provision.stack import packaging, sources
 from provision.stack.conda_homes import conda_of
 from provision.stack.cudnn import apt_packages, apt_version
+from provision.stack.locking import Honoured
 from provision.stack.situation import problem
 from provision.stack.tables import Tables
 
@@ -44,33 +46,42 @@ def _ansible_facts(facts: Facts) -> dict[str, Any]:
 class StackView:
     """Plain lists and mappings, described in docs/roles.md."""
 
-    def __init__(self, settings: Settings, facts: Facts, stack: Stack, tables: Tables) -> None:
+    def __init__(self, settings: Settings, facts: Facts, stack: Stack, tables: Tables, lock: Honoured | None) -> None:
+        self.lock, self.seeds = (lock.in_force, lock.seeds) if lock else (HostLock(""), {})
         self.settings, self.facts, self.stack, self.tables = settings, facts, stack, tables
         self.mirror = sources.mirror_for(settings.mirror, facts.arch)
         accounts = filter(None, map(facts.accounts.get, settings.accounts(facts.login)))
         self.accounts = [account for account in accounts if account.home_exists]
 
     def _driver(self, driver: Driver) -> dict[str, Any]:
+        locked, packages = (
+            self.lock.driver.packages if self.lock.driver else {},
+            packaging.driver_packages(driver, self.facts),
+        )
         return asdict(driver) | {
             "branch": driver.branch,
-            "packages": packaging.driver_packages(driver, self.facts),
+            "locked": locked,
+            "packages": [spec for spec in packages if not locked or not spec.startswith(("nvidia-", "cuda-"))],
             "fabric_manager": bool(packaging.fabric_manager_packages(driver, self.facts)),
             "runs": driver.kept and self.facts.driver_works,
-            "outgoing": packaging.outgoing_packages(driver, self.facts),
+            "outgoing": [name for name in packaging.outgoing_packages(driver, self.facts) if name not in locked],
             "build_packages": packaging.build_packages(self.facts) if packaging.uses_dkms(driver, self.facts) else [],
         }
 
     def _toolkit(self, toolkit: Toolkit) -> dict[str, Any]:
         cudnn: dict[str, Any] | None = None
+        locked = self.lock.toolkit(toolkit.version)
         if toolkit.cudnn:
             cudnn = vars(toolkit.cudnn) | {
                 "archive": sources.nvidia_file(toolkit.cudnn.archive, self.mirror, self.facts)
             }
+            cudnn["locked"] = locked.cudnn.packages if locked and locked.cudnn else {}
             cudnn["packages"] = apt_packages(toolkit.cudnn.version, toolkit.version)
             cudnn["apt_version"] = apt_version(toolkit.cudnn.version, toolkit.version)
         return vars(toolkit) | {
             "home": f"/usr/local/cuda-{toolkit.version}",
             "packages": packaging.toolkit_packages(toolkit),
+            "locked": locked.packages if locked else {},
             "has_nvcc": not toolkit.components
             or any(re.search("compiler|nvcc|toolkit|build", x) for x in toolkit.components),
             "local_repo": sources.nvidia_file(toolkit.local_repo, self.mirror, self.facts),
@@ -104,7 +115,7 @@ class StackView:
             "installer": asdict(installer),
         }
 
-    def _copies(self, wish: EnvWish) -> list[Copy]:
+    def copies(self, wish: EnvWish) -> list[Copy]:
         accounts = [a for a in self.accounts if a.name in self.settings.users_of(wish, self.facts.login)]
         if wish.shared:
             return [Copy(wish, "root", [account.name for account in accounts], self.facts.shared_conda)]
@@ -118,7 +129,7 @@ class StackView:
                 problem(f"{copy.owner}'s env `{wish.name}` was not made by provision", [wish.cite], hint=hint)
             )
             for wish in self.settings.envs
-            for copy in self._copies(wish)
+            for copy in self.copies(wish)
             if copy.installed and not copy.installed.ours and not wish.adopt
         }
 
@@ -129,15 +140,26 @@ class StackView:
             *(env.name for env in self.settings.envs if env.shared),
         }
         own = {(a.name, name) for a in self.accounts for conda in a.condas for name in conda.envs}
-        own |= {(copy.owner, e.name) for e in self.settings.present_envs if not e.shared for copy in self._copies(e)}
+        own |= {(copy.owner, e.name) for e in self.settings.present_envs if not e.shared for copy in self.copies(e)}
         return [
             f"the shared env {name} hides {user}'s own of that name" for user, name in sorted(own) if name in shared
         ]
 
+    def _env(self, copy: Copy, env: Env) -> dict[str, Any]:
+        variables = env_variables(self.settings, self.mirror, copy, env)
+        if locked := self.lock.env(env.name, copy.owner):
+            return under_lock(variables, locked, is_whole=True)
+        seed = self.seeds.get(env.name)
+        return under_lock(variables, seed, is_whole=False) if seed and not copy.installed else variables
+
     def variables(self) -> dict[str, Any]:
         settings = self.settings
         pairs = zip(settings.present_envs, self.stack.envs, strict=True)
-        copies = [(copy, env) for wish, env in pairs for copy in self._copies(wish)]
+        copies = [
+            (copy, as_locked(env, self.lock.env(env.name, copy.owner)))
+            for wish, env in pairs
+            for copy in self.copies(wish)
+        ]
         shared = {
             "prefix": self.facts.shared_conda.prefix,
             "envs": self.facts.shared_conda.envs_folder,
@@ -169,8 +191,8 @@ class StackView:
                 "shared": shared if any(env.shared for env in settings.present_envs) else None,
             },
             "users": [self._user(account) for account in self.accounts],
-            "envs": [env_variables(settings, self.mirror, copy, env) for copy, env in copies],
-            "absent_envs": [copy.place() for wish in settings.envs if wish.absent for copy in self._copies(wish)],
+            "envs": [self._env(copy, env) for copy, env in copies],
+            "absent_envs": [copy.place() for wish in settings.envs if wish.absent for copy in self.copies(wish)],
             "frameworks": [entry for copy, env in copies for entry in framework_variables(copy, env)],
         }
 

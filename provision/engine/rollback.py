@@ -8,6 +8,7 @@ from typing import Any
 from provision.engine.host import Host
 from provision.engine.roles import load_role
 from provision.engine.steps import Selection, Step
+from provision.model.change import abridged
 from provision.model.errors import Citation, InputError
 from provision.model.facts import Facts
 from provision.model.frameworks import FRAMEWORKS
@@ -27,12 +28,11 @@ from provision.model.values import NOWHERE
 from provision.model.versions import cut
 from provision.records.history import UNKNOWN, History, Record
 from provision.records.journal import Journal
-from provision.resources.alternative import Alternative
 from provision.resources.arguments import Origin
 from provision.resources.base import Resource
 from provision.resources.command import Command
 from provision.resources.kernel_module import KernelModule
-from provision.resources.restore import RestoredEnv, RestoredFile, RestoredHolds, RestoredPackages
+from provision.resources.restore import RestoredEnv, RestoredFile, RestoredHolds, RestoredLink, RestoredPackages
 from provision.stack.candidates import installed_build
 from provision.stack.conda_homes import installed_env
 from provision.stack.cudnn import installed_cudnn
@@ -64,19 +64,20 @@ def _restored_env(settings: Settings, facts: Facts, wish: EnvWish) -> EnvWish | 
 
 
 class Rollback:
-    def __init__(self, host: Host) -> None:
-        self.host, self.asked = host, host.target
+    def __init__(self, host: Host, edits: str | None) -> None:
+        self.host, self.asked, self.edits = host, host.target, edits
+        self.edited: list[str] = []
         journal = Journal(host.agent)
         journal.refresh()
         paths = History(host.agent, journal.folder).paths()
         self.record = History(host.agent, journal.folder).read(paths[-1]) if paths else None
         self.root = _origin("root" if host.agent.is_root else host.agent.login)
 
-    def _is_untouched(self, label: str, now: Any, before: Any, after: Any) -> bool:
-        if untouched := after == UNKNOWN or now in (before, after):
-            return untouched
-        self.host.report.warnings.append(f"{label} has been changed since, and is left as it is")
-        return False
+    def _may_restore(self, label: str, now: Any, before: Any, after: Any, has_edits: bool = False) -> bool:
+        if now == before or (not has_edits and after in (UNKNOWN, now)):
+            return True
+        self.edited.append(label)
+        return self.edits == "discard"
 
     def _packages(self, record: Record) -> Iterator[Resource]:
         versions = {}
@@ -84,7 +85,7 @@ class Rollback:
             now = self.host.facts.packages.get(name)
             broken = now and not now.installed
             if broken or (
-                before != after and self._is_untouched(f"the package {name}", now and now.version, before, after)
+                before != after and self._may_restore(f"the package {name}", now and now.version, before, after)
             ):
                 versions[name] = before
         yield RestoredPackages(
@@ -104,7 +105,7 @@ class Rollback:
                 hidden=path in record.hidden,
             )
             for (path, kept), now in zip(entries, found, strict=True)
-            if self._is_untouched(path, now, kept.before, kept.after)
+            if self._may_restore(path, now, kept.before, kept.after, path in record.edited)
         ]
 
     def _envs(self, record: Record) -> Iterator[Resource]:
@@ -113,7 +114,10 @@ class Rollback:
                 self.host.agent.ask(call("env_contents", kept.account, prefix=prefix)),
                 posixpath.basename(prefix),
             )
-            if self._is_untouched(f"{kept.account}'s env {name}", now, kept.before, kept.after):
+            files = self.host.agent.ask(call("peoples_files", kept.account, prefix=prefix))
+            at_risk = files["edited"] + files["added"] * (kept.before is None) if kept.after != UNKNOWN else []
+            label = f"{kept.account}'s env {name}" + f" ({abridged(at_risk, 3)})" * bool(at_risk)
+            if self._may_restore(label, now, kept.before, kept.after, bool(at_risk) or prefix in record.edited):
                 yield RestoredEnv(
                     origin=_origin(kept.account), prefix=prefix, contents=kept.before, copy=f"{kept.folder}/{name}"
                 )
@@ -121,8 +125,9 @@ class Rollback:
     def _links(self, record: Record) -> Iterator[Resource]:
         for link in record.links.values():
             now = self.host.agent.ask(call("describe", path=link["link"])).get("resolved")
-            if link["before"] and self._is_untouched(link["link"], now, link["before"], link["after"]):
-                yield Alternative(origin=self.root, name=link["name"], link=link["link"], path=link["before"])
+            is_ours = not now or link["before"] == now  # or it went with its packages
+            if link["before"] and (is_ours or self._may_restore(link["link"], now, link["before"], link["after"])):
+                yield RestoredLink(origin=self.root, name=link["name"], link=link["link"], path=link["before"])
 
     def _module(self, record: Record) -> Iterator[Resource]:
         old, kernel = record.start.get("driver"), self.host.facts.kernel.next
@@ -154,14 +159,29 @@ class Rollback:
             "cudnn", next(iter(installed_cudnn(facts, default).values()), None) if default else None, was["cudnn"]
         )
 
-    def prepare(self) -> None:
-        """Puts the steps back in place of the inventory's."""
+    def prepare(self, runs: list[float]) -> None:
+        """Puts the steps back in place of the inventory's, if its record is from one of those runs."""
         host, record = self.host, self.record
         host.report.pending.clear()
         host.report.warnings = ["there is no apply to roll back"] if record is None else []
         host.foreign_envs, host.steps.changes, host.steps.checks = {}, [], []
+        if record and runs and not set(runs) & set(record.runs):
+            host.report.warnings.append(
+                "the latest apply did not change it; to undo its own last, name it with --limit"
+            )
+            record = self.record = None
         if record is None:
             return
+        resources = list(self._resources(record))
+        if self.edited and not self.edits:
+            choice = "`--edits keep` rolls back the rest, and `--edits discard` these too"
+            host.report.pending.append(
+                f"nothing is undone, since these were changed after that apply: {abridged(self.edited)}; {choice}"
+            )
+            self.record = None
+            return
+        outcome = "is left as it is" if self.edits == "keep" else "loses those changes"
+        host.report.warnings += [f"{label} has been changed since, and {outcome}" for label in self.edited]
         if record.start:
             host.report.undoing = f"the apply of {record.start['time']} by {record.start['by']}"
             host.report.outlook.stack = [each for each in self._differences(record) if each.kind != "="]
@@ -173,7 +193,7 @@ class Rollback:
         ]
         host.steps.changes = [
             Step(f"{ROLE}:{index}", ROLE, f"restore {resource.subject or 'packages'}", resource)
-            for index, resource in enumerate(self._resources(record))
+            for index, resource in enumerate(resources)
         ]
 
     def _former_settings(self, record: Record) -> Settings:

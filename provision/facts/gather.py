@@ -129,6 +129,7 @@ def gather(agent: Agent, conda_prefixes: dict[str, Sequence[str]]) -> Facts:
         kernel=_kernel(running, found, packages),
         gpus=_gpus(found),
         packages=packages,
+        apt_sources=parsers.apt_sources(_text(found["sources"])),
         driver=nvidia.installed_driver(packages, loaded, answers, bool(found["runfile"]), has_repository),
         toolkits=nvidia.installed_toolkits(found["nvcc"], found["default_cuda"]["path"], cudnn, packages),
         accounts={

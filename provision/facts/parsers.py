@@ -38,6 +38,12 @@ def dpkg_packages(text: str) -> dict[str, Package]:
     return packages
 
 
+def apt_sources(text: str) -> tuple[str, ...]:
+    """The addresses in sources files of either format."""
+    lines = re.findall(r"(?mi)^\s*(?:deb\s|URIs:)[^#\n]*", text)
+    return tuple(dict.fromkeys(url.rstrip("/") for url in re.findall(r"https?://\S+", " ".join(lines))))
+
+
 def loaded_driver(proc_version: str) -> tuple[str, str] | None:
     """The version and module flavour in /proc/driver/nvidia/version."""
     first = proc_version.partition("\n")[0]
@@ -103,7 +109,7 @@ def python_packages(metadata_folders: Iterable[str]) -> dict[str, str]:
     return {canonicalize_name(pair[0]): pair[1] if pair[1:] else "0" for pair in pairs}
 
 
-def _origin(record: dict[str, Any]) -> str:
+def direct_url(record: dict[str, Any]) -> str:
     """From direct_url.json, spelled as a requirement spells it."""
     vcs, folder = record.get("vcs_info", {}), record.get("subdirectory")
     revision = f"@{vcs['requested_revision']}" if vcs.get("requested_revision") else ""
@@ -119,7 +125,7 @@ def installed_env(listing: dict[str, Any]) -> InstalledEnv:
     records = [name.removesuffix(".json").rsplit("-", 2) for name in listing["conda"]]
     conda = {record[0]: (record[1], record[2]) for record in records if len(record) == 3}
     python = conda["python"][0] if "python" in conda else next(iter(listing["lib"]), "").removeprefix("python")
-    origins = {next(iter(python_packages([name]))): _origin(record) for name, record in listing["urls"].items()}
+    origins = {next(iter(python_packages([name]))): direct_url(record) for name, record in listing["urls"].items()}
     return InstalledEnv(
         python or None, conda, python_packages(listing["pip"]), listing["ours"], origins, listing["arch"]
     )

@@ -113,14 +113,15 @@ def load_inventory(path: Path, extra_vars: Sequence[str] = ()) -> Inventory:
     return inventory
 
 
-def one_host(target: str, extra_vars: Sequence[str] = ()) -> Inventory:
-    """For `user@host` in place of an inventory. It asks nothing of the host."""
-    user, _, name = target.rpartition("@")
-    inventory, place = Inventory(Path(target).absolute()), Place(target)
-    variables = PlacedDict(place)
-    for key, value in {"roles": [], **({"ansible_user": user} if user else {})}.items():
-        variables.put(key, value, place)
-    inventory.add_hosts("all", name, variables, place)
+def named_hosts(targets: Sequence[str], extra_vars: Sequence[str] = (), with_roles: bool = False) -> Inventory:
+    """For `user@host` or `user@host:port` in place of an inventory. It asks nothing of the hosts."""
+    inventory = Inventory(Path(targets[0]).absolute())
+    for target in targets:
+        (user, _, name), place = target.rpartition("@"), Place(target)
+        variables = PlacedDict(place)
+        for key, value in {**({} if with_roles else {"roles": []}), **({"ansible_user": user} if user else {})}.items():
+            variables.put(key, value, place)
+        inventory.add_hosts("all", name, variables, place)
     inventory.finish()
     for argument in extra_vars:
         inventory.extra_vars.absorb(_extra_vars(argument))

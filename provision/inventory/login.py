@@ -80,6 +80,7 @@ def read_login(inventory: Inventory, host: str, password: str | None, become_pas
         key_file = os.path.abspath(typed) if os.path.isfile(typed) else str(key.file_or_url(inventory.folder))
     address, user, python = fields.get("address"), fields.get("user"), fields.get("python")
     return Login(
+        name=host,
         address=address.matching(r"[\w:][\w.:@%+-]*", "an address", "give a name or an IP address")
         if address
         else host,

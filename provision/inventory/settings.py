@@ -7,8 +7,9 @@ from provision.inventory.env_settings import account_names, read_conda, read_env
 from provision.inventory.fields import Field
 from provision.inventory.host_scope import host_scope
 from provision.inventory.login import CONNECTION_VARIABLES
+from provision.inventory.mirror_settings import read_mirror
 from provision.inventory.misspellings import likely_setting
-from provision.inventory.system_settings import read_cudnn, read_driver, read_mirror, read_toolkits
+from provision.inventory.system_settings import read_cudnn, read_driver, read_toolkits
 from provision.inventory.templating import NeedsHost
 from provision.inventory.tree import Inventory
 from provision.model.errors import Citation, InputError, Problem, bad_input
@@ -40,7 +41,7 @@ def read_settings(inventory: Inventory, host: str) -> Settings:
         "driver": read_driver,
         "cuda": lambda field: read_toolkits(field, inventory.folder),
         "cudnn": lambda field: read_cudnn(field, inventory.folder),
-        "mirror": read_mirror,
+        "mirror": lambda field: read_mirror(field, inventory.folder),
         "conda": read_conda,
         "envs": lambda field: read_envs(field, inventory.folder, values.get("conda", CondaWish()).accept_tos),
         "gpu_users": account_names,

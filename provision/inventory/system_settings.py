@@ -1,13 +1,11 @@
-"""The `driver`, `cuda`, `cudnn` and `mirror` variables."""
+"""The `driver`, `cuda` and `cudnn` variables."""
 
 from pathlib import Path
 
 from provision.inventory.fields import Field
-from provision.model.settings import AUTO, UNMANAGED, CudnnWish, DriverWish, MirrorWish, ToolkitWish
+from provision.model.settings import AUTO, UNMANAGED, CudnnWish, DriverWish, ToolkitWish
 from provision.model.values import parse_bool
 from provision.model.versions import cut
-
-_MIRRORED = ("apt", "nvidia", "conda", "pypi", "torch")
 
 
 def read_driver(field: Field) -> DriverWish:
@@ -80,24 +78,3 @@ def read_toolkits(field: Field, folder: Path) -> tuple[ToolkitWish, ...]:
     if len(set(versions)) < len(versions):
         raise field.error("a toolkit is listed twice", "remove one")
     return toolkits
-
-
-def read_mirror(field: Field) -> MirrorWish:
-    if isinstance(field.value, list) or field.value == AUTO:
-        raise field.not_built("choosing among several mirrors", "name one preset, or give URLs")
-    unbuilt = dict.fromkeys(("proxy", "ca", "cache"), "remove it, and configure the host itself")
-    keys = field.long_form("preset", ("preset", *_MIRRORED, "channels"), unbuilt)
-    hint = "name a preset such as `tuna`, or give URLs, as in `mirror: {pypi: URL}`"
-    preset = keys["preset"].matching("[A-Za-z]+", "a mirror", hint).lower() if "preset" in keys else MirrorWish.preset
-    channels = keys["channels"].entries() if "channels" in keys else {}
-    for name, entry in channels.items():
-        if name != "defaults" and not entry.url().rstrip("/").endswith(f"/{name}"):
-            raise entry.error(
-                "a channel's address must end in its name", f"write one such as https://HOST/cloud/{name}"
-            )
-    return MirrorWish(
-        preset,
-        {key: keys[key].url().rstrip("/") for key in _MIRRORED if key in keys},
-        {name: entry.url().rstrip("/") for name, entry in channels.items()},
-        field.cite,
-    )

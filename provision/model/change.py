@@ -8,9 +8,9 @@ from typing import Any, Literal
 DIFF_LIMIT = 256 * 1024
 
 
-def abridged(names: Sequence[str]) -> str:
+def abridged(names: Sequence[str], most: int = 8) -> str:
     """For a summary; the details have them all."""
-    return ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,12 @@ class PackageMove:
 
 
 @dataclass(frozen=True)
+class RemoteFile:
+    url: str
+    sha256: str | None = None
+
+
+@dataclass(frozen=True)
 class Change:
     kind: Literal["+", "~", "-"]
     summary: str
@@ -36,6 +42,7 @@ class Change:
     after: bytes | None = None
     details: tuple[str, ...] = ()
     fetch: tuple[str, ...] = ()
+    files: tuple[RemoteFile, ...] = ()  # what apt, conda or pip will fetch
     fetch_bytes: int = 0
     space: Mapping[str, int] = field(default_factory=dict)  # bytes, by a path on the disk that they go to
     unknown: str = ""  # what only carrying it out will tell

@@ -68,6 +68,10 @@ class HostError(Exception):
         self.problem = Problem(message, causes=tuple(causes), hint=hint)
 
 
+class NoPython(HostError):
+    """The host has none, and none was named."""
+
+
 class Unreachable(HostError):
     """No connection, or it was lost."""
 

@@ -38,6 +38,8 @@ class HostReport:
     changes: list[Change] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
+    preliminaries: list[str] = field(default_factory=list)  # what was done in order to connect
     warnings: list[str] = field(default_factory=list)
+    locked: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)  # what moved in the lock
     reboot: bool = False  # planned, or done
     error: Problem | None = None

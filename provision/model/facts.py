@@ -97,6 +97,7 @@ class Facts:
     kernel: Kernel = Kernel()
     gpus: tuple[Gpu, ...] = ()
     packages: dict[str, Package] = field(default_factory=dict)
+    apt_sources: tuple[str, ...] = ()
     driver: InstalledDriver | None = None
     toolkits: tuple[InstalledToolkit, ...] = ()  # the default one first
     accounts: dict[str, Account] = field(default_factory=dict)

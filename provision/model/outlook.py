@@ -60,3 +60,4 @@ class Condition:
     drift: int | None  # None without an inventory, or where no plan could be made
     reboot_due: bool
     busy: tuple[str, ...]
+    drained: bool

@@ -8,3 +8,7 @@ _CONDA_TOKEN = re.compile(r"(?<=/t/)[\w-]{16,}")
 
 def redact(text: str) -> str:
     return _CONDA_TOKEN.sub("***", _URL_CREDENTIALS.sub("***@", text))
+
+
+def without_credentials(url: str) -> str:
+    return re.sub(r"(?<=://)[^/]*@|/t/[\w-]{16,}(?=/)", "", url)

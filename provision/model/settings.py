@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from provision.model.errors import Citation
+from provision.model.facts import InstalledEnv
 from provision.model.wheels import Wheel
 
 AUTO = "auto"
@@ -88,14 +89,27 @@ class EnvWish:
     pip_constraints: tuple[str, ...] = ()
     variables: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    locked: InstalledEnv | None = None  # to be kept in place of what is installed
+
+
+@dataclass(frozen=True)
+class CacheWish:
+    folder: str
+    size: int = 50 * 10**9
+    allow: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class MirrorWish:
-    preset: str = "official"
+    preset: str | None = "official"  # None in a list, for an entry that has URLs alone
     urls: dict[str, str] = field(default_factory=dict)
     channels: dict[str, str] = field(default_factory=dict)
     cite: Citation | None = None
+    others: tuple["MirrorWish", ...] = ()  # to try after this one
+    measure: bool = False
+    proxy: str | None = field(default=None, repr=False)
+    ca: str | None = None  # the certificates themselves
+    cache: CacheWish | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +147,7 @@ class Settings:
 class Login:
     """How to reach a host and become root there."""
 
+    name: str
     address: str
     local: bool = False
     port: int | None = None

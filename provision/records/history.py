@@ -42,6 +42,8 @@ class Record:
     commands: list[list[str]] = field(default_factory=list)  # to run again once the files are back
     handlers: list[str] = field(default_factory=list)
     lasting: list[str] = field(default_factory=list)  # what cannot be undone
+    runs: list[float] = field(default_factory=list)  # when each run that added to it began, on its controller
+    edited: set[str] = field(default_factory=set)  # by someone, between two of those runs
     folders: set[tuple[str, str]] = field(default_factory=set)  # account, folder of copies
 
     @property
@@ -52,12 +54,25 @@ class Record:
     def package_folder(self) -> str:
         return f"{self.path.rpartition('/runs/')[0]}/kept/{self.name}/packages"
 
+    def unchanged(self) -> list[str]:
+        """What its runs touched and left as it was."""
+        kept = [path for path, each in (self.files | self.envs).items() if each.before == each.after]
+        return kept + [name for name, (before, after) in self.packages.items() if before == after]
+
+    @property
+    def has_effect(self) -> bool:
+        return len(self.unchanged()) < len(self.files) + len(self.envs) + len(self.packages) or bool(self.links)
+
     def take_in(self, entry: dict[str, Any]) -> None:
         """The first word on what something was stands, and the last on what it became."""
         if entry["format"] < FORMAT:
             self.lasting.append(entry["summary"])
             return
         self.start = self.start or entry.get("start", {})
+        for name in entry.get("unchanged", ()):
+            for kind in (self.files, self.envs):
+                kind.pop(name, None)
+        self.edited.update(entry.get("edited", ()))
         for name, (before, after) in entry.get("packages", {}).items():
             self.packages.setdefault(name, [before, after])[1] = after
         for name, held in entry.get("held", {}).items():
@@ -73,7 +88,8 @@ class Record:
             self.folders.add((entry["account"], entry["folder"]))
         for link in entry.get("links", ()):
             self.links.setdefault(link["link"], dict(link))["after"] = link["after"]
-        for key, known in (("commands", self.commands), ("handlers", self.handlers), ("lasting", self.lasting)):
+        for key in ("commands", "handlers", "lasting", "runs"):
+            known = getattr(self, key)
             known += [item for item in entry.get(key, ()) if item not in known]
 
 

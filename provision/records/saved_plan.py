@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
@@ -12,6 +11,7 @@ from typing import Any
 from provision.model.change import Change
 from provision.model.errors import Place, bad_input
 from provision.model.secrets import redact
+from provision.records.user_files import replace_file
 
 FORMAT = 1
 _MARK = "provision_plan"
@@ -24,6 +24,7 @@ class SavedPlan:
     skip_tags: list[str]
     overrides: dict[str, Any]  # the settings that were given with -e
     withheld: list[str]  # the names of the other -e variables, whose values may be secret
+    lock: str | None = None  # as --lock gave it, relative to the plan's file
     salt: str = field(default_factory=lambda: secrets.token_hex(16))
     hosts: dict[str, dict[str, Any]] = field(default_factory=dict)
 
@@ -71,9 +72,7 @@ class SavedPlan:
         return found + [f"`{entry['task']}` is no longer needed" for entry in saved.values()]
 
     def write(self, path: Path) -> None:
-        partial = path.with_name(f".{path.name}.partial")
-        partial.write_text(json.dumps({_MARK: FORMAT, **asdict(self)}, indent=1) + "\n", "utf-8")
-        os.replace(partial, path)
+        replace_file(path, json.dumps({_MARK: FORMAT, **asdict(self)}, indent=1).encode() + b"\n")
 
 
 def is_saved_plan(text: str) -> bool:

@@ -1,24 +1,41 @@
 """The agent: answers batches of requests, and hands each account's work to a copy running as that account."""
 
+import itertools
 import json
 import os
 import pwd
+import queue
 import subprocess
 import sys
 import threading
 import time
 from typing import Any, Callable, Dict
 
-from provision.remote import archives, commands, download, envs, files, jobs, kept, libraries, probes, sudo
-from provision.remote.wire import BOOTSTRAP, Failure, Frames
+from provision.remote import (
+    archives,
+    commands,
+    download,
+    env_files,
+    envs,
+    files,
+    jobs,
+    kept,
+    libraries,
+    probes,
+    relay,
+    sudo,
+)
+from provision.remote.wire import BOOTSTRAP, Failure, Frames, in_background
 
 HEARTBEAT_SECONDS = 5
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-INHERITED = ("http_proxy", "https_proxy", "no_proxy", "ssl_cert_file", "requests_ca_bundle")
+PROXY_SETTINGS = ("http_proxy", "https_proxy", "no_proxy")
+INHERITED = PROXY_SETTINGS + ("ssl_cert_file", "requests_ca_bundle")
 OPERATIONS = {}  # type: dict[str, Callable[..., Any]]
 # These take a function that sends events, as their first argument.
 STREAMING = {"download": download.download, "job": jobs.run, "lock": jobs.lock}  # type: dict[str, Any]
-for module in (archives, commands, download, envs, files, kept, libraries, probes):
+STREAMING.update(gateway=relay.gateway, tunnel=relay.tunnel)
+for module in (archives, commands, env_files, envs, files, kept, libraries, probes, relay):
     OPERATIONS.update((function.__name__, function) for function in module.OPERATIONS)
 
 
@@ -33,10 +50,6 @@ def attempt(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> D
         return {"error": "{}: {}".format(type(error).__name__, error)}
 
 
-def in_background(function: Callable[..., Any], *arguments: Any) -> None:
-    threading.Thread(target=function, args=arguments, daemon=True).start()
-
-
 class Deputy:
     """A copy of the agent that has given up root for one account."""
 
@@ -45,20 +58,35 @@ class Deputy:
         command = [sys.executable, "-I", "-c", BOOTSTRAP]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)  # type: Any
         self.frames = Frames(self.process.stdin)
-        self.busy = threading.Lock()
+        self.ids = itertools.count()
+        self.waiting = {}  # type: dict[int, Any]
+        self.has_ended = False
         self.frames.send_line(source)
         self.frames.send({"account": account})
+        in_background(self.listen)
+
+    def listen(self) -> None:
+        for line in self.process.stdout:
+            frame = json.loads(line.decode()) if line.startswith(b"{") and line.endswith(b"\n") else {}
+            if frame.get("id") in self.waiting:
+                self.waiting[frame["id"]].put(frame)
+        self.has_ended = True
+        for waiting in list(self.waiting.values()):
+            waiting.put({})
 
     def ask(self, call: Dict[str, Any], emit: Callable[[Any], None]) -> Dict[str, Any]:
-        with self.busy:
-            self.frames.send({"id": 0, "calls": [call]})
-            for line in self.process.stdout:
-                frame = json.loads(line.decode()) if line.startswith(b"{") else {}
-                if "results" in frame:
-                    return dict(frame["results"][0])
-                if "event" in frame:
+        request = next(self.ids)
+        answers = self.waiting[request] = queue.Queue()
+        try:
+            if not self.has_ended:
+                self.frames.send({"id": request, "calls": [call]})
+                for frame in iter(answers.get, {}):
+                    if "results" in frame:
+                        return dict(frame["results"][0])
                     emit(frame["event"])
-        return {"error": "the agent of {} has ended".format(call["account"])}
+            return {"error": "the agent of {} has ended".format(call["account"])}
+        finally:
+            del self.waiting[request]
 
 
 class Server:
@@ -98,19 +126,19 @@ class Server:
             self.frames.send({"beat": True})
 
 
-def relay(source: Any, frames: Frames) -> None:
+def copy_lines(source: Any, frames: Frames) -> None:
     for line in source:
         frames.send_line(line)
 
 
 def serve_through(root: Any, frames: Frames) -> None:
     def pass_requests() -> None:
-        attempt(relay, sys.stdin.buffer, Frames(root.stdin))
+        attempt(copy_lines, sys.stdin.buffer, Frames(root.stdin))
         attempt(root.stdin.close)
 
     in_background(pass_requests)
     in_background(root.stderr.read)
-    attempt(relay, root.stdout, frames)
+    attempt(copy_lines, root.stdout, frames)
 
 
 def settle_environment() -> None:
@@ -137,9 +165,13 @@ def main(source: bytes) -> None:
         except Failure as error:
             hello.update(sudo_error=str(error), wrong_password=isinstance(error, sudo.WrongPassword))
         else:
-            Frames(root.stdin).send_line(source + json.dumps({"login": hello["login"]}).encode() + b"\n")
+            # sudo drops the login's proxy settings.
+            proxies = {name: value for name, value in os.environ.items() if name.lower() in PROXY_SETTINGS}
+            order = json.dumps({"login": hello["login"], "proxies": proxies})
+            Frames(root.stdin).send_line(source + order.encode() + b"\n")
             serve_through(root, frames)
             os._exit(0)
+    os.environ.update(start.get("proxies", {}))
     settle_environment()
     server = Server(frames, source)
     frames.send({"hello": hello})
@@ -147,4 +179,5 @@ def main(source: bytes) -> None:
         in_background(attempt, server.beat)
     for line in sys.stdin.buffer:
         in_background(attempt, server.handle, json.loads(line.decode()))
+    relay.end_downloads()
     os._exit(0)

@@ -1,110 +1,77 @@
-"""Downloads. A file gets its final name only when it is whole and its hash is right."""
+"""Our own downloads, and looking at what a source offers."""
 
-import base64
-import http.client
-import os
 import re
-import ssl
-import time
 import urllib.error
-import urllib.parse
-import urllib.request
-from typing import Any, Callable, Dict, List, Optional
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Dict, List, Optional
 
 from provision.remote.files import digest
-from provision.remote.wire import Failure
+from provision.remote.sites import NETWORK_ERRORS, Emit, Sites, sites_for
+from provision.remote.store import Store, decoded
+from provision.remote.transfer import NotFetched, Transfer, alone_with, size_of, whole_size
 
-ATTEMPTS = 4
-
-
-def open_url(url: str, headers: Dict[str, str], timeout: float) -> Any:
-    parts = urllib.parse.urlsplit(url)
-    credentials, _, site = parts.netloc.rpartition("@")
-    address = urllib.parse.urlunsplit(parts._replace(netloc=site))
-    request = urllib.request.Request(address, headers=dict({"User-Agent": "provision"}, **headers))
-    if credentials:
-        secret = base64.b64encode(urllib.parse.unquote(credentials).encode()).decode()
-        request.add_unredirected_header("Authorization", "Basic " + secret)
-    return urllib.request.urlopen(request, timeout=timeout)
-
-
-def fetch_rest(emit: Callable[[Any], None], url: str, part: str, headers: Dict[str, str], timeout: float) -> None:
-    have = os.path.getsize(part) if os.path.exists(part) else 0
-    wanted = dict(headers, Range="bytes={}-".format(have)) if have else headers
-    with open_url(url, wanted, timeout) as response:
-        if not re.match(r"bytes {}-".format(have), response.headers.get("Content-Range", "")):
-            have = 0
-        length = response.headers.get("Content-Length")
-        total, reported = have + int(length) if length else 0, 0.0
-        with open(part, "ab" if have else "wb") as file:
-            for block in iter(lambda: response.read(1 << 16), b""):
-                have += file.write(block)
-                if time.monotonic() - reported > 0.2 or have == total:
-                    reported = time.monotonic()
-                    emit({"received": have, "total": total})
-    if have < total:
-        raise ConnectionError("the connection closed after {} of {} bytes".format(have, total))
-
-
-def fetch(emit: Callable[[Any], None], url: str, part: str, headers: Dict[str, str], timeout: float) -> None:
-    failures = 0
-    while True:
-        before = os.path.getsize(part) if os.path.exists(part) else 0
-        try:
-            fetch_rest(emit, url, part, headers, timeout)
-            return
-        except urllib.error.HTTPError as error:
-            cause = "HTTP {} {}".format(error.code, error.reason)
-            if error.code == 416 and before:
-                os.remove(part)
-            elif error.code < 500 and error.code != 429:
-                raise Failure("{}: {}".format(url, cause)) from None
-        except (OSError, http.client.HTTPException) as error:
-            reason = getattr(error, "reason", error)
-            cause = str(reason)
-            if isinstance(reason, ssl.SSLError) and "CERTIFICATE" in cause:
-                raise Failure("{}: {}".format(url, cause)) from None
-        progressed = os.path.exists(part) and os.path.getsize(part) > before
-        failures = 1 if progressed else failures + 1
-        if failures >= ATTEMPTS:
-            raise Failure("{}: {}".format(url, cause))
-        emit({"line": "{}; trying again".format(cause)})
-        time.sleep(2 ** (failures - 1))
+AT_ONCE = 8
+GONE = -1
+_LONGEST_MATCH = 4096
+_fetched = set()  # type: set[str]
 
 
 def download(
-    emit: Callable[[Any], None],
+    emit: Emit,
+    network: Dict[str, Any],
     url: str,
     path: str,
     checksum: Optional[List[str]],
     headers: Dict[str, str],
     timeout: float,
-) -> None:
-    part = path + ".part"
-    if checksum and os.path.exists(path) and digest(path, checksum[0]) == checksum[1]:
-        return
-    if not checksum and os.path.exists(part):
-        os.remove(part)  # nothing could show that an earlier run's half belongs to the same file
-    resumed = os.path.exists(part)
-    fetch(emit, url, part, headers, timeout)
-    found = digest(part, checksum[0]) if checksum else None
-    if checksum and found != checksum[1]:
-        os.remove(part)
-        if not resumed:
-            raise Failure("{} has the {} digest {}, not {}".format(url, checksum[0], found, checksum[1]))
-        download(emit, url, path, checksum, headers, timeout)
-        return
-    os.rename(part, path)
+) -> str:
+    """Returns its SHA-256."""
+    with alone_with(path, emit):
+        if size_of(path) and (digest(path, checksum[0]) == checksum[1] if checksum else path in _fetched):
+            return checksum[1] if checksum and checksum[0] == "sha256" else digest(path)
+        notes = Transfer(sites_for(network), url, path, checksum, headers, emit, timeout).run()
+        _fetched.add(path)
+        return str(notes["sha256"])
 
 
-def download_size(url: str) -> Optional[int]:
-    """None where the server does not say. It asks for one byte, since some servers refuse HEAD."""
+def size_at(sites: Sites, url: str) -> Optional[int]:
+    """GONE if the mirrors that answer lack it, None if none says. It asks for a byte, since some refuse HEAD."""
+    answer = None
+    for candidate in sites.candidates(url, True, lambda event: event):
+        try:
+            with sites.open(candidate, {"Range": "bytes=0-0"}, 10) as response:
+                return whole_size(response)
+        except urllib.error.HTTPError as error:
+            answer = GONE if error.code in (404, 410) else answer
+        except NETWORK_ERRORS:
+            sites.failed(candidate)
+    return answer
+
+
+def sizes_in(store: Store, urls: List[str]) -> List[Optional[int]]:
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        return list(pool.map(lambda url: store.size(url) or size_at(store.sites, url), urls))
+
+
+def _search(store: Store, url: str, pattern: str) -> Dict[str, Any]:
     try:
-        with open_url(url, {"Range": "bytes=0-0"}, 10) as response:
-            whole = response.headers.get("Content-Range", "").rpartition("/")[2]
-            return int(whole or response.headers.get("Content-Length", ""))
-    except (OSError, ValueError, http.client.HTTPException):
-        return None
+        file, notes = store.open(
+            url, {"Accept": "text/html, */*;q=0.1", "Accept-Encoding": "gzip"}, lambda event: event
+        )
+    except NotFetched as error:
+        return {"found": [], "address": url, "error": None if error.status in (403, 404) else str(error)}
+    found, rest = [], b""  # type: tuple[list[str], bytes]
+    with file:
+        stream = decoded(file, notes)
+        for block in iter(lambda: stream.read(1 << 22), b""):  # a conda index is hundreds of megabytes
+            text = rest + block
+            matches = list(re.finditer(pattern.encode(), text))
+            found += [match.group().decode(errors="replace") for match in matches]
+            rest = text[max(matches[-1].end() if matches else 0, len(text) - _LONGEST_MATCH) :]
+    return {"found": found, "address": notes["final"], "error": None}
 
 
-OPERATIONS = [download_size]  # type: list[Any]
+def search_in(store: Store, searches: List[List[str]]) -> List[Dict[str, Any]]:
+    """For each address and pattern, the matches in that page."""
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        return list(pool.map(lambda search: _search(store, *search), searches))

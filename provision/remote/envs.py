@@ -7,7 +7,9 @@ import os
 import re
 from typing import Any, Dict, List, Optional
 
+from provision.remote.files import write
 from provision.remote.probes import names_in, read
+from provision.remote.wire import encode
 
 OWNER_MARKER = ".provision"
 
@@ -90,6 +92,28 @@ def requested_packages(prefix: str) -> Dict[str, Any]:
     return {"history": re.findall(r"(?m)^# \w+ specs: .*", read(prefix + "/conda-meta/history")), "pip": packages}
 
 
+def env_record(prefix: str) -> Dict[str, Any]:
+    """All that a lock needs."""
+    found, sites = requested_packages(prefix), site_folders(prefix)
+    found.update(listing=environment(prefix), conda=[])
+    for path in glob.glob(glob.escape(prefix) + "/conda-meta/*.json"):
+        record = json.loads(read(path))
+        found["conda"].append({key: record[key] for key in ("name", "url", "sha256", "md5") if record.get(key)})
+    for folder, package in found["pip"].items():
+        package["tags"] = re.findall(
+            r"(?m)^Tag: *(\S+)", "".join(read(site + "/" + folder + "/WHEEL") for site in sites)
+        )
+    return found
+
+
+def restate_history(prefix: str, specs: List[str]) -> None:
+    """conda takes each package of an explicit list as asked for, and would hold them all in later solves."""
+    path = prefix + "/conda-meta/history"
+    before, mark, last = read(path).rpartition("==> ")
+    last = re.sub(r"(?m)^# \w+ specs: .*\n?", "", last) + "# update specs: {!r}\n".format(specs) * bool(specs)
+    write(path, encode((before + mark + last).encode()))
+
+
 def processes_in(prefix: str) -> List[Dict[str, Any]]:
     """Those that run a program of the env, or have one of its libraries loaded."""
     inside, found = " " + os.path.realpath(prefix) + "/", []
@@ -103,3 +127,4 @@ def processes_in(prefix: str) -> List[Dict[str, Any]]:
 
 
 OPERATIONS = [environment, environments, conda_installations, requested_packages, processes_in]  # type: list[Any]
+OPERATIONS += [env_record, restate_history]

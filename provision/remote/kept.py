@@ -10,6 +10,7 @@ from typing import Any, Dict, List, Optional
 
 from provision.remote import envs, files
 from provision.remote.commands import run
+from provision.remote.env_files import peoples_files
 from provision.remote.wire import Failure
 
 LARGEST_HASHED = 64 << 20
@@ -61,6 +62,17 @@ def keep_files(patterns: List[str], folder: str, whole_folders: bool) -> Dict[st
     return found
 
 
+def files_left(patterns: List[str], folder: str) -> Dict[str, Any]:
+    """A file that was changed in place, as by chmod, must not stay one with its copy."""
+    found = survey(patterns)
+    for path, marks in found.items():
+        copy = copy_of(path, folder)
+        if marks["kind"] == "file" and os.path.exists(copy) and os.path.samefile(path, copy):
+            with files.replacing(copy) as temporary:
+                shutil.copy2(path, temporary)
+    return found
+
+
 def restore_file(path: str, marks: Optional[Dict[str, Any]], folder: str) -> None:
     copy, now = copy_of(path, folder), files.describe(path)["kind"]
     if marks is None and now == "directory":
@@ -109,8 +121,15 @@ def keep_env(prefix: str, copy: str) -> Optional[List[str]]:
 
 
 def restore_env(prefix: str, copy: Optional[str]) -> None:
+    """Files that belong to no package come along."""
     target, discarded = os.path.realpath(prefix), envs.discarded(os.path.realpath(prefix))
     files.remove(discarded)
+    for name in peoples_files(target)["foreign"] if copy else ():
+        source, path = os.path.join(target, name), os.path.join(copy or "", name)
+        files.make_directory(os.path.dirname(path))
+        if not os.path.lexists(path) or not os.path.samestat(os.lstat(source), os.lstat(path)):
+            files.remove(path)
+            clone(source, path)
     if os.path.lexists(target):
         os.rename(target, discarded)
     for leftover in (envs.building_marker(prefix), envs.set_aside(prefix)):
@@ -127,4 +146,4 @@ def forget(folder: str) -> None:
         os.rmdir(os.path.dirname(folder))
 
 
-OPERATIONS = [fingerprint, survey, keep_files, restore_file, env_contents, keep_env, restore_env, forget]  # type: list[Any]
+OPERATIONS = [fingerprint, files_left, keep_files, restore_file, env_contents, keep_env, restore_env, forget]  # type: list[Any]

@@ -4,12 +4,14 @@ import contextlib
 import os
 import re
 import struct
+import urllib.parse
 from typing import Any, Dict, List
 
-from provision.remote.envs import environment, site_folders
+from provision.remote.envs import direct_urls, environment, in_sites, site_folders
 from provision.remote.probes import names_in, read
 
 OF_INTEREST = re.compile(r"lib(cu(?!da\.|rl|ps)|nv(?!idia)|npp|c10|torch)")
+DEEPEST_IN_A_PROJECT = 6  # projects hold data sets too
 LOAD, DYNAMIC, NEEDED, STRINGS = 1, 2, 1, 5
 
 
@@ -44,17 +46,22 @@ def needed(path: str) -> List[str]:
         return names
 
 
+def editable_folders(site: str) -> List[str]:
+    """A package that was installed with `-e` has its extensions in its own folder."""
+    records = [record for record in direct_urls([site]).values() if record.get("dir_info", {}).get("editable")]
+    folders = [urllib.parse.unquote(record["url"]).partition("://")[2] for record in records]
+    return folders + [read(path).split("\n")[0] for path in in_sites([site], "*.egg-link")]
+
+
 def cuda_links(prefix: str) -> Dict[str, Any]:
     """`needs` is by top-level package; `has` is what the env holds itself."""
     has = set(names_in(prefix + "/lib/lib*.so*"))
     needs = {}  # type: dict[str, Any]
     for site in site_folders(prefix):
-        # A package that was installed with `-e` has its extensions in its own folder.
-        linked = [
-            read(os.path.join(site, name)).split("\n")[0] for name in os.listdir(site) if name.endswith(".egg-link")
-        ]
-        for root in [site] + linked:
-            for folder, _, names in os.walk(root):
+        for root in [site] + editable_folders(site):
+            for folder, below, names in os.walk(root):
+                if root != site and folder[len(root) :].count("/") >= DEEPEST_IN_A_PROJECT:
+                    below.clear()
                 for name in (name for name in names if re.search(r"\.so(\.[\d.]+)?$", name)):
                     has.add(name)
                     top = os.path.relpath(os.path.join(folder, name), site if root == site else os.path.dirname(root))

@@ -3,7 +3,7 @@
 import base64
 import json
 import threading
-from typing import Any, Dict
+from typing import Any, Callable, Dict
 
 BOOTSTRAP_READY = b"provision-agent-waits"
 # One line with no quote, backslash or `!` that a login shell could take for its own.
@@ -22,6 +22,10 @@ class Failure(Exception):
 
 def encode(data: bytes) -> str:
     return base64.b64encode(data).decode()
+
+
+def in_background(function: Callable[..., Any], *arguments: Any) -> None:
+    threading.Thread(target=function, args=arguments, daemon=True).start()
 
 
 class Frames:

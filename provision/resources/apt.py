@@ -1,19 +1,21 @@
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from typing import Any
 
-from provision.model.change import Change, abridged
+from provision.model.change import Change, RemoteFile, abridged
 from provision.model.errors import HostError, Unreachable
 from provision.model.facts import Package
 from provision.resources.apt_deb import AptDeb
-from provision.resources.apt_files import ARCHIVES, Listed, already_fetched, listed, space_for
+from provision.resources.apt_files import ARCHIVES, Listed, addresses, already_fetched, listed, space_for
 from provision.resources.apt_run import apt_get
 from provision.resources.apt_transaction import Transaction
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
 from provision.resources.state import PACKAGES, State
+from provision.resources.vanished import REPUBLISHED_HINT, vanished
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
 
@@ -65,6 +67,7 @@ class _Work:
 class Apt(Resource):
     """Debian packages. The lists are refreshed before any install, and nothing unplanned is removed."""
 
+    fetches_with = "apt"
     name: tuple[str, ...] = arg(
         "names", "Packages, each `name` or `name=version`; `*` is allowed in versions", (), ("package", "pkg")
     )
@@ -91,6 +94,7 @@ class Apt(Resource):
     )
     keep_outgoing: bool = arg("bool", "Ours: first download what is replaced or removed, for a rollback", False)
     protect: tuple[str, ...] = arg("names", "Ours: fail if apt would touch a package that matches these patterns", ())
+    locked: Mapping[str, Any] | None = arg("mapping", "Ours: a lock's packages, each with `version` and `sha256`", None)
 
     def expand(self) -> Iterable[Resource]:
         upgrade = None if str(self.upgrade).lower() in ("none", "no", "false") else str(self.upgrade).lower()
@@ -110,6 +114,10 @@ class Apt(Resource):
                 or spec.endswith("-")
             ):
                 raise self.origin.error(f"`{spec}` is not a package", "write `name` or `name=version`")
+        if locked := self.locked:
+            names = [spec for spec in self.name if spec.partition("=")[0] not in locked]
+            exact = [f"{name}={entry['version']}" for name, entry in locked.items()]
+            return [replace(self, name=(*names, *exact), allow_downgrade=True)]
         return [replace(self, upgrade=upgrade)]
 
     def reads(self) -> list[Call]:
@@ -121,7 +129,11 @@ class Apt(Resource):
             return Change("-", ", ".join(found), work=_Work("remove", tuple(found))) if found else None
         missing = [spec for spec in self.name if self.state == "latest" or not is_installed(spec, packages)]
         outgoing = [f"{name}-" for name in self.replaces if name in packages]
-        return Change("+", ", ".join(missing), work=_Work("install", (*missing, *outgoing))) if missing else None
+        return (
+            Change("+", abridged(missing, 3 if self.locked else 100), work=_Work("install", (*missing, *outgoing)))
+            if missing
+            else None
+        )
 
     def change(self, state: State) -> Change | None:
         if self.name:
@@ -160,6 +172,17 @@ class Apt(Resource):
         if held and not self.allow_change_held_packages:
             raise HostError(f"{', '.join(held[:6])} is held", hint="release it with `apt-mark unhold`")
 
+    def _check_lock(self, session: Session, state: State, specs: Iterable[str]) -> None:
+        locked = self.locked or {}
+        wanted = [(name, version) for name, _, version in (spec.partition("=") for spec in specs) if name in locked]
+        shown = listed(session, state.apt.options, wanted)
+        if (gone := [pair for pair in wanted if pair not in shown]) and not state.apt.refresh_errors:
+            others = [(*pair, [version for version, _ in state.apt.versions(session, pair[0])]) for pair in gone]
+            raise vanished(others, "run `provision lock --update --only driver`, or `cuda` or `cudnn`")
+        for (name, version), entry in shown.items():
+            if entry.sha256 not in (None, locked[name].get("sha256", entry.sha256)):
+                raise HostError(f"{name} {version} is not the file that was locked", hint=REPUBLISHED_HINT)
+
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
         work: _Work = change.work
         if work.verb == "update":
@@ -167,6 +190,7 @@ class Apt(Resource):
         state.load([PACKAGES])
         try:
             state.apt.without_refresh(session) if work.verb == "remove" else state.apt.refresh(session, state.files)
+            self._check_lock(session, state, work.specs)
             specs = tuple(state.apt.exact(session, spec) for spec in work.specs)
             whole = state.apt.simulate(session, self._options, work.verb, specs)
         except HostError as error:
@@ -187,7 +211,7 @@ class Apt(Resource):
         change = replace(
             change,
             kind="~" if transaction.replaced or (transaction.removals and transaction.installs) else change.kind,
-            summary=f"{', '.join(names) or change.summary} ({transaction.counts()})",
+            summary=f"{abridged(names, 3 if self.locked else 100) or change.summary} ({transaction.counts()})",
             details=transaction.lines(),
             provisional=state.sources_unknown,
             removals=tuple(transaction.removals),
@@ -202,7 +226,7 @@ class Apt(Resource):
         outgoing = {move.name: move.before for move in change.packages if move.before}
         sizes = listed(session, state.apt.options, [*incoming.items(), *outgoing.items()])
         outgoing = outgoing if self.keep_outgoing else {}
-        downloads, gone = 0, set()
+        downloads, gone, files = 0, set(), list[RemoteFile]()
         for versions in (incoming, outgoing):
             cached = already_fetched(session, ARCHIVES, versions) if versions else {}
             amounts = {
@@ -211,11 +235,13 @@ class Apt(Resource):
                 if name not in cached
             }
             downloads += sum(filter(None, amounts.values()))
+            files += addresses(session, state.apt.options, {n: versions[n] for n, size in amounts.items() if size})
             gone = {name for name, amount in amounts.items() if amount is None}
         lost = f"; no rollback, as no repository has {abridged(sorted(gone))} at the old version" * bool(gone)
         return replace(
             change,
             summary=change.summary + lost,
+            files=tuple(files),
             fetch_bytes=downloads,
             space={**space_for(change.packages, sizes), **({ARCHIVES: downloads} if downloads else {})},
             work=replace(change.work, gone=frozenset(gone)),

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from provision.model.change import PackageMove
+from provision.artifacts.tools import apt_options, fetching
+from provision.model.change import PackageMove, RemoteFile
 from provision.resources.apt_run import ENVIRONMENT
 from provision.transport.session import Session
 
@@ -16,6 +17,7 @@ ARCHIVES = "/var/cache/apt/archives"
 class Listed:
     download: int | None  # None where no repository offers it
     installed: int
+    sha256: str | None = None
 
 
 def file_pattern(name: str, version: str) -> str:
@@ -35,11 +37,20 @@ def listed(
         foreign = f"{fields.get('Package')}:{fields.get('Architecture')}"
         name = foreign if any(foreign == name for name, _ in wanted) else fields.get("Package", "")
         entry = Listed(
-            int(fields["Size"]) if "Filename" in fields else None, int(fields.get("Installed-Size", 0)) << 10
+            int(fields["Size"]) if "Filename" in fields else None,
+            int(fields.get("Installed-Size", 0)) << 10,
+            fields.get("SHA256"),
         )
         if name and (entry.download is not None or (name, fields["Version"]) not in found):
             found[name, fields["Version"]] = entry
     return found
+
+
+def addresses(session: Session, options: Iterable[str], versions: Mapping[str, str]) -> tuple[RemoteFile, ...]:
+    command = ["apt-get", *options, "-o", "Acquire::ForceHash=SHA256", "--print-uris", "download"]
+    shown = session.do("run", argv=[*command, *(f"{n}={v}" for n, v in versions.items())]) if versions else {}
+    rows = re.findall(r"(?m)^'(https?://\S+)' \S+ \d+ ?(?:SHA256:(\w+))?", shown.get("stdout", ""))
+    return tuple(RemoteFile(url, digest or None) for url, digest in rows)
 
 
 def already_fetched(session: Session, folder: str, versions: Mapping[str, str]) -> dict[str, str]:
@@ -59,8 +70,17 @@ def download(session: Session, versions: Mapping[str, str], folder: str, options
     if specs := [f"{name}={version}" for name, version in _without(missing, cached).items()]:
         # A half file must not be taken for a whole one, so they move in afterwards.
         script = 'rm -rf .incoming && mkdir .incoming && cd .incoming && "$@" && mv ./*.deb .. && rmdir ../.incoming'
-        command = ["apt-get", *options, "-q", "-o", "APT::Sandbox::User=root", "download", *specs]
-        session.change(["sh", "-c", script, "sh", *command], ENVIRONMENT, folder)
+        command = [
+            "apt-get",
+            *options,
+            *apt_options(session),
+            "-q",
+            "-o",
+            "APT::Sandbox::User=root",
+            "download",
+            *specs,
+        ]
+        fetching(session, lambda: session.change(["sh", "-c", script, "sh", *command], ENVIRONMENT, folder))
 
 
 def _without(versions: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:

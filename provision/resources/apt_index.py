@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
+from provision.artifacts.network import Network
+from provision.artifacts.tools import apt_options
 from provision.model.errors import HostError
 from provision.resources.apt_run import ENVIRONMENT, apt_get
 from provision.resources.apt_transaction import Transaction, parse_simulation
@@ -72,12 +74,15 @@ class AptIndex:
             self._fingerprint = fingerprint
 
     def _update(self, session: Session) -> None:
+        failures = Network.of(session).failures
+        start = len(failures)
         # One dead repository should not block packages that come from the others.
         try:
             lines = self._run_update(session)
         except CommandFailed as error:
             lines = error.lines
         self.refresh_errors = [line for line in lines if line.startswith(("E:", "W: Failed", "W: GPG"))]
+        self.refresh_errors[:0] = failures[start:][:1]
 
     def _run_update(self, session: Session) -> list[str]:
         return apt_get(session, ["update"])
@@ -94,13 +99,17 @@ class AptIndex:
     def _earlier(self) -> list[str]:
         return []
 
+    def versions(self, session: Session, name: str) -> list[tuple[str, str]]:
+        """Each with its priority."""
+        policy = session.output(["apt-cache", *self.options, "policy", name])
+        return re.findall(r"(?m)^ (?:\*\*\*|   ) (\S+) (-?\d+)$", policy)
+
     def exact(self, session: Session, spec: str) -> str:
         """`name=1.2*` as the best version that matches: the highest priority, then the newest."""
         name, _, pattern = spec.partition("=")
         if not re.search(r"[*?\[]", pattern):
             return spec
-        policy = session.output(["apt-cache", *self.options, "policy", name])
-        versions = re.findall(r"(?m)^ (?:\*\*\*|   ) (\S+) (-?\d+)$", policy)
+        versions = self.versions(session, name)
         fitting = [(version, int(rank)) for version, rank in versions if fnmatchcase(version.split(":")[-1], pattern)]
         if not fitting:
             offered = ", ".join(version for version, _ in versions[:12]) or "none"
@@ -187,7 +196,7 @@ class ScratchAptIndex(AptIndex):
             raise HostError(f"apt cannot read {url}", errors[:4], "check the address, and `mirror`")
 
     def _run_update(self, session: Session) -> list[str]:
-        result = session.look(["apt-get", *self.options, "-q", "update"], ENVIRONMENT, 1800)
+        result = session.look(["apt-get", *self.options, *apt_options(session), "-q", "update"], ENVIRONMENT, 1800)
         return str(result["stderr"]).splitlines()
 
     def plan(self, specs: Sequence[str]) -> None:

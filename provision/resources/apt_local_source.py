@@ -30,6 +30,7 @@ def _trusted_form(key: FileInfo) -> tuple[str, bytes]:
 class AptLocalSource(Resource):
     """One of NVIDIA's local repository installers, unpacked and with its key trusted."""
 
+    fetches_ahead = True
     src: str = arg("text", "The installer: a URL, or a file on the controller")
     sha256: str | None = arg("name", "Its digest", None)
     name: str = arg("name", "A pattern for the package's name, which its folder in /var must match too")

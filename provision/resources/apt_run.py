@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Sequence
 
+from provision.artifacts.tools import apt_options, fetching
 from provision.transport.session import CommandFailed, Session
 
 ENVIRONMENT = {
@@ -35,4 +36,5 @@ def run_waiting_for_locks(session: Session, argv: Sequence[str], timeout: int = 
 
 
 def apt_get(session: Session, arguments: Sequence[str], lock_timeout: int = 600) -> list[str]:
-    return run_waiting_for_locks(session, ["apt-get", *_UNATTENDED, "-o", "APT::Status-Fd=1", *arguments], lock_timeout)
+    command = ["apt-get", *apt_options(session), *_UNATTENDED, "-o", "APT::Status-Fd=1", *arguments]
+    return fetching(session, lambda: run_waiting_for_locks(session, command, lock_timeout))

@@ -30,6 +30,8 @@ class Resource:
 
     origin: Origin
     free_form: ClassVar[bool] = False  # whether a task's bare text is its `cmd`
+    fetches_with: ClassVar[str] = ""  # the tool that downloads a change's `files`
+    fetches_ahead: ClassVar[bool] = False  # whether a change's `fetch` may be staged before its step
 
     @property
     def account(self) -> str:

@@ -1,6 +1,6 @@
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from provision.artifacts.staging import file_name, published_digest, read_page, sha256, staged
 from provision.model.change import Change
@@ -18,6 +18,7 @@ _UNFINISHED = ".provision-installing"
 class CondaInstall(Resource):
     """Miniforge, Miniconda or Anaconda, from an installer whose SHA-256 is checked. One that is there is left alone."""
 
+    fetches_ahead = True
     prefix: str = arg("path", "Where it goes")
     urls: tuple[str, ...] = arg("list", "The installer's addresses, tried in order")
     checksums: str = arg("name", "The URL of a page that gives the installer's SHA-256")
@@ -41,6 +42,16 @@ class CondaInstall(Resource):
         name = f"the mirror's {name.split('-')[0]}" if self.newest_in else name
         return Change("+", f"{name} in {prefix}", prefix, fetch=self.urls[:1])
 
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        if self.newest_in:
+            try:
+                return replace(change, fetch=(self._mirrors_release(session, self.newest_in),))
+            except Unreachable:
+                raise
+            except HostError as error:
+                session.say("output", f"the mirror has no installer ({error}); using the makers'")
+        return change
+
     def lands_in(self, change: Change) -> tuple[str, float] | None:
         return self.prefix, 3
 
@@ -63,9 +74,8 @@ class CondaInstall(Resource):
         return f"{folder}/{found[0]}"
 
     def apply(self, session: Session, state: State, change: Change) -> None:
-        if self.newest_in:
+        if (url := change.fetch[0]) not in self.urls:
             try:
-                url = self._mirrors_release(session, self.newest_in)
                 self._install(session, str(change.path), [url], f"{url}.sha256")
                 return
             except Unreachable:

@@ -4,12 +4,13 @@ import base64
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
 from provision.artifacts.staging import scratch_folder
+from provision.artifacts.tools import fetching, variables_for
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import HostError
@@ -57,13 +58,16 @@ class Solver:
         # Before the first reboot conda sees no GPU, and would quietly take CPU builds.
         variables |= {"CONDA_OVERRIDE_CUDA": self.cuda} if self.cuda else {}
         condarc = {**_PATIENT, **self.settings, "pinned_packages": list(self.constraints)}
+        variables |= variables_for(session, "conda")
+        if proxy := variables.get("https_proxy"):  # the account's own `proxy_servers` would win over the variables
+            condarc["proxy_servers"] = {"http": proxy, "https": proxy}
         channels = [word for channel in self.channels for word in ("-c", channel)]
         with scratch_folder(session) as folder:
             session.do(
                 "write", path=f"{folder}/condarc", content=base64.b64encode(json.dumps(condarc).encode()).decode()
             )
             command = [self.conda, verb, "-y", "-p", prefix, "--override-channels", *channels, *specs]
-            session.change(command, variables | {"CONDARC": f"{folder}/condarc"})
+            fetching(session, lambda: session.change(command, variables | {"CONDARC": f"{folder}/condarc"}))
 
     def _lacking(self, session: Session, prefix: str, specs: Sequence[str], lines: Sequence[str]) -> list[str]:
         """conda names one at a time, so it is asked again without those."""
@@ -94,6 +98,12 @@ class Solver:
             lacking + ["and perhaps more"] * (len(lacking) >= MOST_ROUNDS),
             hint,
         )
+
+    def install_exactly(self, session: Session, verb: str, prefix: str, urls: Sequence[str]) -> None:
+        with scratch_folder(session) as folder:
+            content = base64.b64encode("\n".join(["@EXPLICIT", *urls, ""]).encode()).decode()
+            session.do("write", path=f"{folder}/explicit.txt", content=content)
+            replace(self, constraints=())._run(session, verb, prefix, ["--file", f"{folder}/explicit.txt"])
 
     def install(self, session: Session, verb: str, prefix: str, specs: Sequence[str], optional: Sequence[str]) -> None:
         """Those of `optional` that conda lacks, or cannot fit in, are left out."""

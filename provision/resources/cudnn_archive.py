@@ -23,10 +23,18 @@ def _version_in(headers: Iterable[FileInfo]) -> str | None:
     return next(filter(None, (cudnn_version(header.text) for header in headers)), None)
 
 
+def _copied_links(files: Iterable[FileInfo]) -> dict[str, str]:
+    """`cp` without -P makes them, and then ldconfig complains. Each has the name that it should point at."""
+    sizes = {info.path: info.size for info in files if info.kind == "file" and ".so" in info.path}
+    longest = {path: max((x for x in sizes if f"{x}.".startswith(f"{path}.")), key=len) for path in sizes}
+    return {path: posixpath.basename(x) for path, x in longest.items() if x != path and sizes[x] == sizes[path]}
+
+
 @dataclass(frozen=True, kw_only=True)
 class CudnnArchive(Resource):
     """cuDNN's headers and libraries in a toolkit, from an archive of either layout, with no other version's files."""
 
+    fetches_ahead = True
     toolkit: str = arg("path", "The toolkit's folder")
     state: str = arg("name", "Whether it should be there", "present", choices=("present", "absent"))
     version: str = arg("name", "The version, which the archive's header must confirm", "0")
@@ -55,8 +63,6 @@ class CudnnArchive(Resource):
         numbered = [name.partition(".so.")[2] for name in names if ".so." in name]
         if f"libcudnn.so.{major(version)}" not in names or any(info.broken for info in files):
             return "a library is missing"
-        if names[f"libcudnn.so.{major(version)}"].kind != "link":
-            return "its links were copied as files"
         return None if all(matches(version, number) for number in numbered) else "another version's files are there"
 
     def change(self, state: State) -> Change | None:
@@ -78,6 +84,8 @@ class CudnnArchive(Resource):
                 disruptive=have is not None and major(have) != major(wanted),
                 work=files,
             )
+        if copies := _copied_links(files):
+            return Change("~", f"make cuDNN's copied links in {self.toolkit} links again", self.toolkit, work=copies)
         closed = [info for info in files if info.kind == "file" and info.mode & 0o444 != 0o444]
         return (
             Change("~", f"make cuDNN in {self.toolkit} readable by all", self.toolkit, work=closed) if closed else None
@@ -137,6 +145,10 @@ class CudnnArchive(Resource):
         if change.fetch:
             self._install(session, change.work)
             return
+        if isinstance(change.work, dict):
+            session.agent.ask_all([call("link", path=path, target=target) for path, target in change.work.items()])
+            closed = [x for x in state.matches(self._files) if x.path not in change.work and x.kind == "file"]
+            change = replace(change, work=closed)
         for info in change.work:
             if self.state == "absent":
                 session.do("remove", path=info.path)

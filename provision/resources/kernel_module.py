@@ -71,6 +71,8 @@ class KernelModule(Resource):
         version, flavour = loaded_driver(found.get("proc", "")) or (found["sys"], None)
         if self.version and not matches(version, self.version):
             return f"{version} is loaded, not {self.version}"
+        if state.uncertain and version == self.version:  # what is on disk is about to be this one again
+            return None
         if version != built.get("version", version):
             return f"{version} is loaded, not {built['version']}"
         on_disk = "proprietary" if built.get("license") == "NVIDIA" else "open"

@@ -1,9 +1,10 @@
 import base64
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from packaging.utils import canonicalize_name
 
@@ -12,13 +13,15 @@ from provision.facts.parsers import python_packages
 from provision.model.change import Change, abridged
 from provision.model.errors import HostError
 from provision.model.facts import InstalledEnv
+from provision.model.lock import Entries
 from provision.model.pip_spec import is_met, name_of, parse
 from provision.model.values import ControllerFile
 from provision.model.versions import at_least
 from provision.model.wheels import Wheel
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
-from provision.resources.pip_run import FIRST_WITH_RAW_PROGRESS, PATIENT, QUIET, PipRun, confined_to
+from provision.resources.pip_locked import LockedInstall, differing
+from provision.resources.pip_run import FIRST_WITH_RAW_PROGRESS, PATIENT, QUIET, PipRun, confined_to, network_variables
 from provision.resources.state import NotYet, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
@@ -40,6 +43,7 @@ def _from_to(spec: str, have: dict[str, str]) -> str:
 class Pip(Resource):
     """Python packages, in a virtualenv, a conda env, or through a given pip."""
 
+    fetches_with, fetches_ahead = "pip", True
     name: tuple[str, ...] = arg("names", "Requirements, or URLs", ())
     version: str | None = arg("name", "The version, where `name` is one package", None)
     requirements: str | None = arg("path", "A requirements file on the host", None)
@@ -57,6 +61,12 @@ class Pip(Resource):
     wheels: tuple[str, ...] = arg("list", "URLs of wheels, installed first; their downloads resume", ())
     constraints: tuple[str, ...] = arg("list", "Requirements that hold for a package if it is installed", ())
     replaces: tuple[str, ...] = arg("names", "Packages to uninstall, once `first` and `wheels` are downloaded", ())
+    locked: Mapping[str, Any] | None = arg(
+        "mapping", "Ours: a lock's packages, installed first and with no solver", None
+    )
+    declared: tuple[str, ...] = arg(
+        "list", "Ours: the requirements that `locked` stands for, for their credentials", ()
+    )
 
     def expand(self) -> Iterable[Resource]:
         if (self.first or self.wheels or self.constraints or self.replaces) and not self.virtualenv:
@@ -121,6 +131,10 @@ class Pip(Resource):
     def _missing_wheels(self, env: InstalledEnv | None) -> list[Wheel]:
         return [wheel for wheel in map(Wheel.at, self.wheels) if env is None or not _has_wheel(env, wheel)]
 
+    def _off_lock(self, env: InstalledEnv | None) -> Entries:
+        given = [wheel.name for wheel in map(Wheel.at, self.wheels)]
+        return differing({name: entry for name, entry in (self.locked or {}).items() if name not in given}, env)
+
     def change(self, state: State) -> Change | None:
         env, specs = self._env(state), self._specs(state)
         path, have = state.file(self.reads()[1]).path if self.virtualenv else None, env.pip if env else {}
@@ -131,7 +145,12 @@ class Pip(Resource):
             found = [name for name in map(name_of, specs) if name and name in have]
             return Change("-", f"{where}pip {', '.join(found)}", path, env=path, work=found) if found else None
         unmet, wheels = self._unmet(specs, env) if self.state == "present" else specs, self._missing_wheels(env)
-        if not unmet and not wheels and (env or not path):
+        exact = [f"{name}=={entry['version']}" for name, entry in self._off_lock(env).items()]
+        if (
+            not (unmet := [*exact, *(spec for spec in unmet if name_of(spec) not in map(name_of, exact))])
+            and not wheels
+            and (env or not path)
+        ):
             return None
         names = {*map(name_of, unmet), *(wheel.name for wheel in wheels)}
         listed = [*(wheel.file_name for wheel in wheels), *(spec.replace("===", "==") for spec in unmet)]
@@ -141,7 +160,9 @@ class Pip(Resource):
             f"{where}pip {abridged(listed) or 'virtualenv'}",
             path,
             details=(*(f"- {name} {have[name]}" for name in outgoing), *(_from_to(spec, have) for spec in listed)),
-            unknown="dependencies",
+            unknown="" if self.locked and not (self.first or self.name) else "dependencies",
+            # Someone has moved these since they were locked.
+            disruptive=bool(env and not self.replaces and self._off_lock(env).keys() & have.keys()),
             space={path: 0} if path else {},
             fetch=tuple(wheel.source for wheel in wheels),
             removals=tuple(outgoing),
@@ -162,10 +183,15 @@ class Pip(Resource):
 
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
         env = self._env(state)
+        if entries := self._off_lock(env):
+            python, name = (env and env.python) or "3", str(change.path).rpartition("/")[2]
+            work = LockedInstall.find(session, entries, self.extra_args, python, name)
+            space = {str(change.path): 2 * work.size}
+            return replace(change, work=work, files=tuple(work.files.values()), fetch_bytes=work.size, space=space)
         if self.state != "latest" or env is None or not all(is_met(spec, env) for spec in self._specs(state)):
             return change
         command = [*self._pip(change), *self._install_arguments(state), "--dry-run", "--no-cache-dir"]
-        result = session.look(command, QUIET, 900)
+        result = session.look(command, QUIET | network_variables(session, command), 900)
         return change if result["status"] or "Would install" in result["stdout"] else None
 
     def footprint(self, change: Change) -> Footprint | None:
@@ -219,8 +245,12 @@ class Pip(Resource):
             pip = PipRun(session, self._pip(change), settings | confinement, folder, env, self._specs(state))
             if self.state == "absent":
                 pip("uninstall", "-y", *change.work)
-            else:
-                self._install(pip, state)
+                return
+            if isinstance(change.work, LockedInstall):
+                change.work.install(pip, self.extra_args, self.declared, change.removals)
+                state.forget()
+                state.load(self.reads())
+            self._install(replace(pip, env=self._env(state)), state)
 
     def remaining(self, session: Session, state: State) -> Change | None:
         if self.state == "absent":
@@ -233,4 +263,5 @@ class Pip(Resource):
         # An old pip does not record where a package came from.
         unmet = [spec for spec in self._unmet(named, env) if "://" not in spec or name_of(spec) not in env.pip]
         unmet += [wheel.file_name for wheel in self._missing_wheels(env)]
+        unmet += [] if self.first or self.name else self._off_lock(env)  # other requirements may move them
         return Change("+", f"pip {', '.join(unmet)}") if unmet else None

@@ -1,15 +1,11 @@
 """Why pip finds "no matching distribution", for every requirement at once."""
 
-import html
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from itertools import pairwise
-from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name, parse_sdist_filename
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from provision.artifacts.staging import read_page
@@ -17,42 +13,11 @@ from provision.model import pip_spec
 from provision.model.errors import HostError, Unreachable
 from provision.model.facts import InstalledEnv
 from provision.model.versions import at_least, in_range, numbers, span
-from provision.model.wheels import PYTHONS, Wheel
+from provision.model.wheels import PYTHONS
+from provision.resources.pip_index import PYPI, Download, downloads_on
 from provision.transport.session import Session
 
-PYPI = "https://pypi.org/simple"
 _FAILED = re.compile(r"satisfies the requirement (\S+?)(?: \(from (?!versions)([^)]+)\))? \(from versions")
-
-
-@dataclass(frozen=True)
-class Download:
-    name: str
-    version: str
-    wheel: Wheel | None
-    requires_python: str
-
-    def suits(self, python: str) -> bool:
-        with suppress(ValueError):
-            if not in_range(python if python.count(".") > 1 else f"{python}.99", self.requires_python):
-                return False
-        return self.wheel is None or self.wheel.suits(python)
-
-
-def downloads_on(page: str) -> list[Download]:
-    found = []
-    for anchor in re.findall(r"""(?i)<a\s(?:"[^"]*"|'[^']*'|[^>])*>""", page):
-        values = {
-            key: html.unescape(a or b) for key, a, b in re.findall(r"""([\w-]+)=(?:"([^"]*)"|'([^']*)')""", anchor)
-        }
-        file, needs = (
-            unquote(urlsplit(values.get("href", "")).path).rpartition("/")[2],
-            values.get("data-requires-python", ""),
-        )
-        with suppress(ValueError):
-            wheel = Wheel.at(values["href"]) if file.endswith(".whl") else None
-            name, version = (wheel.name, wheel.version) if wheel else parse_sdist_filename(file)
-            found.append(Download(name, str(version), wheel, needs))
-    return found
 
 
 def cause(requirement: Requirement, downloads: Sequence[Download], env: InstalledEnv, glibc: str) -> str | None:

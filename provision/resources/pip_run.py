@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from provision.artifacts.network import Network
+from provision.artifacts.tools import fetching, variables_for
 from provision.model.facts import InstalledEnv
 from provision.resources.pip_causes import explained
 from provision.transport.session import CommandFailed, Session
@@ -17,6 +19,11 @@ FIRST_WITH_RAW_PROGRESS = "24.1"
 def _download_progress(line: str) -> tuple[int, int, str] | None:
     found = re.fullmatch(r"Progress (\d+) of (\d+)", line.strip())
     return (int(found[1]), int(found[2]), "") if found else None
+
+
+def network_variables(session: Session, arguments: Sequence[str]) -> dict[str, str]:
+    has_own_way = any(word.startswith(("--proxy", "--cert", "--client-cert", "--trusted-host")) for word in arguments)
+    return {} if has_own_way and not Network.of(session).wish.cache else variables_for(session, "pip")
 
 
 @contextmanager
@@ -44,8 +51,10 @@ class PipRun:
     wanted: Sequence[str]  # all that the task asks for, so that one failure can report on them all
 
     def __call__(self, *arguments: str) -> None:
+        session, command = self.session, [*self.program, *arguments]
+        settings = {**self.settings, **network_variables(session, arguments)}
         try:
-            self.session.change([*self.program, *arguments], self.settings, self.folder, progress=_download_progress)
+            fetching(session, lambda: session.change(command, settings, self.folder, progress=_download_progress))
         except CommandFailed as error:
             known = (
                 self.env and self.env.python and explained(self.session, self.wanted, arguments, self.env, error.lines)

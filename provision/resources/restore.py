@@ -8,6 +8,7 @@ from provision.model.change import DIFF_LIMIT, Change, abridged
 from provision.model.errors import HostError
 from provision.model.facts import Package
 from provision.remote.kept import copy_name
+from provision.resources.alternative import Alternative
 from provision.resources.apt import disturbs
 from provision.resources.apt_files import ARCHIVES, already_fetched, listed, space_for
 from provision.resources.apt_run import apt_get, run_waiting_for_locks
@@ -146,6 +147,13 @@ class RestoredFile(Resource):
         is_full_folder = not self.marks and now and now["kind"] == "directory"
         same = now and self.marks and all(now.get(key) == self.marks.get(key) for key in ("kind", "content", "target"))
         return None if is_full_folder or same else self.change(state)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoredLink(Alternative):
+    def change(self, state: State) -> Change | None:
+        """The same apply may have brought what it first pointed at."""
+        return super().change(state) if state.uncertain or state.file(self.reads()[1]).exists else None
 
 
 @dataclass(frozen=True, kw_only=True)

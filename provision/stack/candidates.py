@@ -43,7 +43,7 @@ def installed_build(wish: FrameworkWish, installed: InstalledEnv | None) -> tupl
     return version.partition("+")[0], version.partition("+")[2] or next(iter(plugins), None)
 
 
-def _admits(wish: FrameworkWish, version: str) -> bool:
+def admits(wish: FrameworkWish, version: str) -> bool:
     padded = version + ".0" * (2 - version.count("."))
     return (wish.version == LATEST or matches(padded, wish.version)) and in_range(version, wish.range)
 
@@ -93,7 +93,7 @@ def _releases(
     situation: Situation, env: EnvWish, wish: FrameworkWish, installed: InstalledEnv | None, python: str | None
 ) -> list[Build]:
     on_gpu, have = situation.on_gpu if wish.build is None else wish.build != CPU, installed_build(wish, installed)
-    have = have if have and _admits(wish, have[0]) and (have[1] is None or (have[1] != CPU) == on_gpu) else None
+    have = have if have and admits(wish, have[0]) and (have[1] is None or (have[1] != CPU) == on_gpu) else None
     if wish.wheel:
         return [uncatalogued.from_wheel(situation, wish)]
     if not is_catalogued(situation.tables, wish.name, wish.source):
@@ -105,7 +105,7 @@ def _releases(
         raise Conflict(problem(f"{wish.source} has no GPU build of {wish.name}", [wish.cite]))
     if have and wish.source == PIP and numbers(have[0])[:3] > numbers(known[-1].version)[:3]:
         return [uncatalogued.unknown_release(situation, replace(wish, build=wish.build or have[1]), have[0], known)]
-    builds = [build for build in known if _admits(wish, build.version)]
+    builds = [build for build in known if admits(wish, build.version)]
     return builds or [_outside_the_tables(situation, env, wish, known, python)]
 
 

@@ -4,13 +4,13 @@ from provision.model.facts import Account, Conda, Facts, InstalledEnv
 from provision.model.settings import AUTO, UNMANAGED, CondaWish, EnvWish, Settings
 
 LOCAL_DISK = "/opt/conda-users"
-_FOLDERS = {"miniforge": "miniforge3", "miniconda": "miniconda3", "anaconda": "anaconda3"}
+FOLDERS = {"miniforge": "miniforge3", "miniconda": "miniconda3", "anaconda": "anaconda3"}
 
 
 def candidate_prefixes(wish: CondaWish, account: str) -> list[str]:
     if wish.prefix:
         return [wish.prefix]
-    folders = [_FOLDERS[wish.distribution]] if wish.distribution in _FOLDERS else list(_FOLDERS.values())
+    folders = [FOLDERS[wish.distribution]] if wish.distribution in FOLDERS else list(FOLDERS.values())
     own = [f"{parent}/{folder}" for parent in (f"{LOCAL_DISK}/{account}", "~") for folder in folders]
     return own + ["/opt/conda"] * (wish.distribution == UNMANAGED)
 
@@ -22,7 +22,7 @@ def conda_of(wish: CondaWish, account: Account) -> Conda | None:
     usable = [conda for conda in account.condas if not (shared_home and conda.prefix.startswith(account.home))]
     if usable or wish.distribution == UNMANAGED:
         return next(iter(usable), None)
-    folder = _FOLDERS["miniforge" if wish.distribution == AUTO else wish.distribution]
+    folder = FOLDERS["miniforge" if wish.distribution == AUTO else wish.distribution]
     prefix = wish.prefix or (f"{LOCAL_DISK}/{account.name}/{folder}" if shared_home else f"~/{folder}")
     prefix = prefix.replace("~", account.home.rstrip("/"), 1) if prefix.startswith("~") else prefix
     return Conda(prefix, f"{prefix}/envs")

@@ -78,7 +78,9 @@ def _framework(tables: Tables, cards: list[Card], env: EnvWish, wish: FrameworkW
     versions = _by_distance(known, wish.version) if wish.version != LATEST else known[::-1] if wish.range else []
     newest = {cut(version, 2): version for version in known}
     versions = [v for v in versions if v == newest[cut(v, 2)] or cut(v, 2) == cut(wish.version, 2)]
-    versions = sorted(dict.fromkeys(versions), key=lambda version: version != wish.version)
+    named = {pair for pair in (wish.companions or {}).items() if pair[1]}
+    paired = [b.version for b in builds_of(tables, wish.name, usual, True) if named & set(b.framework.companions)]
+    versions = sorted(dict.fromkeys([*paired, *versions]), key=lambda version: version != wish.version)
     # A channel that the tables lack would pass any version, so no other is offered from it.
     pairs = [(v, s) for v in versions for s in sources if is_catalogued(tables, wish.name, s)]
     sound = {

@@ -1,6 +1,7 @@
 """How NVIDIA and Ubuntu name the packages of a stack."""
 
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from provision.model.facts import Facts
@@ -19,6 +20,7 @@ DRIVER_PATTERNS = (
     "xserver-xorg-video-nvidia*",
 )
 _SHARED_BY_BRANCHES = re.compile(r"nvidia-(settings|modprobe)|libxnvctrl.*")
+_NOT_THE_DRIVER = re.compile(r"^linux-|container|docker|^nvidia-(cuda|cudnn|opencl-dev|profiler|visual|fs|gds)|:")
 _HAS_FLAVOUR = re.compile(
     r"(cuda-drivers|nvidia-(open|dkms|driver|kernel-source|kernel-open))(-\d+)?(-open)?|linux-modules-nvidia-.*"
 )
@@ -81,6 +83,20 @@ def outgoing_packages(driver: Driver, facts: Facts) -> list[str]:
     wanted = [spec.partition("=")[0] for spec in driver_packages(driver, facts) if not driver.kept]
     ours = [name for name in facts.packages if any(fnmatchcase(name, pattern) for pattern in DRIVER_PATTERNS)]
     return [n for n in ours if wanted and n not in wanted and _must_go(n, facts.packages[n].version, driver)]
+
+
+def packages_of_driver(installed: Iterable[str], version: str) -> list[str]:
+    """Without those that depend on the kernel, or that only have a like name."""
+    ours = [name for name in installed if any(fnmatchcase(name, pattern) for pattern in DRIVER_PATTERNS)]
+    branches = {name: re.search(r"-(\d{3})(?=$|-)", name) for name in ours if not _NOT_THE_DRIVER.search(name)}
+    return [name for name, branch in branches.items() if not branch or int(branch[1]) == major(version)]
+
+
+def packages_of_toolkit(installed: Iterable[str], version: str, is_default: bool) -> list[str]:
+    """The default toolkit also has those that all share."""
+    own = rf"(cuda|libcu(?!dnn)|libn|gds-tools)(?!-repo)(.*-)?-?{version.replace('.', '-')}(-config-common)?"
+    shared = r"|cuda(-toolkit(-\d+)?(-config-common)?)?" * is_default
+    return [name for name in installed if re.fullmatch(own + shared, name)]
 
 
 def uses_dkms(driver: Driver, facts: Facts) -> bool:

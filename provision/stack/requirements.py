@@ -6,7 +6,7 @@ from packaging.requirements import Requirement
 
 from provision.model.conda_spec import CondaSpec
 from provision.model.frameworks import CONDA_NAMES
-from provision.model.pip_spec import name_of
+from provision.model.pip_spec import name_of, parse
 from provision.model.settings import CPU, PIP, WHEEL, EnvWish, FrameworkWish
 from provision.model.stack import Framework
 from provision.model.versions import major, matches
@@ -24,6 +24,17 @@ def _companions(wish: FrameworkWish, build: Build, python: str) -> tuple[tuple[s
     return tuple((name, version) for name, version in usual.items() if name not in lacking)
 
 
+def _excludes(spec: str, pin: Requirement) -> bool:
+    """Two ranges that meet do so at, or just above, one of their bounds."""
+    if not (theirs := parse(spec)) or name_of(spec) != pin.name:
+        return False
+    both = theirs.specifier & pin.specifier
+    bounds = [
+        clause.version.removesuffix(".*") for clause in both if clause.version.replace(".", "").strip("*").isdigit()
+    ]
+    return not any(both.contains(version + end) for version in ("0", *bounds) for end in ("", ".0.0.1"))
+
+
 def _undeclared_pins(situation: Situation, env: EnvWish, build: Build) -> list[str]:
     """Where the user pins the same package to one version, theirs stands."""
     pins, last = list(build.pins), newest_for_cards(situation.tables, situation.cards)
@@ -37,6 +48,10 @@ def _undeclared_pins(situation: Situation, env: EnvWish, build: Build) -> list[s
             if not CondaSpec.parse(str(pin)).met_by({pin.name: (version, "")}):
                 label = f"{build.framework.name} {build.version}"
                 situation.warnings.append(f"env {env.name}: {label} needs {pin}, and {pin.name} is pinned to {version}")
+        elif clash := next((spec for spec in env.pip if _excludes(spec, pin)), None):
+            pins = [other for other in pins if name_of(other) != pin.name]
+            label = f"{build.framework.name} {build.version}"
+            situation.warnings.append(f"env {env.name}: {label} needs {pin}, and {clash} is asked for")
     return pins
 
 

@@ -39,7 +39,9 @@ def _solve(situation: Situation, options: list[drivers.Option]) -> Stack:
     situation = replace(situation, warnings=list(situation.warnings), unverified=list(situation.unverified))
     if options:
         drivers.set_ceiling(situation, options)
-    envs = [solve_env(situation, env, installed_env(settings, facts, env)) for env in settings.present_envs]
+    envs = [
+        solve_env(situation, env, env.locked or installed_env(settings, facts, env)) for env in settings.present_envs
+    ]
     pairs = solve_toolkits(situation, envs)
     envs = [_with_toolkit(env, [toolkit for _, toolkit in pairs]) for env in envs]
     toolkits: list[Toolkit] = []
@@ -82,7 +84,7 @@ def _check_host(situation: Situation) -> None:
     ]
 
 
-def _attempt(settings: Settings, facts: Facts, tables: Tables, any_card: bool) -> Stack:
+def attempt(settings: Settings, facts: Facts, tables: Tables, any_card: bool) -> Stack:
     facts = replace(facts, toolkits=tuple(t for t in facts.toolkits if t.version not in settings.absent_toolkits))
     on_gpu = (any_card or bool(facts.gpus)) and settings.gpu == AUTO
     cards = list(dict.fromkeys(identify(tables, gpu) for gpu in facts.gpus)) if on_gpu else []
@@ -110,7 +112,7 @@ def on_release(facts: Facts, tables: Tables, release: str) -> Facts:
 
 def fits(settings: Settings, facts: Facts, tables: Tables, any_card: bool) -> bool:
     try:
-        return bool(_attempt(settings, facts, tables, any_card))
+        return bool(attempt(settings, facts, tables, any_card))
     except InputError:
         return False
 
@@ -132,7 +134,7 @@ def _explained(conflict: Problem, settings: Settings, facts: Facts, tables: Tabl
 def resolve(settings: Settings, facts: Facts, tables: Tables = BUILT_IN, any_card: bool = False) -> Stack:
     """With `any_card`, the host is taken to have a GPU that rules nothing out."""
     try:
-        return _attempt(settings, facts, tables, any_card)
+        return attempt(settings, facts, tables, any_card)
     except Conflict as error:
         raise InputError(_explained(error.problems[0], settings, facts, tables, any_card)) from None
 

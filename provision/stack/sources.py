@@ -5,7 +5,7 @@ from typing import Any
 
 from provision.model.errors import InputError, Problem, suggest
 from provision.model.facts import Facts
-from provision.model.settings import MirrorWish
+from provision.model.settings import AUTO, MirrorWish
 from provision.model.stack import Framework
 from provision.model.values import ControllerFile
 from provision.model.versions import at_least
@@ -60,23 +60,33 @@ class Installer:
     newest_in: str | None
 
 
-def mirror_for(wish: MirrorWish, arch: str = "x86_64") -> Mirror:
+def carried_by(wish: MirrorWish, arch: str) -> dict[str, Any]:
+    """The sources that this one mirror has, under Mirror's names."""
     presets = BUILT_IN.get("sources", "mirrors")
-    if wish.preset not in presets:
-        hint = suggest(wish.preset, presets) + "; or give URLs, as in `mirror: {pypi: URL, conda: URL}`"
+    if wish.preset and wish.preset not in presets:
+        hint = suggest(wish.preset, [*presets, AUTO]) + "; or give URLs, as in `mirror: {pypi: URL, conda: URL}`"
         raise InputError(Problem(f"unknown mirror `{wish.preset}`", (wish.cite,) if wish.cite else (), hint=hint))
-    found = {**presets["official"], **presets[wish.preset]}
+    found = dict(presets.get(wish.preset, {}))
     if found.pop("conda_arch", arch) != arch:
-        found |= {"conda": None, "channels": {}}
+        found = {key: value for key, value in found.items() if key not in ("conda", "channels")}
     if base := wish.urls.get("conda"):
         cloud = {name: f"{base}/cloud/{name}" for name in ("conda-forge", "pytorch")}
         found["channels"] = {"defaults": f"{base}/pkgs/main", **cloud}
-    if "torch" in wish.urls:
-        found["torch_is_flat"] = any(
-            p.get("torch_is_flat") and p["torch"] == wish.urls["torch"] for p in presets.values()
-        )
     found.update(wish.urls, channels=found.get("channels", {}) | wish.channels)
-    return Mirror(**found)
+    found["torch_is_flat"] = any(p.get("torch_is_flat") and p["torch"] == found.get("torch") for p in presets.values())
+    return {key: value for key, value in found.items() if value}
+
+
+def mirror_for(wish: MirrorWish, arch: str = "x86_64") -> Mirror:
+    """Each source at the first mirror that has it."""
+    official = BUILT_IN.get("sources", "official")
+    found: dict[str, Any] = {}
+    for each in reversed((wish, *wish.others)):
+        own = carried_by(each, arch)
+        below = {} if each.preset == "official" else found
+        flat = own.get("torch_is_flat", "torch" not in own and below.get("torch_is_flat", False))
+        found = below | own | {"channels": below.get("channels", {}) | own.get("channels", {}), "torch_is_flat": flat}
+    return Mirror(**{"nvidia": official["nvidia"], "torch": official["torch"], **found})
 
 
 def repository_name(facts: Facts) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 import base64
 import json
 import queue
+import re
 import threading
 import time
 import zlib
@@ -13,7 +14,7 @@ from importlib.resources import files
 from itertools import count
 from typing import Any, Protocol
 
-from provision.model.errors import HostError, Unreachable
+from provision.model.errors import HostError, NoPython, Unreachable
 from provision.model.settings import Login
 from provision.remote.wire import BOOTSTRAP, BOOTSTRAP_READY
 
@@ -26,6 +27,7 @@ OnEvent = Callable[[dict[str, Any]], None]
 class Channel(Protocol):
     def send(self, data: bytes) -> None: ...
     def receive(self) -> bytes: ...
+    def end_input(self) -> None: ...
     def errors(self) -> str: ...
     def close(self) -> None: ...
 
@@ -83,7 +85,8 @@ class Agent:
             if self._started or not said:
                 raise
             hint = "a host needs Python 3.5 or later as `python3`, or set ansible_python_interpreter"
-            raise HostError("Python did not start on the host", said, hint) from error
+            is_missing = not login.python and re.search(r"env: .*python3", said[-1])
+            raise (NoPython if is_missing else HostError)("Python did not start on the host", said, hint) from error
         self.login: str = hello["login"]
         self.is_root: bool = hello["root"]
         self.python: str = hello["python"]

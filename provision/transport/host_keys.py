@@ -10,6 +10,7 @@ from typing import Any
 import paramiko
 
 from provision.model.errors import Untrusted
+from provision.transport.known_hosts import RunKeys, forget
 from provision.transport.ssh_config import Hop, openssh
 
 # One question at a time, and one writer. Many hosts may be waiting on the same jump host's key.
@@ -52,10 +53,11 @@ def _remember(hop: Hop, key: paramiko.PKey) -> None:
 class HostKeyPolicy(paramiko.MissingHostKeyPolicy):
     """Paramiko is given no keys, so every host's key comes here."""
 
-    def __init__(self, hop: Hop, ask: Callable[[str], bool] | None, accepted: dict[str, str]) -> None:
+    def __init__(self, hop: Hop, ask: Callable[[str], bool] | None, keys: RunKeys, name: str | None) -> None:
+        """`name` is the inventory's, unless this hop is a jump host."""
         self.hop = hop
         self.ask = ask
-        self.accepted = accepted  # in this run, so that a reboot cannot bring another machine
+        self.name, self.keys, self.accepted = name, keys, keys.accepted
         self.known = known_keys(hop)
 
     def preferred(self, algorithms: tuple[str, ...]) -> list[str]:
@@ -71,11 +73,15 @@ class HostKeyPolicy(paramiko.MissingHostKeyPolicy):
             raise Untrusted(f"the host key of {hop.alias} is revoked", [shown], "give the host a new key")
         trusted = [known for known in self.known if not known.marker]
         if any(known.key == offered for known in trusted):
+            self.accepted.setdefault(hop.key_name, offered)
             return
-        if trusted:
+        if self.name in self.keys.renewed and hop.key_name not in self.accepted:
+            self._renew(trusted, key, shown)
+        elif trusted:
             causes = [*(f"known:   {known.describe()}" for known in trusted), f"offered: {shown}"]
-            forget = shlex.join(["ssh-keygen", "-f", trusted[0].file, "-R", hop.key_name])
-            hint = f"if the machine was reinstalled, run `{forget}`; if not, someone may be in between"
+            by_hand = shlex.join(["ssh-keygen", "-f", trusted[0].file, "-R", hop.key_name])
+            remedy = f"add `--new-host-key {self.name}`" if self.name else f"run `{by_hand}`"
+            hint = f"if the machine was reinstalled, {remedy}; if not, someone may be in between"
             raise Untrusted(f"the host key of {hop.alias} has changed", causes, hint)
         with _deciding:
             if hop.key_name not in self.accepted:
@@ -85,6 +91,15 @@ class HostKeyPolicy(paramiko.MissingHostKeyPolicy):
             if self.accepted[hop.key_name] != offered:
                 hint = "check the fingerprint and accept it on a terminal, or set `StrictHostKeyChecking accept-new`"
                 raise Untrusted(f"the host key of {hop.alias} is not known", [shown], hint)
+
+    def _renew(self, trusted: list[KnownKey], key: paramiko.PKey, shown: str) -> None:
+        with _deciding:
+            for file in {known.file for known in trusted} & set(self.hop.known_hosts):
+                forget(self.hop.key_name, file)
+            _remember(self.hop, key)
+            self.accepted[self.hop.key_name] = key.get_base64()
+        old = "".join(f", in place of {known.describe()}" for known in trusted[:1])
+        self.keys.replaced[str(self.name)] = [f"its key is now {shown}{old}"]
 
     def _accepts(self, shown: str) -> bool:
         if self.hop.strict == "ask" and self.ask:

@@ -32,6 +32,9 @@ class LocalChannel:
     def receive(self) -> bytes:
         return os.read(self._output.fileno(), 1 << 16)
 
+    def end_input(self) -> None:
+        self._input.close()
+
     def errors(self) -> str:
         self._errors.seek(0)
         return self._errors.read().decode(errors="replace")

@@ -30,6 +30,7 @@ class Session:
     agent: Agent
     emit: Emit
     account: str
+    network: object  # `artifacts` knows what it is
     environment: Mapping[str, str] = field(default_factory=dict)
     secret: bool = False
 
@@ -40,14 +41,14 @@ class Session:
         if not self.secret:
             self.emit(Event(self.host, kind, text))
 
-    def _relay(self, event: dict[str, Any]) -> None:
+    def relay(self, event: dict[str, Any]) -> None:
         if "line" in event:
             self.say("output", event["line"])
         else:
             self.emit(Event(self.host, "progress", received=event["received"], total=event["total"]))
 
     def do(self, op: str, **args: Any) -> Any:
-        return self.agent.ask(Call(op, args, self.account), self._relay)
+        return self.agent.ask(Call(op, args, self.account), self.relay)
 
     def look(self, argv: Sequence[str], env: Mapping[str, str] | None = None, timeout: float = 120) -> Any:
         """Run a command that changes nothing. The result has `status`, `stdout` and `stderr`."""

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import random
-import shlex
 import socket
 import subprocess
 import threading
@@ -16,8 +15,8 @@ import paramiko
 
 from provision.model.errors import Unreachable
 from provision.model.settings import Login
-from provision.transport.agent import agent_command
 from provision.transport.host_keys import HostKeyPolicy
+from provision.transport.known_hosts import RunKeys
 from provision.transport.ssh_auth import Authenticator, KeyRing
 from provision.transport.ssh_config import Hop
 
@@ -30,14 +29,17 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 class Trust:
     """What one run's connections share: keys that were unlocked, and host keys that were accepted."""
 
-    def __init__(self, ask: Callable[[str], bool] | None, ask_secret: Callable[[str], str] | None) -> None:
+    def __init__(
+        self, ask: Callable[[str], bool] | None, ask_secret: Callable[[str], str] | None, keys: RunKeys
+    ) -> None:
         self.ask = ask
         self.ring = KeyRing(ask_secret)
-        self.accepted: dict[str, str] = {}
+        self.keys = keys
 
 
 class SshChannel:
-    def __init__(self, route: list[Hop], login: Login, trust: Trust) -> None:
+    def __init__(self, route: list[Hop], login: Login, trust: Trust, command: str) -> None:
+        self._target = (route[-1], login.name)
         self._opened = contextlib.ExitStack()
         transport = None
         try:
@@ -46,7 +48,7 @@ class SshChannel:
                 transport = self._reach(hop, transport, login.password if hop is route[-1] else None, trust)
             assert transport
             self._channel = transport.open_session(timeout=hop.timeout)
-            self._channel.exec_command(shlex.join(agent_command(login.python or "python3")))
+            self._channel.exec_command(command)
         except (OSError, EOFError, paramiko.SSHException) as error:
             self.close()
             cause = getattr(error, "strerror", None) or str(error) or "the connection was closed"
@@ -88,7 +90,7 @@ class SshChannel:
     def _log_in(
         self, hop: Hop, through: paramiko.Transport | None, password: str | None, trust: Trust
     ) -> paramiko.Transport:
-        policy = HostKeyPolicy(hop, trust.ask, trust.accepted)
+        policy = HostKeyPolicy(hop, trust.ask, trust.keys, self._target[1] if hop is self._target[0] else None)
 
         def make_transport(sock: Any, **options: Any) -> paramiko.Transport:
             transport = paramiko.Transport(sock, **options)
@@ -124,6 +126,9 @@ class SshChannel:
 
     def receive(self) -> bytes:
         return self._channel.recv(1 << 18)
+
+    def end_input(self) -> None:
+        self._channel.shutdown_write()
 
     def errors(self) -> str:
         return self._channel.recv_stderr(1 << 16).decode(errors="replace") if self._channel.recv_stderr_ready() else ""

@@ -21,6 +21,10 @@ def test_the_compatibility_tables_are_current():
     assert (CHECKOUT / "docs/compatibility.md").read_text() == overview.page(), "run scripts/reference"
 
 
+def test_no_lock_sits_beside_an_example():
+    assert list(CHECKOUT.glob("inventories/*.lock")) == []
+
+
 @pytest.mark.skipif(not shutil.which("vagrant") and not os.environ.get("CI"), reason="vagrant is not installed")
 def test_the_vagrantfile_is_valid(tmp_path):
     shutil.copy(CHECKOUT / "Vagrantfile", tmp_path)

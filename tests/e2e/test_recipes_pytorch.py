@@ -46,7 +46,7 @@ class TestC:
         assert [r for r in c.requests if r.host in ("conda.anaconda.org", "pypi.org")] == []
 
     def test_a_download_that_drops_goes_on_where_it_was(self, c):
-        pieces = [r for r in c.requests if r.host == TUNA and r.path.endswith(".sh")]
+        pieces = [r for r in c.requests if r.host == TUNA and r.path.endswith(".sh") and r.bytes > 1]
         assert len(pieces) > 1 and {r.status for r in pieces[1:]} == {206}
 
     def test_the_windows_driver_number_leads_to_the_linux_one(self, c):
@@ -89,7 +89,7 @@ def test_d_resumes_its_wheel_and_checks_its_tag(project, new_host, sandbox, shap
     shape("download.pytorch.org/whl/cpu/", cut_after=1 << 20)
     assert project.apply(inventory=D).passed("torch 0.4.0 on cpu")
     pieces = [request.bytes for request in sandbox.requests()[start:] if "/torch-0.4.0" in request.path]
-    assert len(pieces) == 3 and sum(pieces) < 3_100_000
+    assert pieces[0] == 1 and len(pieces[1:]) == 3 and sum(pieces) < 3_100_000  # the first asks for its size
     project.assert_converged(inventory=D)
 
     # The CUDA build has the same name and version.

@@ -39,7 +39,7 @@ class Slow(http.server.BaseHTTPRequestHandler):
         for _ in range(20):
             self.wfile.write(bytes(100000)); time.sleep(0.15)
 server = http.server.HTTPServer(("127.0.0.1", 0), Slow)
-print(server.server_port, flush=True); server.handle_request()
+print(server.server_port, flush=True); server.serve_forever()
 """
     with subprocess.Popen([sys.executable, "-c", server], stdout=subprocess.PIPE, text=True) as serving:
         try:

@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from . import hosts, shapes, ssh_files
 from .errors import SandboxError
+from .server import PROXY_LOGIN, PROXY_PORT
 from .sources import CHECKOUT, data, write
 
 FAULTS = ("launch-fails", "wrong-result", "busy", "build-fails", "new-builds-fail")
@@ -53,6 +54,11 @@ class Sandbox:
         listing = self.directory / "hosts.json"
         return json.loads(listing.read_text()) if listing.exists() else {}
 
+    @property
+    def proxy(self) -> str:
+        """An HTTP proxy to the stand-in sites, for a host with no internet and for this machine."""
+        return f"http://{PROXY_LOGIN}@{next(iter(self.hosts.values()))['address']}:{PROXY_PORT}"
+
     def require(self, name: str) -> None:
         if name not in self.hosts:
             raise SandboxError(f"{name} is not up; these are: {', '.join(self.hosts) or 'none'}")
@@ -76,7 +82,7 @@ class Sandbox:
 
     def down(self) -> None:
         self._as_root({"action": "down"})
-        for name in (*ssh_files.GENERATED, "hosts.json", "requests.log"):
+        for name in (*ssh_files.GENERATED, "hosts.json", "requests.log", "lab.lock"):
             (self.directory / name).unlink(missing_ok=True)
         shutil.rmtree(self.directory / "published", ignore_errors=True)
         self.clear_shapes()

@@ -11,10 +11,10 @@ from .sources import data, render, write
 
 def personalise(root: Path, host: dict[str, Any], host_key: Path) -> None:
     name, address = host["name"], host["address"]
-    sites = "".join(f"{address} {site}\n" for site in data("sites")["names"])
+    sites = "".join(f"{address} {site}\n" for site in data("sites")["names"]) * host["internet"]
     write(root / "etc/hostname", f"{name}\n")
     write(root / "etc/hosts", f"127.0.0.1 localhost\n127.0.1.1 {name}\n{sites}")
-    write(root / "etc/resolv.conf", Path("/etc/resolv.conf").read_text())
+    write(root / "etc/resolv.conf", Path("/etc/resolv.conf").read_text() * host["internet"])
     write(root / "etc/machine-id", f"{uuid.uuid4().hex}\n")
     write(root / "usr/lib/sandbox/hardware.json", json.dumps(_hardware(host), indent=2))
     _set_up_login(root, host, host_key)

@@ -1,10 +1,12 @@
 """The stand-in server: HTTP and HTTPS on the sandbox's loopback address, with ranges, shapes and a log."""
 
+import base64
 import contextlib
 import hashlib
 import io
 import json
 import re
+import select
 import socket
 import ssl
 import sys
@@ -21,6 +23,8 @@ from .routes import Routes
 from .sources import data
 
 CHUNK = 1 << 18
+PROXY_PORT = 3128
+PROXY_LOGIN = "lab:pr0xy-s3cret"
 
 
 class Server(ThreadingHTTPServer):
@@ -31,7 +35,7 @@ class Server(ThreadingHTTPServer):
         sites = [Path(site) for site in settings["sites"]]
         self.routes = Routes(self.directory / "published", sites, settings["real_wheels"])
         self.tls = tls
-        super().__init__((settings["address"], port), Handler)
+        super().__init__((settings["address"], port), Proxy if port == PROXY_PORT else Handler)
 
     def server_bind(self) -> None:
         # HTTPServer's own also asks DNS for the address's name.
@@ -148,10 +152,40 @@ class Handler(BaseHTTPRequestHandler):
             log.write(json.dumps([self.site, self.file, status, sent, self.command]) + "\n")
 
 
+class Proxy(Handler):
+    """Needs a login, and leads to the stand-in sites alone."""
+
+    def _is_let_in(self) -> bool:
+        self.site, self.file = "proxy", self.path
+        if self.headers.get("Proxy-Authorization") != "Basic " + base64.b64encode(PROXY_LOGIN.encode()).decode():
+            self._answer(407, {"Proxy-Authenticate": 'Basic realm="proxy"'})
+            return False
+        return True
+
+    def do_GET(self) -> None:
+        if self._is_let_in():
+            self.path = re.sub(r"^http://[^/]+", "", self.path)
+            super().do_GET()
+
+    def do_CONNECT(self) -> None:
+        self.close_connection = True
+        if not self._is_let_in():
+            return
+        if self.path.removesuffix(":443") not in data("sites")["names"]:
+            self._answer(403)
+            return
+        with socket.create_connection((self.server.server_address[0], 443)) as site:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {site: self.connection, self.connection: site}
+            while data_in := (ready := select.select(list(other), [], [])[0][0]).recv(CHUNK):
+                other[ready].sendall(data_in)
+
+
 def main(settings: dict[str, Any]) -> None:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(settings["certificate"])
-    threading.Thread(target=Server(settings, 80).serve_forever, daemon=True).start()
+    for port in (80, PROXY_PORT):
+        threading.Thread(target=Server(settings, port).serve_forever, daemon=True).start()
     Server(settings, 443, tls).serve_forever()
 
 

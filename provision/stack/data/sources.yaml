@@ -1,14 +1,24 @@
 # Where things are downloaded from, as of 2026-08.
 format: 1
 
+official:
+  apt: http://archive.ubuntu.com/ubuntu
+  nvidia: https://developer.download.nvidia.com
+  torch: https://download.pytorch.org/whl
+  pypi: https://pypi.org/simple
+  pypi_files: https://files.pythonhosted.org/packages
+  nvidia_wheels: https://pypi.nvidia.com
+
+# Other addresses that index pages link to. Source: public install scripts.
+aliases:
+  https://download-r2.pytorch.org/whl: torch
+
 # Sources: mirrorz-org/mirrorz-json-legacy; tuna/tunasync-scripts; ustclug/mirrorhelp; sjtug/mirror-docker-unified.
 # A preset takes what it lacks from `official`. None has NVIDIA's repository or its conda channel.
 # `conda` has the installers, and `channels` gives each channel's own address. `miniforge` holds only the newest release.
 # `torch_is_flat`: a page of files for each build, and no index. `conda_arch`: the only architecture under `conda`.
 mirrors:
-  official:
-    nvidia: https://developer.download.nvidia.com
-    torch: https://download.pytorch.org/whl
+  official: {}
   tuna:
     apt: https://mirrors.tuna.tsinghua.edu.cn/ubuntu
     nvidia: &china https://developer.download.nvidia.cn

@@ -108,4 +108,6 @@
     cuda: "{{ provision.newest_cuda }}"
     accept_tos: "{{ provision.conda.accept_tos }}"
     rebuild: "{{ item.rebuild }}"
+    locked: "{{ item.locked_conda }}"
+    declared: "{{ item.declared_conda }}"
     later: "{{ item.pip_names }}"

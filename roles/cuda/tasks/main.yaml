@@ -44,6 +44,7 @@
   loop: "{{ cuda_managed }}"
   apt:
     name: "{{ item.packages }}"
+    locked: "{{ item.locked }}"
     protect: "{{ cuda_driver_packages }}"
     may_remove: []
 

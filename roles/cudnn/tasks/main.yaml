@@ -46,6 +46,7 @@
   loop: "{{ cudnn_from_apt }}"
   apt:
     name: "{{ item.cudnn.packages | map('regex_replace', '$', '=' ~ item.cudnn.apt_version) | list }}"
+    locked: "{{ item.cudnn.locked }}"
     allow_downgrade: true
     may_remove: [libcudnn*, cudnn*]
 

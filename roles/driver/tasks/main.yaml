@@ -34,6 +34,7 @@
   when: driver_is_managed
   apt:
     name: "{{ provision.driver.packages }}"
+    locked: "{{ provision.driver.locked }}"
     replaces: "{{ provision.driver.outgoing }}"
     may_remove: "{{ provision.driver_patterns + ['cuda', 'cuda-[0-9]*', 'cuda-runtime-*', 'cuda-demo-suite-*'] }}"
     keep_outgoing: true

@@ -17,6 +17,8 @@
     name: "{{ item.pip }}"
     constraints: "{{ item.pip_constraints }}"
     replaces: "{{ item.pip_outgoing }}"
+    locked: "{{ item.locked_pip }}"
+    declared: "{{ item.declared_pip }}"
     extra_args: "{{ item.pip_args }}"
 
 # LD_LIBRARY_PATH is set for these envs alone: elsewhere the system's libraries would hide a framework's own.

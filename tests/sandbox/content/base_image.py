@@ -10,7 +10,7 @@ INSTALLED = (
     "systemd,systemd-sysv,dbus,openssh-server,sudo,procps,ca-certificates,"
     "python3,python3-apt,python3-venv,xz-utils,unzip,zstd,bzip2"
 )
-AVAILABLE = "tree hello cron curl wget gnupg git"
+AVAILABLE = "tree hello cron curl wget gnupg git python3 python3-minimal libpython3-stdlib"
 
 
 def build() -> Path:
@@ -19,7 +19,7 @@ def build() -> Path:
 
 def _bootstrap(folder: Path) -> None:
     (folder / "debs").mkdir()
-    download = f"apt-get install --yes --download-only {AVAILABLE}"
+    download = f"apt-get install --yes --download-only --reinstall {AVAILABLE}"
     # Its own mount namespace, so that an interrupted build leaves no /dev or /sys under the cache.
     run_tool(
         *("unshare", "--mount", "mmdebstrap", "--mode=root", "--variant=apt", f"--include={INSTALLED}"),

@@ -4,6 +4,7 @@ defaults:
   gpus: []              # keys of gpus.yaml, one per card
   nvswitch: false       # NVSwitches join the cards, so CUDA needs Fabric Manager
   secure_boot: false
+  internet: true        # without it no name resolves
   password: null        # lab's password; sshd then accepts it
   password_only: false  # no key is accepted; the password is "lab" unless one is given
   sudo_password: null   # lab's password; sudo then asks for it

@@ -1,0 +1,107 @@
+"""An env on a host as an entry of a lock."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from provision.artifacts.network import Network
+from provision.facts.parsers import direct_url, installed_env, python_packages
+from provision.model.facts import Facts, InstalledEnv
+from provision.model.lock import Entries, LockedEnv
+from provision.model.secrets import without_credentials
+from provision.model.versions import at_least, numbers
+from provision.resources.pip_index import Download, offers, same_version
+from provision.transport.session import Session
+
+
+@dataclass(frozen=True)
+class EnvRecord:
+    locked: LockedEnv
+    installed: InstalledEnv
+    left_out: dict[str, str]  # what cannot be installed again, and why
+    found: dict[str, Any]  # as `env_record` gave it
+
+
+def _installed_from(files: Sequence[Download], tags: Sequence[str], env: InstalledEnv, facts: Facts) -> Download | None:
+    """Some wheels' own tags are not those in their names; of the wheels that fit, pip takes the most particular."""
+
+    def fit(each: Download) -> tuple[bool, bool, tuple[int, ...]]:
+        own = set(map(str, each.wheel.tags)) if each.wheel else set()
+        return own == set(tags), bool(own & set(tags)), numbers((each.wheel and each.wheel.glibc(env.arch)) or "0")
+
+    usable = [each for each in files if each.suits(env.python or "3")]
+    wheels = [x for x in usable if x.wheel and at_least(facts.glibc or "99", x.wheel.glibc(env.arch) or "999")]
+    return max(wheels, key=fit) if wheels else next((each for each in usable if not each.wheel), None)
+
+
+def _from_url(record: dict[str, Any]) -> dict[str, str]:
+    archive = record.get("archive_info", {})
+    digest = archive.get("hashes", {}).get("sha256") or archive.get("hash", "").partition("sha256=")[2]
+    found = {"sha256": digest, "url": direct_url(record), "commit": record.get("vcs_info", {}).get("commit_id")}
+    return {key: value for key, value in found.items() if value}
+
+
+def _just_fetched(session: Session) -> dict[tuple[str, str], list[dict[str, str]]]:
+    found: dict[tuple[str, str], list[dict[str, str]]] = {}
+    for url, digest in Network.of(session).fetched.items():
+        with suppress(ValueError):
+            each = Download.at(url)
+            found.setdefault((each.name, each.version), []).append({"file": each.file, "sha256": digest})
+    return found
+
+
+def _conda_entries(session: Session, records: list[dict[str, str]], left_out: dict[str, str]) -> Entries:
+    entries = {}
+    for record in sorted(records, key=lambda record: record["name"]):
+        if record.get("url", "").startswith("http"):
+            hashes = {kind: record[kind] for kind in ("sha256", "md5") if record.get(kind)}
+            entries[record["name"]] = {
+                "url": Network.of(session).sites.official(without_credentials(record["url"])),
+                **hashes,
+            }
+        else:
+            left_out[record["name"]] = "conda installed it from a local file"
+    return entries
+
+
+def record_env(
+    session: Session,
+    facts: Facts,
+    name: str,
+    prefix: str,
+    options: Sequence[str],
+    declared: Collection[str],
+    known: Entries,
+) -> EnvRecord:
+    """`declared` are the pip packages that the inventory can find again. `known` saves looking up their files."""
+    found, left_out, fetched = session.do("env_record", prefix=prefix), dict[str, str](), _just_fetched(session)
+    env, pip, tags = installed_env(found["listing"]), dict[str, dict[str, str]](), dict[str, list[str]]()
+    for folder, package in found["pip"].items():
+        ((project, version),) = python_packages([folder]).items()
+        record, old = found["listing"]["urls"].get(folder), known.get(project, {})
+        if folder.endswith(".egg-link") or (record and record.get("dir_info", {}).get("editable")):
+            left_out[project] = "it is an editable install"
+        elif record and record.get("url", "").removeprefix("git+").startswith("file:"):
+            if project in declared and "archive_info" in record:
+                pip[project] = {"version": version}
+            else:
+                left_out[project] = f"it came from {record['url'].removeprefix('file://')}"
+        elif record:
+            entry = {"version": version, **_from_url(record)}
+            pip[project] = old if "commit" in old and old["commit"] == entry.get("commit") else entry
+        elif "file" in old and same_version(old["version"], version):
+            pip[project] = old
+        else:
+            seen = [x for x in fetched.get((project, version), []) if Download.at(x["file"]).suits(env.python or "3")]
+            pip[project] = {"version": version, **(seen[0] if len(seen) == 1 else {})}
+            tags |= {} if len(seen) == 1 else {project: package["tags"]}
+    for project, offer in offers(session, options, {project: pip[project]["version"] for project in tags}).items():
+        if file := _installed_from(offer.files, tags[project], env, facts):
+            pip[project] |= {"file": file.file} | ({"sha256": file.sha256} if file.sha256 else {})
+        elif offer.errors:
+            session.say("output", f"{project} is locked without a hash: {offer.errors[0]}")
+        elif project not in declared:
+            left_out[project] = f"no index has its version {pip.pop(project)['version']}"
+    conda = _conda_entries(session, found["conda"], left_out)
+    return EnvRecord(LockedEnv(name, (session.account,), (), conda, dict(sorted(pip.items()))), env, left_out, found)

@@ -1,0 +1,119 @@
+"""The host's end of a run's downloads: one account's gateway, or the tunnel to the controller's cache."""
+
+import base64
+import contextlib
+import itertools
+import os
+import shutil
+import socket
+import ssl
+import tempfile
+import threading
+from typing import Any, Callable, Dict, List, Optional
+
+from provision.remote import download
+from provision.remote.gateway import Gateway, server_context
+from provision.remote.probes import read
+from provision.remote.sites import Emit, sites_for
+from provision.remote.store import Store
+from provision.remote.wire import encode, in_background
+
+_held = {}  # type: Dict[str, Any]
+_starting = threading.Lock()
+_tunnelled = {}  # type: Dict[int, socket.socket]
+
+
+def scratch() -> str:
+    with _starting:
+        if "scratch" not in _held:
+            _held["scratch"] = tempfile.mkdtemp(prefix="provision-")
+            os.chmod(_held["scratch"], 0o711)  # apt's helpers read the certificates as another account
+        return str(_held["scratch"])
+
+
+def store_for(network: Dict[str, Any]) -> Store:
+    made = Store(sites_for(network), os.path.expanduser(network["folder"]), scratch() + "/pages")
+    return _held.setdefault("store", made)  # type: ignore[no-any-return]
+
+
+def _accept_all(emit: Emit, serve: Callable[[socket.socket], None]) -> None:
+    listener = _held["listener"] = socket.socket()
+    listener.bind(("127.0.0.1", 0))
+    listener.listen(64)
+    emit({"port": listener.getsockname()[1]})
+    with listener, contextlib.suppress(OSError):
+        while True:
+            client = listener.accept()[0]
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            in_background(serve, client)
+
+
+def gateway(emit: Emit, network: Dict[str, Any], token: str, identity: str, sites: List[str]) -> None:
+    context = server_context(identity, scratch())
+    _accept_all(emit, Gateway(store_for(network), token, dict.fromkeys(sites, context).get, False, emit).serve)
+
+
+def tunnel(emit: Emit) -> None:
+    numbers = itertools.count()
+
+    def forward(client: socket.socket) -> None:
+        number = next(numbers)
+        _tunnelled[number] = client
+        with client, contextlib.suppress(OSError):
+            for data in iter(lambda: client.recv(1 << 16), b""):
+                emit({"stream": number, "data": encode(data)})
+        del _tunnelled[number]
+        emit({"stream": number, "data": ""})
+
+    _accept_all(emit, forward)
+
+
+def tunnel_send(stream: int, data: str) -> bool:
+    """No data ends the stream. False if its reader has gone."""
+    try:
+        client = _tunnelled[stream]
+        client.sendall(base64.b64decode(data)) if data else client.shutdown(socket.SHUT_WR)
+    except (KeyError, OSError):
+        return False
+    return True
+
+
+def tool_files(certificates: str, ca_files: List[str], apt_config: str) -> str:
+    """The folder that has `ca.pem` and `apt.conf`."""
+    folder, system = scratch(), ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt"
+    with open(folder + "/ca.pem", "w", encoding="utf-8") as file:
+        file.write("\n".join([certificates] + [read(os.path.expanduser(path)) for path in [system] + ca_files]))
+    with os.fdopen(os.open(folder + "/apt.conf", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        file.write(apt_config.replace("@FOLDER@", folder))
+    return folder
+
+
+def sizes(network: Dict[str, Any], urls: List[str]) -> List[Optional[int]]:
+    return download.sizes_in(store_for(network), urls)
+
+
+def search(network: Dict[str, Any], searches: List[List[str]]) -> List[Dict[str, Any]]:
+    return download.search_in(store_for(network), searches)
+
+
+def expect(network: Dict[str, Any], digests: Dict[str, str]) -> None:
+    store_for(network).expect(digests)
+
+
+def fetch_ahead(network: Dict[str, Any], url: str) -> None:
+    store_for(network).fetch_ahead(url)
+
+
+def distrust(network: Dict[str, Any], complaint: str) -> bool:
+    return store_for(network).distrust(complaint)
+
+
+def end_downloads(discard_parts: bool = False) -> None:
+    with contextlib.suppress(KeyError, OSError):
+        _held.pop("listener").shutdown(socket.SHUT_RDWR)
+    store = _held.pop("store", None)
+    for folder in filter(None, [_held.pop("scratch", None), store.folder if store and discard_parts else None]):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+OPERATIONS = [tunnel_send, tool_files, sizes, search, expect, fetch_ahead, distrust, end_downloads]  # type: list[Any]
