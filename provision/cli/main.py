@@ -12,6 +12,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments, rest = parser.parse_known_args(argv)
     if arguments.command == "resolve" and not any(word.startswith("-") for word in rest):
         arguments.specs += rest  # argparse takes only the first run of them
+    elif arguments.command == "capture" and not arguments.local and not any(word.startswith("-") for word in rest):
+        arguments.hosts = [*arguments.hosts, *rest]
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     # Imported late, so that --help is instant and `resolve` does not wait for the SSH library.

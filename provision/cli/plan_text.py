@@ -119,7 +119,7 @@ def plan_lines(reports: list[HostReport], verbose: bool) -> Iterator[Text]:
             (names(group, verbose), "bold"),
             "  ",
             about(report),
-            ("" if report.changes or not report.system else ": nothing to change", "dim"),
+            ("" if report.changes or report.pending else ": nothing to change", "dim"),
         )
         if report.undoing:
             yield styled(f"  Undoing {report.undoing}")

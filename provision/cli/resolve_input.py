@@ -17,7 +17,8 @@ from provision.inventory.requirements_file import RequirementsReader
 from provision.inventory.system_settings import read_cudnn, read_driver, read_toolkits
 from provision.model.errors import InputError, Place, bad_input
 from provision.model.facts import Facts, InstalledDriver
-from provision.model.frameworks import CONDA_NAMES, FRAMEWORKS, framework_of
+from provision.model.frameworks import COMPANIONS, CONDA_NAMES, FRAMEWORKS, framework_of
+from provision.model.pip_spec import name_of
 from provision.model.settings import AUTO, LATEST, UNMANAGED, CondaWish, EnvWish, Settings
 from provision.model.values import PlacedDict
 from provision.model.versions import cut, major

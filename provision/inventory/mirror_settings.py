@@ -2,7 +2,6 @@
 
 import os
 import re
-import ssl
 from dataclasses import replace
 from pathlib import Path
 
@@ -48,6 +47,8 @@ def _presets(field: Field) -> MirrorWish:
 
 
 def _certificates(field: Field, folder: Path) -> str:
+    import ssl  # slow to import, and `resolve` must be quick
+
     path = field.file(folder).path
     try:
         if (data := path.read_bytes()).startswith(b"\x30\x82"):  # as Windows exports them

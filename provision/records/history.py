@@ -70,8 +70,8 @@ class Record:
             return
         self.start = self.start or entry.get("start", {})
         for name in entry.get("unchanged", ()):
-            for kind in (self.files, self.envs):
-                kind.pop(name, None)
+            self.files.pop(name, None)
+            self.envs.pop(name, None)
         self.edited.update(entry.get("edited", ()))
         for name, (before, after) in entry.get("packages", {}).items():
             self.packages.setdefault(name, [before, after])[1] = after

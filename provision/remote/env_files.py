@@ -31,7 +31,8 @@ def _owned(prefix: str, records: List[str]) -> Set[str]:
 
 def peoples_files(prefix: str) -> Dict[str, List[str]]:
     """`foreign` belong to no package. `added` are those of them, and `edited` the others, that are newer than all."""
-    prefix, found = os.path.realpath(prefix), {"foreign": [], "added": [], "edited": []}  # type: tuple[str, Any]
+    prefix = os.path.realpath(prefix)
+    found = {"foreign": [], "added": [], "edited": []}  # type: dict[str, list[str]]
     sites = site_folders(prefix)
     records = glob.glob(glob.escape(prefix) + "/conda-meta/*.json")
     records += in_sites(sites, "*-info/RECORD") + in_sites(sites, "*-info/installed-files.txt")
@@ -48,7 +49,7 @@ def peoples_files(prefix: str) -> Dict[str, List[str]]:
                     found["added"] += [name] * (max(status.st_mtime, status.st_ctime) > since - _INSTALL_SECONDS)
                 elif status.st_mtime > since:
                     found["edited"].append(name)
-    return dict(found)
+    return found
 
 
-OPERATIONS = [peoples_files]  # type: list[Any]
+OPERATIONS = [peoples_files]

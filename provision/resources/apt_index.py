@@ -122,7 +122,7 @@ class AptIndex:
         earlier = (
             [spec for spec in self._earlier() if re.sub(r"=.*|-$", "", spec) not in named] if verb == "install" else []
         )
-        lenient = ["--ignore-hold"] if any(spec.endswith("-") for spec in earlier) else []
+        lenient = ["--ignore-hold"] * bool(earlier)  # those may move held packages; the caller guards this one's
         result = session.look(
             ["apt-get", *self.options, "-s", *options, *lenient, verb, *earlier, *specs], ENVIRONMENT, 600
         )

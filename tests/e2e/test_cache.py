@@ -2,6 +2,8 @@
 
 import os
 import re
+import time
+from pathlib import Path
 
 import pytest
 
@@ -89,8 +91,12 @@ def test_two_gigabytes_pass_in_little_memory_and_the_cache_keeps_to_its_size(pro
     project.write("kept/notes.txt", "mine")
     project.role([{"get_url": {"url": "https://files.test/huge.tgz", "dest": "~/huge"}}])
     running = project.start("apply")
-    _, running.returncode, usage = os.wait4(running.pid, 0)
-    print(f"peak memory {usage.ru_maxrss * 1024}")
-    assert running.returncode == 0 and usage.ru_maxrss * 1024 < 200e6
+    peak = 0
+    while running.poll() is None:
+        found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{running.pid}/status").read_text())
+        peak = int(found[1]) * 1024 if found else peak
+        time.sleep(0.05)
+    print(f"peak memory {peak}")
+    assert running.returncode == 0 and 0 < peak < 200e6
     assert host.sh("stat -c %s huge") == "2000000000"
     assert [path.name for path in (project.folder / "kept").iterdir()] == ["notes.txt"]

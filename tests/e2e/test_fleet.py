@@ -14,6 +14,8 @@ def test_serial_stops_at_the_first_batch_that_fails_verification_and_alike_plans
     hosts = [new_host(name, like="cpu-1") for name in "abc"]
     hosts[1].sh("touch /tmp/sick")
     project.inventory("a", "b", "c", roles=["mine"])
+    project.role([{"copy": {"dest": "/tmp/earlier", "content": "x"}}])
+    project.apply()
     project.role([{"copy": {"dest": "/tmp/new", "content": "x\n"}}, {"check": {"argv": "test ! -e /tmp/sick"}}])
     plan = project.run("plan").out
     assert plan.startswith("a, b, c  Ubuntu") and plan.count("/tmp/new") == 1 and "3 hosts: 3 to add" in plan
@@ -22,6 +24,9 @@ def test_serial_stops_at_the_first_batch_that_fails_verification_and_alike_plans
     assert [host.has("/tmp/new") for host in hosts] == [True, True, False]
     assert [line.split()[0] for line in project.run("status").out.splitlines()] == ["HOST", "a", "b", "c"]
     assert project.run("status", "--json", inventory="lab@a").host()["drift"] is None
+    hosts[1].sh("rm /tmp/sick")
+    assert "did not change it" in project.run("rollback", "--json").host("c")["warnings"][0]
+    assert [(host.has("/tmp/new"), host.has("/tmp/earlier")) for host in hosts] == [(False, True)] * 3
 
 
 def test_drain_wait_upgrade_verify_resume(project, new_host, sandbox):
@@ -32,8 +37,12 @@ def test_drain_wait_upgrade_verify_resume(project, new_host, sandbox):
     project.inventory("box", driver=570, cuda="unmanaged", roles=DRIVER)
     project.apply()
     project.inventory("box", driver=580, cuda="unmanaged", roles=DRIVER, drain_roles=["drain"], resume_roles=["resume"])
+    project.role([{"command": "false"}], name="broken")
+    error = project.apply("--yes", "-e", "drain_roles=[broken]", expect=1).err
+    assert "roles/broken/tasks/main.yaml:1" in error and "stays drained" not in error
     sandbox.fault("box", "busy")
     assert "stays drained" in project.apply("--yes", expect=3).host()["pending"][-1]
+    assert project.run("status", "--json").host()["drained"]
     waiting, deadline = project.start("apply", "--yes", "--wait"), time.monotonic() + 60
     while "waiting: the GPU is in use" not in project.logs() and time.monotonic() < deadline:
         time.sleep(0.2)
@@ -118,7 +127,8 @@ def test_rollback_restores_a_roles_work_and_says_ahead_what_it_cannot(project, c
 def test_rollback_keeps_later_edits_and_the_records_are_bounded(project, changed_box):
     box = changed_box
     box.root("echo mine >> /srv/edited; touch /srv/made/mine")
-    assert "/srv/edited has been changed since, and is left as it is" in project.run("rollback").out
+    assert "changed after that apply: /srv/edited" in project.run("rollback", expect=3).out and box.has("/srv/made/f")
+    assert "/srv/edited has been changed since, and is left as it is" in project.run("rollback", "--edits", "keep").out
     assert box.sh("cat /srv/edited; ls /srv/made").split() == ["two", "added", "mine", "mine"]
     for number in range(7):
         project.role([{"copy": {"dest": "~/count", "content": str(number)}}])

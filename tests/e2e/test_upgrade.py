@@ -38,6 +38,11 @@ def ws(sandbox, tmp_path_factory):
     project.inventory("ws-1", cuda=12.4, envs={"research": {"python": 3.11, "torch": 2.5}})
     project.apply("-e", "driver=550")
     env_by_hand(host, "detect", "detectron2-0.6", {"detectron2/_C.so": stub_needing("_C.so", ("libcudart.so.12",))})
+    env_by_hand(
+        host, "dev", "myop-0.1", {"../../../../../../myop/ops/_C.so": stub_needing("_C.so", ("libcudart.so.12",))}
+    )
+    editable = json.dumps({"url": "file:///home/lab/myop", "dir_info": {"editable": True}}).encode()
+    env_by_hand(host, "dev", "myop-0.1", {"myop-0.1.dist-info/direct_url.json": editable})
     host.sh("sudo true")
     yield SimpleNamespace(host=host, project=project, before=state(host))
     sandbox.remove("ws-1")
@@ -54,6 +59,7 @@ def test_the_plan_says_what_changes_what_breaks_and_who_is_interrupted_and_touch
         "+ cuda 13.0 as asked; 12.4 stays",
         "= env research unaffected torch 2.5.1+cu124 brings its own CUDA",
         "! env detect must be rebuilt detectron2 was compiled against CUDA 12.4; it works while 12.4 stays",
+        "! env dev must be rebuilt myop was compiled against CUDA 12.4",
         "! the GPU is in use by pid",
         "-export CUDA_HOME=/usr/local/cuda-12.4",
         "! the inventory still asks for `cuda: 12.4`",
@@ -89,6 +95,7 @@ def test_a_module_that_fails_to_build_means_no_reboot_and_rolls_back(ws, sandbox
     sandbox.fault("ws-1", "new-builds-fail")
     error = ws.project.apply(*UP, "--yes", expect=1).host()["error"]
     assert "make.log" in error and "provision rollback" in error and ws.host.boot_id == boot
+    assert "did not finish" in ws.project.run("plan").out
     shape("developer.download.nvidia.com/", status=503)
     ws.host.root("apt-get clean")
     result = ws.project.run("rollback", "--yes", "--json")
@@ -143,11 +150,23 @@ def test_and_back(ws):
 
 def test_an_envs_contents_come_back_unless_its_user_has_changed_it_since(ws):
     newer = ("-e", "envs={research: {torch: 2.7, pip: [six]}}")
-    ws.project.apply(*newer)
-    assert ws.project.run("rollback", "--yes", "--json").passed("torch 2.5.1+cu124 on cuda:0")
-    assert state(ws.host) == ws.before
-    ws.project.apply("-e", "envs={research: {torch: 2.5, pip: [six]}}")
+    ws.project.apply("-e", "envs={research: {torch: 2.5, pip: [six==99]}}", expect=1)
     ws.host.sh(f"{ENVS}/research/bin/pip install -q tomli")
-    result = ws.project.run("rollback", "--yes", "--json")
-    assert any("env research has been changed since" in warning for warning in result.host()["warnings"])
+    before = state(ws.host)
+    ws.project.apply(*newer)
+    ws.host.sh(f"echo weights > {ENVS}/research/model.ckpt")
+    assert ws.project.run("rollback", "--yes", "--json").passed("torch 2.5.1+cu124 on cuda:0")
+    assert state(ws.host) == before and ws.host.sh(f"cat {ENVS}/research/model.ckpt") == "weights"
+
+    ws.project.apply("-e", "envs={research: {torch: 2.5, pip: [six]}}")
+    ws.host.sh(f"touch -d +1hour {ENVS}/research/lib/python3.11/site-packages/six.py")
+    assert "six.py" in ws.project.run("rollback", "--yes", "--json", expect=3).host()["pending"][0]
     assert ws.host.in_env("research", "import six, tomli; print('both')") == "both"
+    ws.project.run("rollback", "--yes", "--edits", "discard")
+    assert state(ws.host) == before
+
+
+def test_the_first_apply_rolls_back_to_a_bare_host(ws):
+    ws.project.run("rollback", "--yes", "--edits", "discard")
+    assert [name for name in readings.packages(ws.host) if "nvidia" in name or "cud" in name] == []
+    assert not ws.host.has("/usr/local/cuda") and ws.host.has("/sys/module/nouveau")
