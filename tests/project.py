@@ -75,15 +75,24 @@ class Project:
             "own_ssh_config", f"{textwrap.dedent(text)}\nMatch all\nInclude {self.ssh_config}\n"
         )
 
-    def _argv(self, command, arguments, inventory):
-        connects = self.ssh_config and command in ("apply", "plan", "verify", "rollback", "status", "lock", "capture")
+    def argv(self, command, arguments=(), inventory="inventory.yaml"):
+        connects = self.ssh_config and command in (
+            "apply",
+            "plan",
+            "verify",
+            "rollback",
+            "status",
+            "lock",
+            "capture",
+            "doctor",
+        )
         # A lock of the sandbox's packages must not land beside a shipped example.
         lock = ["--lock", Path(inventory).stem + ".lock"] * Path(inventory).is_relative_to(CHECKOUT)
         options = [*["-F", str(self.ssh_config)] * bool(connects), *lock * (command != "resolve")]
         return [str(self.program), command, str(inventory), *options, *arguments]
 
     def run(self, command, *arguments, inventory="inventory.yaml", expect=0, stdin=""):
-        argv = self._argv(command, arguments, inventory)
+        argv = self.argv(command, arguments, inventory)
         done = subprocess.run(argv, cwd=self.folder, env=self.env, input=stdin, capture_output=True, text=True)
         assert "Traceback" not in done.stderr and "fault in provision" not in done.stderr, done.stderr
         assert expect is None or done.returncode == expect, f"{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
@@ -100,12 +109,12 @@ class Project:
         assert [(host["status"], host["changes"]) for host in hosts] == [("ok", [])] * len(hosts)
 
     def start(self, command, *arguments):
-        argv = self._argv(command, arguments, "inventory.yaml")
+        argv = self.argv(command, arguments)
         quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         return subprocess.Popen(argv, cwd=self.folder, env=self.env, **quiet)
 
     def on_terminal(self, command, *arguments):
-        program, *rest = self._argv(command, arguments, "inventory.yaml")
+        program, *rest = self.argv(command, arguments)
         env = self.env | {"TERM": "xterm-256color"}
         return pexpect.spawn(
             program, rest, cwd=self.folder, env=env, encoding="utf-8", timeout=120, dimensions=(30, 120)

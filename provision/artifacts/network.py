@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from provision.artifacts.cache import Tunnel, cache_store
 from provision.artifacts.own_settings import OwnSettings, read_own_settings
 from provision.model.errors import HostError
+from provision.model.secrets import without_credentials
 from provision.model.settings import MirrorWish
 from provision.remote import download
 from provision.remote.gateway import Gateway, server_context
@@ -95,6 +96,10 @@ class Network:
     def _allows(self, site: str) -> bool:
         return self._cache is None or site in self._configured or site in self._cache.linked_sites
 
+    def official(self, url: str) -> str:
+        """As a lock has it."""
+        return self.sites.official(without_credentials(url))
+
     def own(self, session: Session) -> OwnSettings:
         if session.account not in self._own:
             self._own[session.account] = read_own_settings(session)
@@ -110,11 +115,9 @@ class Network:
     def hearing(self, session: Session) -> OnEvent:
         def hear(event: dict[str, Any]) -> None:
             if "fetched" in event:
-                self.fetched[self.sites.official(event["fetched"])] = event["sha256"]
+                self.fetched[self.official(event["fetched"])] = event["sha256"]
             elif "failure" in event:
                 self.failures += event["failure"].splitlines()
-            elif "fastest" in event:
-                self.fastest[event["of"]] = event["fastest"]
             else:
                 session.relay(event)
 
@@ -186,8 +189,14 @@ class Network:
         elif digests:
             session.do("expect", network=self._on_host(session), digests=dict(digests))
 
+    def confide(self, session: Session, secrets: dict[str, str]) -> None:
+        if self._cache:
+            self._cache.sites.secrets.update(secrets)
+        elif secrets:
+            session.do("confide", network=self._on_host(session), secrets=secrets)
+
     def download(self, session: Session, url: str, checksum: tuple[str, str] | None, **rest: Any) -> None:
-        official, network = self.sites.official(url), self._on_host(session)
+        official, network = self.official(url), self._on_host(session)
         checksum = checksum or (("sha256", self.expected[official]) if official in self.expected else None)
         if self._cache:
             self._cache.expect({url: checksum[1]} if checksum and checksum[0] == "sha256" else {})
@@ -237,13 +246,20 @@ class Network:
             for each in searches
         ]
 
+    def unlike_wheels(self, session: Session, prefix: str, urls: list[str]) -> list[str | None]:
+        if self._cache or not urls:
+            return [None] * len(urls)
+        return list(session.do("unlike_wheels", network=self._on_host(session), prefix=prefix, urls=urls))
+
     def close(self, agent: Agent, discard_parts: bool = False) -> None:
         """After a failure the parts stay, for the next run to resume."""
         accounts = [account for owner, account in self._users if owner is agent]
         ends = [Call("end_downloads", {"discard_parts": discard_parts}, account) for account in accounts]
         with suppress(HostError):
-            agent.ask_all(ends + [Call("end_downloads")] * bool(ends))
+            for chosen in agent.ask_all(ends + [Call("end_downloads")] * bool(ends)):
+                self.fastest |= chosen
         for opened in (self._users, self._ways, self._tunnels):
             opened.clear()
         if ends and self._cache:
+            self.fastest |= self._cache.sites.chosen
             self._cache.trim()

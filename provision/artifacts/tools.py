@@ -1,11 +1,12 @@
 """Running apt, conda and pip so that their downloads go through the run's network."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from provision.artifacts.network import PATIENCE_SECONDS, Network
+from provision.model.secrets import without_credentials
 from provision.transport.session import CommandFailed, Session
 
 T = TypeVar("T")
@@ -41,6 +42,26 @@ def variables_for(session: Session, tool: str) -> dict[str, str]:
         **dict.fromkeys(_CA_VARIABLES, f"{way.folder}/ca.pem"),
         **dict.fromkeys(_TIMEOUTS, str(PATIENCE_SECONDS)),
     }
+
+
+def without_secrets(session: Session, arguments: Sequence[str]) -> list[str]:
+    """A command line is for all to see, so the gateway adds its URLs' passwords and tokens."""
+    secrets = {}
+
+    def plain(found: re.Match[str]) -> str:
+        url, bare = found[0], without_credentials(found[0])
+        if url == bare or re.match(r"https?://(localhost|127\.0\.0\.1)[:/]", bare):
+            return url
+        site, own_site = (re.match(r"https?://[^/]*", each) for each in (bare, url))
+        if site and own_site and "@" in own_site[0]:
+            secrets[site[0] + "/"] = own_site[0] + "/"
+        if re.sub(r"://[^/]*@", "://", url) != bare:
+            secrets[bare] = url
+        return bare
+
+    cleaned = [re.sub(r"https?://[^\s#]+", plain, word) for word in arguments]
+    Network.of(session).confide(session, secrets)
+    return cleaned
 
 
 def fetching(session: Session, command: Callable[[], T]) -> T:

@@ -13,6 +13,7 @@ examples:
   provision rollback inventories/lab.yaml --limit ws-1
   provision capture me@workstation -o mine.yaml
   provision apply mine.yaml -k -K --new-host-key workstation
+  provision doctor me@workstation
   provision verify inventories/lab.yaml --json
   provision resolve --gpu 1080ti --os ubuntu16.04 tensorflow==1.8.0
 
@@ -101,10 +102,12 @@ def build_parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
         _add_input_flags(sub, takes)
         if connects:
-            _add_host_flags(sub, has_tags=name not in ("rollback", "lock", "capture"))
+            _add_host_flags(sub, has_tags=name not in ("rollback", "lock", "capture", "doctor"))
         return sub
 
-    parser.set_defaults(dry_run=False, exit_code=False, out=None, markdown=False, tags=[], skip_tags=[], locked=False)
+    parser.set_defaults(
+        dry_run=False, exit_code=False, out=None, markdown=False, tags=[], skip_tags=[], locked=False, local=False
+    )
     apply = command("apply", "plan, ask once on a terminal, change, verify", True, "an inventory, or a saved plan")
     _add_change_flags(apply)
     plan = command("plan", "show what apply would change, and change nothing", True)
@@ -127,6 +130,12 @@ def build_parser() -> argparse.ArgumentParser:
     _add_change_flags(rollback)
     rollback.add_argument("--edits", choices=("keep", "discard"), help="what to do with changes made since that apply")
     command("status", "one line for each host", True, "an inventory, or user@host").set_defaults(dry_run=True)
+    doctor = command("doctor", "say why a framework cannot see the GPU", True, None)
+    which = doctor.add_mutually_exclusive_group(required=True).add_argument
+    which("inventory", nargs="?", metavar="INVENTORY", help="an inventory, or user@host")
+    which("--local", action="store_true", help="this machine")
+    doctor.add_argument("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
+    doctor.add_argument("--env", action="append", default=[], metavar="NAME", help="only this conda env")
     command("verify", "prove that each host's stack works", True)
     summary = "say which versions fit together, offline"
     resolve = commands.add_parser("resolve", help=summary, description=summary.capitalize() + ".", allow_abbrev=False)

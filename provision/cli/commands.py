@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.text import Text
 
 from provision.cli.host_commands import connect
-from provision.cli.json_output import print_json, problems_document, to_json
+from provision.cli.json_output import print_json, problems_document, redacted, to_json
 from provision.cli.outcome import DONE
 from provision.cli.plan_file import inventory_of, saved_plan_in
 from provision.cli.terminal import Terminal, styled
@@ -25,7 +25,7 @@ from provision.records.saved_plan import SavedPlan
 
 def _list_inventory(arguments: Namespace, terminal: Terminal, inventory: Inventory, hosts: list[str]) -> int:
     if arguments.json:
-        print_json(inventory.listing(hosts))
+        print_json(redacted(inventory.listing(hosts)))
         return DONE
     for host in hosts:
         groups = ", ".join(group.name for group in inventory.groups_of(host)[1:])
@@ -56,8 +56,8 @@ def _validate(arguments: Namespace, terminal: Terminal, inventory: Inventory, ho
 
 
 def _hosts(arguments: Namespace) -> tuple[Inventory, list[str], SavedPlan | None]:
-    if arguments.command == "capture":
-        if not (arguments.hosts or arguments.local):
+    if arguments.command == "capture" or arguments.local:
+        if not (arguments.local or arguments.hosts):
             raise bad_input("no host is named", Place("capture"), "give `user@host`, or --local")
         local = ["ansible_connection=local"] * arguments.local
         inventory = named_hosts(["localhost"] if local else arguments.hosts, [*local, *arguments.extra_vars])
@@ -67,7 +67,9 @@ def _hosts(arguments: Namespace) -> tuple[Inventory, list[str], SavedPlan | None
         inventory, planned = inventory_of(saved, arguments)
         return inventory, [name for name in select_hosts(inventory, arguments.limit) if name in planned], saved
     is_host = (
-        arguments.command == "status" and not path.exists() and not re.search(r"/|\.(ya?ml|ini)$", arguments.inventory)
+        arguments.command in ("status", "doctor")
+        and not path.exists()
+        and not re.search(r"/|\.(ya?ml|ini)$", arguments.inventory)
     )
     inventory = (
         named_hosts([arguments.inventory], arguments.extra_vars)

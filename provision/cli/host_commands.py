@@ -1,6 +1,7 @@
 """The commands that connect: plan, apply, verify, rollback and status."""
 
 import os
+import signal
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from rich.text import Text
 
+from provision.cli.doctor_text import doctor_lines
 from provision.cli.json_output import hosts_document, print_json, status_document
 from provision.cli.lock_commands import check_capture_output, check_parts, lock_lines, write_capture
 from provision.cli.markdown import plan_markdown
@@ -41,6 +43,7 @@ class _Run:
         self, arguments: Namespace, terminal: Terminal, saved: SavedPlan | None, out: SavedPlan | None
     ) -> None:
         self.arguments, self.terminal, self.saved, self.out = arguments, terminal, saved, out
+        self.was_interrupted = False
         self.log = RunLog(arguments.command)
         self.progress = Progress(terminal, self.log, bool(arguments.verbose))
 
@@ -72,8 +75,16 @@ class _Run:
         consent = Consent(
             arguments.yes or asks, arguments.force, arguments.wait, not arguments.no_reboot, exact=bool(self.saved)
         )
+
+        def stop_soon(*_: object) -> None:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            consent.stop.set()
+            os.write(2, b"\nStopping once the running steps have ended. Press Ctrl-C again to leave at once.\n")
+
+        signal.signal(signal.SIGINT, stop_soon)
         with self.progress.stage(sum(not report.error for report in reports), lists_steps=True):
             fleet.apply(consent, arguments.serial)
+        self.was_interrupted = consent.stop.is_set()
         self.show([Text(), *result_lines(reports, applied=True)])
 
     def may_install_python(self, host: str) -> bool:
@@ -102,6 +113,10 @@ class _Run:
                 fleet.capture()
             if lines := list(write_capture(arguments, fleet, inventory, lock)):
                 self.show(lines)
+        elif arguments.command == "doctor":
+            with self.progress.stage(len(reports), lists_steps=False):
+                fleet.doctor(arguments.env)
+            self.show(doctor_lines(reports))
         elif arguments.command == "lock" and lock:
             with self.progress.stage(len(reports), lists_steps=True):
                 fleet.lock(arguments.update, arguments.only)
@@ -119,6 +134,8 @@ class _Run:
             self.terminal.err.print(styled(f"The full log is {self.log.path}"))
         if arguments.json:
             print_json((status_document if arguments.command == "status" else hosts_document)(reports, self.log.path))
+        if self.was_interrupted:
+            return INTERRUPTED
         drifted = arguments.exit_code and any(report.changes for report in reports)
         return _status(reports, not arguments.dry_run or arguments.exit_code) or (WORK_REMAINS if drifted else DONE)
 
@@ -140,7 +157,7 @@ def connect(
     else:  # `verify` says whether the host works, whatever the lock has
         lock = (
             None
-            if arguments.command == "verify" or not inventory.path.exists()
+            if arguments.command in ("verify", "doctor") or not inventory.path.exists()
             else LockFile(inventory.path, arguments.lock, arguments.locked)
         )
     for name in (name for name in arguments.new_host_key if name.rpartition("@")[2] not in hosts):

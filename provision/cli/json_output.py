@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from provision.model.change import Change
+from provision.model.diagnosis import Diagnosis
 from provision.model.errors import Problem
 from provision.model.events import HostReport
 from provision.model.secrets import redact
@@ -86,6 +87,10 @@ def problems_document(problems: list[Problem]) -> list[dict[str, Any]]:
     ]
 
 
+def _diagnosis(diagnosis: Diagnosis) -> dict[str, Any]:
+    return asdict(diagnosis) | {"broken": diagnosis.broken and asdict(diagnosis.broken)}
+
+
 def hosts_document(reports: list[HostReport], log: str) -> dict[str, Any]:
     hosts = {
         report.name: {
@@ -98,6 +103,7 @@ def hosts_document(reports: list[HostReport], log: str) -> dict[str, Any]:
             "warnings": [*report.preliminaries, *report.warnings],
             "locked": {name: {"before": move[0], "after": move[1]} for name, move in report.locked.items()},
             **asdict(report.outlook),
+            **(_diagnosis(report.diagnosis) if report.diagnosis else {}),
         }
         for report in reports
     }

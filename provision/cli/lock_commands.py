@@ -77,7 +77,8 @@ def _login(inventory: Inventory, host: str) -> dict[str, Any]:
 
 def write_capture(arguments: Namespace, fleet: Fleet, inventory: Inventory, lock: LockFile | None) -> Iterator[Text]:
     captured = {name: fleet.captured[name] for name in fleet.reports if name in fleet.captured}
-    if not captured:
+    if len(captured) < len(fleet.reports):
+        yield styled("Nothing was written, since not every host could be read.")
         return
     text = inventory_text(captured, {name: _login(inventory, name) for name in captured})
     if lock is None:

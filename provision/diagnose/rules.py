@@ -14,7 +14,6 @@ _REMEDIES = (
         r"NO_PUBKEY",
         "a repository's signing key is missing or retired; for NVIDIA's, remove the old entry under /etc/apt",
     ),
-    (r"dpkg was interrupted", "run `sudo dpkg --configure -a` on the host, then apply again"),
     (r"methods/https could not be found", "install apt-transport-https on the host"),
     (r"No space left on device|enough free space", "free some space on the host, then apply again"),
     (
@@ -39,6 +38,28 @@ _REMEDIES = (
     ),
     (r"has the sha\d+ digest", "the file is damaged or is not the publisher's; try another mirror"),
     (r"UnavailableInvalidChannel", "that channel is not at that address; check its name, and `mirror`"),
+    (
+        r"iJIT_NotifyEvent",
+        "this PyTorch needs an older MKL; run `conda install 'mkl<2024.1'` in the env, or `provision apply`",
+    ),
+    (r"LD_LIBRARY_PATH puts", "remove that folder from LD_LIBRARY_PATH in the account's start-up files"),
+    (
+        r"is a CPU build|not compiled with CUDA",
+        "declare the framework in the inventory; `provision apply` installs a GPU build",
+    ),
+    (
+        r"driver on your system is too old|driver version is insufficient",
+        "this build needs a newer driver; `provision resolve` names a pair that fits",
+    ),
+    (
+        r"no kernel image|kernel image is invalid",
+        "this build has no code for the card; `provision resolve --gpu CARD` names one that has",
+    ),
+    (
+        r"cuDNN version incompat|Loaded runtime CuDNN|DNN library|Outdated cuDNN",
+        "another cuDNN is loaded first; give each framework an env of its own",
+    ),
+    (r"(?i)error 802|SYSTEM_NOT_READY", "Fabric Manager must run at the driver's version; run `provision apply`"),
     (r"undefined symbol", "the env mixes builds from several channels; remove it, and apply again with one channel"),
     (
         r"libcu(blas|dart|dnn|da)\.so[.\d]*: cannot open",
@@ -54,7 +75,6 @@ _REMEDIES = (
     ),
     (r"CUDA_HOME is", "remove the account's own exports of CUDA_HOME and PATH from its start-up files"),
     (r"CUDA_ERROR_(LAUNCH|ECC|ILLEGAL)|wrong result", "the GPU may be faulty; read `dmesg | grep Xid` on the host"),
-    (r"LD_LIBRARY_PATH puts", "remove that folder from LD_LIBRARY_PATH in the account's start-up files"),
     (
         r"conda: command not found|nvcc: command not found",
         "run `provision apply`, and check that ~/.bash_profile reads ~/.bashrc",
@@ -66,8 +86,14 @@ _REMEDIES = (
 )
 
 
+def remedy_for(text: str) -> str | None:
+    return next((remedy for pattern, remedy in _REMEDIES if re.search(pattern, text)), None)
+
+
 def with_remedy(problem: Problem, output: str = "") -> Problem:
-    """A known cause's remedy takes the place of a general hint."""
-    text = "\n".join([problem.message, *problem.causes, output])
-    hint = next((remedy for pattern, remedy in _REMEDIES if re.search(pattern, text)), problem.hint)
-    return replace(problem, hint=hint)
+    """A known cause's remedy takes the place of a general hint, and its line is quoted if it had scrolled away."""
+    shown = "\n".join([problem.message, *problem.causes])
+    if not (remedy := remedy_for(f"{shown}\n{output}")):
+        return problem
+    lines = [line.strip() for line in output.splitlines() if remedy_for(line) == remedy and remedy_for(shown) != remedy]
+    return replace(problem, causes=(*lines[:1], *problem.causes), hint=remedy)

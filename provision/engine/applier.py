@@ -14,6 +14,7 @@ from provision.engine.host import Host
 from provision.engine.planner import examine
 from provision.engine.reboot import reboot, why_not_to_reboot
 from provision.engine.recorder import Recorder
+from provision.engine.shared_paths import turn_at
 from provision.engine.steps import Step, Steps
 from provision.engine.verifier import NotVerified, verify
 from provision.facts.gather import gather
@@ -55,7 +56,7 @@ class Applier:
         planned, again = self.planned.get(step.id), "which the plan did not show; apply again"
         if surprise := sorted(set(change.removals) - set(planned.removals if planned else ())):
             raise HeldBack(f"`{step.title}` would now remove {abridged(surprise)}, {again}")
-        if change.disruptive and not (planned and planned.disruptive):
+        if change.disruptive and not (planned and planned.disruptive) and not self.envs.has_begun(change):
             raise HeldBack(f"`{step.title}` would now disturb the stack, {again}")
         extra = [str(move) for move in change.packages if not planned or move not in planned.packages]
         if extra and self.consent.exact and not (planned and planned.provisional):
@@ -100,10 +101,19 @@ class Applier:
     def _will_reboot(self) -> bool:
         return any(c.reboot for c in self.planned.values()) and not why_not_to_reboot(self.host, self.consent)
 
+    def _stop_if_asked(self, what: str) -> None:
+        if self.consent.stop.is_set():
+            done = len(self.host.report.changes)
+            raise HeldBack(
+                f"stopped before {what}, with {done} of {len(self.planned)} changes made; run it again to finish"
+            )
+
     def _carry_out(self, step: Step) -> None:
         host, state, resource = self.host, self.state, step.resource
         assert state
-        with host.blaming(step):
+        if step.id in self.planned:
+            self._stop_if_asked(f"`{step.title}`")
+        with turn_at(host, self.planned.get(step.id)), host.blaming(step):
             if self.envs.is_held(step) or (change := examine(host, state, step)) is None:
                 return
             if change.reboot:
@@ -161,6 +171,7 @@ class Applier:
         host, waiting = self.host, self.awaiting_reboot
         if reason := why_not_to_reboot(host, self.consent):
             raise HeldBack(reason)
+        self._stop_if_asked("the reboot")
         self._make_way("the reboot", rebooting=True)
         timeouts = [step.resource.reboot_timeout for step, _ in waiting if isinstance(step.resource, Reboot)]
         reboot(host, max(timeouts, default=Reboot.reboot_timeout))
@@ -220,6 +231,7 @@ class Applier:
         try:
             if self.planned:
                 self._change()
+            self._stop_if_asked("the checks")
             if self.before_checks:
                 self.before_checks()
             verify(self.host, self.envs.held)
@@ -233,7 +245,7 @@ class Applier:
         except HostError as error:
             way_back = f"`provision rollback --limit {report.name}` goes back to how the host was"
             notes = []
-            with suppress(Unreachable):
+            with suppress(HostError):  # on a full disk it cannot; the next run does
                 notes = self._settle(error.steps if isinstance(error, NotVerified) else self.not_done)
             notes += [way_back] * bool(self.recorder and self.recorder.has_effect)
             error.problem = replace(error.problem, causes=(*error.problem.causes, *notes))

@@ -1,6 +1,5 @@
 """A live host as inventory variables and a lock. It only reads."""
 
-import base64
 import json
 import posixpath
 import re
@@ -8,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from provision.engine.capture_envs import channel_of, describe_env
+from provision.engine.capture_envs import channel_of, describe_env, not_recorded
+from provision.engine.discovery import survey
 from provision.engine.env_record import EnvRecord, record_env
 from provision.engine.host import Host
 from provision.engine.lock_record import record_host
 from provision.engine.prepare import Target, prepare
 from provision.engine.steps import Selection
-from provision.facts.gather import gather
 from provision.inventory.load import named_hosts
 from provision.model.errors import InputError
 from provision.model.facts import SHARED_CONDA, Conda, Facts
@@ -23,16 +22,8 @@ from provision.model.secrets import without_credentials
 from provision.stack.conda_homes import candidate_prefixes, conda_of
 from provision.stack.description import describe_conda, describe_driver, describe_mirror, describe_toolkits
 from provision.stack.locking import honour
-from provision.transport.agent import call
 
 STARTER = {"envs": {"work": {"torch": "latest"}}}
-_CONDAS = [
-    "~/*/condabin/conda",
-    "~/*/bin/conda",
-    "/opt/*/bin/conda",
-    "/opt/conda-users/{}/*/bin/conda",
-    "/usr/local/*/bin/conda",
-]
 
 
 @dataclass
@@ -50,23 +41,6 @@ def _accounts(host: Host, notes: list[str]) -> list[str]:
     rows = [row.split(":") for row in host.session().look(["getent", "-s", "files", "passwd"])["stdout"].splitlines()]
     people = [row[0] for row in rows if 1000 <= int(row[2]) < 60000 and not row[6].endswith(("nologin", "false"))]
     return list(dict.fromkeys([login, *(host.target.settings.gpu_users or people)]))
-
-
-def _survey(host: Host, notes: list[str]) -> tuple[Facts, dict[str, list[str]]]:
-    """With every conda that each account has, and the envs that each has registered."""
-    prefixes, registered = dict[str, Any](), dict[str, list[str]]()
-    for name in _accounts(host, notes):
-        listing = call("find", name, patterns=["~/.conda/environments.txt"], content=1 << 20, follow=True)
-        text = "".join(base64.b64decode(x.get("content", "")).decode(errors="replace") for x in host.agent.ask(listing))
-        folders = [line for line in text.splitlines() if line.startswith("/")]
-        patterns = [*(pattern.format(name) for pattern in _CONDAS), *(f"{folder}/condabin/conda" for folder in folders)]
-        condas, alive = host.agent.ask_all(
-            [call("find", name, patterns=each) for each in (patterns, [f"{x}/conda-meta/history" for x in folders])]
-        )
-        found = dict.fromkeys(each["path"].rsplit("/", 2)[0] for each in condas)
-        prefixes[name] = [prefix for prefix in found if prefix != SHARED_CONDA.prefix]
-        registered[name] = [each["path"].rsplit("/", 2)[0] for each in alive]
-    return gather(host.agent, prefixes), registered
 
 
 def _mirrored_channels(host: Host, record: EnvRecord) -> Iterator[tuple[str, str]]:
@@ -98,6 +72,7 @@ class _Envs:
         if self.entries.setdefault(name, entry) != entry:
             self.notes.append(f"{label} is left out, since it differs from {self.users[name][0]}'s of that name")
             return
+        self.notes += [f"{label}: {text}" for text in not_recorded(session, record, f"{conda.envs_folder}/{name}")]
         self.users.setdefault(name, []).append(account)
         self.channels |= dict(_mirrored_channels(self.host, record))
         self.records.append(record)
@@ -130,7 +105,7 @@ def _conda_and_envs(
         others -= {each.prefix for each in (*account.condas, SHARED_CONDA)}
         reachable = (SHARED_CONDA.envs_folder, conda and conda.envs_folder)
         notes += [
-            f"the env in {path} is left out, since it is not in the envs folder of {account.name}'s own conda"
+            f"the env in {path} is left out, since an inventory has only the `envs` folder of one conda prefix for all"
             for path in sorted(others)
             if posixpath.dirname(path) not in reachable
         ]
@@ -163,7 +138,7 @@ def _lock(host: Host, variables: dict[str, Any], envs: _Envs) -> HostLock:
 
 def capture(host: Host) -> Captured:
     notes: list[str] = []
-    facts, registered = _survey(host, notes)
+    facts, registered = survey(host, _accounts(host, notes))
     has_conda = facts.shared_conda.envs or any(account.condas for account in facts.accounts.values())
     by_hand = host.session().look(["apt-mark", "showmanual"])["stdout"].split()
     pip_index = host.network.own(host.session().as_account(facts.login)).pip_index

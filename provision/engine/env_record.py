@@ -9,7 +9,6 @@ from provision.artifacts.network import Network
 from provision.facts.parsers import direct_url, installed_env, python_packages
 from provision.model.facts import Facts, InstalledEnv
 from provision.model.lock import Entries, LockedEnv
-from provision.model.secrets import without_credentials
 from provision.model.versions import at_least, numbers
 from provision.resources.pip_index import Download, offers, same_version
 from provision.transport.session import Session
@@ -21,6 +20,7 @@ class EnvRecord:
     installed: InstalledEnv
     left_out: dict[str, str]  # what cannot be installed again, and why
     found: dict[str, Any]  # as `env_record` gave it
+    looked_up: dict[str, Download]
 
 
 def _installed_from(files: Sequence[Download], tags: Sequence[str], env: InstalledEnv, facts: Facts) -> Download | None:
@@ -57,7 +57,7 @@ def _conda_entries(session: Session, records: list[dict[str, str]], left_out: di
         if record.get("url", "").startswith("http"):
             hashes = {kind: record[kind] for kind in ("sha256", "md5") if record.get(kind)}
             entries[record["name"]] = {
-                "url": Network.of(session).sites.official(without_credentials(record["url"])),
+                "url": Network.of(session).official(record["url"]),
                 **hashes,
             }
         else:
@@ -94,14 +94,20 @@ def record_env(
             pip[project] = old
         else:
             seen = [x for x in fetched.get((project, version), []) if Download.at(x["file"]).suits(env.python or "3")]
+            seen = [] if Network.of(session).own(session).pip_extra_indexes else seen  # it may be from one of those
             pip[project] = {"version": version, **(seen[0] if len(seen) == 1 else {})}
             tags |= {} if len(seen) == 1 else {project: package["tags"]}
+    looked_up = {}
     for project, offer in offers(session, options, {project: pip[project]["version"] for project in tags}).items():
         if file := _installed_from(offer.files, tags[project], env, facts):
             pip[project] |= {"file": file.file} | ({"sha256": file.sha256} if file.sha256 else {})
+            pip[project] |= {"index": file.own_index} if file.own_index else {}
+            looked_up[project] = file
         elif offer.errors:
             session.say("output", f"{project} is locked without a hash: {offer.errors[0]}")
         elif project not in declared:
             left_out[project] = f"no index has its version {pip.pop(project)['version']}"
     conda = _conda_entries(session, found["conda"], left_out)
-    return EnvRecord(LockedEnv(name, (session.account,), (), conda, dict(sorted(pip.items()))), env, left_out, found)
+    return EnvRecord(
+        LockedEnv(name, (session.account,), (), conda, dict(sorted(pip.items()))), env, left_out, found, looked_up
+    )

@@ -20,6 +20,9 @@ class EnvWork:
     def is_held(self, step: Step) -> bool:
         return any(map(step.resource.concerns, self.held))
 
+    def has_begun(self, change: Change) -> bool:
+        return change.env in self._begun
+
     def may_begin(self, step: Step, change: Change) -> bool:
         folder = change.env
         is_new = folder and folder not in self._begun

@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -10,6 +11,7 @@ from typing import Self
 from provision.engine.applier import Applier
 from provision.engine.capture import Captured, capture
 from provision.engine.condition import condition
+from provision.engine.doctor import Doctor, explain
 from provision.engine.guard import STILL_DRAINED, Consent
 from provision.engine.host import Host
 from provision.engine.lock_file import LockFile
@@ -18,6 +20,7 @@ from provision.engine.outlook import foresee
 from provision.engine.planner import plan
 from provision.engine.prepare import Target
 from provision.engine.rollback import Rollback
+from provision.engine.shared_paths import clashes
 from provision.engine.verifier import verify
 from provision.inventory.settings import overridden_settings
 from provision.model.change import abridged
@@ -59,6 +62,9 @@ class Fleet:
             work(name)
             report.status = "pending" if report.pending else "changed" if report.changes else "ok"
         except HostError as error:
+            if name in self._hosts and report.stack and not isinstance(error, Unreachable):
+                with suppress(HostError):
+                    explain(self._hosts[name], error)
             report.status = "unreachable" if isinstance(error, Unreachable) else "failed"
             report.error = error.problem.on(name)
         except InputError as error:
@@ -142,6 +148,8 @@ class Fleet:
                 )
 
         self._each(self._targets, work)
+        if problems := clashes(host for host in self._hosts.values() if not host.report.error):
+            raise InputError(*problems)
 
     def add_to(self, saved: SavedPlan) -> None:
         for name, report in self.reports.items():
@@ -205,6 +213,15 @@ class Fleet:
         report.warnings = [text for text in report.warnings if not text.startswith(self._lock.name)]
         report.warnings += [f"the versions are in {self._lock.name}; keep it with the inventory"]
         report.warnings += [f"not locked: {text}" for text in host.left_out]
+
+    def doctor(self, envs: Sequence[str]) -> None:
+        def work(name: str) -> None:
+            host = self._open(name)
+            host.report.diagnosis = Doctor(host, envs).examine()
+
+        self._each(self._targets, work)
+        for report in self.reports.values():
+            report.status = "failed" if report.diagnosis and report.diagnosis.broken else report.status
 
     def capture(self) -> None:
         def work(name: str) -> None:

@@ -1,5 +1,6 @@
 """Who a disruptive step, a reboot or a change to an env would interrupt."""
 
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ class Consent:
     wait: bool = False
     reboot: bool = True
     began: float = field(default_factory=time.time)  # tells this run from others in the hosts' records
+    stop: threading.Event = field(default_factory=threading.Event)  # set by Ctrl-C
     exact: bool = False  # a saved plan: apt must do just what it lists
 
 
@@ -35,7 +37,7 @@ def gpu_jobs(host: Host) -> list[str]:
     result: Any = session.look(query, timeout=30) if host.facts.gpus else {"status": 0, "stdout": ""}
     # nvidia-smi is blind while its libraries differ from the loaded module, and jobs still run then.
     listing = (
-        "".join(f"{p['pid']}, {p['command']}\n" for p in session.do("gpu_holders"))
+        "".join(f"{p['pid']}, {p['command']}\n" for p in session.do("holders", paths=["/dev/nvidia-uvm"]))
         if result["status"]
         else result["stdout"]
     )
@@ -59,9 +61,9 @@ def env_users(host: Host, folder: str) -> str | None:
 def in_the_way(host: Host, consent: Consent, look: Callable[[], str | None]) -> str | None:
     """Who is, once `--wait` and `--force` have had their say."""
     found = None if consent.force else look()
-    while found and consent.wait:
+    while found and consent.wait and not consent.stop.is_set():
         host.announce(f"waiting: {found}")
-        time.sleep(POLL_SECONDS)
+        consent.stop.wait(POLL_SECONDS)
         found = look()
     return found
 

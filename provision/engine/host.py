@@ -61,9 +61,8 @@ class Host:
     def end_downloads(self, discard_parts: bool = False) -> None:
         if hasattr(self, "network"):
             self.network.close(self.agent, discard_parts)
-            picks = [f"{url} for {source}" for source, url in self.network.fastest.items()]
-            self.report.warnings += [f"`mirror: auto` chose {', '.join(picks)}"] * bool(picks)
-            self.network.fastest.clear()
+            notes = [f"`mirror: auto` chose {url} for {source}" for source, url in self.network.fastest.items()]
+            self.report.warnings += [note for note in notes if note not in self.report.warnings]
 
     def expand(self, quietly: bool = False) -> None:
         """`quietly` leaves the report as it is."""
@@ -89,8 +88,8 @@ class Host:
             if not (account := facts.accounts.get(name)) or not account.home_exists:
                 what = f"the home of {name}" if account else f"the account {name}"
                 report.pending.append(f"{what} does not exist; make it, then apply again")
-            elif not account.shell.endswith("bash"):
-                warnings.append(f"{name}'s shell is {account.shell}; the exports reach, and are checked in, bash alone")
+            elif not account.shell.endswith(("bash", "zsh")):
+                warnings.append(f"{name}'s shell is {account.shell}; the exports reach bash and zsh alone")
         report.pending = list(dict.fromkeys(report.pending))
         view = StackView(settings, facts, stack, self.target.tables, self.honoured)
         report.stack, report.warnings = stack, [*warnings, *view.name_clashes()]

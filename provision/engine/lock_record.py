@@ -13,7 +13,7 @@ from provision.model.lock import Entries, HostLock, LockedCudnn, LockedDriver, L
 from provision.model.stack import Stack
 from provision.model.values import ControllerFile
 from provision.model.versions import major, upstream
-from provision.resources.apt_files import listed
+from provision.resources.apt_files import addresses, listed
 from provision.stack import packaging
 from provision.stack.contents import contents_of
 from provision.stack.cudnn import installed_cudnn
@@ -33,10 +33,18 @@ def record_system(
     """`cudnns` names the toolkits, each with its cuDNN's method and version."""
     working = {name: package.version for name, package in packages.items() if package.installed}
 
-    def entries(names: Iterable[str]) -> Entries:
+    def entries(names: Iterable[str], is_local: bool = False) -> Entries:
         versions = [(name, working[name]) for name in sorted(names)]
         shown = listed(host.session(), apt_options, versions)
         digests = {name: shown[name, version].sha256 for name, version in versions if (name, version) in shown}
+        if not is_local and any(
+            name.startswith("cuda-repo-") for name in working
+        ):  # its files may not be the network's
+            online = {
+                file.sha256
+                for file in addresses(host.session(), apt_options, {n: working[n] for n, d in digests.items() if d})
+            }
+            digests = {name: digest for name, digest in digests.items() if digest in online}
         return {n: {"version": v, **({"sha256": digest} if (digest := digests.get(n)) else {})} for n, v in versions}
 
     def cudnn(cuda: str, method: str, version: str) -> LockedCudnn:
@@ -45,19 +53,20 @@ def record_system(
         main = next((entry["version"] for name, entry in found.items() if name.startswith("libcudnn")), None)
         return LockedCudnn(upstream(main) if main else version, method, found)
 
-    wishes = {toolkit.version: toolkit for toolkit in host.view().stack.toolkits}
-    toolkits = [
-        LockedToolkit(
-            version,
-            "local" if version in wishes and wishes[version].local_repo else "network",
-            entries(packaging.packages_of_toolkit(working, version, is_default=not index)),
-            found and cudnn(version, *found),
-        )
-        for index, (version, found) in enumerate(cudnns.items())
-    ]
+    def toolkit(version: str, is_default: bool) -> LockedToolkit:
+        is_local = any(each.version == version and each.local_repo for each in host.view().stack.toolkits)
+        names = packaging.packages_of_toolkit(working, version, is_default)
+        if not driver or driver.source != "nvidia":  # these would bring NVIDIA's driver
+            names = [name for name in names if not re.fullmatch(r"cuda(-(runtime|demo-suite))?(-\d+)*", name)]
+        if is_default and not any(found and found[0] == "apt" for found in cudnns.values()):  # it has no headers
+            names += [name for name in working if re.fullmatch(r"libcudnn\d+(-cuda-\d+)?", name)]
+        own = cudnn(version, *found) if (found := cudnns[version]) else None
+        return LockedToolkit(version, "local" if is_local else "network", entries(names, is_local), own)
+
+    toolkits = [toolkit(version, not index) for index, version in enumerate(cudnns)]
     locked = None
     if driver:
-        own = entries(packaging.packages_of_driver(working, driver.version))
+        own = entries(packaging.packages_of_driver(working, driver.version, driver.source))
         locked = LockedDriver(driver.version, driver.modules, driver.source, own)
     return replace(blank_lock(host.facts, host.target.tables), driver=locked, toolkits=tuple(toolkits))
 
@@ -96,7 +105,7 @@ def file_digests(host: Host, stack: Stack, known: Mapping[str, str]) -> dict[str
     for wish in view.settings.present_envs:
         urls += [wheel.source for wheel in (*wish.wheels, *(f.wheel for f in wish.frameworks)) if wheel]
     digests = network.fetched | dict(known)
-    official = [network.sites.official(url) for url in urls if url and not isinstance(url, ControllerFile)]
+    official = [network.official(url) for url in urls if url and not isinstance(url, ControllerFile)]
     return {url: digests[url] for url in sorted(official) if url in digests}
 
 

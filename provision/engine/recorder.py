@@ -11,7 +11,7 @@ from provision.engine.host import Host
 from provision.engine.steps import Step
 from provision.facts.parsers import dpkg_packages
 from provision.model.change import Change
-from provision.model.errors import Unreachable
+from provision.model.errors import HostError
 from provision.model.facts import Package
 from provision.model.secrets import redact
 from provision.records.history import UNKNOWN, History, Record
@@ -166,7 +166,7 @@ class Recorder:
         try:
             yield
         finally:
-            with suppress(Unreachable):
+            with suppress(HostError):  # what stays unknown is rolled back all the same
                 if files is not None:
                     patterns = [*map(glob.escape, footprint.paths), *footprint.patterns]
                     folder = self._copies_of(step.resource.account)

@@ -20,6 +20,7 @@ from provision.stack.locking import Honoured
 from provision.stack.situation import problem
 from provision.stack.tables import Tables
 
+_START_UP_FILES = (".bashrc", ".bash_profile", ".profile", ".zshrc")
 _ADDED_TO_A_TOOLKIT = (
     "/usr/local/cuda-{}/nvvm/bin/gcc",
     "/usr/local/cuda-{}/nvvm/bin/g++",
@@ -61,8 +62,13 @@ class StackView:
         return asdict(driver) | {
             "branch": driver.branch,
             "locked": locked,
-            "packages": [spec for spec in packages if not locked or not spec.startswith(("nvidia-", "cuda-"))],
+            "packages": [
+                spec for spec in packages if not locked or not spec.startswith(("nvidia-", "cuda-", "libcuda1"))
+            ],
             "fabric_manager": bool(packaging.fabric_manager_packages(driver, self.facts)),
+            "retaken": packaging.is_retaken(driver, self.facts),
+            "module_file": packaging.module_file(self.facts, driver.version, driver.modules),
+            "replaces_runfile": bool(self.facts.driver and self.facts.driver.source == "runfile" and driver.managed),
             "runs": driver.kept and self.facts.driver_works,
             "outgoing": [name for name in packaging.outgoing_packages(driver, self.facts) if name not in locked],
             "build_packages": packaging.build_packages(self.facts) if packaging.uses_dkms(driver, self.facts) else [],
@@ -109,6 +115,7 @@ class StackView:
         return {
             "name": account.name,
             "group": account.group,
+            "shell": account.shell.rpartition("/")[2],
             "home": account.home,
             "conda": conda and conda.prefix,
             "conda_needs_folder": outside,
@@ -191,6 +198,9 @@ class StackView:
                 "shared": shared if any(env.shared for env in settings.present_envs) else None,
             },
             "users": [self._user(account) for account in self.accounts],
+            "start_up_files": [
+                {"user": a.name, "path": f"{a.home}/{x}"} for a in self.accounts for x in _START_UP_FILES
+            ],
             "envs": [self._env(copy, env) for copy, env in copies],
             "absent_envs": [copy.place() for wish in settings.envs if wish.absent for copy in self.copies(wish)],
             "frameworks": [entry for copy, env in copies for entry in framework_variables(copy, env)],

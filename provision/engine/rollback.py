@@ -37,6 +37,7 @@ from provision.stack.candidates import installed_build
 from provision.stack.conda_homes import installed_env
 from provision.stack.cudnn import installed_cudnn
 from provision.stack.differences import differences
+from provision.stack.packaging import module_file
 from provision.stack.resolve import resolve
 from provision.transport.agent import call
 
@@ -135,7 +136,7 @@ class Rollback:
             return
         for state in ("built", "loaded") if old else ("unloaded",):
             version = old["version"] if old else None
-            file = version and f"nvidia_{cut(version, 1)}"
+            file = version and module_file(self.host.facts, version, old["modules"] if old else "")
             yield KernelModule(origin=self.root, name="nvidia", state=state, kernel=kernel, version=version, file=file)
 
     def _resources(self, record: Record) -> Iterator[Resource]:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -48,6 +48,7 @@ _PROBES = {
     "grubenv": _contents("/boot/grub/grubenv"),
     "sources": _contents(*APT_SOURCES),
     "pin": _contents("/etc/apt/preferences.d/00-provision-driver.pref"),
+    "cuda_pin": call("find", patterns=["/etc/apt/preferences.d/00-provision-cuda.pref"]),
     "nvcc": call("find", patterns=["/usr/local/cuda-*.*/bin/nvcc"]),
     "default_cuda": call("describe", path="/usr/local/cuda", follow=True),
     "cudnn": _contents("/usr/local/cuda-*.*/include/cudnn.h", "/usr/local/cuda-*.*/include/cudnn_version.h"),
@@ -68,7 +69,7 @@ def _kernel(running: str, found: dict[str, Any], packages: dict[str, Package]) -
     metas = [re.fullmatch(r"linux-image-(?!unsigned|extra)([a-z].*)", name) for name in packages]
     flavours = tuple(meta[1] for meta in metas if meta)
     with_headers = tuple(entry["path"].split("/")[3] for entry in found["headers"])
-    return Kernel(running, following, flavours, with_headers, tuple(sorted(filter(None, compilers))))
+    return Kernel(running, following, flavours, tuple(installed), with_headers, tuple(sorted(filter(None, compilers))))
 
 
 def _gpus(found: dict[str, Any]) -> tuple[Gpu, ...]:
@@ -91,7 +92,7 @@ def _account(name: str, entry: dict[str, Any], condas: list[Any], mounts: str) -
     return Account(name, entry["home"], entry["group"], entry["shell"], entry["home_exists"], remote, installations)
 
 
-def gather(agent: Agent, conda_prefixes: dict[str, Sequence[str]]) -> Facts:
+def gather(agent: Agent, conda_prefixes: Mapping[str, Sequence[str]]) -> Facts:
     """`conda_prefixes` names the accounts to look at, and where each may have conda."""
     accounts = {agent.login: (), **conda_prefixes}
     probes = {f"account {name}": call("account", name=name) for name in accounts} | _PROBES
@@ -129,7 +130,11 @@ def gather(agent: Agent, conda_prefixes: dict[str, Sequence[str]]) -> Facts:
         kernel=_kernel(running, found, packages),
         gpus=_gpus(found),
         packages=packages,
-        apt_sources=parsers.apt_sources(_text(found["sources"])),
+        sources=tuple(
+            entry for file in found["sources"] for entry in parsers.source_entries(file["path"], _text([file]))
+        ),
+        has_our_cuda_pin=bool(found["cuda_pin"]),
+        network_mounts=parsers.network_mounts(_text(found["mounts"])),
         driver=nvidia.installed_driver(packages, loaded, answers, bool(found["runfile"]), has_repository),
         toolkits=nvidia.installed_toolkits(found["nvcc"], found["default_cuda"]["path"], cudnn, packages),
         accounts={

@@ -7,9 +7,18 @@ from provision.model.facts import InstalledDriver, InstalledToolkit, Package
 from provision.model.versions import numbers, upstream
 
 # The package that brings the kernel module: the others are no driver without it.
-_MODULE_PACKAGE = re.compile(r"nvidia-dkms(-\d+)?(-server)?(-open)?|nvidia-kernel-open-\d+|nvidia-\d{3}")
-_CUDA_LIBRARY = re.compile(r"libnvidia-compute(-.*)?|libcuda1-\d+")
+_MODULE_PACKAGE = re.compile(
+    r"nvidia-dkms(-\d+)?(-server)?(-open)?|nvidia-kernel-open-\d+|nvidia-\d{3}|nvidia(-open)?-kernel-dkms"
+)
+_CUDA_LIBRARY = re.compile(r"libnvidia-compute(-.*)?|libcuda1(-\d+)?")
 _PREBUILT_MODULE = re.compile(r"linux-modules-nvidia-(\d+(?:-server)?)(-open)?-.*")
+
+
+def _mixed(packages: dict[str, Package], branch: str) -> str:
+    """These depend on one another's exact version."""
+    main = rf"(libnvidia-compute|nvidia-(kernel-common|dkms|utils))-{branch}(-open)?"
+    found = {name: package.version for name, package in sorted(packages.items()) if re.fullmatch(main, name)}
+    return ", ".join(f"{name} {version}" for name, version in found.items()) * (len(set(found.values())) > 1)
 
 
 def installed_driver(
@@ -46,6 +55,7 @@ def installed_driver(
         upstream(version),
         "open" if is_open else "proprietary",
         "distro" if from_ubuntu or server else "nvidia",
+        _mixed(packages, upstream(version).split(".")[0]),
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from provision.model.facts import InstalledEnv, Package
+from provision.model.facts import InstalledEnv, Package, SourceEntry
 from provision.model.pip_spec import origin
 from provision.model.versions import numbers
 
@@ -38,10 +38,22 @@ def dpkg_packages(text: str) -> dict[str, Package]:
     return packages
 
 
-def apt_sources(text: str) -> tuple[str, ...]:
-    """The addresses in sources files of either format."""
-    lines = re.findall(r"(?mi)^\s*(?:deb\s|URIs:)[^#\n]*", text)
-    return tuple(dict.fromkeys(url.rstrip("/") for url in re.findall(r"https?://\S+", " ".join(lines))))
+def source_entries(file: str, text: str) -> list[SourceEntry]:
+    """Those that are enabled, in a sources file of either format."""
+    if not file.endswith(".sources"):
+        rows = re.findall(r"(?m)^[ \t]*deb(?:-src)?[ \t]+(?:\[([^\]]*)\][ \t]*)?(https?://\S+)", text)
+        return [
+            SourceEntry(file, url.rstrip("/"), next(iter(re.findall(r"signed-by=(\S+)", x)), None)) for x, url in rows
+        ]
+    stanzas = [
+        {k.lower(): v.strip() for k, v in re.findall(r"(?m)^([\w-]+):(.*)", x)} for x in re.split(r"\n\s*\n", text)
+    ]
+    return [
+        SourceEntry(file, url.rstrip("/"), (fields["signed-by"] or "its own") if "signed-by" in fields else None)
+        for fields in stanzas
+        if fields.get("enabled", "yes").lower() != "no"
+        for url in re.findall(r"https?://\S+", fields.get("uris", ""))
+    ]
 
 
 def loaded_driver(proc_version: str) -> tuple[str, str] | None:
@@ -95,6 +107,13 @@ def next_kernel(installed: Iterable[str], running: str, grub_default: str, grub_
         return kernels[int(position[1]) // step] if int(position[1]) // step < len(kernels) else running
     is_first = entry in ("", "0", "Ubuntu") or entry.startswith("gnulinux-simple")
     return kernels[0] if kernels and is_first else running
+
+
+def network_mounts(mounts: str) -> dict[str, str]:
+    rows = [
+        [word.replace("\\040", " ") for word in line.split()] for line in mounts.splitlines() if len(line.split()) > 2
+    ]
+    return {row[1].rstrip("/") + "/": row[0] for row in rows if _NETWORK_FILESYSTEMS.fullmatch(row[2])}
 
 
 def is_network_path(path: str, mounts: str) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,9 +35,6 @@ class Field:
         commented = "under [group:vars] a comment is part of the value; move it to a line of its own"
         stray = commented if re.search(r"\s[#;]", text) and not self.place.file.endswith("ml") else lookalike_hint(text)
         return InputError(Problem(message, (self.cite,), hint=stray or hint))
-
-    def not_built(self, what: str, instead: str = "remove it") -> InputError:
-        return self.error(f"{what} is not supported yet", instead)
 
     def text(self) -> str:
         if self.value is None or isinstance(self.value, dict | list | bool):
@@ -105,14 +102,12 @@ class Field:
             for key, value in (self.value or {}).items()
         }
 
-    def keys(self, known: Collection[str], unbuilt: Mapping[str, str] | None = None) -> dict[str, "Field"]:
-        """A mapping with only known keys. `unbuilt` has the contract's other keys, each with a way out."""
-        entries, unbuilt = self.entries(), unbuilt or {}
+    def keys(self, known: Collection[str]) -> dict[str, "Field"]:
+        """A mapping with only known keys."""
+        entries = self.entries()
         problems: list[Problem] = []
         for key, entry in entries.items():
-            if key in unbuilt:
-                problems += entry.not_built(f"`{key}` in `{self.name}`", unbuilt[key]).problems
-            elif key not in known:
+            if key not in known:
                 glued = ":" in key and entry.value is None
                 hint = "put a space after the colon" if glued else lookalike_hint(key) or suggest(key, known)
                 problems += entry.error(f"unknown key `{key}` in `{self.name}`", hint).problems
@@ -120,8 +115,6 @@ class Field:
             raise InputError(*problems)
         return entries
 
-    def long_form(
-        self, short: str, known: Collection[str], unbuilt: Mapping[str, str] | None = None
-    ) -> dict[str, "Field"]:
+    def long_form(self, short: str, known: Collection[str]) -> dict[str, "Field"]:
         """The keys of a setting whose plain value stands for its `short` key."""
-        return self.keys(known, unbuilt) if isinstance(self.value, dict) else {short: self}
+        return self.keys(known) if isinstance(self.value, dict) else {short: self}

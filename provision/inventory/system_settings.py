@@ -9,13 +9,13 @@ from provision.model.versions import cut
 
 
 def read_driver(field: Field) -> DriverWish:
-    unbuilt = {"replace_runfile": "run `nvidia-uninstall` on the host first"}
-    keys = field.long_form("version", ("version", "source", "modules"), unbuilt)
+    keys = field.long_form("version", ("version", "source", "modules", "replace_runfile"))
     return DriverWish(
         version=keys["version"].version("580", AUTO, UNMANAGED) if "version" in keys else AUTO,
         source=keys["source"].choice("nvidia", "distro") if "source" in keys else AUTO,
         modules=keys["modules"].choice(AUTO, "open", "proprietary") if "modules" in keys else AUTO,
         cite=field.cite,
+        replace_runfile="replace_runfile" in keys and keys["replace_runfile"].flag(),
     )
 
 

@@ -76,6 +76,10 @@ class Unreachable(HostError):
     """No connection, or it was lost."""
 
 
+class NotLetIn(Unreachable):
+    """The host answered, and paramiko could not log in."""
+
+
 class Untrusted(Unreachable):
     """The host's key is not one to trust. Trying again will not mend that."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from provision.model.change import Change, Finding
+from provision.model.diagnosis import Diagnosis
 from provision.model.errors import Problem
 from provision.model.outlook import Condition, Outlook
 from provision.model.stack import Stack
@@ -34,6 +35,7 @@ class HostReport:
     stack: Stack | None = None
     outlook: Outlook = field(default_factory=Outlook)
     undoing: str = ""
+    diagnosis: Diagnosis | None = None
     condition: Condition | None = None
     changes: list[Change] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)

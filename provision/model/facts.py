@@ -22,10 +22,18 @@ class Package:
 
 
 @dataclass(frozen=True)
+class SourceEntry:
+    file: str
+    url: str
+    keyring: str | None
+
+
+@dataclass(frozen=True)
 class InstalledDriver:
     version: str
     modules: str
     source: str  # nvidia, distro, runfile, or foreign: loaded, with no package behind it
+    mixed: str = ""  # its main packages, where their versions differ
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,7 @@ class Kernel:
     running: str = ""
     next: str = ""
     flavours: tuple[str, ...] = ()  # of the installed linux-image-* metapackages
+    installed: tuple[str, ...] = ()
     with_headers: tuple[str, ...] = ()
     compilers: tuple[str, ...] = ()  # gcc majors that built the running and the next kernel
 
@@ -97,7 +106,9 @@ class Facts:
     kernel: Kernel = Kernel()
     gpus: tuple[Gpu, ...] = ()
     packages: dict[str, Package] = field(default_factory=dict)
-    apt_sources: tuple[str, ...] = ()
+    sources: tuple[SourceEntry, ...] = ()
+    has_our_cuda_pin: bool = False
+    network_mounts: dict[str, str] = field(default_factory=dict)  # what is mounted, by its folder with a last slash
     driver: InstalledDriver | None = None
     toolkits: tuple[InstalledToolkit, ...] = ()  # the default one first
     accounts: dict[str, Account] = field(default_factory=dict)
@@ -106,6 +117,14 @@ class Facts:
     @property
     def system(self) -> str:
         return f"{self.distribution.title()} {self.release or ''}".rstrip()
+
+    @property
+    def apt_sources(self) -> list[str]:
+        return list(dict.fromkeys(entry.url for entry in self.sources))
+
+    @property
+    def nvidia_sources(self) -> list[SourceEntry]:
+        return [entry for entry in self.sources if "/compute/cuda/repos/" in entry.url]
 
     @property
     def has_fabric_manager(self) -> bool:

@@ -5,7 +5,8 @@ from urllib.parse import unquote
 
 from provision.model.facts import InstalledEnv
 
-# By package name. apt: version, sha256. conda: url, sha256, md5. pip: version, and file and sha256, or url and commit.
+# By package name. apt: version, sha256. conda: url, sha256, md5. pip: version, then file, sha256
+# and perhaps index, or url and commit.
 Entries = dict[str, dict[str, str]]
 
 

@@ -1,6 +1,5 @@
 """pip's requirements, far enough to tell from an env's metadata whether one is met."""
 
-import re
 from functools import cache
 from urllib.parse import parse_qs, unquote
 
@@ -8,6 +7,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from provision.model.facts import InstalledEnv
+from provision.model.secrets import without_credentials
 from provision.model.versions import cut
 
 _LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": ""}
@@ -40,7 +40,7 @@ def origin(url: str) -> str:
     """A URL as pip records it in direct_url.json: with its revision and subfolder, without credentials."""
     address, _, fragment = url.partition("#")
     folder = parse_qs(fragment).get("subdirectory", [""])[0]
-    return re.sub(r"://[^/@]*@", "://", unquote(address)) + f"#{folder}" * bool(folder)
+    return unquote(without_credentials(address)) + f"#{folder}" * bool(folder)
 
 
 def is_met(spec: str, env: InstalledEnv) -> bool:

@@ -19,6 +19,7 @@ class DriverWish:
     source: str = AUTO
     modules: str = AUTO
     cite: Citation | None = None
+    replace_runfile: bool = False
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,7 @@ class History:
         entry = {"format": FORMAT, **entry}
         content = base64.b64encode(json.dumps(entry).encode() + b"\n").decode()
         self.agent.ask_all(
-            [call("make_directory", path=self.folder), call("append", path=record.path, content=content)]
+            [call("make_directory", path=self.folder), call("append", path=record.path, content=content, is_line=True)]
         )
         record.take_in(entry)
 

@@ -25,7 +25,7 @@ _CONDA = {
     "sha256": _SHA256,
     "md5": r"[0-9a-f]{32}",
 }
-_PIP = {"version": _VERSION, "file": r"\w[\w.+!-]*", "sha256": _SHA256, "url": _URL, "commit": r"\w+"}
+_PIP = {"version": _VERSION, "file": r"\w[\w.+!-]*", "sha256": _SHA256, "url": _URL, "commit": r"\w+", "index": _URL}
 
 
 def _without_blanks(value: Any) -> Any:

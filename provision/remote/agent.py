@@ -24,10 +24,11 @@ from provision.remote import (
     probes,
     relay,
     sudo,
+    wheel_check,
 )
 from provision.remote.wire import BOOTSTRAP, Failure, Frames, in_background
 
-HEARTBEAT_SECONDS = 5
+HEARTBEAT_SECONDS = 3
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PROXY_SETTINGS = ("http_proxy", "https_proxy", "no_proxy")
 INHERITED = PROXY_SETTINGS + ("ssl_cert_file", "requests_ca_bundle")
@@ -35,7 +36,7 @@ OPERATIONS = {}  # type: dict[str, Callable[..., Any]]
 # These take a function that sends events, as their first argument.
 STREAMING = {"download": download.download, "job": jobs.run, "lock": jobs.lock}  # type: dict[str, Any]
 STREAMING.update(gateway=relay.gateway, tunnel=relay.tunnel)
-for module in (archives, commands, env_files, envs, files, kept, libraries, probes, relay):
+for module in (archives, commands, env_files, envs, files, kept, libraries, probes, relay, wheel_check):
     OPERATIONS.update((function.__name__, function) for function in module.OPERATIONS)
 
 
@@ -48,6 +49,16 @@ def attempt(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> D
         return {"error": "{}: {}".format(error.filename, error.strerror) if error.filename else str(error)}
     except Exception as error:
         return {"error": "{}: {}".format(type(error).__name__, error)}
+
+
+def guarded(op: str, args: Dict[str, Any]) -> Any:
+    for name in ("path", "source", "folder"):
+        if isinstance(args.get(name), str) and op != "describe":
+            is_entered = (
+                name == "folder" or op in ("make_directory", "touch", "tree") or (op, name) == ("write", "source")
+            )
+            files.refuse_others_links(args[name] if is_entered else os.path.dirname(args[name]))
+    return OPERATIONS[op](**args)
 
 
 class Deputy:
@@ -111,7 +122,7 @@ class Server:
             return dict(outcome.get("value", outcome))
         if call["op"] in STREAMING:
             return attempt(STREAMING[call["op"]], emit, **call["args"])
-        return attempt(OPERATIONS[call["op"]], **call["args"])
+        return attempt(guarded, call["op"], call["args"])
 
     def handle(self, request: Dict[str, Any]) -> None:
         def emit(event: Any) -> None:
@@ -178,6 +189,8 @@ def main(source: bytes) -> None:
     if "account" not in start:
         in_background(attempt, server.beat)
     for line in sys.stdin.buffer:
-        in_background(attempt, server.handle, json.loads(line.decode()))
+        attempt(jobs.still_here)
+        if line.strip() and line.endswith(b"\n"):
+            in_background(attempt, server.handle, json.loads(line.decode()))
     relay.end_downloads()
     os._exit(0)

@@ -37,7 +37,7 @@ def download(
 def size_at(sites: Sites, url: str) -> Optional[int]:
     """GONE if the mirrors that answer lack it, None if none says. It asks for a byte, since some refuse HEAD."""
     answer = None
-    for candidate in sites.candidates(url, True, lambda event: event):
+    for candidate in sites.candidates(url, True):
         try:
             with sites.open(candidate, {"Range": "bytes=0-0"}, 10) as response:
                 return whole_size(response)

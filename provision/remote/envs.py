@@ -7,11 +7,11 @@ import os
 import re
 from typing import Any, Dict, List, Optional
 
-from provision.remote.files import write
+from provision.remote.files import remove, write
 from provision.remote.probes import names_in, read
 from provision.remote.wire import encode
 
-OWNER_MARKER = ".provision"
+OWNER_MARKER, PIP_SCRATCH = ".provision", ".provision-tmp"
 
 
 def beside(prefix: str, purpose: str) -> str:
@@ -49,15 +49,31 @@ def direct_urls(sites: List[str]) -> Dict[str, Any]:
     return found
 
 
+def left_by_pip(prefix: str) -> List[str]:
+    """Packages that pip began to install while its scratch folder was there; it writes INSTALLER and RECORD last."""
+    mark = os.path.join(prefix, PIP_SCRATCH, "began")
+    began = os.path.getmtime(mark) if os.path.exists(mark) else float("inf")
+    recent = [path for path in in_sites(site_folders(prefix), "*.dist-info") if os.path.getmtime(path) >= began]
+    return [path for path in recent if not (read(path + "/INSTALLER") and read(path + "/RECORD"))]
+
+
+def clear_after_pip(prefix: str) -> None:
+    """pip would take a half-installed package for a whole one."""
+    for path in left_by_pip(prefix) + [os.path.join(prefix, PIP_SCRATCH)]:
+        remove(path)
+
+
 def environment(prefix: str) -> Optional[Dict[str, Any]]:
     prefix = os.path.expanduser(prefix)
     sites = site_folders(prefix)
     if not sites and not os.path.exists(prefix + "/conda-meta/history"):
         return None
+    is_marked = os.path.exists(os.path.join(prefix, PIP_SCRATCH))
+    half_installed = left_by_pip(prefix) if is_marked else []
     return {
         "conda": names_in(glob.escape(prefix) + "/conda-meta/*.json"),
         # The metadata folders' names give each package and its version.
-        "pip": [os.path.basename(path) for path in in_sites(sites, "*.*-info")],
+        "pip": [os.path.basename(path) for path in in_sites(sites, "*.*-info") if path not in half_installed],
         "urls": direct_urls(sites),
         "lib": [os.path.basename(os.path.dirname(site)) for site in sites],
         "arch": os.uname().machine,
@@ -127,4 +143,4 @@ def processes_in(prefix: str) -> List[Dict[str, Any]]:
 
 
 OPERATIONS = [environment, environments, conda_installations, requested_packages, processes_in]  # type: list[Any]
-OPERATIONS += [env_record, restate_history]
+OPERATIONS += [env_record, restate_history, clear_after_pip]

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import errno
 import glob
 import grp
 import hashlib
@@ -40,9 +41,32 @@ def id_of(lookup: Any, name: Optional[str], what: str) -> int:
         raise Failure("there is no {} `{}`".format(what, name)) from None
 
 
+def refuse_others_links(path: str) -> None:
+    """Root follows an account's link only to what that account owns."""
+    rest, here = [] if os.getuid() else path.split("/"), "/"
+    owners = []  # type: list[Any]
+    for _ in range(1000):
+        if not rest:
+            break
+        step = os.path.normpath(os.path.join(here, rest.pop(0)))
+        if not os.path.lexists(step):
+            break
+        if not os.path.islink(step):
+            here = step
+            continue
+        maker, folder, target = os.lstat(step).st_uid, os.stat(here), os.readlink(step)
+        owners += [(maker, step)] * bool(maker and (folder.st_uid or folder.st_mode & 0o022))
+        rest, here = target.split("/") + rest, "/" if target.startswith("/") else here
+    for maker, step in owners:
+        if os.stat(here).st_uid != maker:
+            reason = "root does not follow this link of {0}'s to {1}, which is not {0}'s"
+            raise PermissionError(errno.EPERM, reason.format(name_of(pwd.getpwuid, maker), here), step)
+
+
 def describe(path: str, follow: bool = False, content: int = 0, checksum: Optional[str] = None) -> Dict[str, Any]:
     """`content` is the size up to which the content is wanted."""
     path = os.path.normpath(os.path.expanduser(path))
+    refuse_others_links(path if follow else os.path.dirname(path))
     path = os.path.realpath(path) if follow else path
     try:
         status = os.lstat(path)
@@ -101,8 +125,12 @@ def replacing(path: str) -> Iterator[str]:
     """A temporary name beside `path`, which takes its place if all goes well."""
     if not os.path.isdir(os.path.dirname(path)):
         raise Failure("the folder {} does not exist".format(os.path.dirname(path)))
+    # Always the same name, so that what a power cut left is cleared; but another for each host that shares the folder.
+    mark = hashlib.sha256(os.fsencode(path + os.uname().nodename)).hexdigest()[:12]
+    temporary = os.path.join(os.path.dirname(path), ".provision-" + mark)
     try:
-        descriptor, temporary = tempfile.mkstemp(prefix=".provision-", dir=os.path.dirname(path))
+        remove(temporary)
+        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except OSError as error:
         raise Failure("cannot write {}: {}".format(path, error.strerror)) from None
     os.close(descriptor)
@@ -159,8 +187,11 @@ def write(
             shutil.copy2(path, backup)
 
 
-def append(path: str, content: str) -> None:
-    with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb") as file:
+def append(path: str, content: str, is_line: bool = False) -> None:
+    """With `is_line`, a last line that a full disk or a crash cut short goes first."""
+    with open(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+b") as file:
+        if is_line and os.pread(file.fileno(), 1, max(os.fstat(file.fileno()).st_size - 1, 0)) not in (b"", b"\n"):
+            file.truncate(file.read().rfind(b"\n") + 1)
         file.write(base64.b64decode(content))
         file.flush()
         os.fsync(file.fileno())

@@ -1,10 +1,12 @@
 """Commands that change the host. They outlive the connection, and hold the host's lock until they end."""
 
+import contextlib
 import fcntl
 import json
 import os
 import pwd
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -15,6 +17,7 @@ from provision.remote.commands import account_entry, identity
 from provision.remote.wire import Failure
 
 KEPT_JOBS = 200
+SILENT_HOLDER_SECONDS = 30
 # Stays root and keeps the lock; the command gets neither, so a daemon that it starts blocks nobody.
 SUPERVISOR = """
 import json, os, subprocess, sys
@@ -66,7 +69,7 @@ def lock(emit: Callable[[Any], None], holder: str) -> str:
     """Take the host's lock until this agent ends. Returns the state folder."""
     folder = state_folder()
     descriptor = os.open(os.path.join(folder, "lock"), os.O_RDWR | os.O_CREAT, 0o600)
-    waiting = False
+    waiting, heard, since = False, os.fstat(descriptor).st_mtime, time.monotonic()
     while True:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -74,8 +77,12 @@ def lock(emit: Callable[[Any], None], holder: str) -> str:
         except BlockingIOError:
             words = os.pread(descriptor, 4096, 0).decode().split(" ", 2)
             if len(words) == 3 and started_at(int(words[0])) == words[1]:
-                os.close(descriptor)
-                raise Failure("another apply is running here, started by " + words[2]) from None
+                if os.fstat(descriptor).st_mtime != heard:
+                    os.close(descriptor)
+                    raise Failure("another apply is running here, started by " + words[2]) from None
+                if time.monotonic() - since > SILENT_HOLDER_SECONDS:  # an agent of ours, whose link was cut
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(int(words[0]), signal.SIGKILL)
             if not waiting:
                 emit({"line": "waiting for a command that an interrupted run left working"})
             waiting = True
@@ -87,6 +94,12 @@ def lock(emit: Callable[[Any], None], holder: str) -> str:
     for name in sorted(os.listdir(jobs))[: -2 * KEPT_JOBS]:
         os.remove(os.path.join(jobs, name))
     return folder
+
+
+def still_here() -> None:
+    """The controller has been heard from."""
+    for descriptor in _held:
+        os.utime(descriptor)
 
 
 def follow(log_path: str, process: Any, emit: Callable[[Any], None]) -> None:

@@ -7,6 +7,7 @@ import grp
 import os
 import pwd
 import re
+import stat
 import time
 from typing import Any, Dict, List, Optional
 
@@ -46,7 +47,10 @@ def account(name: str) -> Optional[Dict[str, Any]]:
     except KeyError:
         return None
     # Looking at the home mounts it, where it is automounted.
-    exists = os.path.isdir(entry.pw_dir)
+    try:
+        exists = stat.S_ISDIR(os.stat(entry.pw_dir).st_mode)
+    except OSError as error:
+        exists = isinstance(error, PermissionError)  # a network home may be closed to root
     home = os.path.realpath(entry.pw_dir)
     found = {"home": entry.pw_dir, "real_home": home, "home_exists": exists}
     return dict(found, shell=entry.pw_shell, group=name_of(grp.getgrgid, entry.pw_gid))
@@ -82,15 +86,15 @@ def filesystems(paths: List[str]) -> List[Dict[str, Any]]:
     return found
 
 
-def gpu_holders() -> List[Dict[str, Any]]:
-    """The processes that have CUDA's device open."""
+def holders(paths: List[str]) -> List[Dict[str, Any]]:
+    """The processes that have one of these open."""
     found = {}
     for link in glob.glob("/proc/[0-9]*/fd/*"):
         with contextlib.suppress(OSError):
-            if os.readlink(link) == "/dev/nvidia-uvm":
+            if os.readlink(link) in paths:
                 folder = os.path.dirname(os.path.dirname(link))
                 found[int(os.path.basename(folder))] = read(folder + "/cmdline").split("\0")[0]
     return [{"pid": pid, "command": command} for pid, command in sorted(found.items())]
 
 
-OPERATIONS = [filesystems, gpu_holders, lost_package_files, boot, pci_devices, account]  # type: list[Any]
+OPERATIONS = [filesystems, holders, lost_package_files, boot, pci_devices, account]  # type: list[Any]

@@ -100,6 +100,10 @@ def expect(network: Dict[str, Any], digests: Dict[str, str]) -> None:
     store_for(network).expect(digests)
 
 
+def confide(network: Dict[str, Any], secrets: Dict[str, str]) -> None:
+    store_for(network).sites.secrets.update(secrets)
+
+
 def fetch_ahead(network: Dict[str, Any], url: str) -> None:
     store_for(network).fetch_ahead(url)
 
@@ -108,12 +112,14 @@ def distrust(network: Dict[str, Any], complaint: str) -> bool:
     return store_for(network).distrust(complaint)
 
 
-def end_downloads(discard_parts: bool = False) -> None:
+def end_downloads(discard_parts: bool = False) -> Dict[str, str]:
+    """Returns the mirror that measuring chose for each source."""
     with contextlib.suppress(KeyError, OSError):
         _held.pop("listener").shutdown(socket.SHUT_RDWR)
     store = _held.pop("store", None)
     for folder in filter(None, [_held.pop("scratch", None), store.folder if store and discard_parts else None]):
         shutil.rmtree(folder, ignore_errors=True)
+    return dict(store.sites.chosen) if store else {}
 
 
-OPERATIONS = [tunnel_send, tool_files, sizes, search, expect, fetch_ahead, distrust, end_downloads]  # type: list[Any]
+OPERATIONS = [tunnel_send, tool_files, sizes, search, expect, confide, fetch_ahead, distrust, end_downloads]  # type: list[Any]

@@ -37,7 +37,8 @@ def basic(credentials: str) -> str:
 class Sites:
     """`settings` has `sources` (each with all its `names`, and the `order` to try), `measure` and `proxy`.
 
-    `ca` and `ca_files` are certificates to trust besides the system's.
+    `ca` and `ca_files` are certificates to trust besides the system's. `secrets` has, for the start of an address
+    that a tool was given without its password or token, the same with it.
     """
 
     def __init__(self, settings: Dict[str, Any]) -> None:
@@ -48,6 +49,8 @@ class Sites:
         self._ranked = {}  # type: dict[tuple[str, bool], list[str]]
         self._opener = None  # type: Any
         self._starting, self._measuring = threading.Lock(), threading.Lock()
+        self.chosen = {}  # type: dict[str, str]
+        self.secrets = {}  # type: dict[str, str]
         self.given_up = {}  # type: dict[str, float]
         proxy = settings.get("proxy")
         self._proxies = {"http": proxy, "https": proxy} if proxy else urllib.request.getproxies()
@@ -90,7 +93,7 @@ class Sites:
             pass
         return received / (time.monotonic() - start)
 
-    def _by_speed(self, source: Dict[str, Any], path: str, is_package: bool, emit: Emit) -> List[str]:
+    def _by_speed(self, source: Dict[str, Any], path: str, is_package: bool) -> List[str]:
         """A small index shows only the delay, so the first package is measured too."""
         name, speeds = (source["names"][0], is_package), {}  # type: tuple[tuple[str, bool], dict[str, float]]
         with self._measuring:
@@ -110,18 +113,16 @@ class Sites:
                     return order
                 self._ranked[name] = order
                 if is_package:
-                    emit({"fastest": order[0], "of": name[0]})
+                    self.chosen[name[0]] = order[0]
             return self._ranked[name]
 
-    def candidates(self, url: str, is_package: bool, emit: Emit) -> List[str]:
+    def candidates(self, url: str, is_package: bool) -> List[str]:
         found = self.locate(url)
         if not found:
             return [url]
         source, path = found
         measures = self.settings["measure"] and len(source["order"]) > 1
-        others = [
-            base + path for base in (self._by_speed(source, path, is_package, emit) if measures else source["order"])
-        ]
+        others = [base + path for base in (self._by_speed(source, path, is_package) if measures else source["order"])]
         urls = others if measures else [url] + [other for other in others if bare(other) != bare(url)]
         return sorted(urls, key=lambda each: self._failed.get(site_of(each), 0))
 
@@ -139,7 +140,8 @@ class Sites:
     def open(self, url: str, headers: Dict[str, str], timeout: float, method: str = "GET", body: Any = None) -> Any:
         with self._starting:
             self._opener = self._opener or self._build_opener()
-        parts = urllib.parse.urlsplit(url)
+        known = max((start for start in list(self.secrets) if url.startswith(start)), key=len, default=None)
+        parts = urllib.parse.urlsplit(self.secrets[known] + url[len(known) :] if known else url)
         credentials, _, site = parts.netloc.rpartition("@")
         address = urllib.parse.urlunsplit(parts._replace(netloc=site, fragment=""))
         headers = dict({"User-Agent": "provision"}, **headers)

@@ -159,6 +159,7 @@ class Transfer:
                 raise NotFetched("it gave a web page in place of the file; a login page may be in the way")
             headers = {name: response.headers[name] for name in _KEPT_HEADERS if name in response.headers}
             notes = {"url": bare(url), "size": whole_size(response), "headers": headers, "final": response.geturl()}
+            notes["final"] = re.sub(r"/t/[\w-]{16,}(?=/)|\?.*", "", notes["final"])
             if have and (position > have or not self._continues(url, notes)):
                 discard(self.part)
                 have, self.givers = 0, set()
@@ -170,7 +171,7 @@ class Transfer:
                 raise Stalled("it cannot resume")
             self.notes = notes
             self.givers.add(url)
-            write_notes(self.part, dict(notes, final=None))  # a redirect's address may hold a token
+            write_notes(self.part, notes)
             position = self._copy(response, first, position, have)
         if position < (self.notes["size"] or 0):
             raise ConnectionError("the connection closed after {} of {} bytes".format(position, self.notes["size"]))
@@ -211,7 +212,7 @@ class Transfer:
         """Returns the notes: `size`, `sha256`, `headers` and the `final` address."""
         refused, causes, rounds, most = {}, {}, 0, size_of(self.part)  # type: tuple[Any, Any, int, int]
         while True:
-            urls = self.sites.candidates(self.url, bool(PACKAGE.search(bare(self.url))), self.emit)
+            urls = self.sites.candidates(self.url, bool(PACKAGE.search(bare(self.url))))
             for url in [url for url in urls if url not in refused]:
                 self.has_others = len(urls) - len(refused) > 1
                 try:

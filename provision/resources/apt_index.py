@@ -38,6 +38,7 @@ class AptIndex:
         """`pins` are versions that outrank every other, for whichever of those packages get installed."""
         self.pins = pins
         self.options: list[str] = []
+        self.is_broken = False  # while planning: an earlier task is to mend it
         self._folder: str | None = None
         self.refresh_errors: list[str] = []
         self._fingerprint: object = None
@@ -90,6 +91,9 @@ class AptIndex:
     def add_package_files(self, session: Session, package: str) -> None:
         """Take in the keys and pins that a repository's package will bring."""
 
+    def add_key(self, session: Session, path: str, key: bytes) -> None:
+        """Take in a keyring that an earlier task will have written."""
+
     def try_source(self, session: Session, predicted: dict[str, FileInfo], url: str) -> None:
         """Fail if apt could not read this repository once the predicted files are written."""
 
@@ -124,7 +128,19 @@ class AptIndex:
         )
         lenient = ["--ignore-hold"] * bool(earlier)  # those may move held packages; the caller guards this one's
         result = session.look(
-            ["apt-get", *self.options, "-s", *options, *lenient, verb, *earlier, *specs], ENVIRONMENT, 600
+            [
+                "apt-get",
+                *self.options,
+                "-s",
+                *options,
+                *lenient,
+                *["--fix-broken"] * self.is_broken,
+                verb,
+                *earlier,
+                *specs,
+            ],
+            ENVIRONMENT,
+            600,
         )
         if result["status"] or re.search(r"Note, selecting .* for (regex|glob)", result["stdout"]):
             said = [line.strip() for line in (result["stdout"] + result["stderr"]).splitlines()]
@@ -163,6 +179,10 @@ class ScratchAptIndex(AptIndex):
     def add_package_files(self, session: Session, package: str) -> None:
         session.output(["dpkg-deb", "-x", package, self._root(session)])
         self._written.clear()
+
+    def add_key(self, session: Session, path: str, key: bytes) -> None:
+        session.do("make_directory", path=self._root(session) + path.rpartition("/")[0])
+        self._write(session, self._root(session) + path, key)
 
     def refresh(self, session: Session, predicted: dict[str, FileInfo]) -> None:
         root = self._root(session)

@@ -1,5 +1,4 @@
 import base64
-import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -8,6 +7,7 @@ from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.resources.apt_deb import identify_deb
 from provision.resources.apt_run import run_waiting_for_locks
+from provision.resources.apt_source import binary_key
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
 from provision.resources.state import PACKAGES, FileInfo, State
@@ -22,8 +22,7 @@ def _trusted_form(key: FileInfo) -> tuple[str, bytes]:
     _, _, folder, name = key.path.split("/")
     if name.endswith(".gpg"):
         return f"/usr/share/keyrings/{name}", key.content or b""
-    body = re.findall(r"(?m)^[A-Za-z0-9+/]+=*$", key.text.replace("\r", ""))
-    return f"/etc/apt/trusted.gpg.d/{folder.replace('.', '-')}.gpg", base64.b64decode("".join(body))
+    return f"/etc/apt/trusted.gpg.d/{folder.replace('.', '-')}.gpg", binary_key(key.text)
 
 
 @dataclass(frozen=True, kw_only=True)

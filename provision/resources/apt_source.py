@@ -1,14 +1,17 @@
+import base64
 import re
 from dataclasses import dataclass, replace
 
-from provision.artifacts.staging import fetch_into, file_name, scratch_folder, staged
+from provision.artifacts.staging import fetch_into, file_name, read_page, scratch_folder, staged
 from provision.facts.gather import APT_SOURCES
 from provision.model.change import Change, PackageMove
+from provision.model.errors import HostError
 from provision.resources.apt_deb import identify_deb
 from provision.resources.apt_run import run_waiting_for_locks
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
 from provision.resources.copy import Copy
+from provision.resources.file_tools import WritesFile, Writing
 from provision.resources.state import PACKAGES, FileInfo, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
@@ -79,6 +82,29 @@ class KeyringPackage(Resource):
             run_waiting_for_locks(session, ["dpkg", "--force-confold", "--force-confmiss", "-i", package])
 
 
+def binary_key(armoured: str) -> bytes:
+    """Old apt reads no other form."""
+    return base64.b64decode("".join(re.findall(r"(?m)^[A-Za-z0-9+/]+=*$", armoured.replace("\r", ""))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keyring(WritesFile):
+    url: str
+    path: str
+
+    def reads(self) -> list[Call]:
+        return [call("describe", path=self.path, follow=True)]
+
+    def change(self, state: State) -> Change | None:
+        return None if state.file(self.reads()[0]).exists else Change("+", f"{self.path} from {self.url}", self.path)
+
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        if "BEGIN PGP PUBLIC KEY" not in (page := read_page(session, self.url)):
+            raise HostError(f"{self.url} is not an armoured key", hint="a proxy or a login page may be in the way")
+        state.apt.add_key(session, self.path, binary_key(page))
+        return replace(change, work=Writing(state.file(self.reads()[0]), binary_key(page)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class AptSource(Resource):
     """An apt repository, trusted through one keyring alone."""
@@ -88,8 +114,10 @@ class AptSource(Resource):
     suite: str = arg("text", "The suite and components; `/` for a flat repository", "/")
     keyring: str = arg("path", "The keyring that signs it")
     keyring_package: str | None = arg("name", "The URL of a .deb that installs the keyring, if it is missing", None)
+    key_url: str | None = arg("name", "The URL of the key itself, in place of `keyring_package`", None)
 
     def expand(self) -> list[Resource]:
+        self.exclusive("keyring_package", "key_url")
         if (
             "/" in self.filename
             or any(len(part.split()) != 1 for part in (self.url, self.keyring))
@@ -99,6 +127,8 @@ class AptSource(Resource):
         path = f"/etc/apt/sources.list.d/{self.filename}.list"
         line = f"deb [signed-by={self.keyring}] {self.url} {self.suite}\n"
         source = SourceList(origin=self.origin, dest=path, content=line, repository=self.url)
+        if self.key_url:
+            return [Keyring(origin=self.origin, url=self.key_url, path=self.keyring), source]
         if not self.keyring_package:
             return [source]
         return [

@@ -37,6 +37,8 @@ class Check(Resource):
     conda_env: str | None = arg("name", "Activate this env in that shell first", None)
     timeout: int = arg("number", "Seconds that it may take", 120)
     source: str = ""
+    python: str = ""  # for the script, in place of the agent's
+    first: str = ""  # shell commands
 
     def expand(self) -> Iterable[Resource]:
         self.exclusive("script", "expect")
@@ -50,12 +52,12 @@ class Check(Resource):
     def _command(self, python: str) -> list[str]:
         words = list(self.argv)
         if self.script:
-            words = ["python" if self.conda_env else python, "-B", "-c", _LOADER, *words]
+            words = ["python" if self.conda_env else self.python or python, "-B", "-c", _LOADER, *words]
         if not self.shell:
             return words
         steps = [shlex.join(["conda", "activate", self.conda_env])] if self.conda_env else []
         start = "[ ! -r ~/.bashrc ] || . ~/.bashrc; " if self.shell == "ssh" else ""
-        return [*_SHELLS[self.shell], start + " && ".join([*steps, shlex.join(words)])]
+        return [*_SHELLS[self.shell], start + self.first + " && ".join([*steps, shlex.join(words)])]
 
     def examine(self, session: Session, title: str) -> list[Finding]:
         env = {"PROVISION_CHECK": self.source, "HISTFILE": "", "TERM": "dumb"}

@@ -10,7 +10,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from provision.artifacts.staging import scratch_folder
-from provision.artifacts.tools import fetching, variables_for
+from provision.artifacts.tools import fetching, variables_for, without_secrets
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import HostError
@@ -61,12 +61,15 @@ class Solver:
         variables |= variables_for(session, "conda")
         if proxy := variables.get("https_proxy"):  # the account's own `proxy_servers` would win over the variables
             condarc["proxy_servers"] = {"http": proxy, "https": proxy}
+        if "custom_channels" in self.settings:  # an account's own alias would send the other channels to a mirror too
+            condarc["channel_alias"] = "https://conda.anaconda.org"
         channels = [word for channel in self.channels for word in ("-c", channel)]
         with scratch_folder(session) as folder:
             session.do(
                 "write", path=f"{folder}/condarc", content=base64.b64encode(json.dumps(condarc).encode()).decode()
             )
             command = [self.conda, verb, "-y", "-p", prefix, "--override-channels", *channels, *specs]
+            command = without_secrets(session, command) if proxy else command
             fetching(session, lambda: session.change(command, variables | {"CONDARC": f"{folder}/condarc"}))
 
     def _lacking(self, session: Session, prefix: str, specs: Sequence[str], lines: Sequence[str]) -> list[str]:

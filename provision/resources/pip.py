@@ -9,6 +9,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from provision.artifacts.staging import cache_key, sha256, staged
+from provision.artifacts.tools import without_secrets
 from provision.facts.parsers import python_packages
 from provision.model.change import Change, abridged
 from provision.model.errors import HostError
@@ -18,6 +19,7 @@ from provision.model.pip_spec import is_met, name_of, parse
 from provision.model.values import ControllerFile
 from provision.model.versions import at_least
 from provision.model.wheels import Wheel
+from provision.remote.envs import PIP_SCRATCH
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
 from provision.resources.pip_locked import LockedInstall, differing
@@ -91,7 +93,8 @@ class Pip(Resource):
         files = [call("describe", self.account, path=p, follow=True, content=1 << 20) for p in [self.requirements] if p]
         if self.virtualenv:
             folder = call("describe", self.account, path=self.virtualenv)
-            return [call("environment", self.account, prefix=self.virtualenv), folder, *files]
+            scratch = call("describe", self.account, path=f"{self.virtualenv}/{PIP_SCRATCH}")
+            return [call("environment", self.account, prefix=self.virtualenv), folder, scratch, *files]
         return [
             call("run", self.account, argv=[*self._system_pip, "list", "--format=json"], env=QUIET),
             *files,
@@ -135,6 +138,16 @@ class Pip(Resource):
         given = [wheel.name for wheel in map(Wheel.at, self.wheels)]
         return differing({name: entry for name, entry in (self.locked or {}).items() if name not in given}, env)
 
+    def _moved_by_hand(self, env: InstalledEnv) -> list[str]:
+        """To another release than the lock's. conda's own copy, or a wrong build, is nobody's choice."""
+        return [
+            name
+            for name, entry in self._off_lock(env).items()
+            if name in env.pip
+            and env.pip[name].partition("+")[0]
+            not in (entry["version"].partition("+")[0], env.conda.get(name, ("",))[0])
+        ]
+
     def change(self, state: State) -> Change | None:
         env, specs = self._env(state), self._specs(state)
         path, have = state.file(self.reads()[1]).path if self.virtualenv else None, env.pip if env else {}
@@ -151,7 +164,9 @@ class Pip(Resource):
             and not wheels
             and (env or not path)
         ):
-            return None
+            # It may have ended before a dependency's turn.
+            was_cut_off = path and state.file(self.reads()[2]).exists
+            return Change("~", f"{where}finish an interrupted pip", path, env=path) if was_cut_off else None
         names = {*map(name_of, unmet), *(wheel.name for wheel in wheels)}
         listed = [*(wheel.file_name for wheel in wheels), *(spec.replace("===", "==") for spec in unmet)]
         outgoing = [name for name in self.replaces if name in have and name not in names]
@@ -161,8 +176,7 @@ class Pip(Resource):
             path,
             details=(*(f"- {name} {have[name]}" for name in outgoing), *(_from_to(spec, have) for spec in listed)),
             unknown="" if self.locked and not (self.first or self.name) else "dependencies",
-            # Someone has moved these since they were locked.
-            disruptive=bool(env and not self.replaces and self._off_lock(env).keys() & have.keys()),
+            disruptive=bool(env and not self.replaces and self._moved_by_hand(env)),
             space={path: 0} if path else {},
             fetch=tuple(wheel.source for wheel in wheels),
             removals=tuple(outgoing),
@@ -191,7 +205,8 @@ class Pip(Resource):
         if self.state != "latest" or env is None or not all(is_met(spec, env) for spec in self._specs(state)):
             return change
         command = [*self._pip(change), *self._install_arguments(state), "--dry-run", "--no-cache-dir"]
-        result = session.look(command, QUIET | network_variables(session, command), 900)
+        variables = network_variables(session, command)
+        result = session.look(without_secrets(session, command) if variables else command, QUIET | variables, 900)
         return change if result["status"] or "Would install" in result["stdout"] else None
 
     def footprint(self, change: Change) -> Footprint | None:

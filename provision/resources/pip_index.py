@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from urllib.parse import unquote, urljoin, urlsplit
 
@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name, parse_sdist_filename
 from packaging.version import InvalidVersion, Version
 
 from provision.artifacts.network import Network
+from provision.model.secrets import without_credentials
 from provision.model.versions import in_range
 from provision.model.wheels import Wheel
 from provision.remote.sites import site_of
@@ -35,6 +36,7 @@ class Download:
     wheel: Wheel | None
     requires_python: str = ""
     url: str = ""
+    own_index: str | None = None  # its index, where only the account's pip.conf names that
 
     @classmethod
     def at(cls, url: str, requires_python: str = "") -> "Download":
@@ -91,15 +93,21 @@ def _pages(session: Session, options: Sequence[str], name: str, version: str) ->
 
 
 def offers(
-    session: Session, options: Sequence[str], versions: Mapping[str, str], of_all: bool = False
+    session: Session,
+    options: Sequence[str],
+    versions: Mapping[str, str],
+    of_all: bool = False,
+    indexes: Mapping[str, str] | None = None,
 ) -> dict[str, Offer]:
-    """For each project, its files of that version, or `of_all` its versions."""
+    """For each project, its files of that version, or `of_all` its versions. `indexes` has some projects' own."""
     searches = []
     for name, version in versions.items():
         spelling = "[-_.]+".join(map(re.escape, name.split("-")))
         start = "" if of_all else re.escape(re.sub(r"(\.0)+$", "", re.split(r"[^\d.]", version)[0].rstrip(".")))
         pattern = rf"""(?i)<a\s(?=[^<]{{0,600}}?{spelling}-{start})(?:"[^"]*"|'[^']*'|[^>"'])*>"""
-        searches += [(name, page, pattern) for page in _pages(session, options, name, version)]
+        pages, own = _pages(session, options, name, version), (indexes or {}).get(name)
+        pages = [p for p in pages if without_credentials(p) == f"{own}/{name}/"] or [f"{own}/{name}/"] if own else pages
+        searches += [(name, page, pattern) for page in pages]
     found = {name: Offer() for name in versions}
     answers = Network.of(session).search(session, [search[1:] for search in searches])
     for (name, page, _), answer in zip(searches, answers, strict=True):
@@ -108,6 +116,9 @@ def offers(
         files = [
             each for each in downloads_on("".join(answer["found"]), address) if each.name == canonicalize_name(name)
         ]
+        index = page.removesuffix(f"/{name}/")
+        if index in [url.rstrip("/") for url in Network.of(session).own(session).pip_extra_indexes]:
+            files = [replace(each, own_index=without_credentials(index)) for each in files]
         found[name].files += [each for each in files if of_all or same_version(each.version, versions[name])]
         found[name].errors += filter(None, [answer["error"]])
     return found

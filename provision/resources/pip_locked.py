@@ -49,7 +49,8 @@ class LockedInstall:
     @classmethod
     def find(cls, session: Session, entries: Entries, options: Sequence[str], python: str, env: str) -> "LockedInstall":
         versions = {name: entry["version"] for name, entry in entries.items() if "file" in entry}
-        offered, network = offers(session, options, versions), Network.of(session)
+        indexes = {name: entry["index"] for name, entry in entries.items() if "index" in entry}
+        offered, network = offers(session, options, versions, indexes=indexes), Network.of(session)
         found: dict[str, Download] = {}
         for name, offer in offered.items():
             named = [each for each in offer.files if each.file == entries[name]["file"]]
@@ -64,7 +65,7 @@ class LockedInstall:
         }
         sizes = dict(zip(files, network.sizes(session, [file.url for file in files.values()]), strict=True))
         if gone := {name: version for name, version in versions.items() if sizes.get(name, GONE) == GONE}:
-            others = offers(session, options, gone, of_all=True)
+            others = offers(session, options, gone, True, indexes)
             usable = {
                 n: [f.version for f in others[n].files if f.suits(python) and f.file != entries[n]["file"]]
                 for n in gone
@@ -91,4 +92,4 @@ class LockedInstall:
             if wheels:
                 pip("install", "--no-deps", "--no-index", "--find-links", links, *wheels)
             if specs:  # what must be built needs the index for its build tools
-                pip("install", "--no-deps", *options, *specs.values())
+                pip("install", "--no-deps", *options, "--find-links", f"{folder}/locked.html", *specs.values())

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from provision.artifacts.network import Network
-from provision.artifacts.tools import fetching, variables_for
+from provision.artifacts.tools import fetching, variables_for, without_secrets
 from provision.model.facts import InstalledEnv
+from provision.remote.envs import PIP_SCRATCH
 from provision.resources.pip_causes import explained
 from provision.transport.session import CommandFailed, Session
 
@@ -32,13 +33,15 @@ def confined_to(session: Session, env: str | None) -> Iterator[dict[str, str]]:
     if env is None:
         yield {}
         return
-    temporary = f"{env}/.provision-tmp"
+    temporary = f"{env}/{PIP_SCRATCH}"
+    session.do("clear_after_pip", prefix=env)
     session.do("make_directory", path=temporary)
+    session.do("touch", path=f"{temporary}/began")
     try:
         # pip does not count a conda env as a virtualenv.
         yield {"TMPDIR": temporary, "PYTHONNOUSERSITE": "1", "PIP_USER": "0", "PIP_REQUIRE_VIRTUALENV": "0"}
     finally:
-        session.do("remove", path=temporary)
+        session.do("clear_after_pip", prefix=env)
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,8 @@ class PipRun:
 
     def __call__(self, *arguments: str) -> None:
         session, command = self.session, [*self.program, *arguments]
-        settings = {**self.settings, **network_variables(session, arguments)}
+        settings = {**self.settings, **(through_gateway := network_variables(session, arguments))}
+        command = without_secrets(session, command) if through_gateway else command
         try:
             fetching(session, lambda: session.change(command, settings, self.folder, progress=_download_progress))
         except CommandFailed as error:

@@ -2,10 +2,12 @@
 
 from provision.resources.alternative import Alternative
 from provision.resources.apt import Apt
+from provision.resources.apt_entries import AptComponents, AptSourceOff
 from provision.resources.apt_hold import AptHold
 from provision.resources.apt_intact import AptIntact
 from provision.resources.apt_local_source import AptLocalSource
 from provision.resources.apt_mirror import AptMirror
+from provision.resources.apt_repair import AptRepair
 from provision.resources.apt_source import AptSource
 from provision.resources.assertion import Assert
 from provision.resources.base import Resource
@@ -24,7 +26,9 @@ from provision.resources.kernel_module import KernelModule
 from provision.resources.lineinfile import LineInFile
 from provision.resources.pip import Pip
 from provision.resources.reboot import Reboot
+from provision.resources.runfile import NoRunfile
 from provision.resources.service import Service
+from provision.resources.stale_exports import StaleExports
 from provision.resources.template import Template
 from provision.resources.unarchive import Unarchive
 
@@ -46,11 +50,14 @@ SHARED_WITH_ANSIBLE: dict[str, type[Resource]] = {
 }
 OURS: dict[str, type[Resource]] = {
     "alternative": Alternative,
+    "apt_components": AptComponents,
     "apt_hold": AptHold,
     "apt_intact": AptIntact,
     "apt_local_source": AptLocalSource,
     "apt_mirror": AptMirror,
+    "apt_repair": AptRepair,
     "apt_source": AptSource,
+    "apt_source_off": AptSourceOff,
     "check": Check,
     "conda_env": CondaEnv,
     "conda_install": CondaInstall,
@@ -58,5 +65,7 @@ OURS: dict[str, type[Resource]] = {
     "cudnn_archive": CudnnArchive,
     "initramfs": Initramfs,
     "kernel_module": KernelModule,
+    "no_runfile": NoRunfile,
+    "stale_exports": StaleExports,
 }
 TASKS = SHARED_WITH_ANSIBLE | {f"ansible.builtin.{name}": kind for name, kind in SHARED_WITH_ANSIBLE.items()} | OURS

@@ -45,8 +45,6 @@ def _cudnn(facts: Facts, tables: Tables, cuda: str, notes: list[str]) -> Any:
             f"cuDNN {version} in CUDA {cuda} has no known address; give its file with `cudnn: {{archive: ...}}`"
         )
         return UNMANAGED
-    if not method and any(name.startswith("libcudnn") for name in facts.packages):
-        notes.append(f"CUDA {cuda} has no cuDNN with its headers, so apt's libcudnn packages are not recorded for it")
     return {"version": cut(version, 3), "method": method} if method else UNMANAGED
 
 
@@ -66,7 +64,12 @@ def describe_toolkits(facts: Facts, tables: Tables, by_hand: Collection[str], no
         )
         if not own:
             notes.append(f"CUDA {version} did not come from apt; a rebuild gets NVIDIA's packages of it")
-        toolkits.append({"version": version, "components": components, "cudnn": _cudnn(facts, tables, version, notes)})
+        is_local = any(name.startswith("cuda-repo-") and f"{suffix}-local" in name for name in facts.packages)
+        is_local = is_local and "local_installer" in (tables.toolkit(version) or {})
+        entry = {"version": version, "local_repo": is_local, "components": components}
+        toolkits.append(
+            {key: value for key, value in entry.items() if value} | {"cudnn": _cudnn(facts, tables, version, notes)}
+        )
     if "nvidia-cuda-toolkit" in facts.packages:
         notes.append("Ubuntu's own nvidia-cuda-toolkit is not recorded")
     if len(toolkits) == 1:

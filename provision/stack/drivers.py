@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from provision.model.errors import InputError
-from provision.model.facts import InstalledDriver
+from provision.model.facts import Facts, InstalledDriver
 from provision.model.settings import AUTO, UNMANAGED
 from provision.model.stack import Driver
 from provision.model.versions import at_least, major, matches, numbers, span
@@ -53,11 +53,20 @@ def _as_option(driver: InstalledDriver) -> Option:
     return Option(driver.version, driver.modules, driver.source, installed=True)
 
 
+def _is_rejected(facts: Facts) -> bool:
+    """Someone may have enrolled a key for DKMS, so a module that is loaded is left."""
+    is_signed = any(name.startswith("linux-modules-nvidia") for name in facts.packages)
+    is_ours = facts.driver and facts.driver.source in ("nvidia", "distro") and facts.distribution == "ubuntu"
+    return bool(facts.secure_boot and is_ours and not is_signed and not facts.loaded_driver)
+
+
 def installed_option(situation: Situation) -> Option | None:
     """The driver that is there, if it is what the inventory asks for and suits the cards."""
     wish, driver = situation.settings.driver, situation.facts.driver
     if driver is None or wish.version == UNMANAGED:
         return _as_option(driver) if driver else None
+    if driver.mixed or (driver.source == "runfile" and wish.replace_runfile) or _is_rejected(situation.facts):
+        return None
     asked = wish.version == AUTO or matches(driver.version, wish.version)
     asked = asked and wish.modules in (AUTO, driver.modules) and wish.source in (AUTO, driver.source)
     suits = situation.facts.driver_works or all(_suits(card, _as_option(driver)) for card in situation.cards)
@@ -65,8 +74,8 @@ def installed_option(situation: Situation) -> Option | None:
 
 
 def _offered(situation: Situation, source: str) -> list[str]:
-    rows = [r for r in situation.tables.get("ubuntu", "releases") if situation.facts.release in (None, r["release"])]
-    return sorted({branch for r in rows for branch in r[source]})
+    table = situation.tables.get("ubuntu", "debian" if situation.facts.distribution == "debian" else "releases")
+    return sorted({branch for r in table if situation.facts.release in (None, r["release"]) for branch in r[source]})
 
 
 def _has_suitable(situation: Situation, source: str) -> bool:
@@ -77,6 +86,11 @@ def _has_suitable(situation: Situation, source: str) -> bool:
 
 def _source(situation: Situation) -> str:
     wish, facts = situation.settings.driver, situation.facts
+    if facts.secure_boot and facts.distribution == "debian":
+        hint = "turn Secure Boot off; or install the driver and enrol its key by hand, and set `driver: unmanaged`"
+        situation.refuse(
+            problem("Secure Boot would reject the driver", [wish.cite], "Debian has no signed one", hint=hint)
+        )
     if wish.source == "nvidia" and facts.secure_boot:
         cause = "NVIDIA's packages build an unsigned module, and enrolling a key needs the boot console"
         hint = "`source: distro` has Ubuntu's signed modules; or turn Secure Boot off"
@@ -88,10 +102,10 @@ def _source(situation: Situation) -> str:
 
 def _refuse_to_replace(situation: Situation) -> None:
     wish, facts = situation.settings.driver, situation.facts
-    if facts.driver and facts.driver.source in ("runfile", "foreign"):
-        remove = "run `nvidia-uninstall` on the host" if facts.driver.source == "runfile" else "remove it"
+    if facts.driver and facts.driver.source in ("foreign", *["runfile"] * (not wish.replace_runfile)):
+        remove = "set `driver: {replace_runfile: true}`" if facts.driver.source == "runfile" else "remove it first"
         cause = "it did not come from apt, and packages must not be laid over it"
-        hint = f"{remove} first, or set `driver: unmanaged` and choose versions that it runs"
+        hint = f"{remove}, or set `driver: unmanaged` and choose versions that it runs"
         raise InputError(problem("the installed driver would have to be replaced", [wish.cite], cause, hint=hint))
     if (
         facts.driver
@@ -110,7 +124,7 @@ def _refuse_to_replace(situation: Situation) -> None:
 def _branches(situation: Situation, source: str) -> list[str]:
     wish, release = situation.settings.driver, situation.facts.release
     offered = _offered(situation, source)
-    origin = "NVIDIA's repository" if source == "nvidia" else "Ubuntu's archive"
+    origin = "NVIDIA's repository" if source == "nvidia" else f"{situation.facts.distribution.title()}'s archive"
     if wish.version == AUTO:
         if not offered:
             hint = "name a branch with `driver: NNN`, or set `driver: unmanaged`"
@@ -235,6 +249,11 @@ def choose(situation: Situation, options: list[Option], cuda_versions: list[str]
     fitting = prefer(
         options,
         lambda o: all(at_least(o.level, situation.driver_floor(cuda)) for cuda in cuda_versions),
+        lambda o: (
+            situation.facts.driver
+            and situation.facts.driver.mixed
+            and matches(situation.facts.driver.version, o.branch)
+        ),
         lambda o: not situation.facts.needs_fabric_manager or int(o.branch) < FABRIC_MANAGER_RENUMBERED,
         lambda o: all(o.branch not in card.avoid_branches for card in cards),
         lambda o: all(at_least(o.level, card.known_good_driver or "0") for card in cards),
@@ -245,11 +264,16 @@ def choose(situation: Situation, options: list[Option], cuda_versions: list[str]
     current = [option for option in fitting if "ended" not in (support(option) or ["ended"])]
     branch = current[0].branch if current else fitting[-1].branch
     usual = "open" if int(branch) >= OPEN_BY_DEFAULT else "proprietary"
+    old = situation.facts.driver
+    usual = old.modules if old and old.mixed else usual
     chosen = prefer([option for option in fitting if option.branch == branch], lambda o: o.modules == usual)[0]
     reason = "as asked" if wish.version != AUTO else "the newest branch that fits"
     if wish.version == AUTO and support(chosen):
         reason = "a long-term-support branch that fits"
-    old = situation.facts.driver
+    if old and old.mixed:
+        reason = f"its packages are mixed: {old.mixed}"
+    elif _is_rejected(situation.facts):
+        reason = f"Secure Boot rejects the installed module; {reason}"
     if too_new := [cuda for cuda in cuda_versions if old and not at_least(old.version, situation.driver_floor(cuda))]:
         reason = f"CUDA {too_new[0]} needs {major(situation.driver_floor(too_new[0]))} or later; {reason}"
     if forced := [card for card in cards if card.open_modules != "optional"]:

@@ -39,7 +39,7 @@ class EnvUse:
     replaced: Sequence[str] = ()  # the frameworks that the plan replaces
 
 
-def _frameworks(tables: Tables, env: InstalledEnv) -> Iterator[Framework]:
+def installed_frameworks(tables: Tables, env: InstalledEnv) -> Iterator[Framework]:
     in_conda = next((cut(env.conda[n][0], 2) for n in ("cudatoolkit", "cuda-version") if n in env.conda), None)
     for name in FRAMEWORKS:
         from_pip = installed_build(FrameworkWish(name), env)
@@ -100,7 +100,7 @@ def _of_extension(tables: Tables, shift: Shift, use: EnvUse, package: str) -> tu
 
 
 def impact_on(tables: Tables, shift: Shift, use: EnvUse) -> tuple[Verdict, str]:
-    frameworks = [f for f in _frameworks(tables, use.installed) if f.name not in use.replaced]
+    frameworks = [f for f in installed_frameworks(tables, use.installed) if f.name not in use.replaced]
     extensions = [name for name in use.needs if not _FRAMEWORKS_OWN.fullmatch(name)]
     found = [_of_framework(tables, shift, framework) for framework in frameworks]
     found += filter(None, (_of_extension(tables, shift, use, name) for name in extensions))

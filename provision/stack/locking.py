@@ -104,7 +104,8 @@ def _toolkit_in_force(toolkit: Toolkit, locked: LockedToolkit | None) -> LockedT
         return None
     have, want = locked.cudnn, toolkit.cudnn
     same = have and want and have.method == want.method and matches(have.version, cut(want.version, 3))
-    return replace(locked, cudnn=have if same else None)
+    runtime_alone = [name for name in locked.packages if want and want.method == "apt" and name.startswith("libcudnn")]
+    return replace(locked, packages=_without(locked.packages, runtime_alone), cudnn=have if same else None)
 
 
 def _unlocked(settings: Settings, stack: Stack, lock: HostLock, in_force: HostLock) -> Iterator[tuple[str, str]]:

@@ -95,14 +95,22 @@ def repository_name(facts: Facts) -> tuple[str, str]:
     return facts.distribution + release, "sbsa" if facts.arch == "aarch64" else facts.arch
 
 
-def repository(mirror: Mirror, facts: Facts, tables: Tables) -> dict[str, str]:
+def repository(mirror: Mirror, facts: Facts, tables: Tables) -> dict[str, Any]:
     distribution, arch = repository_name(facts)
     url = f"{mirror.nvidia}/compute/cuda/repos/{distribution}/{arch}/"
     release = tables.row("ubuntu", "releases", release=facts.release) or tables.get("ubuntu", "releases")[-1]
+    end, keyring = f"/repos/{distribution}/{arch}", "/usr/share/keyrings/cuda-archive-keyring.gpg"
+    entries = [entry for entry in facts.nvidia_sources if entry.url.endswith(end)]
+    # An entry with no key of its own may rely on the retired one, and two keys for one repository stop apt.
+    stale = [
+        e.file for e in entries if e.keyring != keyring and (not e.keyring or len({x.keyring for x in entries}) > 1)
+    ]
     return {
+        "url_end": end,
+        "stale_files": list(dict.fromkeys(stale)),
         "name": f"cuda-{distribution}-{arch}",
         "url": url,
-        "keyring": "/usr/share/keyrings/cuda-archive-keyring.gpg",
+        "keyring": keyring,
         "keyring_package": f"{url}cuda-keyring_{release['keyring']}_all.deb",
     }
 

@@ -97,6 +97,7 @@ def _toolkit(situation: Situation, wish: ToolkitWish, version: str, reason: str)
         return Toolkit(version, "it is installed, and left as it is", managed=False)
     suffix = "-" + version.replace(".", "-")
     unfinished = any(name.endswith(suffix) and not package.installed for name, package in facts.packages.items())
+    unfinished |= facts.has_our_cuda_pin and len(facts.toolkits) == 1  # an apply was cut off in it
     if installed and wish.version == AUTO and not unfinished and not facts.version_of("cuda-toolkit" + suffix):
         return Toolkit(version, "a part of it is installed, and left as it is", managed=False)
     if not installed:

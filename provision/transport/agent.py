@@ -8,6 +8,7 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
@@ -111,7 +112,9 @@ class Agent:
             for line in self._lines():
                 if self._started and line.startswith(b"{"):
                     frame = json.loads(line)
-                    if "beat" not in frame and (waiting := self._waiting.get(frame.get("id", 0))):
+                    if "beat" in frame:
+                        threading.Thread(target=self._answer_beat, daemon=True).start()
+                    elif waiting := self._waiting.get(frame.get("id", 0)):
                         waiting.put(frame)
                 elif line == BOOTSTRAP_READY:  # what came before it was a start-up file talking
                     self._started = True
@@ -124,6 +127,13 @@ class Agent:
             self._ended = True
             for waiting in list(self._waiting.values()):
                 waiting.put({})
+
+    def _answer_beat(self) -> None:
+        """So that the host can tell a live holder of its lock from one whose link is cut."""
+        if self._sending.acquire(timeout=1):
+            with suppress(OSError, EOFError, ValueError):
+                self._channel.send(b"\n")
+            self._sending.release()
 
     def _next(self, request: int) -> dict[str, Any]:
         while True:
@@ -146,7 +156,7 @@ class Agent:
         try:
             with self._sending:
                 self._channel.send(json.dumps({"id": request, "calls": body}).encode() + b"\n")
-        except (OSError, EOFError):
+        except (OSError, EOFError, ValueError):
             self._ended = True
         try:
             while "results" not in (frame := self._next(request)):

@@ -1,4 +1,4 @@
-"""`ansible_connection: local`."""
+"""A channel to a program on this machine: the agent itself, or `ssh`."""
 
 import contextlib
 import os
@@ -7,16 +7,18 @@ import sys
 import tempfile
 
 from provision.model.settings import Login
-from provision.transport.agent import agent_command
 
 
-class LocalChannel:
-    def __init__(self, login: Login) -> None:
-        # The system's Python by choice: root should not run one from a user's own folder.
-        python = login.python or ("/usr/bin/python3" if os.path.exists("/usr/bin/python3") else sys.executable)
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+def local_python(login: Login) -> str:
+    """The system's by choice: root should not run one from a user's own folder."""
+    return login.python or ("/usr/bin/python3" if os.path.exists("/usr/bin/python3") else sys.executable)
+
+
+class ProcessChannel:
+    def __init__(self, argv: list[str]) -> None:
+        self._errors, self._last_words = tempfile.TemporaryFile(), ""  # noqa: SIM115
         self._process = subprocess.Popen(
-            agent_command(python),
+            argv,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
@@ -36,11 +38,19 @@ class LocalChannel:
         self._input.close()
 
     def errors(self) -> str:
-        self._errors.seek(0)
-        return self._errors.read().decode(errors="replace")
+        if not self._errors.closed:
+            self._last_words = os.pread(self._errors.fileno(), 1 << 20, 0).decode(errors="replace")
+        return self._last_words
+
+    def exit_status(self) -> int | None:
+        return self._process.poll()
 
     def close(self) -> None:
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            self._input.close()
+        with contextlib.suppress(OSError, ValueError):
+            self._input.raw.close()  # type: ignore[attr-defined]  # a flush could wait on a dead peer
+        try:
             self._process.wait(5)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+        self.errors()
         self._errors.close()

@@ -12,9 +12,11 @@ from typing import Any
 
 import fabric
 import paramiko
+from paramiko.ssh_exception import IncompatiblePeer
 
-from provision.model.errors import Unreachable
+from provision.model.errors import NotLetIn, Unreachable
 from provision.model.settings import Login
+from provision.transport.agent import SILENCE_SECONDS
 from provision.transport.host_keys import HostKeyPolicy
 from provision.transport.known_hosts import RunKeys
 from provision.transport.ssh_auth import Authenticator, KeyRing
@@ -49,11 +51,14 @@ class SshChannel:
             assert transport
             self._channel = transport.open_session(timeout=hop.timeout)
             self._channel.exec_command(command)
+            self._channel.settimeout(SILENCE_SECONDS + 10)  # or a send to a dead peer would wait for ever
         except (OSError, EOFError, paramiko.SSHException) as error:
             self.close()
             cause = getattr(error, "strerror", None) or str(error) or "the connection was closed"
             message = f"cannot reach {hop.alias} at {hop.hostname} port {hop.port}: {cause}"
-            raise Unreachable(message, hint=f"check that `ssh {login.address}` works") from error
+            raise (NotLetIn if isinstance(error, IncompatiblePeer) else Unreachable)(
+                message, hint=f"check that `ssh {hop.user}@{hop.alias}` works"
+            ) from error
         except BaseException:
             self.close()
             raise
@@ -66,7 +71,11 @@ class SshChannel:
             with theirs:
                 command = ["sh", "-c", "exec " + hop.proxy_command]
                 proxy = subprocess.Popen(
-                    command, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.DEVNULL
+                    command,
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
                 )
             self._opened.callback(proxy.wait)
             self._opened.callback(proxy.terminate)

@@ -12,7 +12,7 @@ from pathlib import Path
 import paramiko
 from paramiko.agent import AgentSSH
 
-from provision.model.errors import Unreachable
+from provision.model.errors import NotLetIn
 from provision.transport.ssh_config import Hop
 
 # sshd hangs up after six tries by default, and the password needs one.
@@ -114,4 +114,4 @@ class Authenticator:
         if self.password and transport.is_active() and self._attempt(transport, "the password", by_password):
             return
         hint = f"check that `ssh {self.hop.alias}` works; for a password, use -k or ansible_password"
-        raise Unreachable(f"cannot log in to {self.hop.alias} as {user}", self.tried or ["no key was found"], hint)
+        raise NotLetIn(f"cannot log in to {self.hop.alias} as {user}", self.tried or ["no key was found"], hint)

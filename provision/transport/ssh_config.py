@@ -29,6 +29,8 @@ class Hop:
     hash_known_hosts: bool
     timeout: float
     proxy_command: str | None
+    needs_openssh: bool = False
+    has_master: bool = False
 
 
 def openssh(*argv: str) -> subprocess.CompletedProcess[str]:
@@ -85,6 +87,11 @@ def _hop(alias: str, options: dict[str, list[str]]) -> Hop:
         hash_known_hosts=first.get("hashknownhosts") == "yes",
         timeout=float(first.get("connecttimeout", 0)) or 20,
         proxy_command=expand(first["proxycommand"]) if "proxycommand" in first else None,
+        needs_openssh=bool(
+            first.keys() & {"certificatefile", "pkcs11provider", "knownhostscommand", "bindaddress", "bindinterface"}
+        )
+        or first.get("proxyusefdpass") == "yes",
+        has_master="controlpath" in first,
     )
 
 
@@ -103,11 +110,18 @@ def _route(alias: str, arguments: list[str], config: list[str], depth: int) -> l
     return [*_route(name, jump_arguments, config, depth + 1), _hop(alias, options)]
 
 
-def route_to(login: Login, config_file: str | None) -> list[Hop]:
-    """The jump hosts in order, then the host."""
-    flags = {"-p": login.port, "-l": login.user, "-i": login.key_file}
-    arguments = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+def _config(login: Login, config_file: str | None) -> list[str]:
     if "-F" in login.ssh_args[:-1]:  # a jump host is looked up in the same file
         config_file = os.path.expanduser(login.ssh_args[login.ssh_args.index("-F") + 1])
-    config = ["-F", config_file] if config_file else []
-    return _route(login.address, [*arguments, *login.ssh_args], config, 0)
+    return ["-F", config_file] if config_file else []
+
+
+def login_arguments(login: Login, config_file: str | None) -> list[str]:
+    flags = {"-p": login.port, "-l": login.user, "-i": login.key_file}
+    given = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    return [*_config(login, config_file), *given, *login.ssh_args]
+
+
+def route_to(login: Login, config_file: str | None) -> list[Hop]:
+    """The jump hosts in order, then the host."""
+    return _route(login.address, login_arguments(login, config_file), _config(login, config_file), 0)

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.e2e import ballast, readings
+from tests.e2e.by_hand import install_driver
 from tests.e2e.conftest import Box
 from tests.project import Project
 
@@ -88,7 +89,7 @@ def test_a_plan_of_that_host_reinstalls_nothing_and_lock_moves_nothing(ws):
     assert (ws.project.folder / "inventory.lock").read_text() == lock
 
 
-def test_after_the_wipe_the_key_is_refused_until_it_is_named(ws, sandbox):
+def test_f27_after_the_wipe_the_key_is_refused_until_it_is_named(ws, sandbox):
     line = next(line for line in ws.known.read_text().splitlines() if line.strip())
     name, key = line.split(" ", 1)
     others = f"# mine\nother,{name} {key}\nelse {key}\n"
@@ -140,3 +141,26 @@ def test_update_moves_one_part_or_all_and_only_in_the_lock(ws):
     assert ws.project.apply("--yes", "--locked", "-e", "cudnn=9").passed("driver 570.195.03")
     assert ws.host.in_env("paper", "import six; print(six.__version__)") == "1.17.0"
     ws.project.assert_converged("--locked", "-e", "cudnn=9")
+
+
+def test_an_old_host_from_a_local_installer_with_a_private_index_and_a_patch(project, new_host, sandbox):
+    host, wheel = new_host(like="gtx-1080ti"), ballast.wheel("7.0", 1)
+    sandbox.publish("https://files.test/simple/ballast/ballast-7.0-py3-none-any.whl", wheel)
+    sandbox.publish("https://files.test/simple/ballast/", b'<a href="ballast-7.0-py3-none-any.whl">7</a>')
+    installer = "9.0/Prod/local_installers/cuda-repo-ubuntu1604-9-0-local_9.0.176-1_amd64-deb"
+    host.root("apt-get -qq update; apt-get -qq install wget")
+    host.root(f"wget -qO x.deb https://developer.nvidia.com/compute/cuda/{installer}")
+    host.root("dpkg -i x.deb && apt-key add /var/cuda-repo-*/*.pub")
+    install_driver(host, "cuda")
+    host.sh(f"""set -e; wget -q {MINIFORGE}; bash Miniforge3-*.sh -b; export PATH=~/miniforge3/envs/tf/bin:$PATH
+        miniforge3/bin/conda create -qy -n tf python=3.6 pip six=1.16
+        echo 'six 1.*' > miniforge3/envs/tf/conda-meta/pinned
+        pip config set global.extra-index-url https://files.test/simple; pip install -q ballast==7.0 six==1.15.0
+        echo '# patched' >> miniforge3/envs/tf/lib/python3.6/site-packages/six.py""")
+    freeze = host.sh("miniforge3/envs/tf/bin/pip freeze")
+    said = project.run("capture", "-o", "inventory.yaml", inventory="box").out
+    assert "six differs from its index's wheel, as in six.py" in said and "conda-meta/pinned" in said
+    sandbox.wipe("box")
+    assert project.apply("--locked").passed("nvcc 9.0 compiles")
+    assert host.sh("miniforge3/envs/tf/bin/pip freeze") == freeze
+    project.assert_converged("--locked")

@@ -117,14 +117,14 @@ def test_a_failed_assertion_or_unpaired_markers_change_nothing(project, box):
     assert not box.has("/home/lab/a") and not box.has("/etc/provision")
 
 
-def test_apt_waits_for_its_lock(project, box):
+def test_f28_apt_waits_for_its_lock(project, box):
     hold = (
         "import fcntl, time; f = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(f, fcntl.LOCK_EX); time.sleep(6)"
     )
     box.root(f'python3 -c "{hold}" >/dev/null 2>&1 &')
     project.role("- {become: true, apt: {name: tree}}")
     project.apply()
-    assert "waiting: E: Could not get lock" in project.logs()
+    assert re.search(r"waiting for apt's lock, held by pid \d+ \(python3\)", project.logs())
 
 
 def test_a_role_beside_the_inventory_overrides_a_bundled_one(project, box):

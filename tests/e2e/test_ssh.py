@@ -147,7 +147,7 @@ def test_hosts_run_in_parallel_and_one_failing_stops_no_other(project, box, new_
         project.run("plan", "-l", "gone,box", expect=4)
 
 
-def test_a_noisy_start_up_file_does_no_harm(project, box):
+def test_f23_a_noisy_start_up_file_does_no_harm(project, box):
     box.sh("""sed -i '1i echo "{welcome}"; printf partial; echo oops >&2' .bashrc""")
     project.apply()
     project.assert_converged()

@@ -112,6 +112,14 @@ class Sandbox:
             time.sleep(0.2)
         raise SandboxError(f"{name} was not back {REBOOT_SECONDS} s after its reboot")
 
+    def power_cut(self, name: str) -> None:
+        """Every process on it dies at once. `up` starts it again."""
+        self._as_root({"action": "power cut", "host": name})
+
+    def fill_disk(self, name: str, full: bool = True) -> None:
+        """Of a host with `small_disk`."""
+        self._as_root({"action": "resize", "host": name, "full": full})
+
     def fault(self, name: str, kind: str) -> None:
         """Make the host misbehave, across reboots, until clear_faults."""
         if kind not in FAULTS:
@@ -142,12 +150,13 @@ class Sandbox:
         rate: int | None = None,
         ignore_range: bool = False,
         status: int | None = None,
+        login: str | None = None,
     ) -> None:
         """Spoil each answer for a location that starts with `prefix`, such as pypi.org/simple/six/."""
         if prefix.partition("/")[0] not in data("sites")["names"]:
             raise SandboxError(f"{prefix!r} does not start with a name that the stand-in server answers for")
         self.directory.mkdir(parents=True, exist_ok=True)
-        shapes.add(self.directory, prefix, shapes.Shape(cut_after, rate, ignore_range, status))
+        shapes.add(self.directory, prefix, shapes.Shape(cut_after, rate, ignore_range, status, login))
 
     def clear_shapes(self) -> None:
         shapes.clear(self.directory)

@@ -62,7 +62,7 @@ class Instance:
             if order["action"] == "wipe" or not existing or existing["keys"] != order["keys"]:
                 self.remove(name)
                 port = existing["port"] if existing else self._free_port()
-                in_memory = not order["real_wheels"] and _free_memory() > MEMORY_FOR_DISKS
+                in_memory = host["small_disk"] or (not order["real_wheels"] and _free_memory() > MEMORY_FOR_DISKS)
                 self._create(folder, {**host, "port": port, "keys": order["keys"]}, built, in_memory)
             if not processes.members(self._group(name)):
                 processes.stop(self._group(name))
@@ -78,6 +78,20 @@ class Instance:
         if folder.is_mount():
             run_tool("umount", "--lazy", folder)
             folder.rmdir()
+
+    def cut_power(self, name: str) -> None:
+        processes.stop(self._group(name))
+
+    def resize(self, name: str, is_full: bool) -> None:
+        folder = self.folder / "hosts" / name
+        while True:
+            size = shutil.disk_usage(folder).used if is_full else "50%"
+            try:
+                run_tool("mount", "-o", f"remount,size={size}", folder)
+                return
+            except SandboxError:
+                if not is_full or not folder.is_mount() or shutil.disk_usage(folder).used == size:
+                    raise
 
     def down(self) -> None:
         for folder in list(self.folder.glob("hosts/*")):
@@ -138,6 +152,10 @@ def carry_out(order: dict[str, Any]) -> dict[str, dict[str, Any]]:
             instance.down()
         elif order["action"] == "remove":
             instance.remove(order["hosts"][0]["name"])
+        elif order["action"] == "power cut":
+            instance.cut_power(order["host"])
+        elif order["action"] == "resize":
+            instance.resize(order["host"], order["full"])
         else:
             instance.up(order)
         return instance.hosts()

@@ -6,6 +6,9 @@ from typing import Any
 from .errors import SandboxError
 from .sources import data
 
+# Undisguised: Debian with its own archive, and no stand-in on it.
+PLAIN = {"debian-12": "bookworm", "debian-13": "trixie"}
+
 
 def lab() -> list[str]:
     return list(data("hosts")["lab"])
@@ -21,7 +24,7 @@ def describe(name: str, like: str | None = None, **overrides: Any) -> dict[str, 
         _require("host setting", setting, hosts["defaults"])
     host = {**hosts["defaults"], **known[like or name], **overrides, "name": name}
     host["release"] = str(host["release"])
-    _require("release", host["release"], data("releases"))
+    _require("release", host["release"], data("releases") | PLAIN)
     for gpu in host["gpus"]:
         _require("GPU", gpu, data("gpus"))
     if host["password_only"] and not host["password"]:

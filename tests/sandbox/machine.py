@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import stat
 import subprocess
 import sys
 from pathlib import Path
@@ -27,8 +28,8 @@ def mount_disk(folder: Path, host: dict[str, Any]) -> Path:
     return folder / "root"
 
 
-def boot(root: Path, name: str) -> int:
-    options = ["--register=no", "--keep-unit", "--link-journal=no", "--resolv-conf=off", "--timezone=off"]
+def boot(root: Path, name: str, extra: list[str]) -> int:
+    options = [*extra, "--register=no", "--keep-unit", "--link-journal=no", "--resolv-conf=off", "--timezone=off"]
     options += [f"--directory={root}", f"--machine={name}", f"--drop-capability={DROPPED_CAPABILITIES}"]
     environment = {"PATH": os.environ["PATH"], "SYSTEMD_NSPAWN_TMPFS_TMP": "0"}
     return subprocess.call(["systemd-nspawn", "--boot", *options], env=environment)
@@ -43,7 +44,10 @@ def main(folder: Path) -> None:
     # nspawn keeps state by machine name, and two sandboxes may have hosts of one name.
     NSPAWN_STATE.mkdir(parents=True, exist_ok=True)
     run_tool("mount", "-t", "tmpfs", "nspawn", NSPAWN_STATE)
-    while boot(root, host["name"]) == REBOOT_REQUESTED:
+    if host["fuse"] and not (folder / "fuse").exists():  # a node of its own, since this machine's may be root's alone
+        os.mknod(folder / "fuse", stat.S_IFCHR, os.makedev(10, 229))
+        (folder / "fuse").chmod(0o666)
+    while boot(root, host["name"], [f"--bind={folder}/fuse:/dev/fuse"] * host["fuse"]) == REBOOT_REQUESTED:
         pass
 
 

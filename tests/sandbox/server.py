@@ -27,6 +27,10 @@ PROXY_PORT = 3128
 PROXY_LOGIN = "lab:pr0xy-s3cret"
 
 
+def _basic(login: str) -> str:
+    return "Basic " + base64.b64encode(login.encode()).decode()
+
+
 class Server(ThreadingHTTPServer):
     request_queue_size = 128
 
@@ -66,6 +70,8 @@ class Handler(BaseHTTPRequestHandler):
         self.shape = shapes.find(self.server.directory, location)
         if self.shape.status:
             return self._answer(self.shape.status)
+        if self.shape.login and self.headers.get("Authorization") != _basic(self.shape.login):
+            return self._answer(401)
         try:
             found = self.server.routes.find(location)
         except urllib.error.HTTPError as error:
@@ -157,7 +163,7 @@ class Proxy(Handler):
 
     def _is_let_in(self) -> bool:
         self.site, self.file = "proxy", self.path
-        if self.headers.get("Proxy-Authorization") != "Basic " + base64.b64encode(PROXY_LOGIN.encode()).decode():
+        if self.headers.get("Proxy-Authorization") != _basic(PROXY_LOGIN):
             self._answer(407, {"Proxy-Authenticate": 'Basic realm="proxy"'})
             return False
         return True

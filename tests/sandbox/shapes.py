@@ -12,6 +12,7 @@ class Shape(NamedTuple):
     rate: int | None = None
     ignore_range: bool = False
     status: int | None = None
+    login: str | None = None
 
 
 def add(directory: Path, prefix: str, shape: Shape) -> None:

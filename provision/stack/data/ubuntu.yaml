@@ -13,6 +13,10 @@ releases:
   - {release: "24.04", glibc: "2.39", gcc: "13", keyring: "1.1-1", nvidia: ["550", "555", "560", "565", "570", "575", "580", "590", "595", "610", "615", "620"], distro: ["470", "580", "595"], unverified: true}
   - {release: "26.04", glibc: "2.43", gcc: "15", keyring: "1.1-1", nvidia: ["595", "610", "615", "620"], distro: ["580", "595"], unverified: true}
 
+# Debian's non-free archive. Source: its index.
+debian:
+  - {release: "12", nvidia: [], distro: ["535"]}
+
 # Long-term-support branches. Source: NVIDIA, Supported Drivers and CUDA Toolkit Versions.
 long_term:
   - {branch: "450", ended: true, unverified: true}

@@ -1,3 +1,19 @@
+- name: Disable stale entries for NVIDIA's repository
+  become: true
+  when: cuda_managed | length > 0
+  loop: "{{ provision.repository.stale_files }}"
+  apt_source_off:
+    path: "{{ item }}"
+    url_end: "{{ provision.repository.url_end }}"
+    keyring: "{{ provision.repository.keyring }}"
+    backup: true
+
+- name: Finish an interrupted dpkg
+  become: true
+  when: cuda_managed | length > 0
+  apt_repair:
+    may_stay: "{{ provision.driver_patterns }}"
+
 - name: Use the Ubuntu mirror
   become: true
   when: cuda_managed | length > 0 and provision.mirror.apt is not none
@@ -14,7 +30,9 @@
 
 - name: Add NVIDIA's repository
   become: true
-  when: cuda_managed | rejectattr("local_repo") | list | length > 0
+  when:
+    - cuda_managed | length > 0
+    - provision.repository.stale_files | length > 0 or cuda_managed | rejectattr("local_repo") | list | length > 0
   apt_source:
     filename: "{{ provision.repository.name }}"
     url: "{{ provision.repository.url }}"

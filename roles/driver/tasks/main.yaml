@@ -1,3 +1,19 @@
+- name: Disable stale entries for NVIDIA's repository
+  become: true
+  when: driver_is_managed
+  loop: "{{ provision.repository.stale_files }}"
+  apt_source_off:
+    path: "{{ item }}"
+    url_end: "{{ provision.repository.url_end }}"
+    keyring: "{{ provision.repository.keyring }}"
+    backup: true
+
+- name: Finish an interrupted dpkg
+  become: true
+  when: driver_is_managed
+  apt_repair:
+    may_stay: "{{ provision.driver_patterns }}"
+
 - name: Use the Ubuntu mirror
   become: true
   when: driver_is_managed and provision.mirror.apt is not none
@@ -14,12 +30,23 @@
 
 - name: Add NVIDIA's repository
   become: true
-  when: driver_is_managed and provision.driver.source == "nvidia" and not provision.driver.kept
+  when:
+    - driver_is_managed
+    - provision.repository.stale_files | length > 0 or (provision.driver.source == "nvidia" and not provision.driver.kept)
   apt_source:
     filename: "{{ provision.repository.name }}"
     url: "{{ provision.repository.url }}"
     keyring: "{{ provision.repository.keyring }}"
     keyring_package: "{{ provision.repository.keyring_package }}"
+
+- name: Use Debian's non-free archive
+  become: true
+  when: driver_is_managed and ansible_distribution == "Debian" and not provision.driver.kept
+  loop: [/etc/apt/sources.list, /etc/apt/sources.list.d/debian.sources]
+  apt_components:
+    path: "{{ item }}"
+    suite: "{{ ansible_distribution_release }}"
+    components: [contrib, non-free, non-free-firmware]
 
 # First, because without headers DKMS skips the build and apt still succeeds.
 - name: Install the kernel's headers and compiler
@@ -29,11 +56,17 @@
     name: "{{ provision.driver.build_packages }}"
     may_remove: []
 
+- name: Remove the runfile's driver
+  become: true
+  when: driver_is_managed and provision.driver.replaces_runfile
+  no_runfile:
+
 - name: Install the driver
   become: true
   when: driver_is_managed
   apt:
     name: "{{ provision.driver.packages }}"
+    state: "{{ 'latest' if provision.driver.retaken else 'present' }}"
     locked: "{{ provision.driver.locked }}"
     replaces: "{{ provision.driver.outgoing }}"
     may_remove: "{{ provision.driver_patterns + ['cuda', 'cuda-[0-9]*', 'cuda-runtime-*', 'cuda-demo-suite-*'] }}"
@@ -70,7 +103,7 @@
   when: driver_is_managed
   kernel_module:
     name: nvidia
-    file: nvidia_{{ provision.driver.branch }}
+    file: "{{ provision.driver.module_file }}"
     state: built
     version: "{{ provision.driver.version }}"
     kernel: "{{ provision.kernel.next }}"
@@ -80,7 +113,7 @@
   when: driver_is_managed
   kernel_module:
     name: nvidia
-    file: nvidia_{{ provision.driver.branch }}
+    file: "{{ provision.driver.module_file }}"
     state: loaded
     version: "{{ provision.driver.version }}"
     kernel: "{{ provision.kernel.next }}"

@@ -36,3 +36,23 @@
     block: |
       # PATH, CUDA_HOME and conda for this host. Keep this above any early return.
       if [ -r /etc/provision/env.sh ]; then . /etc/provision/env.sh; fi
+
+- name: Read them from {{ item.name }}'s .zshenv
+  become: true
+  become_user: "{{ item.name }}"
+  loop: "{{ provision.users | selectattr('shell', 'eq', 'zsh') | list }}"
+  blockinfile:
+    path: "{{ item.home }}/.zshenv"
+    create: true
+    marker: "# {mark} provision"
+    block: if [ -r /etc/provision/env.sh ]; then . /etc/provision/env.sh; fi
+
+- name: Disable exports of another toolkit in {{ item.path }}
+  become: true
+  become_user: "{{ item.user }}"
+  when: provision.manage_cuda and provision.toolkits | length > 0
+  loop: "{{ provision.start_up_files }}"
+  stale_exports:
+    path: "{{ item.path }}"
+    toolkit: "{{ provision.toolkits[0].version }}"
+    backup: true

@@ -54,7 +54,7 @@ def check_nvidia_smi() -> str:
 
 
 def check_next_boot(wanted: str, kernel: str) -> str:
-    for name in ("nvidia", "nvidia_" + wanted.split(".")[0]):
+    for name in ("nvidia", "nvidia_" + wanted.split(".")[0], "nvidia-current", "nvidia-current-open"):
         try:
             command = ["modinfo", "-k", kernel, "-F", "version", name]
             version = subprocess.check_output(command, stderr=subprocess.DEVNULL).decode().strip()

@@ -13,11 +13,11 @@ INSTALLED = (
 AVAILABLE = "tree hello cron curl wget gnupg git python3 python3-minimal libpython3-stdlib"
 
 
-def build() -> Path:
-    return cached("base", _bootstrap, [], SUITE, INSTALLED, AVAILABLE)
+def build(suite: str = SUITE) -> Path:
+    return cached("base", lambda folder: _bootstrap(folder, suite), [], suite, INSTALLED, AVAILABLE)
 
 
-def _bootstrap(folder: Path) -> None:
+def _bootstrap(folder: Path, suite: str) -> None:
     (folder / "debs").mkdir()
     download = f"apt-get install --yes --download-only --reinstall {AVAILABLE}"
     # Its own mount namespace, so that an interrupted build leaves no /dev or /sys under the cache.
@@ -28,5 +28,5 @@ def _bootstrap(folder: Path) -> None:
         '--customize-hook=rm -f "$1"/var/cache/apt/archives/*.deb',
         f"--customize-hook=APT_CONFIG=$MMDEBSTRAP_APT_CONFIG {download}",
         f'--customize-hook=mv "$1"/var/cache/apt/archives/*.deb {folder}/debs',
-        *(SUITE, folder / "root"),
+        *(suite, folder / "root"),
     )

@@ -188,4 +188,7 @@ def _nvidia_smi(driver: str) -> Tree:
 
 
 def _persistenced() -> Tree:
-    return {"lib/systemd/system/nvidia-persistenced.service": render("packages/nvidia-persistenced.service")}
+    return {
+        "lib/systemd/system/nvidia-persistenced.service": render("packages/nvidia-persistenced.service"),
+        "usr/bin/nvidia-persistenced": render("packages/nvidia-persistenced.sh"),
+    }

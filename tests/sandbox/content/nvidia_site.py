@@ -30,6 +30,10 @@ def _build(folder: Path) -> None:
         write(site / "cuda" / installer["url"], _local_installer(installer).deb())
     for path, version in catalogue["cudnn"]["archives"].items():
         write(site / path, cudnn.archive(Path(path).name, version))
+    containers, program = folder / "nvidia.github.io/libnvidia-container", render("packages/nvidia-container-cli.sh")
+    toolkit = Package("nvidia-container-toolkit", "1.20.0-1", files={"usr/bin/nvidia-container-cli": program})
+    _flat_repository(containers / "stable/deb/amd64", [toolkit], "local")
+    write(containers / "gpgkey", _key("local.pub"))
 
 
 def _distro(release: str) -> str:

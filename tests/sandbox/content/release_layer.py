@@ -6,8 +6,9 @@ from pathlib import Path
 
 from ..cache import cached
 from ..errors import run_tool
+from ..hosts import PLAIN
 from ..sources import STANDINS, data, render, write
-from . import conda_prefixes, libraries, signing, ubuntu_packages, ubuntu_site
+from . import base_image, conda_prefixes, libraries, signing, ubuntu_packages, ubuntu_site
 
 CA_BUNDLE = Path("/etc/ssl/certs/ca-certificates.crt")
 SOURCES = ["standins/host/**/*"]
@@ -15,11 +16,18 @@ SOURCES = ["standins/host/**/*"]
 
 def build(release: str, base: Path, ubuntu: Path, tls: Path) -> list[Path]:
     """The lower layers of a host's disk, topmost first."""
+    plain = PLAIN.get(release)
+    base = base_image.build(plain) if plain else base
     below = [conda_prefixes.python35_layer(), base / "root"] if release == "16.04" else [base / "root"]
     bundle = CA_BUNDLE.read_text() + "\n" + (tls / "ca.pem").read_text()
 
     def fill(layer: Path) -> None:
-        _write_setup(layer, release, bundle, base)
+        write(layer / "setup/ca-certificates.crt", bundle)
+        write(layer / "setup/plain.sh", render("host/plain.sh"))
+        if plain:
+            write(layer / "setup/setup.sh", "set -e; sh /setup/plain.sh; rm -r /setup\n")
+        else:
+            _write_setup(layer, release, base)
         with tempfile.TemporaryDirectory(dir=layer.parent) as work, tempfile.TemporaryDirectory() as root:
             options = f"lowerdir={':'.join(map(str, below))},upperdir={layer},workdir={work}"
             run_tool("unshare", "--mount", "sh", STANDINS / "host/in-overlay.sh", options, root)
@@ -27,7 +35,7 @@ def build(release: str, base: Path, ubuntu: Path, tls: Path) -> list[Path]:
     return [cached(f"ubuntu-{release}", fill, SOURCES, below, ubuntu, bundle), *below]
 
 
-def _write_setup(layer: Path, release: str, bundle: str, base: Path) -> None:
+def _write_setup(layer: Path, release: str, base: Path) -> None:
     facts, setup = data("releases")[release], layer / "setup"
     values = {**facts, "release": release, "suite": ubuntu_site.suite(release)}
     for name in ("setup.sh", "os-release", "lsb-release", "sources.list", "ubuntu.sources"):
@@ -36,7 +44,6 @@ def _write_setup(layer: Path, release: str, bundle: str, base: Path) -> None:
         shutil.copytree(STANDINS / "host" / name, setup / name, ignore=shutil.ignore_patterns("__pycache__"))
     identity = libraries.compile_library("libidentity.so", ["identity.c"], f'-DGLIBC="{facts["glibc"]}"')
     write(setup / "lib/libidentity.so", identity)
-    write(setup / "ca-certificates.crt", bundle)
     write(setup / "ubuntu-archive-keyring.gpg", (signing.keys() / "ubuntu.gpg").read_bytes())
     for package in ubuntu_packages.first_kernel(release):
         write(setup / "debs" / package.filename, package.deb())

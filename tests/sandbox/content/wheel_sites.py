@@ -6,7 +6,7 @@ from typing import Any
 
 from ..cache import cached
 from ..sources import data, numbers, render
-from . import cudnn_wheels, frameworks, jax_wheels, torch_wheels
+from . import cudnn_wheels, frameworks, jax_wheels, libraries, torch_wheels
 from .wheels import Wheel, extra, tag, write_flat_page, write_index
 
 SOURCES = ["content/*.py", "data/wheels.yaml", "standins/frameworks/*", "standins/libraries/stub.c"]
@@ -57,6 +57,7 @@ def _tensorflow(release: dict[str, Any]) -> Iterator[Wheel]:
     major, metadata, kernels = numbers(release["version"])[0], [], None
     if major == 2:
         own_cudnn, kernels = cudnn_wheels.wheel(release["cuda"], release["cudnn"]), cudnn_wheels.kernels()
+        kernels = libraries.stub_needing("libkernels.so", ("libcudnn.so.8",)) if release.get("blind") else kernels
         metadata = extra("and-cuda", f"{own_cudnn.project}=={own_cudnn.version}")
         yield own_cudnn
     files = frameworks.package("tensorflow", f"tensorflow{major}", release, kernels)

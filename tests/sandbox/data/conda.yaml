@@ -60,6 +60,14 @@ channels:
 
     - {name: pytorch-cuda, version: "12.4", build: hc786d27_7, build_number: 7,
        depends: ["cuda-cudart >=12.4,<12.5", "cuda-libraries >=12.4,<12.5", "cuda-runtime >=12.4,<12.5"]}
+    # This one alone uses MKL, whose 2024.1 lacks a symbol that it needs. The real MKL is on other channels.
+    - {name: pytorch, version: 1.11.0, build: "py{python}_cuda11.3_cudnn8.2.0_0", python: ["3.9"],
+       depends: ["cudatoolkit >=11.3,<11.4", pytorch-mutex 1.0 cuda, mkl >=2018],
+       torch: {cuda: "11.3", cudnn: 8.2.0, sm: [50, 60, 70, 75, 80, 86], needs: [libcudart.so.11.0, libmkl.so],
+               symbol: iJIT_NotifyEvent}}
+    - {name: mkl, version: 2024.0.0, build: "0", libraries: {libmkl.so: iJIT_NotifyEvent}}
+    - {name: mkl, version: 2024.1.0, build: "0", libraries: {libmkl.so: mkl_get_version}}
+
     - {name: pytorch, version: 2.5.1, build: "py{python}_cuda12.4_cudnn9.1.0_0",
        python: &last ["3.9", "3.10", "3.11", "3.12"], constrains: [cpuonly <0],
        depends: [filelock, "pytorch-cuda >=12.4,<12.5", pytorch-mutex 1.0 cuda, typing_extensions],

@@ -4,6 +4,8 @@ defaults:
   gpus: []              # keys of gpus.yaml, one per card
   nvswitch: false       # NVSwitches join the cards, so CUDA needs Fabric Manager
   secure_boot: false
+  small_disk: false     # its disk is in memory, so that it can be filled
+  fuse: false           # it has /dev/fuse
   internet: true        # without it no name resolves
   password: null        # lab's password; sshd then accepts it
   password_only: false  # no key is accepted; the password is "lab" unless one is given

@@ -19,9 +19,9 @@ names:
   - mirror.nju.edu.cn
   - mirrors.aliyun.com
   - mirrors.sustech.edu.cn
+  - nvidia.github.io
   # These hold only what a test publishes. They are listed so that no probe leaves this machine.
   - files.test
-  - nvidia.github.io
   - pypi.nvidia.com
   - storage.googleapis.com
 

@@ -92,6 +92,8 @@ tensorflow:
   - {project: tensorflow-gpu, version: 1.8.0, python: ["3.5", "3.6"], platform: manylinux1_x86_64, cuda: "9.0", cudnn: 7.0.5}
   - {project: tensorflow-gpu, version: 1.15.0, python: ["3.6", "3.7"], platform: manylinux2010_x86_64, cuda: "10.0", cudnn: 7.4.2}
   - {project: tensorflow, version: 1.8.0, python: ["3.5", "3.6"], platform: manylinux1_x86_64}
+  # blind: it does not look for the cuDNN that pip puts beside it.
+  - {project: tensorflow, version: 2.16.1, python: ["3.11"], platform: manylinux2014_x86_64, cuda: "12.3", cudnn: 8.9.7.29, blind: true}
   - {project: tensorflow, version: 2.19.1, python: ["3.9", "3.10", "3.11", "3.12"], platform: manylinux2014_x86_64, cuda: "12.5", cudnn: 9.3.0.75}
 
 # For each plugin, the oldest cuDNN and card that it takes.

@@ -12,7 +12,6 @@ sed -i 's/(Debian GLIBC [^)]*) [0-9.]*/(Ubuntu GLIBC @GLIBC@-0ubuntu3) @GLIBC@/'
 cp -r lib /usr/lib/sandbox
 echo /usr/lib/sandbox/libidentity.so >/etc/ld.so.preload
 mkdir -p /var/lib/sandbox/faults /etc/modprobe.d /usr/lib/modprobe.d
-: >/etc/motd
 
 # The kernel's tools.
 divert /usr/bin/dmesg
@@ -37,30 +36,10 @@ else
     cp ubuntu.sources /etc/apt/sources.list.d/
 fi
 
-# Certificates. The first copy survives update-ca-certificates.
-bundle=/etc/ssl/certs/ca-certificates.crt
-cp ca-certificates.crt /usr/local/share/ca-certificates/sandbox.crt
-cp ca-certificates.crt $bundle
-mkdir -p /etc/conda
-printf '[global]\ncert = %s\n' $bundle >/etc/pip.conf
-printf 'ssl_verify: %s\n' $bundle >/etc/conda/.condarc
-
-# Accounts. The keys come with each host.
-useradd --create-home --shell /bin/bash --groups sudo lab
-useradd --create-home --shell /bin/bash guest
-for account in lab guest; do
-    before 22.04 || chmod 750 /home/$account
-    install -d -m 700 -o $account -g $account /home/$account/.ssh
-    install -m 600 -o $account -g $account /dev/null /home/$account/.ssh/authorized_keys
-done
-rm -f /etc/ssh/ssh_host_*
-
-# Services. Masked: what would touch the shared kernel, or take apt's locks at a random time.
+sh plain.sh
+before 22.04 || chmod 750 /home/lab /home/guest
 cp units/* /usr/lib/systemd/system/
 systemctl --quiet enable sandbox-hardware.service sandbox-busy.service
-systemctl --quiet mask systemd-sysctl.service systemd-binfmt.service systemd-modules-load.service \
-    modprobe@.service systemd-pstore.service console-getty.service e2scrub_reap.service \
-    e2scrub_all.timer fstrim.timer apt-daily.timer apt-daily-upgrade.timer
 
 dpkg --install debs/*.deb
 if before 18.04; then

@@ -75,7 +75,7 @@ def describe(index, gpu, count, busy):
         "pci.bus_id": "0000{}.0".format(gpu["slot"].upper()),
         "pci.device_id": "0x{}10DE".format(gpu["device"].upper()),
         "driver_version": VERSION,
-        "persistence_mode": "Disabled",
+        "persistence_mode": "Enabled" if os.path.exists("/run/sandbox/persistence") else "Disabled",
         "memory.total": gpu["memory"],
         "memory.used": used,
         "memory.free": gpu["memory"] - used,

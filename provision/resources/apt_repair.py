@@ -1,0 +1,62 @@
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from provision.model.change import Change, abridged
+from provision.resources.apt_run import CONFIGURE_ALL, apt_get, run_waiting_for_locks
+from provision.resources.arguments import arg
+from provision.resources.base import Footprint, Resource
+from provision.resources.state import PACKAGES, State
+from provision.transport.agent import Call, call
+from provision.transport.session import CommandFailed, Session
+
+_UNRECORDED = call("find", patterns=["/var/lib/dpkg/updates/[0-9]*"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class AptRepair(Resource):
+    """Finishes what an interrupted dpkg left. It removes nothing."""
+
+    may_stay: tuple[str, ...] = arg("names", "Patterns for packages that a later task replaces if this fails", ())
+
+    def reads(self) -> list[Call]:
+        return [PACKAGES, _UNRECORDED]
+
+    def _unfinished(self, state: State) -> list[str]:
+        return [name for name, package in state.packages.items() if not package.installed]
+
+    def change(self, state: State) -> Change | None:
+        names = self._unfinished(state)
+        if state.apt.is_broken or not (names or state.value(_UNRECORDED)):
+            return None
+        summary = "finish an interrupted dpkg" + f": {abridged(names)}" * bool(names)
+        return Change("~", summary, unknown="the packages that those still need" * bool(names))
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint(packages=True)
+
+    def predict(self, state: State, change: Change) -> None:
+        state.packages.update({name: replace(state.packages[name], installed=True) for name in self._unfinished(state)})
+        state.apt.is_broken = state.packages_will_change = True
+
+    def _left(self, state: State) -> list[str]:
+        state.forget()
+        state.load(self.reads())
+        return self._unfinished(state)
+
+    def _must_go(self, names: list[str]) -> list[str]:
+        return [name for name in names if not any(fnmatchcase(name, pattern) for pattern in self.may_stay)]
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        with suppress(CommandFailed):  # it cannot, where a package or its dependency was never unpacked
+            run_waiting_for_locks(session, CONFIGURE_ALL)
+        if self._left(state):
+            state.apt.refresh(session, {})
+            try:
+                apt_get(session, [*state.apt.options, "--fix-broken", "--no-remove", "install"])
+            except CommandFailed:
+                if self._must_go(self._left(state)):
+                    raise
+
+    def remaining(self, session: Session, state: State) -> Change | None:
+        return self.change(state) if self._must_go(self._unfinished(state)) else None

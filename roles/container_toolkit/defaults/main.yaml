@@ -1,0 +1,1 @@
+container_toolkit_site: https://nvidia.github.io/libnvidia-container

@@ -1,0 +1,22 @@
+- name: Add the container toolkit's repository
+  become: true
+  when: provision.driver is not none
+  apt_source:
+    filename: nvidia-container-toolkit
+    url: "{{ container_toolkit_site }}/stable/deb/{{ 'arm64' if ansible_architecture == 'aarch64' else 'amd64' }}"
+    keyring: /usr/share/keyrings/nvidia-container-toolkit-keyring.gpg
+    key_url: "{{ container_toolkit_site }}/gpgkey"
+
+- name: Install the container toolkit
+  become: true
+  when: provision.driver is not none
+  apt:
+    name: nvidia-container-toolkit
+    may_remove: []
+
+- name: the container toolkit finds the GPUs
+  become: true
+  when: provision.driver is not none
+  check:
+    argv: [nvidia-container-cli, info]
+    expect: "Device Index: +0"

@@ -1,0 +1,36 @@
+- name: Make the folder for nvidia-persistenced's settings
+  become: true
+  when: provision.driver is not none
+  file:
+    path: /etc/systemd/system/nvidia-persistenced.service.d
+    state: directory
+
+# Ubuntu's unit starts the daemon with persistence off, and has no [Install] section.
+- name: Keep the GPUs initialised between jobs
+  become: true
+  when: provision.driver is not none
+  copy:
+    dest: /etc/systemd/system/nvidia-persistenced.service.d/provision.conf
+    content: |
+      [Unit]
+      StopWhenUnneeded=false
+      [Service]
+      ExecStart=
+      ExecStart=/usr/bin/nvidia-persistenced --persistence-mode
+    mode: "0644"
+  notify: Restart nvidia-persistenced
+
+- name: Start nvidia-persistenced at boot
+  become: true
+  when: provision.driver is not none
+  file:
+    src: /lib/systemd/system/nvidia-persistenced.service
+    path: /etc/systemd/system/multi-user.target.wants/nvidia-persistenced.service
+    state: link
+    force: true
+
+- name: persistence mode is on
+  when: provision.driver is not none
+  check:
+    argv: [nvidia-smi, --query-gpu=persistence_mode, "--format=csv,noheader"]
+    expect: \A(Enabled\s+)+\Z

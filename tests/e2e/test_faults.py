@@ -1,0 +1,75 @@
+"""A few of the trials that scripts/faults runs many of, and interruptions that those do not simulate."""
+
+import os
+import signal
+import subprocess
+
+import pexpect
+import pytest
+
+from tests.e2e.test_bad_network import wait_for
+from tests.faults.trials import Bench, Trial
+from tests.project import exit_status
+
+WAIT = {"shell": "touch began; until test -e go; do sleep .1; done; touch ended", "args": {"creates": "ended"}}
+
+
+@pytest.fixture(scope="module")
+def bench(sandbox, tmp_path_factory):
+    bench = Bench(sandbox, tmp_path_factory.mktemp("faults"), "cut")
+    bench.operations, bench.expected = bench.undisturbed()
+    yield bench
+    sandbox.remove("cut")
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind", "number"),
+    [
+        ("power cut", "apt-get install", 1),
+        ("disk full", "conda create", 0),
+        ("killed", "pip install", 0),
+        ("link cut", "bash", 0),
+    ],
+)
+def test_the_next_apply_converges(bench, fault, kind, number):
+    seconds = [seconds for each, seconds in bench.operations if each == kind][number]
+    assert bench.run(Trial(fault, kind, number, seconds / 2), bench.expected) != 0
+
+
+def test_ctrl_c_stops_at_a_safe_point_and_says_where(project, box):
+    project.inventory("box", roles=["mine"])
+    project.role([WAIT, {"name": "The next", "copy": {"dest": "~/next", "content": "x"}}])
+    terminal = project.on_terminal("apply", "--yes")
+    wait_for(lambda: terminal.expect([pexpect.TIMEOUT], timeout=0.1) or box.has("/home/lab/began"))
+    terminal.sendintr()
+    terminal.expect("Stopping once the running steps have ended")
+    box.sh("touch go")
+    terminal.expect("stopped before `The next`, with 1 of 2 changes made")
+    assert exit_status(terminal) == 130 and box.has("/home/lab/ended") and not box.has("/home/lab/next")
+    assert project.apply().summaries() == ["/home/lab/next"]
+
+
+def test_a_silent_link_times_out_and_its_holder_blocks_nobody(project, box):
+    project.inventory("box", roles=["mine"])
+    project.role([WAIT])
+    first = subprocess.Popen(
+        project.argv("apply"), cwd=project.folder, env=project.env, stderr=subprocess.PIPE, text=True
+    )
+    wait_for(lambda: box.has("/home/lab/began"))
+    # The connection stays open, and nothing passes either way.
+    sessions = box.root("pgrep -u lab sshd").split()
+    box.root(f"kill -STOP {' '.join(sessions)}; touch /home/lab/go")
+    try:
+        project.role([{"copy": {"dest": "~/second", "content": "x"}}])
+        assert project.apply().summaries() == ["/home/lab/second"]
+        assert "has not answered for 90 s" in first.communicate(timeout=120)[1] and first.returncode == 4
+    finally:
+        if first.poll() is None:
+            os.kill(first.pid, signal.SIGKILL)
+
+
+def test_a_host_that_does_not_return_from_its_reboot_times_out(project, box):
+    box.root("systemctl -q mask ssh.service")
+    project.inventory("box", roles=["mine"])
+    project.role([{"reboot": {"reboot_timeout": 5}, "become": True}])
+    assert "did not come back within 5 s" in project.apply(expect=4).err

@@ -1,0 +1,1 @@
+"""Applies that are cut off at a seeded point, and then run again."""

@@ -1,0 +1,77 @@
+"""The real command line, watched: it lists its changing operations, or meets a fault in one of them.
+
+Usage: controller.py ORDER_JSON ARGUMENT...
+"""
+
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from pathlib import Path
+
+from provision.cli.main import main
+from provision.transport.agent import Agent
+from tests.sandbox import Sandbox
+
+LOOKS = {"describe", "find", "run", "boot", "account", "pci_devices", "environment", "environments", "env_contents"}
+LOOKS |= {"conda_installations", "lost_package_files", "filesystems", "sizes", "search", "env_record", "list_archive"}
+LOOKS |= {"requested_packages", "processes_in", "holders", "gateway", "expect", "confide", "end_downloads"}
+
+
+def kind_of(call):
+    if call.op == "run" and call.args["argv"] == ["systemctl", "reboot"]:
+        return "reboot"
+    if call.op == "job":
+        argv = call.args["argv"]
+        program = "pip" if "pip" in argv[:3] else os.path.basename(argv[0])
+        return " ".join([program, *(word for word in argv if word in ("update", "install", "create", "hold"))][:2])
+    return None if call.op in LOOKS else call.op
+
+
+def cut_link(agent):
+    agent._channel._channel.get_transport().sock.shutdown(socket.SHUT_RDWR)
+
+
+def watch(order):
+    sandbox, batch, seen = Sandbox(order["sandbox"]), Agent.batch, []
+    faults = {
+        "killed": lambda agent: os.kill(os.getpid(), signal.SIGKILL),
+        "link cut": cut_link,
+        "power cut": lambda agent: sandbox.power_cut(order["host"]),
+        "disk full": lambda agent: sandbox.fill_disk(order["host"]),
+    }
+
+    def strike(agent):
+        Path(order["record"]).write_text("struck")
+        faults[order["fault"]](agent)
+
+    def watched(agent, calls, on_event=None):
+        kind = next(filter(None, map(kind_of, reversed(calls))), None)
+        if not kind or (kind != "lock" and not seen):  # planning changes nothing
+            return batch(agent, calls, on_event)
+        entry = [kind, 0]
+        seen.append(entry)
+        timer = None
+        if order.get("kind") == kind and sum(each[0] == kind for each in seen) == order["number"] + 1:
+            timer = threading.Timer(order["delay"], strike, [agent])
+            # Filling takes longer than a quick operation does, which would then never meet it.
+            strike(agent) if order["fault"] == "disk full" and order["delay"] < 0.2 else timer.start()
+        start = time.monotonic()
+        try:
+            return batch(agent, calls, on_event)
+        finally:
+            entry[1] = time.monotonic() - start
+            if timer and timer.is_alive():
+                timer.join()
+            if "fault" not in order:
+                Path(order["record"]).write_text(json.dumps(seen))
+
+    Agent.batch = watched
+
+
+if __name__ == "__main__":
+    watch(json.loads(sys.argv[1]))
+    sys.exit(main(sys.argv[2:]))

@@ -1,0 +1,3 @@
+#!/bin/sh
+case " $* " in *" --persistence-mode "*) touch /run/sandbox/persistence ;; esac
+exec sleep infinity
