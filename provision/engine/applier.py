@@ -70,7 +70,8 @@ class Applier:
         if incoming := {move.name: move.after for move in change.packages if move.after and self.recorder}:
             download(session, incoming, ARCHIVES, state.apt.options)
         for later in (self.planned.get(each.id) for each in self.not_done[1:] if self.recorder):
-            if incoming := {move.name: move.after for move in later.packages if move.after} if later else {}:
+            if later and later.files:
+                incoming = {move.name: move.after for move in later.packages if move.after}
                 try:
                     download(session, incoming, ARCHIVES, state.apt.options)
                 except Unreachable:

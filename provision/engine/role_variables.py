@@ -13,6 +13,7 @@ from provision.model.facts import Account, Conda, Facts
 from provision.model.lock import HostLock
 from provision.model.settings import AUTO, UNMANAGED, EnvWish, Settings
 from provision.model.stack import Driver, Env, Stack, Toolkit
+from provision.model.versions import cut
 from provision.stack import packaging, sources
 from provision.stack.conda_homes import conda_of
 from provision.stack.cudnn import apt_packages, apt_version
@@ -84,6 +85,7 @@ class StackView:
             cudnn["locked"] = locked.cudnn.packages if locked and locked.cudnn else {}
             cudnn["packages"] = apt_packages(toolkit.cudnn.version, toolkit.version)
             cudnn["apt_version"] = apt_version(toolkit.cudnn.version, toolkit.version)
+            cudnn["apt_pin"] = apt_version(cut(toolkit.cudnn.version, 3), toolkit.version)
         return vars(toolkit) | {
             "home": f"/usr/local/cuda-{toolkit.version}",
             "packages": packaging.toolkit_packages(toolkit),

@@ -241,7 +241,7 @@ class Apt(Resource):
         return replace(
             change,
             summary=change.summary + lost,
-            files=tuple(files),
+            files=() if state.sources_unknown else tuple(files),  # a local repository may bring them
             fetch_bytes=downloads,
             space={**space_for(change.packages, sizes), **({ARCHIVES: downloads} if downloads else {})},
             work=replace(change.work, gone=frozenset(gone)),

@@ -66,7 +66,6 @@ def assert_refused(project, place, *words, inventory="inventory.yaml", arguments
         ("driver: {version: 620, modules: proprietary}", ["has no proprietary modules"]),
         ("driver: 581", ["not known to have driver 581"]),
         ("mirror: tunna", ["did you mean `tuna`"]),
-        ("mirror: auto", ["not supported yet"]),
         ("mirror: {pypi: 'https://x/ --pre'}", ["not a URL"]),
         ("drain_roles: [x]", ["no role"]),
         ("cuda: {state: absent}", ["needs the toolkit's `version`"]),

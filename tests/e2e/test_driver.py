@@ -103,7 +103,7 @@ def test_a_working_driver_is_replaced_only_with_consent_and_never_under_a_job(pr
     ]:
         project.apply("-e", f"driver={driver}", "--yes", "--force")
         assert expected in loaded(host)
-    project.assert_converged("-e", "driver=auto")
+    project.assert_converged("-e", "driver=auto", "--lock", "other.lock")
 
 
 def test_libraries_newer_than_the_loaded_module_need_only_a_reboot(project, new_host):

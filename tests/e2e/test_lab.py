@@ -149,7 +149,8 @@ def test_a_cpu_build_on_a_gpu_host_fails_and_apply_mends_it(lab):
         "conda run -n research pip install -q --no-deps torch==2.7.1+cpu -i https://download.pytorch.org/whl/cpu"
     )
     assert "CPU build" in verify(lab, "ws-2", expect=1).host()["error"]
-    assert lab.project.apply("-l", "ws-2", inventory=LAB).summaries() == ["env research: pip torch==2.7.1+cu128"]
+    mended = lab.project.apply("-l", "ws-2", "--yes", inventory=LAB)
+    assert mended.summaries() == ["env research: pip torch==2.7.1+cu128"]
 
 
 def test_verify_runs_in_the_users_shell_and_names_the_shadowing_library(lab):

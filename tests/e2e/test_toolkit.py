@@ -91,7 +91,7 @@ def test_a_new_cudnn_leaves_nothing_of_the_old(project, host):
     host.root("chmod 600 /usr/local/cuda/lib64/libcudnn.so.9.1.0")
     assert "Permission denied" in project.run("verify", "-e", "cudnn=9.1.0", expect=1).err
     project.apply("-e", "cudnn=9.1.0")
-    project.assert_converged("-e", "cudnn=auto")
+    project.assert_converged("-e", "cudnn=auto", "--lock", "other.lock")
     project.apply("-e", "cudnn={version: '9.10', method: apt}")
     assert files() == []
     assert host.version_of("libcudnn9-headers-cuda-12") == "9.10.2.21-1"
