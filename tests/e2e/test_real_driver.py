@@ -9,10 +9,13 @@ CARD = """mkdir -p /run/pci/devices/0000:01:00.0 && cd /run/pci/devices/0* && ec
 echo 0x2204 > device && echo 0x030000 > class && mount --bind /run/pci /sys/bus/pci"""
 
 
-def test_debian_12_gets_the_real_driver(project, new_host):
-    host = new_host(release="debian-12", gpus=[])
+def with_a_card(host):
     host.root("apt-get -qq update && DEBIAN_FRONTEND=noninteractive apt-get -qq install linux-image-amd64")
     host.root(CARD)
+
+
+def test_debian_12_gets_the_real_driver(project, new_host):
+    with_a_card(host := new_host(release="debian-12", gpus=[]))
     project.inventory("box", driver={"source": "distro"}, reboot="never", roles=["nouveau", "driver", "verify"])
     assert "a reboot is due" in project.apply(expect=3).host()["pending"][0]
     kernel = host.sh("ls /lib/modules")

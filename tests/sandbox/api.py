@@ -68,9 +68,9 @@ class Sandbox:
         known = self.hosts
         self._control("up", [known.get(name) or hosts.describe(name) for name in names or hosts.lab()])
 
-    def add(self, name: str, like: str = "ws-1", **overrides: Any) -> None:
-        """Start a bare ad-hoc host, replacing any of that name. Settings: data/hosts.yaml."""
-        self._control("wipe", [hosts.describe(name, like, **overrides)])
+    def add(self, *names: str, like: str = "ws-1", **overrides: Any) -> None:
+        """Start bare ad-hoc hosts, replacing any of those names. Settings: data/hosts.yaml."""
+        self._control("wipe", [hosts.describe(name, like, **overrides) for name in names])
 
     def wipe(self, name: str) -> None:
         self.require(name)

@@ -28,11 +28,10 @@ def mount_disk(folder: Path, host: dict[str, Any]) -> Path:
     return folder / "root"
 
 
-def boot(root: Path, name: str, extra: list[str]) -> int:
-    options = [*extra, "--register=no", "--keep-unit", "--link-journal=no", "--resolv-conf=off", "--timezone=off"]
+def nspawn(root: Path, name: str) -> list[str]:
+    options = ["--register=no", "--keep-unit", "--link-journal=no", "--resolv-conf=off", "--timezone=off"]
     options += [f"--directory={root}", f"--machine={name}", f"--drop-capability={DROPPED_CAPABILITIES}"]
-    environment = {"PATH": os.environ["PATH"], "SYSTEMD_NSPAWN_TMPFS_TMP": "0"}
-    return subprocess.call(["systemd-nspawn", "--boot", *options], env=environment)
+    return ["systemd-nspawn", *options]
 
 
 def main(folder: Path) -> None:
@@ -47,7 +46,12 @@ def main(folder: Path) -> None:
     if host["fuse"] and not (folder / "fuse").exists():  # a node of its own, since this machine's may be root's alone
         os.mknod(folder / "fuse", stat.S_IFCHR, os.makedev(10, 229))
         (folder / "fuse").chmod(0o666)
-    while boot(root, host["name"], [f"--bind={folder}/fuse:/dev/fuse"] * host["fuse"]) == REBOOT_REQUESTED:
+    command = [*nspawn(root, host["name"]), *[f"--bind={folder}/fuse:/dev/fuse"] * host["fuse"]]
+    environment = {"PATH": os.environ["PATH"], "SYSTEMD_NSPAWN_TMPFS_TMP": "0"}
+    if not host["systemd"]:
+        sshd = "mkdir -p /run/sshd && exec /usr/sbin/sshd -D"
+        os.execvpe(command[0], [*command, "--as-pid2", "--console=pipe", "sh", "-c", sshd], environment)
+    while subprocess.call([*command, "--boot"], env=environment) == REBOOT_REQUESTED:
         pass
 
 

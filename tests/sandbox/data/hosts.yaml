@@ -5,6 +5,7 @@ defaults:
   nvswitch: false       # NVSwitches join the cards, so CUDA needs Fabric Manager
   secure_boot: false
   small_disk: false     # its disk is in memory, so that it can be filled
+  systemd: true         # without it only sshd runs, so hundreds fit; it has no GPU and cannot reboot
   fuse: false           # it has /dev/fuse
   internet: true        # without it no name resolves
   password: null        # lab's password; sshd then accepts it

@@ -1,0 +1,1 @@
+"""scripts/bench. docs/performance.md has the method and the figures."""
