@@ -1,5 +1,3 @@
-import sys
+from provision.cli.main import program
 
-from provision.cli.main import main
-
-sys.exit(main())
+program()

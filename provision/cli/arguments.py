@@ -4,22 +4,36 @@ import argparse
 
 from provision import __version__
 
-_EXAMPLES = """\
+_EPILOG = """\
 examples:
-  provision plan inventories/lab.yaml --limit ws-1
-  provision apply inventories/lab.yaml
-  provision plan inventories/lab.yaml -e cuda=13.0 --out upgrade.plan
-  provision apply upgrade.plan --serial 2 --wait
-  provision rollback inventories/lab.yaml --limit ws-1
-  provision capture me@workstation -o mine.yaml
-  provision apply mine.yaml -k -K --new-host-key workstation
-  provision doctor me@workstation
-  provision verify inventories/lab.yaml --json
-  provision resolve --gpu 1080ti --os ubuntu16.04 tensorflow==1.8.0
+  provision plan lab.yaml               show what would change
+  provision apply lab.yaml              change it, reboot once, verify
+  provision doctor me@workstation       why can't my framework see the GPU?
+  provision COMMAND --help              that command's flags and examples
 
 exit status:
   0 done   1 a host failed   2 bad input, nothing touched
-  3 work remains   4 a host was unreachable"""
+  3 work remains   4 a host was unreachable   130 interrupted"""
+_EXAMPLES = {
+    "apply": (
+        "lab.yaml -K",
+        "upgrade.plan --serial 2 --wait",
+        "mine.yaml -k -K --new-host-key workstation",
+        "/shared/lab.yaml --local --locked",
+    ),
+    "plan": ("lab.yaml --limit ws-1", "lab.yaml -e cuda=13.0 --out upgrade.plan", "lab.yaml --exit-code"),
+    "lock": ("lab.yaml", "lab.yaml --update --only driver"),
+    "capture": ("me@workstation -o mine.yaml", "--local"),
+    "rollback": ("lab.yaml --limit ws-1",),
+    "status": ("lab.yaml", "me@workstation"),
+    "doctor": ("me@workstation", "--local --env research"),
+    "verify": ("lab.yaml --json",),
+    "resolve": ("--gpu 1080ti --os ubuntu16.04 tensorflow==1.8.0", "--gpu rtx4090 --file environment.yml"),
+    "validate": ("lab.yaml",),
+    "inventory": ("lab.yaml --limit ws-1 -v",),
+    "schema": ("> inventory.schema.json", "tasks > tasks.schema.json"),
+    "completion": ("bash > ~/.provision-completion.bash", "fish > ~/.config/fish/completions/provision.fish"),
+}
 
 
 def _positive(text: str) -> int:
@@ -89,24 +103,42 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="provision",
         description="Take Ubuntu GPU hosts from bare to a verified deep-learning stack over SSH.",
-        epilog=_EXAMPLES,
+        epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"provision {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
+    def plain(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog="\n".join(["examples:", *(f"  provision {name} {rest}" for rest in _EXAMPLES[name])]),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+
     def command(
         name: str, summary: str, connects: bool, takes: str | None = "an Ansible inventory, YAML or INI"
     ) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
+        sub = plain(name, summary)
         _add_input_flags(sub, takes)
         if connects:
             _add_host_flags(sub, has_tags=name not in ("rollback", "lock", "capture", "doctor"))
         return sub
 
     parser.set_defaults(
-        dry_run=False, exit_code=False, out=None, markdown=False, tags=[], skip_tags=[], locked=False, local=False
+        dry_run=False,
+        exit_code=False,
+        out=None,
+        markdown=False,
+        tags=[],
+        skip_tags=[],
+        locked=False,
+        local=False,
+        own_name=None,
     )
     apply = command("apply", "plan, ask once on a terminal, change, verify", True, "an inventory, or a saved plan")
     _add_change_flags(apply)
@@ -129,17 +161,21 @@ def build_parser() -> argparse.ArgumentParser:
     rollback = command("rollback", "undo the last apply, and verify", True)
     _add_change_flags(rollback)
     rollback.add_argument("--edits", choices=("keep", "discard"), help="what to do with changes made since that apply")
-    command("status", "one line for each host", True, "an inventory, or user@host").set_defaults(dry_run=True)
+    status = command("status", "one line for each host", True, "an inventory, or user@host")
+    status.set_defaults(dry_run=True)
     doctor = command("doctor", "say why a framework cannot see the GPU", True, None)
-    which = doctor.add_mutually_exclusive_group(required=True).add_argument
-    which("inventory", nargs="?", metavar="INVENTORY", help="an inventory, or user@host")
-    which("--local", action="store_true", help="this machine")
+    doctor.add_argument("inventory", nargs="?", metavar="INVENTORY", help="an inventory, or user@host")
     doctor.add_argument("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
     doctor.add_argument("--env", action="append", default=[], metavar="NAME", help="only this conda env")
-    command("verify", "prove that each host's stack works", True)
-    summary = "say which versions fit together, offline"
-    resolve = commands.add_parser("resolve", help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
-    _add_resolve_flags(resolve)
+    verify = command("verify", "prove that each host's stack works", True)
+    for each in (apply, plan, verify, status, rollback, doctor):
+        each.add_argument("--local", action="store_true", help="only this machine, with no SSH")
+        each.add_argument("--as", dest="own_name", metavar="HOST", help="with --local: the host that this machine is")
+    _add_resolve_flags(plain("resolve", "say which versions fit together, offline"))
     command("validate", "report every input error, without connecting", False)
     command("inventory", "list hosts, groups and variables, without connecting", False)
+    schema = plain("schema", "print a JSON Schema, for editors")
+    kinds = ("inventory", "variables", "tasks")
+    schema.add_argument("of", nargs="?", choices=kinds, default=kinds[0], help="the kind of file (default: inventory)")
+    plain("completion", "print a shell's completion script").add_argument("shell", choices=("bash", "zsh", "fish"))
     return parser

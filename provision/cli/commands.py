@@ -16,6 +16,7 @@ from provision.engine.prepare import prepare
 from provision.engine.steps import Selection
 from provision.inventory.limit import select_hosts
 from provision.inventory.load import load_inventory, named_hosts
+from provision.inventory.own_host import own_host
 from provision.inventory.settings import hidden_envs
 from provision.inventory.text import shown
 from provision.inventory.tree import Inventory
@@ -55,19 +56,29 @@ def _validate(arguments: Namespace, terminal: Terminal, inventory: Inventory, ho
     return DONE
 
 
+def _selected(inventory: Inventory, arguments: Namespace) -> list[str]:
+    hosts = select_hosts(inventory, arguments.limit)
+    if arguments.local and (own := own_host(inventory, arguments.own_name)) not in hosts:
+        raise bad_input(f"this machine is {own}, which is left out", Place("--limit"), "leave out --limit or --local")
+    return [own] if arguments.local else hosts
+
+
 def _hosts(arguments: Namespace) -> tuple[Inventory, list[str], SavedPlan | None]:
-    if arguments.command == "capture" or arguments.local:
-        if not (arguments.local or arguments.hosts):
-            raise bad_input("no host is named", Place("capture"), "give `user@host`, or --local")
+    if arguments.own_name and not (arguments.local and arguments.inventory):
+        raise bad_input("this goes with an inventory and --local", Place("--as"), "give both")
+    if arguments.command == "capture" or arguments.inventory is None:
+        if not (arguments.local or getattr(arguments, "hosts", None)):
+            raise bad_input("no host is named", Place(arguments.command), "give `user@host`, or --local")
         local = ["ansible_connection=local"] * arguments.local
         inventory = named_hosts(["localhost"] if local else arguments.hosts, [*local, *arguments.extra_vars])
         return inventory, list(inventory.hosts), None
     path = Path(arguments.inventory)
     if saved := saved_plan_in(path):
         inventory, planned = inventory_of(saved, arguments)
-        return inventory, [name for name in select_hosts(inventory, arguments.limit) if name in planned], saved
+        return inventory, [name for name in _selected(inventory, arguments) if name in planned], saved
     is_host = (
         arguments.command in ("status", "doctor")
+        and not arguments.local
         and not path.exists()
         and not re.search(r"/|\.(ya?ml|ini)$", arguments.inventory)
     )
@@ -76,7 +87,7 @@ def _hosts(arguments: Namespace) -> tuple[Inventory, list[str], SavedPlan | None
         if is_host
         else load_inventory(path, arguments.extra_vars)
     )
-    return inventory, select_hosts(inventory, arguments.limit), None
+    return inventory, _selected(inventory, arguments), None
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:

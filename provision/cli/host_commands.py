@@ -1,4 +1,4 @@
-"""The commands that connect: plan, apply, verify, rollback and status."""
+"""The commands that connect. Each imports its own parts, since imports are most of a converged run's time."""
 
 import os
 import signal
@@ -6,19 +6,16 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from rich.text import Text
 
-from provision.cli.doctor_text import doctor_lines
 from provision.cli.json_output import hosts_document, print_json, status_document
-from provision.cli.lock_commands import check_capture_output, check_parts, lock_lines, write_capture
-from provision.cli.markdown import plan_markdown
 from provision.cli.outcome import DONE, FAILED, INTERRUPTED, UNREACHABLE, WORK_REMAINS
 from provision.cli.plan_file import new_plan
 from provision.cli.plan_text import plan_lines
 from provision.cli.progress import Progress, RunLog
 from provision.cli.render import result_lines
-from provision.cli.status_text import status_lines
 from provision.cli.terminal import Terminal, styled
 from provision.engine.fleet import Fleet
 from provision.engine.guard import Consent
@@ -30,6 +27,9 @@ from provision.model.errors import InputError, Place, bad_input, merge_problems,
 from provision.model.events import HostReport
 from provision.records.saved_plan import SavedPlan
 from provision.transport.connector import Connector
+
+if TYPE_CHECKING:
+    from provision.engine.fleet_rollback import RollbackFleet
 
 
 def _status(reports: list[HostReport], pending_counts: bool) -> int:
@@ -94,11 +94,14 @@ class _Run:
 
     def plan(self, fleet: Fleet, reports: list[HostReport]) -> None:
         with self.progress.stage(len(reports), lists_steps=False):
-            fleet.plan_rollback(self.arguments.edits) if self.arguments.command == "rollback" else fleet.plan(
-                self.saved, self.may_install_python
-            )
+            if self.arguments.command == "rollback":
+                cast("RollbackFleet", fleet).plan_rollback(self.arguments.edits)
+            else:
+                fleet.plan(self.saved, self.may_install_python)
         self.show(plan_lines(reports, bool(self.arguments.verbose)))
         if self.arguments.markdown:
+            from provision.cli.markdown import plan_markdown
+
             sys.stdout.write(plan_markdown(reports))
         if self.out:
             fleet.add_to(self.out)
@@ -106,29 +109,45 @@ class _Run:
             left_out = " It leaves out the hosts that could not be planned." * any(r.error for r in reports)
             self.terminal.err.print(styled(f"Saved; `provision apply {self.arguments.out}` does just this.{left_out}"))
 
-    def execute(self, fleet: Fleet, inventory: Inventory, lock: LockFile | None) -> int:
-        arguments, reports = self.arguments, list(fleet.reports.values())
+    def look(self, fleet: Fleet, inventory: Inventory, reports: list[HostReport]) -> Iterable[Text]:
+        """The commands that change no host."""
+        arguments = self.arguments
         if arguments.command == "capture":
-            with self.progress.stage(len(reports), lists_steps=False):
-                fleet.capture()
-            if lines := list(write_capture(arguments, fleet, inventory, lock)):
-                self.show(lines)
-        elif arguments.command == "doctor":
-            with self.progress.stage(len(reports), lists_steps=False):
-                fleet.doctor(arguments.env)
-            self.show(doctor_lines(reports))
-        elif arguments.command == "lock" and lock:
-            with self.progress.stage(len(reports), lists_steps=True):
-                fleet.lock(arguments.update, arguments.only)
-            self.show(lock_lines(reports, lock, bool(arguments.verbose)))
-        elif arguments.command in ("verify", "status"):
-            with self.progress.stage(len(reports), lists_steps=False):
-                fleet.verify() if arguments.command == "verify" else fleet.status()
-            self.show(result_lines(reports, applied=False) if arguments.command == "verify" else status_lines(reports))
-        else:
+            from provision.cli.lock_commands import write_capture
+            from provision.engine.capture import capture_all
+
+            return write_capture(arguments, fleet, inventory, capture_all(fleet))
+        if arguments.command == "doctor":
+            from provision.cli.doctor_text import doctor_lines
+            from provision.engine.doctor import examine_all
+
+            examine_all(fleet, arguments.env)
+            return doctor_lines(reports)
+        if arguments.command == "lock" and fleet.lock:
+            from provision.cli.lock_commands import lock_lines
+            from provision.engine.locker import lock_all
+
+            lock_all(fleet, arguments.update, arguments.only)
+            return lock_lines(reports, fleet.lock, bool(arguments.verbose))
+        if arguments.command == "status":
+            from provision.cli.status_text import status_lines
+
+            fleet.status()
+            return status_lines(reports)
+        fleet.verify()
+        return result_lines(reports, applied=False)
+
+    def execute(self, fleet: Fleet, inventory: Inventory) -> int:
+        arguments, reports = self.arguments, list(fleet.reports.values())
+        if arguments.command in ("plan", "apply", "rollback"):
             self.plan(fleet, reports)
             if not arguments.dry_run:
                 self.apply(fleet, reports)
+        else:
+            with self.progress.stage(len(reports), lists_steps=arguments.command == "lock"):
+                found = self.look(fleet, inventory, reports)
+            if lines := list(found):
+                self.show(lines)
         self.show_errors(reports)
         if any(report.error for report in reports):
             self.terminal.err.print(styled(f"The full log is {self.log.path}"))
@@ -153,6 +172,8 @@ def connect(
     if arguments.json and arguments.markdown:
         raise bad_input("standard output cannot hold both", Place("--markdown"), "leave out --json")
     if arguments.command == "capture":
+        from provision.cli.lock_commands import check_capture_output
+
         lock = check_capture_output(arguments)
     else:  # `verify` says whether the host works, whatever the lock has
         lock = (
@@ -166,15 +187,22 @@ def connect(
     password = terminal.secret("SSH password: ") if arguments.ask_pass else None
     become_password = terminal.secret("sudo password: ") if arguments.ask_become_pass else None
     selection = Selection(_tags(arguments.tags), _tags(arguments.skip_tags), arguments.command == "verify")
-    targets = prepare(inventory, hosts, selection, password, become_password)
+    targets = prepare(inventory, hosts, selection, password, become_password, arguments.local)
     if arguments.command == "lock":
+        from provision.cli.lock_commands import check_parts
+
         check_parts(arguments, targets)
+    kind = Fleet
+    if arguments.command == "rollback":
+        from provision.engine.fleet_rollback import RollbackFleet
+
+        kind = RollbackFleet
     ask, ask_secret = (terminal.confirm, terminal.secret) if terminal.interactive else (None, None)
     run = _Run(arguments, terminal, saved, out)
     try:
         connector = Connector(config, ask, ask_secret, [name.rpartition("@")[2] for name in arguments.new_host_key])
-        with Fleet(targets, connector, run.progress, arguments.forks, lock) as fleet:
-            return run.execute(fleet, inventory, lock)
+        with kind(targets, connector, run.progress, arguments.forks, lock) as fleet:
+            return run.execute(fleet, inventory)
     except InputError as error:
         run.log.write("-", f"error: {error}")
         error.add_note(f"The full log is {run.log.path}")

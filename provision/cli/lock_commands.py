@@ -11,6 +11,7 @@ from rich.text import Text
 from provision.cli.capture_text import inventory_text
 from provision.cli.render import COLOURS, count, notes
 from provision.cli.terminal import styled
+from provision.engine.capture import Captured
 from provision.engine.fleet import Fleet
 from provision.engine.lock_file import LockFile
 from provision.engine.locker import parts_of
@@ -75,8 +76,10 @@ def _login(inventory: Inventory, host: str) -> dict[str, Any]:
     return {name: value for name, value in given.items() if redact(value) == value}
 
 
-def write_capture(arguments: Namespace, fleet: Fleet, inventory: Inventory, lock: LockFile | None) -> Iterator[Text]:
-    captured = {name: fleet.captured[name] for name in fleet.reports if name in fleet.captured}
+def write_capture(
+    arguments: Namespace, fleet: Fleet, inventory: Inventory, captured: dict[str, Captured]
+) -> Iterator[Text]:
+    lock = fleet.lock
     if len(captured) < len(fleet.reports):
         yield styled("Nothing was written, since not every host could be read.")
         return

@@ -10,6 +10,7 @@ from typing import Any
 from provision.engine.capture_envs import channel_of, describe_env, not_recorded
 from provision.engine.discovery import survey
 from provision.engine.env_record import EnvRecord, record_env
+from provision.engine.fleet import Fleet
 from provision.engine.host import Host
 from provision.engine.lock_record import record_host
 from provision.engine.prepare import Target, prepare
@@ -167,3 +168,17 @@ def capture(host: Host) -> Captured:
     ]
     notes += [f"these are locked with no hash, since no source gave one: {', '.join(unlisted)}"] * bool(unlisted)
     return Captured(variables, lock, notes)
+
+
+def capture_all(fleet: Fleet) -> dict[str, Captured]:
+    """Those that could be read, in the order given."""
+
+    def work(name: str) -> None:
+        host = fleet.open(name)
+        host.expand()
+        found[name] = capture(host)
+        host.report.warnings = found[name].notes
+
+    found: dict[str, Captured] = {}
+    fleet.each(fleet.targets, work)
+    return {name: found[name] for name in fleet.targets if name in found}

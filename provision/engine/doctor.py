@@ -11,6 +11,7 @@ from provision.diagnose.chain import APPLY, build_remedy, card_link, driver_cuda
 from provision.diagnose.rules import remedy_for
 from provision.diagnose.shell import shell_links
 from provision.engine.discovery import survey
+from provision.engine.fleet import Fleet
 from provision.engine.host import Host
 from provision.engine.roles import BUNDLED
 from provision.engine.verifier import NotVerified
@@ -189,6 +190,15 @@ class Doctor:
         ]
         links += package_notes(facts) if not evidence.in_container else ()
         return self.found
+
+
+def examine_all(fleet: Fleet, envs: Sequence[str]) -> None:
+    def work(name: str) -> None:
+        fleet.reports[name].diagnosis = Doctor(fleet.open(name), envs).examine()
+
+    fleet.each(fleet.targets, work)
+    for report in fleet.reports.values():
+        report.status = "failed" if report.diagnosis and report.diagnosis.broken else report.status
 
 
 def explain(host: Host, error: HostError) -> None:

@@ -7,7 +7,6 @@ from provision.engine.guard import LATER, Consent, env_users, in_the_way
 from provision.engine.host import Host
 from provision.engine.steps import Step
 from provision.model.change import Change
-from provision.resources.conda_env import CondaEnv
 
 
 class EnvWork:
@@ -31,7 +30,7 @@ class EnvWork:
             self.host.report.pending.append(f"{users}, so it was not changed; {LATER}")
             return False
         self._begun.add(folder or str(change.path))
-        if isinstance(step.resource, CondaEnv):
+        if step.resource.makes_env:
             self._unsettled.append((step, change))
         return True
 
@@ -39,7 +38,6 @@ class EnvWork:
         """`unfinished` are the steps and checks that failed, and the steps that were not reached."""
         notes, report, resources = [], self.host.report, [step.resource for step in unfinished]
         for step, change in self._unsettled:
-            assert isinstance(step.resource, CondaEnv)
             folder = str(change.path)
             succeeded = not any(resource.concerns(folder) for resource in resources)
             if note := step.resource.settle(self.host.session(step), change, succeeded):

@@ -1,7 +1,7 @@
 """All hosts in parallel. Every host is planned before any is changed, and one that fails stops no other."""
 
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -9,51 +9,45 @@ from functools import partial
 from typing import Self
 
 from provision.engine.applier import Applier
-from provision.engine.capture import Captured, capture
-from provision.engine.condition import condition
-from provision.engine.doctor import Doctor, explain
 from provision.engine.guard import STILL_DRAINED, Consent
 from provision.engine.host import Host
 from provision.engine.lock_file import LockFile
-from provision.engine.locker import LOCKED_SETTINGS, after_apply, notes_after_rollback, notes_on_drift, parts_of, relock
+from provision.engine.lock_notes import notes_on_drift
 from provision.engine.outlook import foresee
 from provision.engine.planner import plan
 from provision.engine.prepare import Target
-from provision.engine.rollback import Rollback
 from provision.engine.shared_paths import clashes
 from provision.engine.verifier import verify
 from provision.inventory.settings import overridden_settings
-from provision.model.change import abridged
+from provision.model.change import Change, abridged
 from provision.model.errors import HostError, InputError, NoPython, Problem, Unreachable, merge_problems
 from provision.model.events import Emit, Event, HostReport
-from provision.model.lock import HostLock
 from provision.records.saved_plan import SavedPlan
 from provision.stack.pins import pinned, pins_of
 from provision.transport.connector import Connector
+
+LOCKED_SETTINGS = ("driver", "cuda", "cudnn", "envs", "gpu", "roles")
 
 
 class Fleet:
     def __init__(
         self, targets: list[Target], connector: Connector, emit: Emit, forks: int, lock: LockFile | None = None
     ) -> None:
-        self._lock = lock
-        self.captured: dict[str, Captured] = {}
-        self._new_locks: dict[str, HostLock] = {}
-        self._targets = {target.name: target for target in targets}
+        self.lock = lock
+        self.targets = {target.name: target for target in targets}
         self._connector, self._emit = connector, emit
         self._pool = ThreadPoolExecutor(forks)
-        self._hosts: dict[str, Host] = {}
+        self.hosts: dict[str, Host] = {}
         self._bad_input: list[Problem] = []
         self._bad_input_stops_all = True
-        self._rollbacks: dict[str, Rollback] = {}
-        self.reports = {name: HostReport(name) for name in self._targets}
+        self.reports = {name: HostReport(name) for name in self.targets}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
-        for host in list(self._hosts.values()):
+        for host in list(self.hosts.values()):
             host.agent.close()
 
     def _attempt(self, work: Callable[[str], None], name: str) -> None:
@@ -62,9 +56,11 @@ class Fleet:
             work(name)
             report.status = "pending" if report.pending else "changed" if report.changes else "ok"
         except HostError as error:
-            if name in self._hosts and report.stack and not isinstance(error, Unreachable):
+            if name in self.hosts and report.stack and not isinstance(error, Unreachable):
+                from provision.engine.doctor import explain
+
                 with suppress(HostError):
-                    explain(self._hosts[name], error)
+                    explain(self.hosts[name], error)
             report.status = "unreachable" if isinstance(error, Unreachable) else "failed"
             report.error = error.problem.on(name)
         except InputError as error:
@@ -78,26 +74,26 @@ class Fleet:
                 Problem(f"{type(error).__name__}: {error}", hint=hint).on(name),
             )
         report.preliminaries += self._connector.replaced_keys(name)
-        if (host := self._hosts.get(name)) and report.status != "unreachable":
+        if (host := self.hosts.get(name)) and report.status != "unreachable":
             host.end_downloads()
         self._emit(Event(name, "done", report.status))
 
-    def _each(self, names: Iterable[str], work: Callable[[str], None]) -> None:
+    def each(self, names: Iterable[str], work: Callable[[str], None]) -> None:
         list(self._pool.map(partial(self._attempt, work), names))
         if self._bad_input:
             problems = merge_problems(sorted(self._bad_input, key=lambda problem: problem.hosts))
-            if self._targets.keys() - {host for problem in problems for host in problem.hosts}:
+            if self.targets.keys() - {host for problem in problems for host in problem.hosts}:
                 hint = f"{problems[-1].hint}\nhint: to go on with the other hosts, leave these out with --limit"
                 problems[-1] = replace(problems[-1], hint=hint)
             raise InputError(*problems)
 
-    def _open(self, name: str, target: Target | None = None) -> Host:
-        host = self._hosts[name] = Host(target or self._targets[name], self._connector, self._emit, self.reports[name])
+    def open(self, name: str, target: Target | None = None) -> Host:
+        host = self.hosts[name] = Host(target or self.targets[name], self._connector, self._emit, self.reports[name])
         host.read_facts()
         return host
 
     def _expand_under_lock(self, host: Host) -> None:
-        lock, report = self._lock, host.report
+        lock, report = self.lock, host.report
         host.lock = lock.hosts.get(report.name) if lock else None
         host.expand()
         if not lock or not report.stack:
@@ -114,7 +110,7 @@ class Fleet:
             )
         report.warnings += [f"{lock.name} is not followed in all: {'; '.join(stale)}"] * bool(stale)
 
-    def _plan(self, host: Host, from_inventory: bool = True) -> None:
+    def plan_host(self, host: Host, from_inventory: bool = True) -> None:
         report = host.report
         report.changes = plan(host)
         report.reboot = any(change.reboot for change in report.changes)
@@ -124,10 +120,10 @@ class Fleet:
         """With a saved plan, any host on which this one differs stops the run."""
 
         def work(name: str) -> None:
-            target, pins = self._targets[name], saved and saved.hosts[name]["pins"]
+            target, pins = self.targets[name], saved and saved.hosts[name]["pins"]
             target = replace(target, settings=pinned(target.settings, pins)) if pins else target
             try:
-                host = self._open(name, target)
+                host = self.open(name, target)
             except NoPython:
                 if not may_install_python(name):
                     self.reports[name].pending.append("it has no Python to plan with; `apply` installs python3 first")
@@ -135,10 +131,10 @@ class Fleet:
                 self._emit(Event(name, "step", "installing python3"))
                 self._connector.install_python(target.login, target.settings.mirror.proxy)
                 self.reports[name].preliminaries.append("python3 was installed, to plan with")
-                host = self._open(name, target)
+                host = self.open(name, target)
             host.package_pins = saved.package_pins(name) if saved else {}
             self._expand_under_lock(host)
-            self._plan(host)
+            self.plan_host(host)
             host.report.warnings += notes_on_drift(host)
             host.report.warnings += overridden_settings(target.inventory, name)
             if saved and (moved := saved.moved(name, host.report.changes)):
@@ -147,47 +143,31 @@ class Fleet:
                     Problem("things have moved since the plan was saved", causes=causes, hint="plan again")
                 )
 
-        self._each(self._targets, work)
-        if problems := clashes(host for host in self._hosts.values() if not host.report.error):
+        self.each(self.targets, work)
+        if problems := clashes(host for host in self.hosts.values() if not host.report.error):
             raise InputError(*problems)
 
     def add_to(self, saved: SavedPlan) -> None:
         for name, report in self.reports.items():
-            if not report.error and name in self._hosts:
+            if not report.error and name in self.hosts:
                 saved.add(name, pins_of(report.stack) if report.stack else None, report.changes)
-
-    def plan_rollback(self, edits: str | None) -> None:
-        """Only the latest run is undone, so a host that it never reached does not lose an earlier one."""
-
-        def read(name: str) -> None:
-            host = self._open(name)
-            host.expand()
-            self._rollbacks[name] = Rollback(host, edits)
-
-        def work(name: str) -> None:
-            self._rollbacks[name].prepare(latest)
-            self._plan(self._hosts[name], from_inventory=False)
-
-        self._each(self._targets, read)
-        latest = max(
-            (each.record.runs for each in self._rollbacks.values() if each.record), key=lambda x: x[-1:], default=[]
-        )
-        self._each(self._rollbacks, work)
 
     def verify(self) -> None:
         def work(name: str) -> None:
-            host = self._open(name)
+            host = self.open(name)
             host.expand()
             if host.resume_steps.changes:
                 host.journal.refresh()
                 host.report.warnings += [STILL_DRAINED] * host.journal.drained
             verify(host)
 
-        self._each(self._targets, work)
+        self.each(self.targets, work)
 
     def status(self) -> None:
+        from provision.engine.condition import condition
+
         def work(name: str) -> None:
-            host, changes = self._open(name), None
+            host, changes = self.open(name), None
             try:
                 self._expand_under_lock(host)
                 changes = plan(host) if host.target.roles else None
@@ -195,78 +175,42 @@ class Fleet:
                 host.report.condition = condition(host, changes)
 
         self._bad_input_stops_all = False
-        self._each(self._targets, work)
+        self.each(self.targets, work)
 
     def _record(self, host: Host) -> None:
         """What `-e` changed goes only into a new entry."""
         report, target = host.report, host.target
-        if not self._lock or self._lock.strict or not report.stack or report.pending or not host.steps.is_whole:
+        if not self.lock or self.lock.strict or not report.stack or report.pending or not host.steps.is_whole:
             return
         is_overridden = any(name in target.inventory.extra_vars for name in LOCKED_SETTINGS)
         if host.honoured and (host.honoured.is_whole or is_overridden):
             return
+        from provision.engine.locker import after_apply
+
         try:
-            self._lock.save({report.name: after_apply(host)})
+            self.lock.save({report.name: after_apply(host)})
         except (HostError, InputError, OSError) as error:
-            report.warnings.append(f"{self._lock.name} was not written ({error}); run `provision lock`")
+            report.warnings.append(f"{self.lock.name} was not written ({error}); run `provision lock`")
             return
-        report.warnings = [text for text in report.warnings if not text.startswith(self._lock.name)]
-        report.warnings += [f"the versions are in {self._lock.name}; keep it with the inventory"]
+        report.warnings = [text for text in report.warnings if not text.startswith(self.lock.name)]
+        report.warnings += [f"the versions are in {self.lock.name}; keep it with the inventory"]
         report.warnings += [f"not locked: {text}" for text in host.left_out]
 
-    def doctor(self, envs: Sequence[str]) -> None:
-        def work(name: str) -> None:
-            host = self._open(name)
-            host.report.diagnosis = Doctor(host, envs).examine()
-
-        self._each(self._targets, work)
-        for report in self.reports.values():
-            report.status = "failed" if report.diagnosis and report.diagnosis.broken else report.status
-
-    def capture(self) -> None:
-        def work(name: str) -> None:
-            host = self._open(name)
-            host.expand()
-            self.captured[name] = capture(host)
-            host.report.warnings = self.captured[name].notes
-
-        self._each(self._targets, work)
-
-    def lock(self, update: bool, only: Sequence[str]) -> None:
-        def work(name: str) -> None:
-            assert lock
-            host, previous = self._open(name), lock.hosts.get(name)
-            new = self._new_locks[name] = relock(
-                host, previous, (only or parts_of(host.target.settings)) if update else ()
-            )
-            before, after = previous.versions() if previous else {}, new.versions()
-            host.report.locked = {
-                key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)
-            }
-            host.report.warnings += [f"not locked: {text}" for text in host.left_out]
-
-        lock = self._lock
-        assert lock
-        self._each(self._targets, work)
-        lock.save(self._new_locks)
+    def carry_out(self, host: Host, planned: list[Change], consent: Consent) -> None:
+        if Applier(host, planned, consent).run():
+            self._record(host)
 
     def _apply_to(self, consent: Consent, name: str) -> None:
-        report, rollback = self.reports[name], self._rollbacks.get(name)
+        report = self.reports[name]
         planned, report.changes, report.reboot = report.changes, [], False
-        if rollback is None:
-            if Applier(self._hosts[name], planned, consent).run():
-                self._record(self._hosts[name])
-        elif rollback.record and Applier(self._hosts[name], planned, consent, rollback.expect_former_stack).run():
-            rollback.finish()
-            if self._lock and name in self._lock.hosts:
-                report.warnings += notes_after_rollback(self._hosts[name], self._lock.hosts[name], self._lock.name)
+        self.carry_out(self.hosts[name], planned, consent)
 
     def _waves(self) -> Iterator[list[str]]:
         """A jump host goes after the hosts behind it, whose connections its reboot would cut."""
         waiting = {
-            name: self._hosts[name].route
+            name: self.hosts[name].route
             for name, report in self.reports.items()
-            if not report.error and name in self._hosts
+            if not report.error and name in self.hosts
         }
         while waiting:
             jumps = {(hop.hostname, hop.port) for route in waiting.values() for hop in route[:-1]}
@@ -281,7 +225,7 @@ class Fleet:
                 wave[start : start + (serial or len(wave))] for start in range(0, len(wave), serial or len(wave))
             ):
                 if not failed:
-                    self._each(batch, partial(self._apply_to, consent))
+                    self.each(batch, partial(self._apply_to, consent))
                     failed = [name for name in batch if serial and self.reports[name].error]
                     continue
                 for report in map(self.reports.__getitem__, batch):

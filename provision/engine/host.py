@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from provision.artifacts.network import Network
 from provision.diagnose.rules import with_remedy
+from provision.engine.fact_variables import fact_variables
 from provision.engine.prepare import Target
-from provision.engine.role_variables import StackView, fact_variables
 from provision.engine.roles import Role
 from provision.engine.steps import HIDDEN, Selection, Step, Steps, expand_roles
 from provision.facts.gather import gather
@@ -17,11 +18,13 @@ from provision.model.events import Emit, Event, HostReport
 from provision.model.lock import HostLock
 from provision.records.journal import Journal
 from provision.stack.conda_homes import candidate_prefixes
-from provision.stack.locking import Honoured, honour
-from provision.stack.resolve import resolve
 from provision.stack.routes import routes_for
 from provision.transport.connector import Connector
 from provision.transport.session import CommandFailed, Session
+
+if TYPE_CHECKING:
+    from provision.engine.role_variables import StackView
+    from provision.stack.locking import Honoured
 
 
 class Host:
@@ -67,7 +70,7 @@ class Host:
     def expand(self, quietly: bool = False) -> None:
         """`quietly` leaves the report as it is."""
         self.view = cache(partial(self._view, HostReport("") if quietly else self.report))
-        target, variables = self.target, fact_variables(self.facts, self.view)
+        target, variables = self.target, fact_variables(self.facts, lambda: self.view().variables())
 
         def steps(roles: list[Role], selection: Selection) -> Steps:
             return expand_roles(target.inventory, target.name, roles, selection, variables, self.agent.login)
@@ -78,7 +81,11 @@ class Host:
             steps(target.resume_roles, Selection()),
         )
 
-    def _view(self, report: HostReport) -> StackView:
+    def _view(self, report: HostReport) -> "StackView":
+        from provision.engine.role_variables import StackView  # slow to import, and many a role has no use for it
+        from provision.stack.locking import honour
+        from provision.stack.resolve import resolve
+
         settings, facts = self.target.settings, self.facts
         self.honoured = honour(settings, facts, self.target.tables, self.lock) if self.lock else None
         stack = self.honoured.stack if self.honoured else resolve(settings, facts, self.target.tables)

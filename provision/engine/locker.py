@@ -1,8 +1,9 @@
 """A host's next entry in the lock."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from provision.engine.fleet import Fleet
 from provision.engine.host import Host
 from provision.engine.lock_record import file_digests, record_host
 from provision.engine.lock_solve import SYSTEM_PARTS, forgetting, solve_envs, solve_system, with_trial_envs
@@ -10,8 +11,6 @@ from provision.model.lock import HostLock
 from provision.model.settings import AUTO, Settings
 from provision.model.stack import Stack
 from provision.stack.locking import Honoured, blank_lock, honour
-
-LOCKED_SETTINGS = ("driver", "cuda", "cudnn", "envs", "gpu", "roles")
 
 
 def _under(host: Host, lock: HostLock) -> Honoured:
@@ -78,20 +77,18 @@ def parts_of(settings: Settings) -> list[str]:
     return [*SYSTEM_PARTS, *(env.name for env in settings.present_envs)]
 
 
-def notes_on_drift(host: Host) -> list[str]:
-    lock = host.honoured.in_force if host.honoured else None
-    locked_envs = [env.name for env in lock.envs] if lock else []
-    moved = [c for c in host.report.changes if c.disruptive and c.env and c.env.rpartition("/")[2] in locked_envs]
-    versions = lock.versions() if lock else {}
-    moves = [m for c in host.report.changes for m in c.packages if m.before and m.after == versions.get(m.name, "")]
-    driver = lock and lock.driver and host.facts.driver and lock.driver.version != host.facts.driver.version
-    note = "the host has other versions than the lock, and gets the lock's; `provision lock` records the host's instead"
-    return [note] * bool(moved or moves or driver)
+def lock_all(fleet: Fleet, update: bool, only: Sequence[str]) -> None:
+    def work(name: str) -> None:
+        assert lock
+        host, previous = fleet.open(name), lock.hosts.get(name)
+        entries[name] = relock(host, previous, (only or parts_of(host.target.settings)) if update else ())
+        before, after = previous.versions() if previous else {}, entries[name].versions()
+        host.report.locked = {
+            key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)
+        }
+        host.report.warnings += [f"not locked: {text}" for text in host.left_out]
 
-
-def notes_after_rollback(host: Host, lock: HostLock, name: str) -> list[str]:
-    has_driver = not lock.driver or (host.facts.driver and host.facts.driver.version == lock.driver.version)
-    has_toolkits = all(toolkit.version in host.facts.toolkit_versions for toolkit in lock.toolkits)
-    undid_envs = any(change.env for change in host.report.changes)
-    note = f"{name} may have the versions that were undone; `provision lock` records the host's"
-    return [] if has_driver and has_toolkits and not undid_envs else [note]
+    lock, entries = fleet.lock, dict[str, HostLock]()
+    assert lock
+    fleet.each(fleet.targets, work)
+    lock.save(entries)

@@ -105,6 +105,7 @@ def plan(host: Host) -> list[Change]:
     _require_sudo(host, [step for group in groups for step in (*group.changes, *group.handlers)])
     host.announce("planning")
     state = State(host.agent, ScratchAptIndex(host.package_pins))
+    state.know_packages(host.facts.packages)
     state.load([journal.read, *(read for step in steps.changes for read in step.resource.reads())])
     journal.load(state.value(journal.read))
     history = History(host.agent, journal.folder)

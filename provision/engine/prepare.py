@@ -16,7 +16,6 @@ from provision.model.settings import AUTO, UNMANAGED, CondaWish, Login, Settings
 from provision.model.values import NOWHERE
 from provision.resources.check import Check
 from provision.resources.reboot import Reboot
-from provision.stack.resolve import check_without_host
 from provision.stack.sources import mirror_for
 from provision.stack.tables import Tables
 
@@ -52,6 +51,14 @@ def _within_roles(settings: Settings) -> Settings:
     return settings
 
 
+def _check_stack(settings: Settings, tables: Tables) -> None:
+    versions = {settings.driver.version, settings.toolkits[0].version, settings.cudnn.version}
+    if settings.envs or settings.driver.modules != AUTO or not versions <= {AUTO, UNMANAGED}:
+        from provision.stack.resolve import check_without_host  # slow to import
+
+        check_without_host(settings, tables)
+
+
 def _check_apart(inventory: Inventory, host: str, roles: list[Role]) -> None:
     for task in (task for role in roles for task in role.tasks if task.resource in (Check, Reboot)):
         raise bad_input(f"a drain or resume role cannot have a `{task.action}` task", task.place, "put it in `roles`")
@@ -64,11 +71,13 @@ def prepare(
     selection: Selection,
     password: str | None = None,
     become_password: str | None = None,
+    local: bool = False,
 ) -> list[Target]:
     problems: list[Problem] = []
     targets: list[Target] = []
     tables = tables_beside(inventory.folder)
     role_named = cache(partial(load_role, inventory_folder=inventory.folder))
+    sound: list[Settings] = []  # most hosts have their group's
 
     def attempt(host: str, work: Callable[[], T]) -> T | None:
         try:
@@ -78,7 +87,7 @@ def prepare(
             return None
 
     for host in hosts:
-        login = attempt(host, partial(read_login, inventory, host, password, become_password))
+        login = attempt(host, partial(read_login, inventory, host, password, become_password, local))
         if (settings := attempt(host, partial(read_settings, inventory, host))) is None:
             continue
         named = list(settings.roles)
@@ -86,8 +95,11 @@ def prepare(
             named.append(Citation(NOWHERE, "verify"))
         roles = [role for cite in named if (role := attempt(host, partial(role_named, cite)))]
         settings = _within_roles(settings)
-        attempt(host, partial(mirror_for, settings.mirror))
-        attempt(host, partial(check_without_host, settings, tables))
+        if settings not in sound:
+            before = len(problems)
+            attempt(host, partial(mirror_for, settings.mirror))
+            attempt(host, partial(_check_stack, settings, tables))
+            sound = [settings, *sound[:9]] if len(problems) == before else sound
         if len(roles) == len(named):
             attempt(host, partial(expand_roles, inventory, host, roles, selection))
         drain, resume = (

@@ -1,13 +1,10 @@
-"""The facts that roles see: Ansible's names, and the resolved stack as `provision`."""
+"""The resolved stack, as roles see it in `provision`."""
 
 import re
-from collections.abc import Callable
 from dataclasses import asdict
-from functools import cache
 from typing import Any
 
 from provision.engine.env_variables import Copy, as_locked, env_variables, framework_variables, under_lock
-from provision.inventory.templating import Lazy
 from provision.model.errors import InputError
 from provision.model.facts import Account, Conda, Facts
 from provision.model.lock import HostLock
@@ -27,22 +24,6 @@ _ADDED_TO_A_TOOLKIT = (
     "/usr/local/cuda-{}/nvvm/bin/g++",
     "/etc/ld.so.conf.d/provision-cuda-{}.conf",
 )
-
-
-def _ansible_facts(facts: Facts) -> dict[str, Any]:
-    return {
-        "architecture": facts.arch,
-        "distribution": facts.distribution.title(),
-        "distribution_major_version": str(facts.release).split(".")[0],
-        "distribution_release": facts.codename,
-        "distribution_version": facts.release,
-        "hostname": facts.hostname.split(".")[0],
-        "kernel": facts.kernel.running,
-        "os_family": "Debian" if facts.packages else facts.distribution.title(),
-        "processor_vcpus": facts.cpus,
-        "user_dir": facts.accounts[facts.login].home,
-        "user_id": facts.login,
-    }
 
 
 class StackView:
@@ -207,10 +188,3 @@ class StackView:
             "absent_envs": [copy.place() for wish in settings.envs if wish.absent for copy in self.copies(wish)],
             "frameworks": [entry for copy, env in copies for entry in framework_variables(copy, env)],
         }
-
-
-def fact_variables(facts: Facts, view: Callable[[], StackView]) -> dict[str, Any]:
-    """The stack is resolved only if a role uses it."""
-    named = _ansible_facts(facts)
-    prefixed = {f"ansible_{name}": value for name, value in named.items()}
-    return {"ansible_facts": named, **prefixed, "provision": Lazy(cache(lambda: view().variables()))}

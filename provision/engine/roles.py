@@ -14,7 +14,7 @@ from provision.model.errors import Citation, InputError, Place, Problem, bad_inp
 from provision.model.values import NOWHERE, PlacedDict, PlacedList, Template, text_or_template
 from provision.resources.arguments import check_names
 from provision.resources.base import Resource
-from provision.resources.registry import SHARED_WITH_ANSIBLE, TASKS
+from provision.resources.registry import SHARED_WITH_ANSIBLE, TASKS, task_class
 
 KEYWORDS = (
     "name",
@@ -115,7 +115,7 @@ def _free_form(text: str, place: Place) -> dict[str, str]:
 
 
 def _arguments(entry: PlacedDict, action: str) -> PlacedDict:
-    resource, value, place = TASKS[action], entry[action], entry.places[action]
+    resource, value, place = task_class(action), entry[action], entry.places[action]
     given = PlacedDict(place)
     given.absorb(expect_mapping(entry.get("args"), "`args`", place))
     if not isinstance(value, str):
@@ -144,7 +144,7 @@ def _task(entry: Any, place: Place) -> Task:
     action = _action(entry)
     tags = frozenset(tag.text() for tag in _literal(entry, "tags"))
     notify = tuple(Citation(item.place, item.text()) for item in _literal(entry, "notify"))
-    return Task(action, TASKS[action], _arguments(entry, action), entry, entry.places[action], tags, notify)
+    return Task(action, task_class(action), _arguments(entry, action), entry, entry.places[action], tags, notify)
 
 
 def _main(folder: Path) -> Path | None:
@@ -186,7 +186,7 @@ def load_role(named: Citation, inventory_folder: Path) -> Role:
         problems += bad_input("role dependencies are not supported", meta.places["dependencies"], hint).problems
     tasks, handlers = (tuple(_tasks(folder / part, problems)) for part in ("tasks", "handlers"))
     for handler in handlers:
-        if handler.resource is TASKS["check"]:
+        if handler.resource is task_class("check"):
             problems += bad_input("a `check` cannot be a handler", handler.place, "move it to the tasks").problems
     if problems:
         raise InputError(*problems)

@@ -1,13 +1,16 @@
 """Runs a host's checks."""
 
+from collections import deque
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 from provision.diagnose.rules import with_remedy
 from provision.engine.host import Host
 from provision.engine.steps import HIDDEN, Step
 from provision.model.errors import HostError, Problem
 from provision.resources.check import Check
+from provision.transport.agent import Call, unwrap
 
 _GENERAL_HINT = (
     "run `provision apply`; if that changes nothing, remove what is damaged (the env with `conda env remove`, "
@@ -23,20 +26,32 @@ class NotVerified(HostError):
 
 def verify(host: Host, unchanged: Collection[str] = ()) -> None:
     """`unchanged` are the folders of envs that were held back, and so cannot pass."""
-    findings, failing = host.report.findings, []
+    findings, failing, due = host.report.findings, list[Step](), deque[tuple[Step, Check, Call]]()
     for step in host.steps.checks:
         if any(map(step.resource.concerns, unchanged)):
             continue
         assert isinstance(step.resource, Check)
-        if not host.can_act_for(step):
-            # Not a failure of the stack, but not proof of it either.
+        if host.can_act_for(step):
+            due.append((step, step.resource, step.resource.question(host.session(step))))
+        else:  # not a failure of the stack, but not proof of it either
             host.report.pending.append(f"not checked, since sudo is needed ({host.agent.sudo_error}): {step.title}")
-            continue
-        host.announce(f"{step.role}: {step.title}")
+
+    def announce_next() -> None:
+        if due:
+            host.announce(f"{due[0][0].role}: {due[0][0].title}")
+
+    def hear(event: dict[str, Any]) -> None:
+        step, check, question = due.popleft()
         with host.blaming(step):
-            found = step.resource.examine(host.session(step), step.title)
-        findings += [replace(each, text=f"{step.title} {HIDDEN}") for each in found] if step.secret else found
-        failing += [step] * any(each.status == "failed" for each in found)
+            found = check.findings(host.session(step).logged(question, unwrap(event["result"])), step.title)
+        findings.extend([replace(each, text=f"{step.title} {HIDDEN}") for each in found] if step.secret else found)
+        failing.extend([step] * any(each.status == "failed" for each in found))
+        announce_next()
+
+    if due:
+        announce_next()
+        host.agent.batch([question for *_, question in due], hear, one_by_one=True)
+    assert not due
     if failed := [finding for finding in findings if finding.status == "failed"]:
         problem = with_remedy(Problem("verification failed", causes=tuple(map(str, failed)), hint=_GENERAL_HINT))
         raise NotVerified(problem, failing)

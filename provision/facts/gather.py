@@ -10,6 +10,7 @@ from provision.facts import nvidia, parsers
 from provision.model.facts import SHARED_CONDA, Account, Conda, Facts, Gpu, InstalledEnv, Kernel, Package
 from provision.transport.agent import Agent, Call, call, unwrap
 
+PATIENCE_SECONDS = 180
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 _SHIM_VALIDATION_OFF = "/sys/firmware/efi/efivars/MokSBStateRT-*"
 _GPU_CLASSES, _NVSWITCH_CLASS = ("0x0300", "0x0302"), "0x0680"
@@ -26,14 +27,12 @@ def _command(*argv: str) -> Call:
 
 _PROBES = {
     "os": _contents("/etc/os-release"),
-    "uname": _command("uname", "-n", "-r", "-m"),
-    "glibc": _command("getconf", "GNU_LIBC_VERSION"),
-    "cpus": _command("nproc"),
+    "machine": call("machine"),
     "gcc": _command("gcc", "-dumpversion"),
     "boot": call("boot"),
     "dpkg": _command(*parsers.DPKG_QUERY),
     "pci": call("pci_devices", vendor="0x10de"),
-    "switch_bridges": _command("sh", "-c", "grep -ls SW_MNG /sys/class/infiniband/*/device/vpd"),
+    "switch_bridges": call("first_lines", files="/sys/class/infiniband/*/device/vpd", pattern="SW_MNG"),
     "amd": call("pci_devices", vendor="0x1002"),
     "shared_envs": call("environments", folder=SHARED_CONDA.envs_folder),
     "smi": _command("nvidia-smi", "--query-gpu=pci.bus_id,name,compute_cap", "--format=csv,noheader"),
@@ -43,7 +42,7 @@ _PROBES = {
     "shim": _contents(_SHIM_VALIDATION_OFF),
     "kernels": call("find", patterns=["/boot/vmlinuz-*"]),
     "headers": call("find", patterns=["/lib/modules/*/build/Makefile"]),
-    "configs": _command("sh", "-c", "grep -H -m1 -E 'CC_VERSION_TEXT|^# Compiler:' /boot/config-*"),
+    "configs": call("first_lines", files="/boot/config-*", pattern="CC_VERSION_TEXT|^# Compiler:"),
     "grub": _contents("/etc/default/grub", "/etc/default/grub.d/*.cfg"),
     "grubenv": _contents("/boot/grub/grubenv"),
     "sources": _contents(*APT_SOURCES),
@@ -64,7 +63,7 @@ def _kernel(running: str, found: dict[str, Any], packages: dict[str, Package]) -
     names = [entry["path"].removeprefix("/boot/vmlinuz-") for entry in found["kernels"]]
     installed = [name for name in names if not name.endswith((".signed", ".dpkg-tmp", ".old"))]
     following = parsers.next_kernel(installed, running, _text(found["grub"]), _text(found["grubenv"]))
-    configs = dict(line.partition(":")[::2] for line in found["configs"]["stdout"].splitlines())
+    configs = found["configs"]
     compilers = {parsers.kernel_compiler(configs.get(f"/boot/config-{k}", "")) for k in (running, following)}
     metas = [re.fullmatch(r"linux-image-(?!unsigned|extra)([a-z].*)", name) for name in packages]
     flavours = tuple(meta[1] for meta in metas if meta)
@@ -97,10 +96,10 @@ def gather(agent: Agent, conda_prefixes: Mapping[str, Sequence[str]]) -> Facts:
     accounts = {agent.login: (), **conda_prefixes}
     probes = {f"account {name}": call("account", name=name) for name in accounts} | _PROBES
     condas = [call("conda_installations", name, prefixes=list(paths)) for name, paths in accounts.items()]
-    results = agent.batch([*probes.values(), *condas])
+    results = agent.batch([*probes.values(), *condas], seconds=PATIENCE_SECONDS)
     found = {name: unwrap(result) for name, result in zip(probes, results, strict=False)}
     system = parsers.shell_assignments(_text(found["os"]))
-    hostname, running, arch = found["uname"]["stdout"].split()
+    machine = found["machine"]
     packages = parsers.dpkg_packages(found["dpkg"]["stdout"])
     has_repository = bool(re.search(r"(?m)^[^#]*(/compute/cuda/repos/|/var/cuda-repo-)", _text(found["sources"])))
     if pin := _text(found["pin"]):  # it shuts out the origin that the driver is not from
@@ -110,24 +109,24 @@ def gather(agent: Agent, conda_prefixes: Mapping[str, Sequence[str]]) -> Facts:
     loaded = parsers.loaded_driver(_text(found["loaded"]))
     answers = found["smi"]["status"] in (0, 2)  # 2: too old to know `compute_cap`
     return Facts(
-        hostname=hostname,
+        hostname=machine["name"],
         distribution=system.get("ID", "unknown"),
         release=system.get("VERSION_ID", "unknown"),
         codename=system.get("VERSION_CODENAME", ""),
-        arch=arch,
-        glibc=found["glibc"]["stdout"].strip().removeprefix("glibc ") or None,
+        arch=machine["arch"],
+        glibc=machine["glibc"],
         gcc=found["gcc"]["stdout"].strip().split(".")[0] or None,
-        cpus=int(found["cpus"]["stdout"] or 0),
+        cpus=machine["cpus"],
         login=agent.login,
         boot_id=found["boot"]["id"],
         secure_boot=_text(found["secure_boot"]).endswith("\1") and not _text(found["shim"]).endswith("\1"),
         nvswitch=any(device["class"].startswith(_NVSWITCH_CLASS) for device in found["pci"]),
-        nvswitch_behind_infiniband=bool(found["switch_bridges"]["stdout"].strip()),
+        nvswitch_behind_infiniband=bool(found["switch_bridges"]),
         amd_gpu=any(device["class"].startswith("0x03") for device in found["amd"]),
         shared_conda=replace(SHARED_CONDA, envs=_envs(found["shared_envs"])),
         loaded_driver=loaded and loaded[0],
         driver_works=bool(loaded) and answers,
-        kernel=_kernel(running, found, packages),
+        kernel=_kernel(machine["kernel"], found, packages),
         gpus=_gpus(found),
         packages=packages,
         sources=tuple(

@@ -1,6 +1,7 @@
 """Ansible's connection variables."""
 
 import os
+import pwd
 import shlex
 
 from provision.inventory.fields import Field
@@ -42,10 +43,15 @@ def _password(field: Field | None) -> str | None:
     return as_typed(field.value) if field else None
 
 
-def read_login(inventory: Inventory, host: str, password: str | None, become_password: str | None) -> Login:
-    """Passwords that were asked for stand in for the inventory's, which then may be encrypted."""
+def read_login(
+    inventory: Inventory, host: str, password: str | None, become_password: str | None, is_here: bool = False
+) -> Login:
+    """Passwords that were asked for stand in for the inventory's, which then may be encrypted.
+
+    A host that `is_here` provisions itself, and ends as it would over SSH, whoever started the run.
+    """
     variables, scope = inventory.variables(host), host_scope(inventory, host, as_written=True)
-    asked = {"password": password, "become_password": become_password}
+    asked = {"password": "" if is_here else password, "become_password": become_password}
     fields: dict[str, Field] = {}
     for setting, spellings in _SPELLINGS.items():
         name = next(filter(variables.__contains__, spellings), None)
@@ -69,7 +75,7 @@ def read_login(inventory: Inventory, host: str, password: str | None, become_pas
         "ansible.builtin.ssh",
         "ansible.builtin.local",
     )
-    local = "connection" in fields and fields["connection"].choice(*kinds).endswith("local")
+    local = ("connection" in fields and fields["connection"].choice(*kinds).endswith("local")) or is_here
     port = int(fields["port"].matching("[0-9]{1,5}", "a port", "give a number")) if "port" in fields else None
     if port is not None and not 0 < port < 65536:
         raise fields["port"].error(f"{port} is not a port", "give a number from 1 to 65535")
@@ -79,6 +85,11 @@ def read_login(inventory: Inventory, host: str, password: str | None, become_pas
         typed = os.path.expanduser(key.text())
         key_file = os.path.abspath(typed) if os.path.isfile(typed) else str(key.file_or_url(inventory.folder))
     address, user, python = fields.get("address"), fields.get("user"), fields.get("python")
+    if is_here and user:
+        try:
+            pwd.getpwnam(user.text())
+        except KeyError:
+            raise user.error(f"this machine has no account `{user.text()}`", "make it first, or set another") from None
     return Login(
         name=host,
         address=address.matching(r"[\w:][\w.:@%+-]*", "an address", "give a name or an IP address")
@@ -92,4 +103,5 @@ def read_login(inventory: Inventory, host: str, password: str | None, become_pas
         python=python.text() if python and not python.text().startswith("auto") else None,
         password=password or _password(fields.get("password")),
         become_password=become_password or _password(fields.get("become_password")),
+        on_behalf_of=user.text() if is_here and user else None,
     )

@@ -158,3 +158,4 @@ class Login:
     python: str | None = None
     password: str | None = field(default=None, repr=False)
     become_password: str | None = field(default=None, repr=False)
+    on_behalf_of: str | None = None  # the account that root takes for the one that logged in

@@ -1,5 +1,6 @@
 """The agent: answers batches of requests, and hands each account's work to a copy running as that account."""
 
+import importlib
 import itertools
 import json
 import os
@@ -11,33 +12,41 @@ import threading
 import time
 from typing import Any, Callable, Dict
 
-from provision.remote import (
-    archives,
-    commands,
-    download,
-    env_files,
-    envs,
-    files,
-    jobs,
-    kept,
-    libraries,
-    probes,
-    relay,
-    sudo,
-    wheel_check,
-)
+from provision.remote import commands, files
 from provision.remote.wire import BOOTSTRAP, Failure, Frames, in_background
 
 HEARTBEAT_SECONDS = 3
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PROXY_SETTINGS = ("http_proxy", "https_proxy", "no_proxy")
 INHERITED = PROXY_SETTINGS + ("ssl_cert_file", "requests_ca_bundle")
-OPERATIONS = {}  # type: dict[str, Callable[..., Any]]
+# The other modules are compiled only when one of their operations is asked for.
+MODULES = ("files", "commands", "probes", "envs", "kept", "env_files", "libraries", "archives", "relay", "wheel_check")
 # These take a function that sends events, as their first argument.
-STREAMING = {"download": download.download, "job": jobs.run, "lock": jobs.lock}  # type: dict[str, Any]
-STREAMING.update(gateway=relay.gateway, tunnel=relay.tunnel)
-for module in (archives, commands, env_files, envs, files, kept, libraries, probes, relay, wheel_check):
-    OPERATIONS.update((function.__name__, function) for function in module.OPERATIONS)
+STREAMING = {"download": "download.download", "job": "jobs.run", "lock": "jobs.lock"}
+STREAMING.update(gateway="relay.gateway", tunnel="relay.tunnel")
+_operations = {}  # type: dict[str, Callable[..., Any]]
+_loaded = {}  # type: dict[str, Any]
+_loading = threading.Lock()
+
+
+def load(name: str) -> Any:
+    with _loading:
+        if name not in _loaded:
+            _loaded[name] = importlib.import_module("provision.remote." + name)
+            _operations.update((each.__name__, each) for each in getattr(_loaded[name], "OPERATIONS", ()))
+    return _loaded[name]
+
+
+def operation(op: str) -> Callable[..., Any]:
+    for name in MODULES:
+        if op not in _operations:
+            load(name)
+    return _operations[op]
+
+
+def streamed(op: str, emit: Callable[[Any], None], args: Dict[str, Any]) -> Any:
+    module, name = STREAMING[op].split(".")
+    return getattr(load(module), name)(emit, **args)
 
 
 def attempt(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Dict[str, Any]:
@@ -58,7 +67,7 @@ def guarded(op: str, args: Dict[str, Any]) -> Any:
                 name == "folder" or op in ("make_directory", "touch", "tree") or (op, name) == ("write", "source")
             )
             files.refuse_others_links(args[name] if is_entered else os.path.dirname(args[name]))
-    return OPERATIONS[op](**args)
+    return operation(op)(**args)
 
 
 class Deputy:
@@ -66,7 +75,7 @@ class Deputy:
 
     def __init__(self, account: str, source: bytes) -> None:
         commands.account_entry(account)
-        command = [sys.executable, "-I", "-c", BOOTSTRAP]
+        command = [sys.executable, "-I", "-S", "-c", BOOTSTRAP]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)  # type: Any
         self.frames = Frames(self.process.stdin)
         self.ids = itertools.count()
@@ -121,14 +130,18 @@ class Server:
             outcome = attempt(self.delegate, call, emit)
             return dict(outcome.get("value", outcome))
         if call["op"] in STREAMING:
-            return attempt(STREAMING[call["op"]], emit, **call["args"])
+            return attempt(streamed, call["op"], emit, call["args"])
         return attempt(guarded, call["op"], call["args"])
 
     def handle(self, request: Dict[str, Any]) -> None:
         def emit(event: Any) -> None:
             self.frames.send({"id": request["id"], "event": event})
 
-        results = [self.answer(call, emit) for call in request["calls"]]  # type: list[Any]
+        results = []  # type: list[Any]
+        for call in request["calls"]:
+            results.append(self.answer(call, emit))
+            if request.get("one_by_one"):
+                emit({"result": results.pop()})
         self.frames.send({"id": request["id"], "results": results})
 
     def beat(self) -> None:
@@ -167,10 +180,16 @@ def main(source: bytes) -> None:
     os.dup2(2, 1)  # so that nothing stray lands among the frames
     start = json.loads(sys.stdin.buffer.readline().decode())
     if "account" in start:
+        for name in () if os.__file__.startswith("/usr/") else MODULES:  # the account may not reach this Python
+            load(name)
         commands.become(start["account"])
-    hello = {"login": start.get("login") or pwd.getpwuid(os.getuid()).pw_name, "root": not os.getuid()}
+    login = pwd.getpwuid(os.getuid()).pw_name
+    if start.get("by_sudo") and not os.getuid():
+        login = os.environ.get("SUDO_USER", login)
+    hello = {"login": login if os.getuid() else start.get("login") or login, "root": not os.getuid()}
     hello["python"] = sys.executable
     if start.get("sudo") and os.getuid():
+        sudo = load("sudo")
         try:
             root = sudo.start_root_agent(start["password"])
         except Failure as error:
@@ -178,7 +197,7 @@ def main(source: bytes) -> None:
         else:
             # sudo drops the login's proxy settings.
             proxies = {name: value for name, value in os.environ.items() if name.lower() in PROXY_SETTINGS}
-            order = json.dumps({"login": hello["login"], "proxies": proxies})
+            order = json.dumps({"login": start.get("login") or login, "proxies": proxies})
             Frames(root.stdin).send_line(source + order.encode() + b"\n")
             serve_through(root, frames)
             os._exit(0)
@@ -189,8 +208,10 @@ def main(source: bytes) -> None:
     if "account" not in start:
         in_background(attempt, server.beat)
     for line in sys.stdin.buffer:
-        attempt(jobs.still_here)
+        if "jobs" in _loaded:
+            attempt(_loaded["jobs"].still_here)
         if line.strip() and line.endswith(b"\n"):
             in_background(attempt, server.handle, json.loads(line.decode()))
-    relay.end_downloads()
+    if "relay" in _loaded:
+        _loaded["relay"].end_downloads()
     os._exit(0)

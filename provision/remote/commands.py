@@ -5,7 +5,7 @@ import os
 import pwd
 import signal
 import subprocess
-import tempfile
+import threading
 from typing import Any, Dict, List, Optional
 
 from provision.remote.wire import Failure
@@ -31,10 +31,26 @@ def become(name: str) -> None:
     os.setuid(entry.pw_uid)
 
 
+def unnamed_file() -> Any:
+    """In memory where Python can, which also works on a full disk."""
+    with contextlib.suppress(AttributeError, OSError):
+        return open(os.memfd_create("output"), "w+b")
+    import tempfile
+
+    return tempfile.TemporaryFile()
+
+
+def waiter_for(process: Any) -> threading.Thread:
+    """It ends with the process. Popen's own time limit polls, which adds up to 50 ms."""
+    waiter = threading.Thread(target=process.wait, daemon=True)
+    waiter.start()
+    return waiter
+
+
 def run(argv: List[str], env: Optional[Dict[str, str]] = None, timeout: float = 120) -> Dict[str, Any]:
     """Status 127 means that there is no such program, and 124 that it ran out of time."""
     # Files, not pipes: a daemon that a start-up file leaves behind would hold a pipe open.
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+    with unnamed_file() as out, unnamed_file() as err:
         try:
             process = subprocess.Popen(
                 argv,
@@ -46,9 +62,9 @@ def run(argv: List[str], env: Optional[Dict[str, str]] = None, timeout: float = 
             )
         except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
             return {"status": 127, "stdout": "", "stderr": "{}: {}".format(argv[0], error.strerror)}
-        try:
-            status = process.wait(timeout)
-        except subprocess.TimeoutExpired:
+        waiter_for(process).join(timeout)
+        status = process.returncode
+        if status is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             err.write("\nno answer in {:.0f} s\n".format(timeout).encode())

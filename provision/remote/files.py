@@ -1,4 +1,7 @@
-"""Reading and changing files. Contents are replaced atomically, with owner and mode kept."""
+"""Reading and changing files. Contents are replaced atomically, with owner and mode kept.
+
+shutil and tempfile are imported where they are used: a run that only reads starts sooner without them.
+"""
 
 import base64
 import contextlib
@@ -8,9 +11,7 @@ import grp
 import hashlib
 import os
 import pwd
-import shutil
 import stat
-import tempfile
 from typing import Any, Dict, Iterator, List, Optional
 
 from provision.remote.commands import run
@@ -165,6 +166,8 @@ def write(
     attributes: Optional[Dict[str, Any]] = None,
 ) -> None:
     """`expect` is the digest that the file had when it was read, or "absent"."""
+    import shutil
+
     with replacing(path) as temporary:
         with open(temporary, "wb") as file:
             if source is None:
@@ -212,6 +215,8 @@ def touch(path: str) -> None:
 
 
 def remove(path: str) -> None:
+    import shutil
+
     if os.path.isdir(path) and not os.path.islink(path):
         shutil.rmtree(path)
     elif os.path.lexists(path):
@@ -223,6 +228,8 @@ def move(source: str, path: str) -> None:
 
 
 def temporary_folder(parent: Optional[str] = None) -> str:
+    import tempfile
+
     return tempfile.mkdtemp(prefix="provision-", dir=parent)
 
 

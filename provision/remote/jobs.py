@@ -13,7 +13,8 @@ import tempfile
 import time
 from typing import Any, Callable, Dict, List, Optional
 
-from provision.remote.commands import account_entry, identity
+from provision.remote.commands import account_entry, identity, waiter_for
+from provision.remote.probes import started_at
 from provision.remote.wire import Failure
 
 KEPT_JOBS = 200
@@ -55,16 +56,6 @@ def state_folder() -> str:
     return folder
 
 
-def started_at(pid: int) -> Optional[str]:
-    """Tells a process from a later one with its id."""
-    try:
-        with open("/proc/{}/stat".format(pid)) as stat:
-            fields = stat.read().rpartition(")")[2].split()
-    except OSError:
-        return None
-    return None if fields[0] == "Z" else fields[19]
-
-
 def lock(emit: Callable[[Any], None], holder: str) -> str:
     """Take the host's lock until this agent ends. Returns the state folder."""
     folder = state_folder()
@@ -103,10 +94,11 @@ def still_here() -> None:
 
 
 def follow(log_path: str, process: Any, emit: Callable[[Any], None]) -> None:
-    pause, unfinished = 0.005, b""
+    waiter, unfinished = waiter_for(process), b""
     with open(log_path, "rb") as log:
         while True:
-            ended = process.poll() is not None
+            waiter.join(0.1)
+            ended = not waiter.is_alive()
             pieces = re.split(b"[\r\n]", unfinished + log.read())
             unfinished = b"" if ended else pieces.pop()
             lines = [piece.decode(errors="replace") for piece in pieces if piece.strip()]
@@ -114,8 +106,6 @@ def follow(log_path: str, process: Any, emit: Callable[[Any], None]) -> None:
                 emit({"lines": lines})
             if ended:
                 return
-            time.sleep(pause)
-            pause = min(pause * 1.5, 0.1)
 
 
 def expanded(word: str, env: Dict[str, str]) -> str:
@@ -142,7 +132,7 @@ def run(
     job["env"] = dict(dict(os.environ, **identity(entry)), **env)
     job["argv"] = [expanded(word, job["env"]) for word in argv] if expand else argv
     supervisor = subprocess.Popen(
-        [sys.executable, "-I", "-c", SUPERVISOR],
+        [sys.executable, "-I", "-S", "-c", SUPERVISOR],
         stdin=subprocess.PIPE,
         stdout=log,
         stderr=log,

@@ -12,7 +12,6 @@ import time
 from typing import Any, Dict, List, Optional
 
 from provision.remote.files import name_of
-from provision.remote.jobs import started_at
 
 
 def read(path: str) -> str:
@@ -21,6 +20,30 @@ def read(path: str) -> str:
             return file.read()
     except OSError:
         return ""
+
+
+def started_at(pid: int) -> Optional[str]:
+    """Tells a process from a later one with its id."""
+    try:
+        with open("/proc/{}/stat".format(pid)) as stat:
+            fields = stat.read().rpartition(")")[2].split()
+    except OSError:
+        return None
+    return None if fields[0] == "Z" else fields[19]
+
+
+def machine() -> Dict[str, Any]:
+    system = os.uname()
+    found = {"name": system.nodename, "kernel": system.release, "arch": system.machine, "glibc": None}  # type: Any
+    with contextlib.suppress(OSError, ValueError):
+        found["glibc"] = (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None
+    return dict(found, cpus=len(os.sched_getaffinity(0)))
+
+
+def first_lines(files: str, pattern: str) -> Dict[str, str]:
+    """Of each file that has one, the first line that matches."""
+    found = {path: re.search("(?m)^.*(?:{}).*".format(pattern), read(path)) for path in glob.glob(files)}
+    return {path: line.group() for path, line in found.items() if line}
 
 
 def boot() -> Dict[str, Any]:
@@ -97,4 +120,4 @@ def holders(paths: List[str]) -> List[Dict[str, Any]]:
     return [{"pid": pid, "command": command} for pid, command in sorted(found.items())]
 
 
-OPERATIONS = [filesystems, holders, lost_package_files, boot, pci_devices, account]  # type: list[Any]
+OPERATIONS = [filesystems, holders, lost_package_files, boot, pci_devices, account, machine, first_lines]  # type: list[Any]

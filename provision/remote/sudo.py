@@ -21,7 +21,7 @@ def start_root_agent(password: Optional[str]) -> Any:
     """A root Python that waits for the agent's source. A wrong password is tried once only."""
     token = binascii.hexlify(os.urandom(8))
     asking = ["-n"] if password is None else ["-S", "-p", token.decode()]
-    command = ["sudo"] + asking + ["--", sys.executable, "-I", "-c", BOOTSTRAP]
+    command = ["sudo"] + asking + ["--", sys.executable, "-I", "-S", "-c", BOOTSTRAP]
     try:
         pipe = subprocess.PIPE
         sudo = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)  # type: Any

@@ -38,7 +38,7 @@ class AptIndex:
         """`pins` are versions that outrank every other, for whichever of those packages get installed."""
         self.pins = pins
         self.options: list[str] = []
-        self.is_broken = False  # while planning: an earlier task is to mend it
+        self.will_be_mended = False  # while planning: an earlier task finishes an interrupted dpkg
         self._folder: str | None = None
         self.refresh_errors: list[str] = []
         self._fingerprint: object = None
@@ -134,7 +134,6 @@ class AptIndex:
                 "-s",
                 *options,
                 *lenient,
-                *["--fix-broken"] * self.is_broken,
                 verb,
                 *earlier,
                 *specs,

@@ -3,6 +3,8 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from provision.model.change import Change, abridged
+from provision.model.errors import HostError, Unreachable
+from provision.model.facts import Package
 from provision.resources.apt_run import CONFIGURE_ALL, apt_get, run_waiting_for_locks
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
@@ -27,17 +29,33 @@ class AptRepair(Resource):
 
     def change(self, state: State) -> Change | None:
         names = self._unfinished(state)
-        if state.apt.is_broken or not (names or state.value(_UNRECORDED)):
+        if state.apt.will_be_mended or not (names or state.value(_UNRECORDED)):
             return None
         summary = "finish an interrupted dpkg" + f": {abridged(names)}" * bool(names)
-        return Change("~", summary, unknown="the packages that those still need" * bool(names))
+        return Change("~", summary)
+
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        if not self._unfinished(state):
+            return change
+        try:
+            state.apt.refresh(session, state.files)
+            needed = state.apt.simulate(session, ["--fix-broken", "--no-remove"], "install", [])
+        except Unreachable:
+            raise
+        except HostError:  # `may_stay` may yet allow it
+            return replace(change, unknown="the packages that those still need")
+        return replace(change, details=needed.lines(), packages=needed.moves())
 
     def footprint(self, change: Change) -> Footprint | None:
         return Footprint(packages=True)
 
     def predict(self, state: State, change: Change) -> None:
         state.packages.update({name: replace(state.packages[name], installed=True) for name in self._unfinished(state)})
-        state.apt.is_broken = state.packages_will_change = True
+        incoming = {move.name: move.after for move in change.packages if move.after}
+        state.packages.update({name: Package(version) for name, version in incoming.items()})
+        state.apt.plan([f"{name}={version}" for name, version in incoming.items()])
+        state.apt.will_be_mended = state.packages_will_change = True
+        state.opaque |= bool(change.unknown)
 
     def _left(self, state: State) -> list[str]:
         state.forget()

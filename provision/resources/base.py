@@ -32,6 +32,7 @@ class Resource:
     free_form: ClassVar[bool] = False  # whether a task's bare text is its `cmd`
     fetches_with: ClassVar[str] = ""  # the tool that downloads a change's `files`
     fetches_ahead: ClassVar[bool] = False  # whether a change's `fetch` may be staged before its step
+    makes_env: ClassVar[bool] = False  # whether a change waits for `settle`
 
     @property
     def account(self) -> str:
@@ -77,6 +78,10 @@ class Resource:
     def remaining(self, session: Session, state: State) -> Change | None:
         """After applying and reading again: what did not take."""
         return self.change(state)
+
+    def settle(self, session: Session, change: Change, succeeded: bool) -> str | None:
+        """Once the run's outcome for its env is known. Says so if it took the change back."""
+        return None
 
     def concerns(self, folder: str) -> bool:
         """Whether any argument is this folder, or a path in it."""

@@ -7,6 +7,7 @@ from typing import Any
 from provision.model.change import Finding
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
+from provision.transport.agent import Call
 from provision.transport.session import Session
 
 _RESULT = re.compile(r"(?m)^(ok|failed|skipped): (.*?)\r?$")
@@ -59,9 +60,15 @@ class Check(Resource):
         start = "[ ! -r ~/.bashrc ] || . ~/.bashrc; " if self.shell == "ssh" else ""
         return [*_SHELLS[self.shell], start + self.first + " && ".join([*steps, shlex.join(words)])]
 
-    def examine(self, session: Session, title: str) -> list[Finding]:
+    def question(self, session: Session) -> Call:
         env = {"PROVISION_CHECK": self.source, "HISTFILE": "", "TERM": "dumb"}
-        result: dict[str, Any] = session.look(self._command(session.agent.python), env, self.timeout)
+        return session.looking(self._command(session.agent.python), env, self.timeout)
+
+    def examine(self, session: Session, title: str) -> list[Finding]:
+        question = self.question(session)
+        return self.findings(session.logged(question, session.agent.ask(question)), title)
+
+    def findings(self, result: dict[str, Any], title: str) -> list[Finding]:
         output = result["stdout"] + "\n" + result["stderr"]
         said = " | ".join(
             [line.strip() for line in output.splitlines() if line.strip() and not _SHELL_NOISE.search(line)][-4:]

@@ -37,7 +37,7 @@ def _from_to(spec: str, env: InstalledEnv) -> str:
 class CondaEnv(Resource):
     """A conda env with a Python, pip and packages. Packages that are there besides stay, unless it must be rebuilt."""
 
-    fetches_with = "conda"
+    fetches_with, makes_env = "conda", True
     prefix: str = arg("path", "The env's folder")
     conda: str = arg("path", "The conda program")
     python: str | None = arg("name", "Its Python version; another minor version means a rebuild", None)

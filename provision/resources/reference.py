@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from provision.resources.arguments import Argument, declared
-from provision.resources.base import Resource
-from provision.resources.registry import OURS, SHARED_WITH_ANSIBLE
+from provision.resources.registry import OURS, SHARED_WITH_ANSIBLE, task_class
 
 _INTRODUCTION = """\
 # Tasks
@@ -23,9 +22,10 @@ def _row(argument: Argument) -> str:
     return f"| {names} | {shown} | {argument.doc}{choices} |"
 
 
-def _section(title: str, tasks: dict[str, type[Resource]]) -> Iterator[str]:
+def _section(title: str, tasks: dict[str, str]) -> Iterator[str]:
     yield f"## {title}"
-    for name, resource in tasks.items():
+    for name in tasks:
+        resource = task_class(name)
         own = vars(resource).get("__annotations__", {})
         arguments = sorted(declared(resource), key=lambda a: (not a.required, a.name not in own))
         yield f"### {name}"

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -82,6 +82,10 @@ class State:
         """One round trip for all that has not been read yet."""
         if missing := [each for each in dict.fromkeys(calls) if each not in self._results]:
             self._results.update(zip(missing, self.agent.batch(missing), strict=True))
+
+    def know_packages(self, packages: Mapping[str, Package]) -> None:
+        """From the facts, which have just asked dpkg."""
+        self._results[PACKAGES], self._packages = {}, dict(packages)
 
     def forget(self) -> None:
         self._results.clear()

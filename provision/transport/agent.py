@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import queue
 import re
 import threading
@@ -11,16 +12,23 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.resources import files
 from itertools import count
+from pathlib import Path
 from typing import Any, Protocol
 
 from provision.model.errors import HostError, NoPython, Unreachable
 from provision.model.settings import Login
+from provision.remote import wire
 from provision.remote.wire import BOOTSTRAP, BOOTSTRAP_READY
 
 SILENCE_SECONDS = 90
 MAX_NOISE_BYTES = 1 << 20
+
+_PROXY_VARIABLES = [case(f"{name}_proxy") for name in ("http", "https", "no") for case in (str.lower, str.upper)]
+_FROM_LOGIN = "provision-login"
+# Where sudo asks nothing, one Python does in place of two. sudo drops the login's proxies, so they are sent back.
+_SAY_LOGIN = f"echo; echo {_FROM_LOGIN} " + " ".join(f'"{name}=${name}"' for name in _PROXY_VARIABLES)
+_SUDO_FIRST = f'if [ -O / ]; then exec "$@"; fi; {_SAY_LOGIN}; sudo -n -- "$@" 2>/dev/null || exec "$@"'
 
 OnEvent = Callable[[dict[str, Any]], None]
 
@@ -55,16 +63,16 @@ def unwrap(result: dict[str, Any]) -> Any:
     return result["value"]
 
 
-def agent_command(python: str) -> list[str]:
+def agent_command(python: str, login: Login) -> list[str]:
     # Old Pythons take the encoding of file names from the locale.
-    return ["env", "LC_ALL=C.UTF-8", python, "-I", "-c", BOOTSTRAP]
+    command = ["env", "LC_ALL=C.UTF-8", python, "-I", "-S", "-c", BOOTSTRAP]
+    return command if login.become_password is not None else ["sh", "-c", _SUDO_FIRST, "sh", *command]
 
 
 @cache
 def _payload() -> bytes:
-    modules = [entry for entry in files("provision.remote").iterdir() if entry.name.endswith(".py")]
-    sources = {entry.name.removesuffix(".py"): entry.read_text("utf-8") for entry in modules}
-    return base64.b64encode(zlib.compress(json.dumps(sources).encode())) + b"\n"
+    sources = {path.stem: path.read_text("utf-8") for path in Path(wire.__file__).parent.glob("*.py")}
+    return base64.b64encode(zlib.compress(json.dumps(sources).encode(), 3)) + b"\n"
 
 
 class Agent:
@@ -76,8 +84,8 @@ class Agent:
         self._heard = time.monotonic()
         self._ended = False
         self._started = False
-        start = {"sudo": True, "password": login.become_password}
-        threading.Thread(target=self._listen, args=(json.dumps(start).encode(),), daemon=True).start()
+        start = {"sudo": True, "password": login.become_password, "login": login.on_behalf_of}
+        threading.Thread(target=self._listen, args=(start,), daemon=True).start()
         try:
             hello = self._next(0)["hello"]
         except Unreachable as error:
@@ -106,7 +114,7 @@ class Agent:
                 pieces = []
             pieces.append(rest)
 
-    def _listen(self, start: bytes) -> None:
+    def _listen(self, start: dict[str, Any]) -> None:
         noise = 0
         try:
             for line in self._lines():
@@ -116,9 +124,15 @@ class Agent:
                         threading.Thread(target=self._answer_beat, daemon=True).start()
                     elif waiting := self._waiting.get(frame.get("id", 0)):
                         waiting.put(frame)
+                elif line.endswith(BOOTSTRAP_READY) and self._started:  # root's agent has died
+                    break
                 elif line == BOOTSTRAP_READY:  # what came before it was a start-up file talking
                     self._started = True
-                    self._channel.send(_payload() + start + b"\n")
+                    self._channel.send(_payload() + json.dumps(start).encode() + b"\n")
+                elif (words := line.decode(errors="replace").rstrip()).startswith(_FROM_LOGIN):
+                    _, *pairs = re.split(f" ({'|'.join(_PROXY_VARIABLES)})=", words)
+                    proxies = {name: value for name, value in zip(pairs[::2], pairs[1::2], strict=True) if value}
+                    start |= {"proxies": proxies, "by_sudo": True}
                 elif (noise := noise + len(line) + 1) > MAX_NOISE_BYTES:
                     break
         except (OSError, EOFError, ValueError):
@@ -135,7 +149,7 @@ class Agent:
                 self._channel.send(b"\n")
             self._sending.release()
 
-    def _next(self, request: int) -> dict[str, Any]:
+    def _next(self, request: int, deadline: float = math.inf) -> dict[str, Any]:
         while True:
             try:
                 frame = self._waiting[request].get(timeout=0 if self._ended else 1)
@@ -147,19 +161,30 @@ class Agent:
                 raise Unreachable("the connection was lost", hint="run again; work that had started goes on")
             if time.monotonic() - self._heard > SILENCE_SECONDS:
                 raise Unreachable(f"the host has not answered for {SILENCE_SECONDS} s", hint="run again")
+            if time.monotonic() > deadline:
+                hint = "look for a network mount that hangs, such as a home, or for an `nvidia-smi` that does"
+                raise HostError("the host answers, but reading it does not end", hint=hint)
 
-    def batch(self, calls: Sequence[Call], on_event: OnEvent | None = None) -> list[dict[str, Any]]:
-        """All the calls in one round trip. Each result holds a `value` or an `error`."""
-        request = next(self._ids)
+    def batch(
+        self,
+        calls: Sequence[Call],
+        on_event: OnEvent | None = None,
+        one_by_one: bool = False,
+        seconds: float = math.inf,
+    ) -> list[dict[str, Any]]:
+        """All the calls in one round trip. Each result holds a `value` or an `error`; `one_by_one`, they are events."""
+        request, deadline = next(self._ids), time.monotonic() + seconds
         self._waiting[request] = queue.SimpleQueue()
         body = [{"op": each.op, "args": each.args, "account": each.account} for each in calls]
         try:
             with self._sending:
-                self._channel.send(json.dumps({"id": request, "calls": body}).encode() + b"\n")
+                self._channel.send(
+                    json.dumps({"id": request, "calls": body, "one_by_one": one_by_one}).encode() + b"\n"
+                )
         except (OSError, EOFError, ValueError):
             self._ended = True
         try:
-            while "results" not in (frame := self._next(request)):
+            while "results" not in (frame := self._next(request, deadline)):
                 if on_event:
                     on_event(frame["event"])
             return list(frame["results"])

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from provision.transport.ssh import Trust
 
 T = TypeVar("T")
+# sshd drops logins at random once ten are pending, which matters at a shared jump host.
+PENDING_LOGINS = 8
 
 
 class Connector:
@@ -35,6 +37,7 @@ class Connector:
         self._prompts = (ask, ask_secret)
         self._trust: Trust | None = None
         self._lock = threading.Lock()
+        self._turns: dict[tuple[str, int], threading.Semaphore] = {}
 
     def route(self, login: Login) -> list[Hop]:
         return [] if login.local else route_to(login, self._ssh_config)
@@ -67,9 +70,10 @@ class Connector:
 
     def connect(self, login: Login, route: list[Hop]) -> Agent:
         if login.local:
-            return Agent(ProcessChannel(agent_command(local_python(login))), login)
-        command = shlex.join(agent_command(login.python or "python3"))
-        return self._over_ssh(login, route, command, lambda channel: Agent(channel, login))
+            return Agent(ProcessChannel(agent_command(local_python(login), login)), login)
+        command = shlex.join(agent_command(login.python or "python3", login))
+        with self._turns.setdefault((route[0].hostname, route[0].port), threading.Semaphore(PENDING_LOGINS)):
+            return self._over_ssh(login, route, command, lambda channel: Agent(channel, login))
 
     def install_python(self, login: Login, proxy: str | None) -> None:
         def install(channel: Channel) -> None:

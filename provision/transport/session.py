@@ -50,12 +50,20 @@ class Session:
     def do(self, op: str, **args: Any) -> Any:
         return self.agent.ask(Call(op, args, self.account), self.relay)
 
-    def look(self, argv: Sequence[str], env: Mapping[str, str] | None = None, timeout: float = 120) -> Any:
-        """Run a command that changes nothing. The result has `status`, `stdout` and `stderr`."""
-        self.say("log", f"{self.account}$ {shlex.join(argv)[:2000]}")
-        result = self.do("run", argv=list(argv), env={**(env or {}), **self.environment}, timeout=timeout)
+    def looking(self, argv: Sequence[str], env: Mapping[str, str] | None, timeout: float) -> Call:
+        return Call(
+            "run", {"argv": list(argv), "env": {**(env or {}), **self.environment}, "timeout": timeout}, self.account
+        )
+
+    def logged(self, question: Call, result: Any) -> Any:
+        self.say("log", f"{self.account}$ {shlex.join(question.args['argv'])[:2000]}")
         self.say("log", (result["stdout"] + result["stderr"]).rstrip())
         return result
+
+    def look(self, argv: Sequence[str], env: Mapping[str, str] | None = None, timeout: float = 120) -> Any:
+        """Run a command that changes nothing. The result has `status`, `stdout` and `stderr`."""
+        question = self.looking(argv, env, timeout)
+        return self.logged(question, self.agent.ask(question))
 
     def output(self, argv: Sequence[str], env: Mapping[str, str] | None = None, timeout: float = 120) -> str:
         result = self.look(argv, env, timeout)

@@ -5,7 +5,6 @@ import logging
 import random
 import socket
 import subprocess
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -23,8 +22,7 @@ from provision.transport.ssh_auth import Authenticator, KeyRing
 from provision.transport.ssh_config import Hop
 
 BANNER_ATTEMPTS = 3
-# sshd drops logins at random once ten are pending, which matters at a shared jump host.
-_handshakes = threading.BoundedSemaphore(8)
+_FABRIC_CONFIG = fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True)
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
@@ -113,7 +111,7 @@ class SshChannel:
             hop.hostname,
             user=hop.user,
             port=hop.port,
-            config=fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True),
+            config=_FABRIC_CONFIG,
             connect_timeout=hop.timeout,
             connect_kwargs={
                 "sock": sock,
@@ -124,8 +122,7 @@ class SshChannel:
         )
         connection.client.set_missing_host_key_policy(policy)
         self._opened.callback(connection.client.close)
-        with _handshakes:
-            connection.open()
+        connection.open()
         opened: paramiko.Transport = connection.transport
         opened.set_keepalive(30)
         return opened

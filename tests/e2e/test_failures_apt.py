@@ -45,7 +45,7 @@ def test_f01_the_retired_key(project, new_host):
 @pytest.mark.parametrize(
     ("name", "entry"),
     [
-        ("sources.list", "deb {}/ /"),
+        ("sources.list.d/old.list", "deb {}/ /"),
         ("sources.list.d/own.sources", "Types: deb\nURIs: {}/\nSuites: /\nSigned-By: /own.gpg"),
     ],
 )

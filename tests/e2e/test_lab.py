@@ -1,10 +1,12 @@
 """inventories/lab.yaml from bare to verified, then what can go wrong on those hosts."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
 
 from tests.e2e.conftest import Box
+from tests.e2e.counted import round_trips
 from tests.project import CHECKOUT, Project
 
 LAB = CHECKOUT / "inventories/lab.yaml"
@@ -64,6 +66,15 @@ def test_a_second_apply_changes_nothing_and_fetches_nothing(lab, sandbox):
     lab.project.assert_converged(inventory=LAB)
     assert len(sandbox.requests()) == requests
     assert [host.boot_id for host in lab.hosts.values()] == boots
+
+
+def test_a_converged_plan_takes_two_round_trips_and_starts_no_solver(lab, sandbox):
+    requests = len(sandbox.requests())
+    trips = round_trips(lab.project, "plan", "--exit-code", inventory=LAB)
+    calls = [call for trip in trips for call in trip]
+    assert len(trips) == 2 * len(HOSTS) and len(sandbox.requests()) == requests
+    assert [call for call in calls if re.search("conda|pip|apt-get", " ".join(call.get("argv", ())))] == []
+    assert [call for call in calls if call.get("checksum") and re.search(r"\.so|/cuda-[\d.]+/", call["path"])] == []
 
 
 def test_the_agent_ran_on_python_35(lab):

@@ -19,6 +19,7 @@ from tests.sandbox import Sandbox
 LOOKS = {"describe", "find", "run", "boot", "account", "pci_devices", "environment", "environments", "env_contents"}
 LOOKS |= {"conda_installations", "lost_package_files", "filesystems", "sizes", "search", "env_record", "list_archive"}
 LOOKS |= {"requested_packages", "processes_in", "holders", "gateway", "expect", "confide", "end_downloads"}
+LOOKS |= {"machine", "first_lines"}
 
 
 def kind_of(call):
@@ -48,10 +49,10 @@ def watch(order):
         Path(order["record"]).write_text("struck")
         faults[order["fault"]](agent)
 
-    def watched(agent, calls, on_event=None):
+    def watched(agent, calls, *rest, **options):
         kind = next(filter(None, map(kind_of, reversed(calls))), None)
         if not kind or (kind != "lock" and not seen):  # planning changes nothing
-            return batch(agent, calls, on_event)
+            return batch(agent, calls, *rest, **options)
         entry = [kind, 0]
         seen.append(entry)
         timer = None
@@ -61,7 +62,7 @@ def watch(order):
             strike(agent) if order["fault"] == "disk full" and order["delay"] < 0.2 else timer.start()
         start = time.monotonic()
         try:
-            return batch(agent, calls, on_event)
+            return batch(agent, calls, *rest, **options)
         finally:
             entry[1] = time.monotonic() - start
             if timer and timer.is_alive():

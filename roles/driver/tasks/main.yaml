@@ -51,7 +51,7 @@
 # First, because without headers DKMS skips the build and apt still succeeds.
 - name: Install the kernel's headers and compiler
   become: true
-  when: driver_is_managed
+  when: driver_is_managed and not provision.driver.retaken
   apt:
     name: "{{ provision.driver.build_packages }}"
     may_remove: []
@@ -73,6 +73,14 @@
     keep_outgoing: true
     allow_downgrade: true
     allow_change_held_packages: true
+
+# apt installs nothing else while a mixed driver's dependencies are broken.
+- name: Install the kernel's headers and compiler
+  become: true
+  when: driver_is_managed and provision.driver.retaken
+  apt:
+    name: "{{ provision.driver.build_packages }}"
+    may_remove: []
 
 - name: Restore the driver's lost files
   become: true

@@ -1,0 +1,26 @@
+"""The real command line, which also lists each round trip's calls in the file `trips.jsonl`."""
+
+import json
+import subprocess
+import sys
+
+from provision.cli.main import main
+from provision.transport.agent import Agent
+
+
+def round_trips(project, command, *arguments, **options):
+    argv = [sys.executable, __file__, *project.argv(command, arguments, **options)[1:]]
+    subprocess.run(argv, cwd=project.folder, env=project.env, check=True, stdin=subprocess.DEVNULL, capture_output=True)
+    return [json.loads(line) for line in (project.folder / "trips.jsonl").read_text().splitlines()]
+
+
+if __name__ == "__main__":
+    batch = Agent.batch
+
+    def listed(agent, calls, *rest, **options):
+        print(json.dumps([{"op": each.op, **each.args} for each in calls]), file=log)
+        return batch(agent, calls, *rest, **options)
+
+    Agent.batch = listed
+    with open("trips.jsonl", "w") as log:
+        sys.exit(main())
