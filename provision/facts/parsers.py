@@ -32,9 +32,11 @@ def dpkg_packages(text: str) -> dict[str, Package]:
     for line in text.splitlines():
         status, name, version, provides = [*line.split("\t"), "", "", ""][:4]
         if len(status) >= 2 and status[1] not in "nc":
-            provided = tuple(item.split()[0] for item in provides.split(",") if item.strip())
+            provided = tuple(item.split()[0] for item in provides.split(",") if item.strip()) if provides else ()
             working = status[1] in "iWt" and "R" not in status
-            packages[re.sub(":(amd64|arm64)$", "", name)] = Package(version, working, status[0] == "h", provided)
+            packages[name.removesuffix(":amd64").removesuffix(":arm64")] = Package(
+                version, working, status[0] == "h", provided
+            )
     return packages
 
 

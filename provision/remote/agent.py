@@ -126,6 +126,8 @@ class Server:
         return self.deputies[call["account"]].ask(call, emit)
 
     def answer(self, call: Dict[str, Any], emit: Callable[[Any], None]) -> Dict[str, Any]:
+        if call["op"] == "conda_installations" and load("envs").has_no_conda(call["account"], **call["args"]):
+            return {"value": []}
         if call["account"] not in (None, self.account):
             outcome = attempt(self.delegate, call, emit)
             return dict(outcome.get("value", outcome))

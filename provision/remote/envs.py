@@ -86,6 +86,18 @@ def environments(folder: str) -> Dict[str, Any]:
     return {name: listing for name, listing in envs.items() if listing}
 
 
+def has_no_conda(account: str, prefixes: List[str]) -> bool:
+    """Whether root can see that much, which saves starting an agent as the account."""
+    for prefix in prefixes:
+        try:
+            os.lstat(os.path.expanduser(re.sub("^~", lambda _: "~" + account, prefix)) + "/bin/conda")
+        except OSError as error:
+            if isinstance(error, FileNotFoundError):
+                continue
+        return False
+    return True
+
+
 def conda_installations(prefixes: List[str]) -> List[Dict[str, Any]]:
     found = []
     for prefix in map(os.path.expanduser, prefixes):

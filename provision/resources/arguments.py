@@ -6,12 +6,19 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from provision.model.errors import InputError, Place, Problem, bad_input, suggest
 from provision.model.values import ControllerFile, TypedFloat, TypedInt, Vault, as_typed, parse_bool
 from provision.resources.modes import is_mode
+
+
+@cache
+def _found(folders: tuple[Path, ...], subfolder: str, name: str) -> ControllerFile | None:
+    options = (path / Path(name).expanduser() for folder in folders for path in (folder / subfolder, folder))
+    return next((ControllerFile(path.absolute()) for path in options if path.exists()), None)
 
 
 @dataclass(frozen=True)
@@ -29,11 +36,11 @@ class Origin:
         return bad_input(message, self.place, hint)
 
     def find(self, name: str, subfolder: str) -> ControllerFile:
-        options = [path / Path(name).expanduser() for folder in self.folders for path in (folder / subfolder, folder)]
-        for path in options:
-            if path.exists():
-                return ControllerFile(path.absolute())
-        raise self.error(f"the file `{name}` does not exist", f"put it at {options[0]}")
+        if found := _found(self.folders, subfolder, name):
+            return found
+        raise self.error(
+            f"the file `{name}` does not exist", f"put it at {self.folders[0] / subfolder / Path(name).expanduser()}"
+        )
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,7 @@ def arg(
     return dataclasses.field(default=default, metadata={"declared": (kind, doc, default, aliases, choices)})
 
 
+@cache
 def declared(resource: type) -> list[Argument]:
     return [Argument(f.name, *f.metadata["declared"]) for f in dataclasses.fields(resource) if f.metadata]
 

@@ -50,7 +50,7 @@ class Call:
     account: str | None = None
 
     def __hash__(self) -> int:
-        return hash((self.op, self.account, json.dumps(self.args, sort_keys=True)))
+        return hash((self.op, self.account, self.args.get("path") or repr(sorted(self.args.items()))))
 
 
 def call(op: str, account: str | None = None, **args: Any) -> Call:

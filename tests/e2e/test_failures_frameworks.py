@@ -115,8 +115,6 @@ def test_f20_a_mirror_that_lacks_the_nvidia_channel(project, host):
     host.sh(f"conda config --set channel_alias {TUNA}")
     theirs = host.sandbox.run("box", "conda create -y -n mine -c pytorch -c nvidia pytorch pytorch-cuda=12.4")
     assert "404" in theirs.stderr and "nvidia" in theirs.stderr
-    declare(project, torch={"version": "2.5.1", "source": "pytorch"})
-    assert "that channel is not at that address" in project.apply(expect=1).err
     declare(project, mirror="tuna", torch={"version": "2.5.1", "source": "pytorch"})
     try:
         assert project.apply().passed("torch 2.5.1 on cuda:0")

@@ -1,4 +1,4 @@
-"""NVIDIA's cuDNN 9 wheels, and a framework's library that needs one."""
+"""NVIDIA's cuDNN wheels, and a framework's library that needs one."""
 
 from ..sources import numbers
 from . import cudnn, libraries
@@ -10,7 +10,7 @@ def project(cuda: str) -> str:
 
 
 def wheel(cuda: str, version: str) -> Wheel:
-    files: dict[str, str | bytes] = {"nvidia/cudnn/lib/libcudnn.so.9": cudnn.library(version)}
+    files: dict[str, str | bytes] = {f"nvidia/cudnn/lib/libcudnn.so.{numbers(version)[0]}": cudnn.library(version)}
     return Wheel(project(cuda), version, "py3-none-manylinux2014_x86_64", files)
 
 
