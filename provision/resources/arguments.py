@@ -63,8 +63,12 @@ def arg(
     return dataclasses.field(default=default, metadata={"declared": (kind, doc, default, aliases, choices)})
 
 
-@cache
 def declared(resource: type) -> list[Argument]:
+    return _declared(resource)
+
+
+@cache
+def _declared(resource: type) -> list[Argument]:
     return [Argument(f.name, *f.metadata["declared"]) for f in dataclasses.fields(resource) if f.metadata]
 
 

@@ -3,6 +3,7 @@
 import base64
 import html
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from provision.artifacts.network import Network
@@ -15,8 +16,9 @@ from provision.model.lock import Entries
 from provision.remote.download import GONE
 from provision.resources.pip_index import Download, offers, same_version
 from provision.resources.pip_run import PipRun
+from provision.resources.uv import install_with, uv_for
 from provision.resources.vanished import REPUBLISHED_HINT, vanished
-from provision.transport.session import Session
+from provision.transport.session import CommandFailed, Session
 
 
 def differing(locked: Entries, env: InstalledEnv | None) -> Entries:
@@ -74,6 +76,14 @@ class LockedInstall:
             raise vanished(((name, version, usable[name]) for name, version in gone.items()), hint)
         return cls(entries, files, sum(filter(None, sizes.values())))
 
+    def _install_wheels(self, pip: PipRun, specs: Sequence[str], links: str, may_use_uv: bool) -> None:
+        wheels = {name: self.entries[name] for name, file in self.files.items() if file.url.endswith(".whl")}
+        if uv := may_use_uv and uv_for(pip, wheels):
+            with suppress(CommandFailed):  # pip has the last word, over whatever uv left
+                install_with(uv, pip, wheels, links)
+                return
+        pip("install", *["--ignore-installed"] * bool(uv), "--no-deps", "--no-index", "--find-links", links, *specs)
+
     def install(self, pip: PipRun, options: Sequence[str], declared: Sequence[str], outgoing: Sequence[str]) -> None:
         """From a page of links: unlike a path, that leaves no trace in `pip freeze`."""
         specs = {name: _requirement(name, entry, declared) for name, entry in self.entries.items()}
@@ -90,6 +100,6 @@ class LockedInstall:
             if outgoing:
                 pip("uninstall", "-y", *outgoing)
             if wheels:
-                pip("install", "--no-deps", "--no-index", "--find-links", links, *wheels)
+                self._install_wheels(pip, wheels, links, may_use_uv=not outgoing)
             if specs:  # what must be built needs the index for its build tools
                 pip("install", "--no-deps", *options, "--find-links", f"{folder}/locked.html", *specs.values())

@@ -32,3 +32,18 @@ def test_no_login_is_lost_to_max_startups_behind_one_jump_host(project, box, new
         project.ssh_options(options)
         assert {host["status"] for host in project.apply("-f", "40").json["hosts"].values()} == {"ok"}
     assert "MaxStartups" not in sandbox.run("gate", "journalctl -u ssh", root=True).stdout
+
+
+def test_uv_and_pip_leave_the_same_env(project, box):
+    project.inventory("box", envs={"work": {"python": 3.11, "pip": ["tqdm", "pyyaml"]}})
+    site = "miniforge3/envs/work/lib/python3.11/site-packages"
+    reading = f"""miniforge3/envs/work/bin/pip freeze; ls miniforge3/envs/work/bin; cd {site}
+find tqdm yaml -type f -printf '%p %m\\n' | sort; find tqdm yaml -type f ! -name '*.pyc' | sort | xargs sha256sum"""
+    project.apply()
+    by_pip = box.sh(reading)
+    box.sh("miniforge3/bin/python -m pip install -q uv")
+    for installer in ("uv", "pip"):
+        box.sh("rm -r miniforge3/envs/work")
+        project.apply("--locked")
+        assert (box.sh(reading), box.sh(f"cat {site}/tqdm-*-info/INSTALLER")) == (by_pip, installer)
+        box.sh("ln -sf /bin/false miniforge3/bin/uv")
