@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from provision.cli.terminal import styled
+from provision.cli.wrapping import sentence
 from provision.model.diagnosis import Diagnosis
 from provision.model.events import HostReport
 
@@ -14,7 +15,8 @@ _STYLES = {"ok": "green", "note": "yellow", "broken": "bold red"}
 def _host(diagnosis: Diagnosis) -> Iterator[Text]:
     width = max(len(link.name) for link in diagnosis.links)
     for link in diagnosis.links:
-        yield styled((f"  {link.status:<7}", _STYLES[link.status]), (f"{link.name:<{width}}  ", "bold"), link.evidence)
+        lead = (f"  {link.status:<7}", _STYLES[link.status]), (f"{link.name:<{width}}  ", "bold")
+        yield sentence(lead, link.evidence)
         if link.remedy:
             yield styled(" " * (width + 11), ("remedy: ", "cyan"), link.remedy)
     if diagnosis.cuda:

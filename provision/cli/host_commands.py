@@ -17,6 +17,7 @@ from provision.cli.plan_text import plan_lines
 from provision.cli.progress import Progress, RunLog
 from provision.cli.render import result_lines
 from provision.cli.terminal import Terminal, styled
+from provision.cli.wrapping import show
 from provision.engine.fleet import Fleet
 from provision.engine.guard import Consent
 from provision.engine.lock_file import LockFile
@@ -48,10 +49,10 @@ class _Run:
         self.progress = Progress(terminal, self.log, bool(arguments.verbose))
 
     def show(self, lines: Iterable[Text]) -> None:
-        text = Text("\n").join(lines)
-        self.log.write("-", text.plain)
+        lines = list(lines)
+        self.log.write("-", "\n".join(line.plain for line in lines))
         if not (self.arguments.json or self.arguments.markdown) or (self.arguments.json and self.terminal.interactive):
-            self.terminal.out.print(text)
+            show(self.terminal.out, lines)
 
     def show_errors(self, reports: list[HostReport]) -> None:
         for problem in merge_problems(report.error for report in reports if report.error):
@@ -85,7 +86,7 @@ class _Run:
         with self.progress.stage(sum(not report.error for report in reports), lists_steps=True):
             fleet.apply(consent, arguments.serial)
         self.was_interrupted = consent.stop.is_set()
-        self.show([Text(), *result_lines(reports, applied=True)])
+        self.show([Text(), *result_lines(reports, applied=True, verbose=bool(arguments.verbose))])
 
     def may_install_python(self, host: str) -> bool:
         if self.arguments.dry_run or self.arguments.yes or not self.terminal.interactive:
@@ -135,7 +136,7 @@ class _Run:
             fleet.status()
             return status_lines(reports)
         fleet.verify()
-        return result_lines(reports, applied=False)
+        return result_lines(reports, applied=False, verbose=bool(arguments.verbose))
 
     def execute(self, fleet: Fleet, inventory: Inventory) -> int:
         arguments, reports = self.arguments, list(fleet.reports.values())

@@ -14,9 +14,10 @@ def _run(arguments: Namespace, parser: ArgumentParser) -> int:
     if arguments.command in ("schema", "completion"):
         from provision.cli import tooling
 
-        tooling.print_schema(arguments) if arguments.command == "schema" else tooling.print_completion(
-            arguments, parser
-        )
+        if arguments.command == "schema":
+            tooling.print_schema(arguments)
+        else:
+            tooling.print_completion(arguments, parser)
         return 0
     from provision.cli.outcome import status_of
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from provision.cli.plan_text import VERDICTS, alike, costs, env_label, names, steps, totals
-from provision.cli.render import about
+from provision.cli.plan_text import VERDICTS, alike, costs, env_label, steps, totals
+from provision.cli.render import about, names
 from provision.cli.terminal import harmless
 from provision.model.errors import merge_problems
 from provision.model.events import HostReport

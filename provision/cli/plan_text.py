@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from provision.cli.render import COLOURS, about, count, notes
+from provision.cli.render import COLOURS, about, caution, count, names, notes
 from provision.cli.terminal import styled
-from provision.model.change import Change, abridged
+from provision.cli.wrapping import Part, sentence
+from provision.model.change import Change
 from provision.model.events import HostReport
 from provision.model.outlook import Impact, Space
 from provision.model.sizes import size
@@ -24,9 +25,8 @@ def labels(change: Change) -> list[str]:
 def _change(change: Change, width: int, verbose: bool) -> Iterator[Text]:
     mark, marks = (f"  {change.kind} ", COLOURS[change.kind]), labels(change)
     amount = f"  {size(change.fetch_bytes)}" * (change.fetch_bytes >= 1e6)
-    yield styled(
-        mark, f"{change.role:<{width}}  {change.summary}", (amount + f"  [{', '.join(marks)}]" * bool(marks), "dim")
-    )
+    tail = amount + f"  [{', '.join(marks)}]" * bool(marks)
+    yield sentence([mark, f"{change.role:<{width}}  "], change.summary, aside=tail.lstrip())
     # What goes away is never folded.
     for detail in change.details if verbose else [line for line in change.details if line.startswith("- ")]:
         yield styled((f"      {detail}", COLOURS.get(detail[:1], "dim")))
@@ -55,13 +55,9 @@ def _stack(report: HostReport, verbose: bool) -> Iterator[Text]:
         )
     widths = [max((len(row[column]) for row in rows), default=0) for column in (1, 2)]
     for kind, part, text, why in rows:
-        yield styled(
-            (f"  {kind} ", COLOURS.get(kind, "dim")),
-            (f"{part:<{widths[0]}}  ", "bold"),
-            f"{text:<{widths[1] * bool(why)}}",
-            (f"  {why}" * bool(why), "dim"),
-        )
-    yield from (styled(("  ! ", "bold yellow"), line) for line in report.outlook.interrupts)
+        lead: list[Part] = [(f"  {kind} ", COLOURS.get(kind, "dim")), (f"{part:<{widths[0]}}  ", "bold")]
+        yield sentence(lead, f"{text:<{widths[1] * bool(why)}}", aside=why)
+    yield from map(caution, report.outlook.interrupts)
 
 
 def costs(group: list[HostReport]) -> str:
@@ -98,11 +94,6 @@ def alike(reports: list[HostReport]) -> list[list[HostReport]]:
     return list(groups.values())
 
 
-def names(group: list[HostReport], verbose: bool) -> str:
-    hosts = [report.name for report in group]
-    return ", ".join(hosts) if verbose else abridged(hosts)
-
-
 def totals(reports: list[HostReport]) -> str:
     planned = [report for report in reports if not report.error]
     kinds = [change.kind for report in planned for change in report.changes if not change.reboot]
@@ -127,7 +118,7 @@ def plan_lines(reports: list[HostReport], verbose: bool) -> Iterator[Text]:
         yield from (*overview, *[Text()] * bool(overview and report.changes))
         yield from steps(report, verbose)
         if cost := costs(group):
-            yield styled(f"    {cost}")
+            yield sentence(["    "], cost)
         yield from notes(report)
         if report.changes or group is groups[-1]:
             yield Text()

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from provision.cli.terminal import styled
+from provision.cli.wrapping import sentence
+from provision.model.change import abridged
 from provision.model.events import HostReport
 
+SOUND = ("ok", "changed")
 COLOURS = {
     "+": "green",
     "~": "yellow",
@@ -28,24 +31,41 @@ def about(report: HostReport) -> str:
     return ", ".join(filter(None, [report.system, gpus]))
 
 
+def names(group: list[HostReport], verbose: bool) -> str:
+    hosts = [report.name for report in group]
+    return ", ".join(hosts) if verbose else abridged(hosts)
+
+
+def caution(text: str) -> Text:
+    return sentence([("  ! ", "bold yellow")], text)
+
+
 def notes(report: HostReport) -> Iterator[Text]:
-    for note in (*report.preliminaries, *report.warnings, *report.pending):
-        yield styled(("  ! ", "bold yellow"), note)
+    return map(caution, (*report.preliminaries, *report.warnings, *report.pending))
 
 
-def result_lines(reports: list[HostReport], applied: bool) -> Iterator[Text]:
-    for report in reports:
-        status = (report.status, "bold " + COLOURS.get(report.status, "red"))
-        yield styled((report.name, "bold"), "  ", status, "  ", about(report))
-        if applied and report.changes:
-            done = count(sum(not change.reboot for change in report.changes), "change")
-            yield styled(("  ~ ", "yellow"), done + ", 1 reboot" * report.reboot)
-        for finding in report.findings:
-            yield styled((f"  {finding.status:<7} ", COLOURS.get(finding.status, "red")), str(finding))
-        yield from notes(report)
+def _result(report: HostReport, applied: bool) -> Iterator[Text]:
+    if applied and report.changes:
+        done = count(sum(not change.reboot for change in report.changes), "change")
+        yield styled(("  ~ ", "yellow"), done + ", 1 reboot" * report.reboot)
+    for finding in report.findings:
+        yield sentence([(f"  {finding.status:<7} ", COLOURS.get(finding.status, "red"))], str(finding))
+    yield from notes(report)
+
+
+def result_lines(reports: list[HostReport], applied: bool, verbose: bool) -> Iterator[Text]:
+    """Hosts with the same result are shown once. Those that need attention come last, and are all named."""
+    groups: dict[tuple[str, ...], list[HostReport]] = {}
+    for report in sorted(reports, key=lambda report: report.status not in SOUND):
+        lines = (line.plain for line in _result(report, applied))
+        groups.setdefault((report.status, about(report), *lines), []).append(report)
+    for (status, system, *_), group in groups.items():
+        hosts = names(group, verbose or status not in SOUND)
+        yield sentence([], (hosts, "bold"), "  ", (status, "bold " + COLOURS.get(status, "red")), "  ", system)
+        yield from _result(group[0], applied)
     statuses = [report.status for report in reports]
     counts = [f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses)]
-    verified = sum(bool(report.findings) and report.status in ("ok", "changed") for report in reports)
+    verified = sum(bool(report.findings) and report.status in SOUND for report in reports)
     skipped = sum(finding.status == "skipped" for report in reports for finding in report.findings)
     unchecked = f", with {count(skipped, 'check')} skipped" * bool(skipped)
     yield Text()

@@ -12,6 +12,7 @@ from rich.text import Text
 from provision.cli.json_output import print_json, redacted
 from provision.cli.resolve_input import imagined_host, read_wishes
 from provision.cli.terminal import Terminal, styled
+from provision.cli.wrapping import sentence, show
 from provision.engine.own_tables import tables_beside, tables_in
 from provision.inventory.yaml_file import parse_yaml
 from provision.model.conda_spec import is_gated
@@ -131,8 +132,8 @@ def _lines(settings: Settings, facts: Facts, stack: Stack, warnings: list[str], 
     yield styled((f"{facts.system}, {cards}", "bold"))
     rows = list(_choices(stack))
     width = max((len(choice) for choice, _ in rows), default=0)
-    yield from (styled(f"  {choice:<{width}}", (f"  {reason}", "dim")) for choice, reason in rows)
-    yield from (styled(("  ! ", "bold yellow"), warning) for warning in warnings)
+    yield from (sentence([f"  {choice:<{width}}  "], (reason, "dim")) for choice, reason in rows)
+    yield from (sentence([("  ! ", "bold yellow")], warning) for warning in warnings)
     if commands:
         yield styled(("\nBy hand" + ", with conda installed" * bool(stack.envs) + ":", "bold"))
     yield from (styled(f"  {command}") for command in commands)
@@ -148,5 +149,5 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
     if arguments.json:
         print_json(redacted(_document(facts, stack, warnings, commands)))
     else:
-        terminal.out.print(Text("\n").join(_lines(settings, facts, stack, warnings, commands)))
+        show(terminal.out, _lines(settings, facts, stack, warnings, commands))
     return 0

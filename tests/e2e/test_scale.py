@@ -47,3 +47,11 @@ find tqdm yaml -type f -printf '%p %m\\n' | sort; find tqdm yaml -type f ! -name
         project.apply("--locked")
         assert (box.sh(reading), box.sh(f"cat {site}/tqdm-*-info/INSTALLER")) == (by_pip, installer)
         box.sh("ln -sf /bin/false miniforge3/bin/uv")
+
+
+def test_alike_results_are_shown_once_and_the_odd_host_last(project, box):
+    hosts = {f"n{number}": {"answer": "false" if number == 2 else "true"} for number in range(12)}
+    project.write("inventory.yaml", {"all": {"hosts": hosts, "vars": {"roles": ["mine"], "ansible_host": "box"}}})
+    project.role([{"name": "Ask", "check": {"argv": ["{{ answer }}"]}}])
+    headings = [line.split("  ")[:2] for line in project.run("verify", expect=1).out.splitlines() if line[:1] == "n"]
+    assert headings == [["n0, n1, n3, n4, n5, n6, n7, n8 and 3 more", "ok"], ["n2", "failed"]]

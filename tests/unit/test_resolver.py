@@ -130,7 +130,7 @@ def test_choices(solve, variables, host, expected):
         (
             "driver: 580",
             facts("22.04", "4090", driver=InstalledDriver("550.54", "open", "runfile")),
-            ["nvidia-uninstall"],
+            ["replace_runfile"],
         ),
         ("", facts("24.04", "ffff"), ["not in the tables"]),
     ],
