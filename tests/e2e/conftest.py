@@ -1,10 +1,12 @@
 """One sandbox for the whole run. If it cannot start, these tests fail; they never skip."""
 
 import shlex
+import subprocess
+import sys
 
 import pytest
 
-from tests.project import Project
+from tests.project import CHECKOUT, Project
 from tests.sandbox import Sandbox
 
 
@@ -75,3 +77,11 @@ def shape(sandbox):
     """Sandbox.shape, for the length of one test."""
     yield sandbox.shape
     sandbox.clear_shapes()
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    """provision's own."""
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, CHECKOUT], check=True, capture_output=True)
+    return next(folder.glob("*.whl"))

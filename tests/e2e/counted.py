@@ -18,9 +18,9 @@ if __name__ == "__main__":
     batch = Agent.batch
 
     def listed(agent, calls, *rest, **options):
-        print(json.dumps([{"op": each.op, **each.args} for each in calls]), file=log)
+        log.write(json.dumps([{"op": each.op, **each.args} for each in calls]).encode() + b"\n")
         return batch(agent, calls, *rest, **options)
 
     Agent.batch = listed
-    with open("trips.jsonl", "w") as log:
+    with open("trips.jsonl", "wb") as log:  # a text file is not safe for threads
         sys.exit(main())

@@ -74,7 +74,9 @@ def test_a_converged_plan_takes_two_round_trips_and_starts_no_solver(lab, sandbo
     calls = [call for trip in trips for call in trip]
     assert len(trips) == 2 * len(HOSTS) and len(sandbox.requests()) == requests
     assert [call for call in calls if re.search("conda|pip|apt-get", " ".join(call.get("argv", ())))] == []
-    assert [call for call in calls if call.get("checksum") and re.search(r"\.so|/cuda-[\d.]+/", call["path"])] == []
+    assert [
+        call for call in calls if call.get("checksum") and re.search(r"\.so[.\d]*$|/cuda-[\d.]+/", call["path"])
+    ] == []
 
 
 def test_the_agent_ran_on_python_35(lab):

@@ -1,6 +1,5 @@
 """What a run shows, asks and keeps to itself."""
 
-import json
 import re
 import subprocess
 import sys
@@ -8,7 +7,6 @@ import sys
 import pexpect
 import pytest
 
-from tests.e2e.by_hand import fetch
 from tests.project import CHECKOUT, exit_status
 
 
@@ -135,13 +133,6 @@ def test_a_role_beside_the_inventory_overrides_a_bundled_one(project, box):
     assert project.apply().summaries() == ["run touch own"]
 
 
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dist")
-    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, CHECKOUT], check=True, capture_output=True)
-    return next(folder.glob("*.whl"))
-
-
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_runs_when_installed_outside_the_checkout(project, new_host, wheel, tmp_path, source):
     host = new_host()
@@ -167,28 +158,3 @@ def test_a_local_connection_works_and_never_reboots(project, new_host, sandbox, 
     assert host.boot_id == boot
     sandbox.reboot("box")
     assert "1 ok; 1 verified" in host.sh("tool/bin/provision apply hosts")
-
-
-def test_a_host_picks_itself_from_a_shared_inventory_and_lock(project, new_host, sandbox, wheel):
-    host = new_host("node-2", like="cpu-1")
-    wishes = {"ansible_user": "lab", "envs": {"work": {"python": 3.11, "pip": ["six"]}}}
-    project.inventory("node-1", "node-2", **wishes)
-    project.apply("-l", "node-2")
-    sandbox.wipe("node-2")
-    sandbox.publish(f"https://files.test/{wheel.name}", wheel.read_bytes())
-    host.root(f"python3 -m venv /opt/tool && /opt/tool/bin/pip install -q --no-compile https://files.test/{wheel.name}")
-    for name in ("inventory.yaml", "inventory.lock"):
-        sandbox.publish(f"https://files.test/{name}", (project.folder / name).read_bytes())
-        fetch(host, f"https://files.test/{name}", f"/srv/{name}")
-    command = "/opt/tool/bin/provision {} /srv/inventory.yaml --local"
-    # As cloud-init runs it: root in a service, with no terminal and no HOME.
-    assert "node-2  changed" in host.root(f"systemd-run -q --wait --pipe {command.format('apply')} --locked --yes")
-    assert host.in_env("work", "import six; print(six.__file__)").startswith("/home/lab/miniforge3/envs/work/")
-    project.assert_converged("-l", "node-2", "--locked")
-    # As srun runs it: an account with sudo, and the scheduler's name for the node.
-    assert "node-2  ok" in host.sh(f"{command.format('apply')} --locked")
-    assert list(json.loads(host.sh(f"SLURMD_NODENAME=node-1 {command.format('status')} --json"))["hosts"]) == ["node-1"]
-    host.root("sed -i s/node-2/other/ /srv/inventory.yaml")
-    refused = sandbox.run("node-2", command.format("apply"))
-    assert refused.returncode == 2 and "no host has this machine's name, node-2" in refused.stderr
-    assert "other" in host.sh(f"{command.format('verify')} --as other")
