@@ -8,12 +8,13 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from provision.artifacts.cache import Tunnel, cache_store
 from provision.artifacts.own_settings import OwnSettings, read_own_settings
 from provision.model.errors import HostError
+from provision.model.facts import Facts
 from provision.model.secrets import without_credentials
 from provision.model.settings import MirrorWish
 from provision.remote import download
@@ -42,8 +43,12 @@ Acquire::Retries "0";
 _URL = re.compile(r"https?://(?:[^\s/'\"]*@)?(?:[a-zA-Z0-9][a-zA-Z0-9.-]*|\[[0-9a-f:]+\])(?::\d{1,5})?")
 
 
-def cache_folder(account: str) -> str:
-    return "/var/cache/provision" if account == "root" else "~/.cache/provision"
+def cache_folder(facts: Facts, account: str) -> str:
+    if account == "root":
+        return "/var/cache/provision"
+    home = facts.accounts[account].home if account in facts.accounts else ""
+    is_shared = f"{home}/".startswith(tuple(facts.network_mounts))  # another host may be fetching the same file
+    return "~/.cache/provision" + f"/on-{facts.hostname}" * is_shared
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,12 @@ class Way:
 
 
 class Network:
-    def __init__(self, wish: MirrorWish, sources: list[dict[str, Any]], named: Callable[[], Iterable[str]]) -> None:
+    def __init__(
+        self, wish: MirrorWish, facts: Facts, sources: list[dict[str, Any]], named: Callable[[], Iterable[str]]
+    ) -> None:
         """`named` gives the texts that name the host's other sources."""
         self.wish, self._named = wish, named
+        self.cache_folder = partial(cache_folder, facts)
         self._settings = {"sources": sources, "measure": wish.measure, "proxy": wish.proxy, "ca": wish.ca}
         self.sites = Sites(self._settings)
         self.expected: dict[str, str] = {}  # SHA-256 by official address
@@ -109,7 +117,7 @@ class Network:
         self._users.setdefault((session.agent, session.account), session)
         return self._settings | {
             "ca_files": self.own(session).ca_files,
-            "folder": f"{cache_folder(session.account)}/parts",
+            "folder": f"{self.cache_folder(session.account)}/parts",
         }
 
     def hearing(self, session: Session) -> OnEvent:
@@ -215,6 +223,9 @@ class Network:
         if self._cache:
             return self._cache.distrust(complaint)
         return bool(session.do("distrust", network=self._on_host(session), complaint=complaint))
+
+    def has_cached(self, url: str) -> bool:
+        return bool(self._cache and self._cache.size(url))
 
     def sizes(self, session: Session, urls: Sequence[str]) -> list[int | None]:
         """`download.GONE` where the sources lack it, and None where they do not say."""

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
-from provision.artifacts.network import Network, cache_folder
+from provision.artifacts.network import Network
 from provision.model.errors import HostError, Unreachable
 from provision.model.events import Event
 from provision.model.values import ControllerFile
@@ -90,7 +90,8 @@ def download_size(session: Session, source: str) -> int | None:
 
 
 def _staging_folder(session: Session, source: str) -> str:
-    folder: str = session.do("describe", path=f"{cache_folder(session.account)}/{cache_key(source)}")["path"]
+    cache = Network.of(session).cache_folder(session.account)
+    folder: str = session.do("describe", path=f"{cache}/{cache_key(source)}")["path"]
     session.do("make_directory", path=posixpath.dirname(folder))
     session.do("make_directory", path=folder, mode=0o700)
     return folder

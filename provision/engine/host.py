@@ -54,7 +54,7 @@ class Host:
         if not hasattr(self, "network"):
             channels = [*settings.conda.channels, *(channel for env in settings.envs for channel in env.channels)]
             routes = routes_for(settings.mirror, self.facts.arch, self.facts.apt_sources, channels)
-            self.network = Network(settings.mirror, routes, self._named_sources)
+            self.network = Network(settings.mirror, self.facts, routes, self._named_sources)
 
     def _named_sources(self) -> list[str]:
         groups = (self.steps, self.drain_steps, self.resume_steps)

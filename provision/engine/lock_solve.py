@@ -61,8 +61,8 @@ def solve_system(host: Host) -> HostLock:
             state.apt.close(host.session())
 
 
-def _trial_folder(home: str, account: str) -> str:
-    return cache_folder(account).replace("~", home) + "/trial"
+def _trial_folder(facts: Facts, account: str, home: str = "") -> str:
+    return cache_folder(facts, account).replace("~", home) + "/trial"
 
 
 def with_trial_envs(facts: Facts) -> Facts:
@@ -74,12 +74,12 @@ def with_trial_envs(facts: Facts) -> Facts:
     accounts = {
         name: replace(
             account,
-            condas=(trial(next(iter(account.condas), None), _trial_folder(account.home, name)),),
+            condas=(trial(next(iter(account.condas), None), _trial_folder(facts, name, account.home)),),
             home_is_remote=False,
         )
         for name, account in facts.accounts.items()
     }
-    shared = trial(facts.shared_conda if facts.shared_conda.envs else None, _trial_folder("", "root") + "-shared")
+    shared = trial(facts.shared_conda if facts.shared_conda.envs else None, _trial_folder(facts, "root") + "-shared")
     return replace(facts, accounts=accounts, shared_conda=shared)
 
 

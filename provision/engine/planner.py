@@ -55,7 +55,7 @@ def _with_download_sizes(host: Host, step: Step, change: Change) -> Change:
         return change
     sizes = [download_size(host.session(step), source) for source in change.fetch]
     total, space = sum(filter(None, sizes)), dict(change.space)
-    space[cache_folder(step.resource.account)] = total
+    space[cache_folder(host.facts, step.resource.account)] = total
     if landing := step.resource.lands_in(change):
         space[landing[0]] = space.get(landing[0], 0) + int(total * landing[1])
     # `~` is the account's, and the disks are looked at by root.

@@ -127,20 +127,11 @@ class AptIndex:
             [spec for spec in self._earlier() if re.sub(r"=.*|-$", "", spec) not in named] if verb == "install" else []
         )
         lenient = ["--ignore-hold"] * bool(earlier)  # those may move held packages; the caller guards this one's
-        result = session.look(
-            [
-                "apt-get",
-                *self.options,
-                "-s",
-                *options,
-                *lenient,
-                verb,
-                *earlier,
-                *specs,
-            ],
-            ENVIRONMENT,
-            600,
-        )
+        command = ["apt-get", *self.options, "-s", *options, *lenient, verb, *earlier, *specs]
+        result = session.look(command, ENVIRONMENT, 600)
+        if earlier and "Unmet dependencies" in result["stderr"]:
+            # On a broken host apt adds no dependencies, though the earlier tasks will have mended it.
+            result = session.look([*command, "--fix-broken"], ENVIRONMENT, 600)
         if result["status"] or re.search(r"Note, selecting .* for (regex|glob)", result["stdout"]):
             said = [line.strip() for line in (result["stdout"] + result["stderr"]).splitlines()]
             causes = [line for line in said if re.search(r"^E:|Depends:|Conflicts:|Breaks:|for regex", line)]

@@ -61,7 +61,8 @@ class LockedInstall:
                 raise HostError(f"{named[0].file} is not the file that was locked", [named[0].url], REPUBLISHED_HINT)
             if not alike and offer.errors:
                 raise HostError(f"cannot look for {name}", offer.errors)
-            found |= {name: alike[0]} if alike else {}
+            if alike:  # several indexes may have the same file
+                found[name] = max(alike, key=lambda each: network.has_cached(each.url.partition("#")[0]))
         files = {
             name: RemoteFile(each.url.partition("#")[0], entries[name].get("sha256")) for name, each in found.items()
         }

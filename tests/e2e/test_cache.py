@@ -65,7 +65,7 @@ def test_it_serves_neither_other_users_nor_other_sites(project, cached, sandbox)
             wait,
         ]
     )
-    running = project.start("apply")
+    start, running = len(sandbox.requests()), project.start("apply")
     try:
         wait_for(lambda: host.has("/tmp/open"))
         proxy = re.search(r'"(http://\S+)"', host.root("cat /tmp/provision-*/apt.conf"))[1]
@@ -81,7 +81,7 @@ def test_it_serves_neither_other_users_nor_other_sites(project, cached, sandbox)
         assert answer("root", proxy, "https://nvidia.github.io/small") == "403"
     finally:
         host.root("touch /tmp/go")
-    assert running.wait(60) == 0 and [r for r in sandbox.requests() if r.host == "nvidia.github.io"] == []
+    assert running.wait(60) == 0 and [r for r in sandbox.requests()[start:] if r.host == "nvidia.github.io"] == []
 
 
 def test_two_gigabytes_pass_in_little_memory_and_the_cache_keeps_to_its_size(project, cached, sandbox):

@@ -29,6 +29,7 @@ def test_no_login_is_lost_to_max_startups_behind_one_jump_host(project, box, new
     project.inventory(*names, roles=["mine"], ansible_host="box", ansible_ssh_common_args="-J gate")
     project.role([{"check": {"argv": ["true"]}}])
     for options in ("", "Host box\nBindAddress 127.0.0.1"):  # with the second, the system's ssh connects
+        project.ssh_config = sandbox.ssh_config
         project.ssh_options(options)
         assert {host["status"] for host in project.apply("-f", "40").json["hosts"].values()} == {"ok"}
     assert "MaxStartups" not in sandbox.run("gate", "journalctl -u ssh", root=True).stdout
