@@ -121,6 +121,16 @@ class AptIndex:
             raise HostError(f"apt has no {name} at {pattern}", causes, "choose a version that the repository has")
         return f"{name}={max(fitting, key=lambda pair: pair[1])[0]}"
 
+    def _as_if_mended(self, session: Session) -> list[str]:
+        """While any package is broken, apt adds no dependencies. Earlier tasks will have mended those."""
+        listing = session.look(["apt-get", *self.options, "-s", "check"], ENVIRONMENT, 600)["stdout"]
+        edits = "".join(
+            rf"/^Package: {name}$/,/^$/{{/^\(Pre-Depends\|Depends\|Breaks\|Conflicts\):/d}};"
+            for name in re.findall(r"(?m)^ ([a-z0-9+.-]+)(?::\w+)? : ", listing)
+        )
+        session.output(["sh", "-c", 'sed "$1" /var/lib/dpkg/status > "$2"', "sh", edits, f"{self._folder}/status"])
+        return ["-o", f"Dir::State::status={self._folder}/status"]
+
     def simulate(self, session: Session, options: Sequence[str], verb: str, specs: Sequence[str]) -> Transaction:
         named = {re.sub(r"=.*|-$", "", spec) for spec in specs}
         earlier = (
@@ -130,8 +140,7 @@ class AptIndex:
         command = ["apt-get", *self.options, "-s", *options, *lenient, verb, *earlier, *specs]
         result = session.look(command, ENVIRONMENT, 600)
         if earlier and "Unmet dependencies" in result["stderr"]:
-            # On a broken host apt adds no dependencies, though the earlier tasks will have mended it.
-            result = session.look([*command, "--fix-broken"], ENVIRONMENT, 600)
+            result = session.look([*command, *self._as_if_mended(session)], ENVIRONMENT, 600)
         if result["status"] or re.search(r"Note, selecting .* for (regex|glob)", result["stdout"]):
             said = [line.strip() for line in (result["stdout"] + result["stderr"]).splitlines()]
             causes = [line for line in said if re.search(r"^E:|Depends:|Conflicts:|Breaks:|for regex", line)]
