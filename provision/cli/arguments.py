@@ -57,7 +57,7 @@ def _add_input_flags(parser: argparse.ArgumentParser, takes: str | None) -> None
         help="override a variable; or @FILE",
     )
     add("--json", action="store_true", help="print one JSON document on stdout")
-    add("-v", "--verbose", action="count", default=0, help="show package lists, and all command output")
+    add("-v", "--verbose", action="count", default=0, help="show more detail, and all command output")
 
 
 def _add_change_flags(parser: argparse.ArgumentParser) -> None:
@@ -161,11 +161,12 @@ def build_parser() -> argparse.ArgumentParser:
     rollback = command("rollback", "undo the last apply, and verify", True)
     _add_change_flags(rollback)
     rollback.add_argument("--edits", choices=("keep", "discard"), help="what to do with changes made since that apply")
-    status = command("status", "one line for each host", True, "an inventory, or user@host")
+    status = command("status", "one line for each host", True, None)
     status.set_defaults(dry_run=True)
     doctor = command("doctor", "say why a framework cannot see the GPU", True, None)
-    doctor.add_argument("inventory", nargs="?", metavar="INVENTORY", help="an inventory, or user@host")
-    doctor.add_argument("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
+    for each in (status, doctor):
+        each.add_argument("inventory", nargs="?", metavar="INVENTORY", help="an inventory, or user@host")
+        each.add_argument("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
     doctor.add_argument("--env", action="append", default=[], metavar="NAME", help="only this conda env")
     verify = command("verify", "prove that each host's stack works", True)
     for each in (apply, plan, verify, status, rollback, doctor):

@@ -65,7 +65,7 @@ def _selected(inventory: Inventory, arguments: Namespace) -> list[str]:
 
 def _hosts(arguments: Namespace) -> tuple[Inventory, list[str], SavedPlan | None]:
     if arguments.own_name and not (arguments.local and arguments.inventory):
-        raise bad_input("this goes with an inventory and --local", Place("--as"), "give both")
+        raise bad_input("--as needs an inventory and --local", Place("--as"), "write `INVENTORY --local --as HOST`")
     if arguments.command == "capture" or arguments.inventory is None:
         if not (arguments.local or getattr(arguments, "hosts", None)):
             raise bad_input("no host is named", Place(arguments.command), "give `user@host`, or --local")
@@ -78,10 +78,11 @@ def _hosts(arguments: Namespace) -> tuple[Inventory, list[str], SavedPlan | None
         return inventory, [name for name in _selected(inventory, arguments) if name in planned], saved
     is_host = (
         arguments.command in ("status", "doctor")
-        and not arguments.local
         and not path.exists()
         and not re.search(r"/|\.(ya?ml|ini)$", arguments.inventory)
     )
+    if is_host and arguments.local:
+        raise bad_input(f"{arguments.inventory} is no inventory", Place("--local"), "give a host or --local, not both")
     inventory = (
         named_hosts([arguments.inventory], arguments.extra_vars)
         if is_host

@@ -10,6 +10,7 @@ from provision.stack.cards import Card
 from provision.stack.tables import within
 
 APPLY = "run `provision apply`"
+_UNBLOCK = "run `sudo prime-select on-demand`, or remove those lines and run `sudo update-initramfs -u`; then reboot"
 
 
 def _logged(evidence: Evidence, pattern: str) -> str:
@@ -128,6 +129,8 @@ def _loaded(facts: Facts, evidence: Evidence, cards: Sequence[Card]) -> Link:
         return Link(
             name, "broken", _smi_says(evidence) + _logged(evidence, "Xid|failed|fallen"), "power the host off and on"
         )
+    if evidence.blocked_in:
+        return Link(name, "broken", f"{evidence.blocked_in} keeps the module from loading", _UNBLOCK)
     rejected = _logged(evidence, "key is rejected|[Uu]nsigned module")
     if facts.secure_boot and (rejected or "Canonical" not in module.get("signer", "")):
         remedy = f"{APPLY}, which moves to Ubuntu's signed modules; or enrol the DKMS key at the boot console"
@@ -188,6 +191,16 @@ def driver_links(facts: Facts, evidence: Evidence, cards: Sequence[Card]) -> Ite
             yield link
         if link.status == "broken":
             return
+
+
+def host_notes(facts: Facts, evidence: Evidence) -> Iterator[Link]:
+    """What is amiss, though frameworks may run."""
+    if facts.loaded_driver and evidence.blocked_in:
+        yield Link("next boot", "note", f"{evidence.blocked_in} will keep the module from loading", _UNBLOCK)
+    if facts.loaded_driver and evidence.smi_status == 127:
+        yield Link("nvidia-smi", "note", "it is not on the PATH", APPLY)
+    if evidence.cuda_link_dangles:
+        yield Link("toolkit", "note", "/usr/local/cuda is a link to nothing", f"{APPLY}, or remove the link")
 
 
 def package_notes(facts: Facts) -> Iterator[Link]:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from provision.model.diagnosis import SHELL_IS_REPLACED
 from provision.model.errors import Problem
 
 _REMEDIES = (
@@ -42,6 +43,8 @@ _REMEDIES = (
         r"iJIT_NotifyEvent",
         "this PyTorch needs an older MKL; run `conda install 'mkl<2024.1'` in the env, or `provision apply`",
     ),
+    (SHELL_IS_REPLACED, 'put `[ -n "$BASH_EXECUTION_STRING" ] ||` before its `exec` line, so that commands still run'),
+    (r"which hides the env's own", "remove that copy with `pip uninstall`, or export PYTHONNOUSERSITE=1"),
     (r"LD_LIBRARY_PATH puts", "remove that folder from LD_LIBRARY_PATH in the account's start-up files"),
     (
         r"is a CPU build|not compiled with CUDA",
@@ -62,7 +65,11 @@ _REMEDIES = (
     (r"(?i)error 802|SYSTEM_NOT_READY", "Fabric Manager must run at the driver's version; run `provision apply`"),
     (r"undefined symbol", "the env mixes builds from several channels; remove it, and apply again with one channel"),
     (
-        r"libcu(blas|dart|dnn|da)\.so[.\d]*: cannot open",
+        r"libcuda\.so[.\d]*: cannot open",
+        "that library is the driver's: it needs an NVIDIA card, and `provision apply` installs or restores it",
+    ),
+    (
+        r"libcu(blas|dart|dnn)\.so[.\d]*: cannot open",
         "this GPU build needs that library from the host; it needs an NVIDIA card, and the `cuda` and `cudnn` roles",
     ),
     (
@@ -72,6 +79,10 @@ _REMEDIES = (
     (
         r"has lost \d+ of its files",
         "in that env, run `pip install --force-reinstall --no-deps` with its name and version",
+    ),
+    (
+        r"(?i)no (CUDA|GPU).*; CUDA_VISIBLE_DEVICES=",
+        "see that CUDA_VISIBLE_DEVICES names a card, from 0; a start-up file or the env's activate.d sets it",
     ),
     (r"CUDA_HOME is", "remove the account's own exports of CUDA_HOME and PATH from its start-up files"),
     (r"CUDA_ERROR_(LAUNCH|ECC|ILLEGAL)|wrong result", "the GPU may be faulty; read `dmesg | grep Xid` on the host"),

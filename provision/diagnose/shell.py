@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from provision.model.diagnosis import Link
+from provision.diagnose.rules import remedy_for
+from provision.model.diagnosis import SHELL_IS_REPLACED, Link
 
 
 def _set_in(files: Mapping[str, str], variable: str, part: str) -> str:
@@ -14,10 +15,20 @@ def _set_in(files: Mapping[str, str], variable: str, part: str) -> str:
     return "remove it from the account's start-up files"
 
 
-def shell_links(account: str, found: Mapping[str, str], files: Mapping[str, str], has_toolkit: bool) -> Iterator[Link]:
+def _hides_all(devices: str, cards: int | None) -> bool:
+    """CUDA stops at the first entry that names no card."""
+    first = devices.partition(",")[0].strip()
+    return bool(cards and int(first) >= cards) if first.isdecimal() else not first.startswith(("GPU-", "MIG-"))
+
+
+def shell_links(
+    account: str, found: Mapping[str, str], files: Mapping[str, str], has_toolkit: bool, cards: int | None
+) -> Iterator[Link]:
     """`found` has the login shell's variables, and what it finds of `nvcc`, `conda` and CUDA_HOME."""
     name, hidden = f"shell ({account})", found.get("CUDA_VISIBLE_DEVICES")
-    if hidden is not None and hidden.strip() in ("", "-1", "NoDevFiles"):
+    if "nvcc" not in found:
+        yield Link(name, "note", SHELL_IS_REPLACED, remedy_for(SHELL_IS_REPLACED) or "")
+    elif hidden is not None and _hides_all(hidden, cards):
         yield Link(
             name, "broken", f"CUDA_VISIBLE_DEVICES={hidden} hides every GPU", _set_in(files, "CUDA_VISIBLE_DEVICES", "")
         )

@@ -7,7 +7,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from provision.diagnose.chain import APPLY, build_remedy, card_link, driver_cuda, driver_links, package_notes
+from provision.diagnose.chain import (
+    APPLY,
+    build_remedy,
+    card_link,
+    driver_cuda,
+    driver_links,
+    host_notes,
+    package_notes,
+)
 from provision.diagnose.rules import remedy_for
 from provision.diagnose.shell import shell_links
 from provision.engine.discovery import survey
@@ -18,7 +26,7 @@ from provision.engine.verifier import NotVerified
 from provision.facts.evidence import gather_evidence
 from provision.facts.gather import gather
 from provision.facts.parsers import installed_env
-from provision.model.diagnosis import Diagnosis, Link
+from provision.model.diagnosis import SHELL_IS_REPLACED, Diagnosis, Link
 from provision.model.errors import HostError
 from provision.model.facts import Account, Facts, InstalledEnv
 from provision.model.settings import AUTO
@@ -63,7 +71,8 @@ class Doctor:
         """`envs` narrows it to those names."""
         self.host, self.only, self.found = host, envs, Diagnosis()
         accounts = host.target.settings.accounts(host.agent.login)
-        self.facts, _ = survey(host, [name for name in accounts if host.agent.is_root or name == host.agent.login])
+        readable = [name for name in accounts if host.agent.is_root or name == host.agent.login]
+        self.facts, self.registered = survey(host, readable)
         self.unread = [name for name in accounts if name not in self.facts.accounts]
         self.evidence = gather_evidence(host.agent, self.facts)
 
@@ -77,7 +86,7 @@ class Doctor:
             session, name
         )
         if failed := next((finding.text for finding in findings if finding.status == "failed"), None):
-            return Link(name, "broken", failed, remedy_for(failed) or APPLY)
+            return Link(name, "note" if SHELL_IS_REPLACED in failed else "broken", failed, remedy_for(failed) or APPLY)
         skipped = [f"not checked: {finding.text}" for finding in findings if finding.status == "skipped"]
         passed = [finding.text for finding in findings if finding.status == "ok"]
         return Link(name, "ok" if passed else "note", "; ".join([*passed[:1], *skipped]))
@@ -114,6 +123,15 @@ class Doctor:
             ]
             if base := session.do("environment", prefix=conda.prefix):
                 places.append(_Place("base", conda.prefix, installed_env(base), conda.prefix))
+        own = session.do("find", patterns=["~/.conda/envs/*/conda-meta"])
+        elsewhere = [*self.registered[account.name], *(each["path"].rpartition("/")[0] for each in own)]
+        conda = next(iter(account.condas), self.facts.shared_conda)
+        for prefix in elsewhere:
+            is_new = prefix not in [place.prefix for place in places]
+            if is_new and (listing := session.do("environment", prefix=prefix)):
+                folder, _, name = prefix.rpartition("/")
+                label = name if folder.endswith("/envs") else prefix
+                places.append(_Place(label, prefix, installed_env(listing), conda.prefix))
         if "prefix" in shell and shell["prefix"] not in [place.prefix for place in places]:
             found = session.do("find", patterns=[f"{path}/*.*-info" for path in shell["path"].split(":") if path])
             names = [each["path"].rpartition("/")[2] for each in found]
@@ -122,7 +140,7 @@ class Doctor:
         return [place for place in places if not self.only or place.label in self.only]
 
     def _frameworks(self, account: str, place: _Place, gpus: int | None) -> Iterator[Link]:
-        """With no `gpus`, the driver is broken and only their versions are noted."""
+        """With `gpus` of None the driver is broken, and only their versions are noted. With 0 they run on the CPU."""
         frameworks = list(installed_frameworks(self.host.target.tables, place.installed))
         where = f"env {place.label}" if place.conda else place.label
         where += f" ({account})" * (len(self.facts.accounts) > 1)
@@ -151,8 +169,10 @@ class Doctor:
         found = self.host.agent.ask(call("find", account.name, patterns=_START_UP_FILES, content=1 << 20, follow=True))
         files = {each["path"]: base64.b64decode(each.get("content", "")).decode(errors="replace") for each in found}
         places = self._places(account, shell)
+        if gpus:
+            cards = None if self.evidence.in_container else len(self.facts.gpus)
+            yield from shell_links(account.name, shell, files, bool(self.facts.toolkits), cards)
         if gpus is not None:
-            yield from shell_links(account.name, shell, files, bool(self.facts.toolkits))
             declared = [
                 env.name for env in settings.present_envs if account.name in settings.users_of(env, self.facts.login)
             ]
@@ -183,12 +203,13 @@ class Doctor:
         self.found.cuda |= {"driver": driver_cuda(evidence) or "?"} if has_card else {}
         self.found.cuda |= {f"toolkit in /usr/local/cuda-{each.version}": each.version for each in facts.toolkits}
         links += self._toolkits() if works else ()
+        gpus = None if self.found.broken else 0 if not has_card else 1 if evidence.in_container else len(cards) or 1
         for account in (account for account in facts.accounts.values() if account.home_exists):
-            links += self._account(account, (1 if evidence.in_container else len(cards) or 1) if works else None)
+            links += self._account(account, gpus)
         links += [
             Link(f"shell ({name})", "note", "not checked: that needs sudo, and the account") for name in self.unread
         ]
-        links += package_notes(facts) if not evidence.in_container else ()
+        links += (*host_notes(facts, evidence), *package_notes(facts)) if not evidence.in_container else ()
         return self.found
 
 

@@ -112,7 +112,8 @@ def plan(host: Host) -> list[Change]:
     is_unfinished = journal.open_record and not host.report.undoing and history.read(journal.open_record).has_effect
     if is_unfinished:
         host.report.warnings.append(
-            "the last apply did not finish, and this goes on from there; `provision rollback` undoes it"
+            "the last apply did not finish, unless it is still running;"
+            " this goes on from there, and `provision rollback` undoes it"
         )
     changes = _plan_steps(host, state, steps, {*journal.handlers, *host.notified})
     if journal.reboot_asked_in == host.facts.boot_id and not state.reboot_due:

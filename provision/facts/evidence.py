@@ -11,6 +11,7 @@ from provision.transport.agent import Agent, call
 _KERNEL_LOG = (
     "{ dmesg || journalctl -kb -o cat; } 2>/dev/null | grep -iE 'NVRM|nvidia|key is rejected|unsigned' | tail -60"
 )
+_BLOCKS = r"(?m)^\s*(blacklist\s+nvidia|alias\s+nvidia\s+off|install\s+nvidia\s+\S*/(false|true))\s*$"
 _CONTAINER = ["/.dockerenv", "/run/.containerenv", "/.singularity.d", "/var/run/secrets/kubernetes.io", "/dev/dxg"]
 
 
@@ -33,6 +34,7 @@ def gather_evidence(agent: Agent, facts: Facts) -> Evidence:
     probes = {
         "pci": call("pci_devices", vendor="0x10de"),
         "container": call("find", patterns=_CONTAINER),
+        "cuda": call("find", patterns=["/usr/local/cuda", "/usr/local/cuda/."]),
         "boot": call("boot"),
         "modprobe": call(
             "find", patterns=["/etc/modprobe.d/*.conf", "/lib/modprobe.d/*.conf"], content=1 << 18, follow=True
@@ -65,6 +67,8 @@ def gather_evidence(agent: Agent, facts: Facts) -> Evidence:
         module=module(kernels[0]),
         next_module=module(kernels[1]),
         module_is_new=any(each["changed"] > booted for each in found["index"]),
+        blocked_in=next((each["path"] for each in found["modprobe"] if re.search(_BLOCKS, _text(each))), ""),
+        cuda_link_dangles=len(found["cuda"]) == 1,
         nouveau_is_blacklisted=bool(blacklists),
         initramfs_is_stale=bool(built and blacklists and built < min(blacklists)),
         initramfs_is_new=max([built or 0, *blacklists]) > booted,

@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from provision.inventory.yaml_file import lookalike_hint
 from provision.model.errors import Citation, InputError, Place, Problem, suggest
+from provision.model.secrets import redact
 from provision.model.values import ControllerFile, Vault, as_typed, parse_bool, place_of
 
 _VERSION = re.compile(r"[0-9]{1,6}(\.[0-9]{1,6}){0,3}")
@@ -28,7 +29,7 @@ class Field:
     @property
     def cite(self) -> Citation:
         simple = not isinstance(self.value, dict | list) and self.value is not None
-        return Citation(self.place, f"{self.name}: {as_typed(self.value)[:100] if simple else ''}".rstrip())
+        return Citation(self.place, f"{self.name}: {redact(as_typed(self.value))[:100] if simple else ''}".rstrip())
 
     def error(self, message: str, hint: str) -> InputError:
         text = self.value if isinstance(self.value, str) else ""
@@ -69,7 +70,10 @@ class Field:
         return digest.removeprefix("sha256:").lower()
 
     def url(self) -> str:
-        return self.matching(_URL.pattern, "a URL", "start it with https:// or http://, with no spaces")
+        if re.match(r"https?://[\w.%+-]*:(?!\d+/)[^@]*/.*@", text := self.text()):
+            raise self.error("the URL's password has a `/`", "write it as `%2F`")
+        shown = self if "://" in text else replace(self, value=re.sub(".*@", "***@", text))
+        return shown.matching(_URL.pattern, "a URL", "start it with https:// or http://, with no spaces")
 
     def file_or_url(self, folder: Path) -> str:
         return self.url() if "://" in self.text() else self.file(folder)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+SHELL_IS_REPLACED = "not checked, since a start-up file replaces or ends bash"
+
 
 @dataclass(frozen=True)
 class Link:
@@ -21,6 +23,8 @@ class Evidence:
     module: dict[str, str] | None = None  # modinfo's fields, for the running kernel
     next_module: dict[str, str] | None = None
     module_is_new: bool = False  # since this boot
+    blocked_in: str = ""  # the modprobe.d file that keeps NVIDIA's module from loading
+    cuda_link_dangles: bool = False
     nouveau_is_blacklisted: bool = False
     initramfs_is_stale: bool = False
     initramfs_is_new: bool = False

@@ -2,7 +2,8 @@
 
 import re
 
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+(?:@[^/\s@]+)*@")
+# The second form is a password with a bare `/`, which shows as a port that is no number.
+_URL_CREDENTIALS = re.compile(r"(?<=://)(?:[^/\s@]+(?:@[^/\s@]+)*|[\w.%+-]*:(?!\d+/)[^\s@'\"]+)@")
 _CONDA_TOKEN = re.compile(r"(?<=/t/)[\w-]{16,}")
 _QUERY = re.compile(
     r"(://[^\s?'\"]*)\?(?=[^\s#'\"]*?(?:token|key|sig|secret|password|credential|auth)[\w-]*=)[^\s#'\"]*", re.I

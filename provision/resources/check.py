@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from provision.model.change import Finding
+from provision.model.diagnosis import SHELL_IS_REPLACED
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.transport.agent import Call
@@ -14,6 +15,7 @@ _RESULT = re.compile(r"(?m)^(ok|failed|skipped): (.*?)\r?$")
 _SHELL_NOISE = re.compile(r"cannot set terminal process group|no job control|^logout$|^exit$")
 # The script travels in the environment, so nothing is written on the host, and start-up files keep their stdin.
 _LOADER = 'import os; exec(compile(os.environ.pop("PROVISION_CHECK"), "check", "exec"))'
+_SHELL_IS_UP = "provision: the shell is up"
 _SHELLS = {
     "interactive": ["bash", "-l", "-i", "-c"],
     "ssh": ["bash", "-c"],
@@ -58,7 +60,10 @@ class Check(Resource):
             return words
         steps = [shlex.join(["conda", "activate", self.conda_env])] if self.conda_env else []
         start = "[ ! -r ~/.bashrc ] || . ~/.bashrc; " if self.shell == "ssh" else ""
-        return [*_SHELLS[self.shell], start + self.first + " && ".join([*steps, shlex.join(words)])]
+        return [
+            *_SHELLS[self.shell],
+            f"{start}echo {_SHELL_IS_UP}; {self.first}" + " && ".join([*steps, shlex.join(words)]),
+        ]
 
     def question(self, session: Session) -> Call:
         env = {"PROVISION_CHECK": self.source, "HISTFILE": "", "TERM": "dumb"}
@@ -69,7 +74,9 @@ class Check(Resource):
         return self.findings(session.logged(question, session.agent.ask(question)), title)
 
     def findings(self, result: dict[str, Any], title: str) -> list[Finding]:
-        output = result["stdout"] + "\n" + result["stderr"]
+        if self.shell and not result["status"] and _SHELL_IS_UP not in result["stdout"]:
+            return [Finding("failed", f"{title}: {SHELL_IS_REPLACED}", title)]
+        output = result["stdout"].replace(f"{_SHELL_IS_UP}\n", "") + "\n" + result["stderr"]
         said = " | ".join(
             [line.strip() for line in output.splitlines() if line.strip() and not _SHELL_NOISE.search(line)][-4:]
         )

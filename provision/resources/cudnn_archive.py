@@ -55,8 +55,16 @@ class CudnnArchive(Resource):
             patterns=[f"{glob.escape(self.toolkit)}/{x}" for x in ("include/cudnn*.h", "lib64/libcudnn*")],
         )
 
+    @property
+    def _staging(self) -> str:
+        return f"{self.toolkit}/.provision-cudnn"  # on the same disk, so that files move in at once
+
+    @property
+    def _leftover(self) -> Call:
+        return call("find", patterns=[glob.escape(self._staging)])
+
     def reads(self) -> list[Call]:
-        return [self._files, self._headers(self.toolkit)]
+        return [self._files, self._headers(self.toolkit), self._leftover]
 
     def _fault(self, files: list[FileInfo], version: str) -> str | None:
         names = {posixpath.basename(info.path): info for info in files}
@@ -66,6 +74,10 @@ class CudnnArchive(Resource):
         return None if all(matches(version, number) for number in numbered) else "another version's files are there"
 
     def change(self, state: State) -> Change | None:
+        tidy = Change("-", f"{self._staging}, which an interrupted run left", self._staging, work=[])
+        return self._change_to_files(state) or (tidy if state.matches(self._leftover) else None)
+
+    def _change_to_files(self, state: State) -> Change | None:
         files, have = state.matches(self._files), _version_in(state.matches(self._headers(self.toolkit)))
         if self.state == "absent":
             return (
@@ -92,7 +104,7 @@ class CudnnArchive(Resource):
         )
 
     def footprint(self, change: Change) -> Footprint | None:
-        return Footprint(patterns=tuple(self._files.args["patterns"]))
+        return Footprint(patterns=() if change.path == self._staging else tuple(self._files.args["patterns"]))
 
     def lands_in(self, change: Change) -> tuple[str, float] | None:
         return self.toolkit, 1.5
@@ -123,9 +135,8 @@ class CudnnArchive(Resource):
     def _install(self, session: Session, old: list[FileInfo]) -> None:
         if session.do("describe", path=f"{self.toolkit}/lib64", follow=True)["kind"] != "directory":
             raise HostError(f"there is no CUDA toolkit in {self.toolkit}", hint="apply the `cuda` role first")
-        folder = f"{self.toolkit}/.provision-cudnn"  # on the same disk, so that files move in at once
+        folder = self._staging
         with staged(session, [self.src or ""], sha256(self.sha256)) as archive:
-            session.do("remove", path=folder)
             session.do("make_directory", path=folder)
             try:
                 names = self._unpack(session, archive, folder)
@@ -142,6 +153,7 @@ class CudnnArchive(Resource):
                 session.do("remove", path=folder)
 
     def apply(self, session: Session, state: State, change: Change) -> None:
+        session.do("remove", path=self._staging)
         if change.fetch:
             self._install(session, change.work)
             return

@@ -22,7 +22,6 @@ from provision.transport.ssh_auth import Authenticator, KeyRing
 from provision.transport.ssh_config import Hop
 
 BANNER_ATTEMPTS = 3
-_FABRIC_CONFIG = fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True)
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
@@ -111,7 +110,8 @@ class SshChannel:
             hop.hostname,
             user=hop.user,
             port=hop.port,
-            config=_FABRIC_CONFIG,
+            # Each has its own, since a Connection writes to it.
+            config=fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True),
             connect_timeout=hop.timeout,
             connect_kwargs={
                 "sock": sock,

@@ -218,3 +218,25 @@ def test_another_hosts_facts_are_refused(project):
     project.inventory("box", "other", roles=["mine"])
     project.role("- command: echo {{ hostvars.other.ansible_hostname | default('x') }}")
     assert_refused(project, "roles/mine/tasks/main.yaml:1", "another host's facts")
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("https://me:s3cr/et@files.test/simple", "%2F"),
+        (f"https://me:{'s3cr' * 40}@files.test/a b", "is not a URL"),
+        ("me:s3cret@files.test/simple", "is not a URL"),
+    ],
+)
+def test_a_bad_url_does_not_show_its_password(project, url, cause):
+    project.inventory("box", mirror=[{"pypi": url}])
+    error = project.run("validate", expect=2).err
+    assert cause in error and "s3cr" not in error
+
+
+@pytest.mark.parametrize(
+    ("command", "arguments", "words"),
+    [("doctor", ["--local"], "a host or --local, not both"), ("plan", ["--as", "box"], "--as needs")],
+)
+def test_flags_that_do_not_go_together(project, command, arguments, words):
+    assert words in project.run(command, *arguments, inventory="me@box", expect=2).err

@@ -16,14 +16,14 @@ APT = "apt-get -qq update && DEBIAN_FRONTEND=noninteractive apt-get -qq install 
 CLOUD = """{datasource_list: [NoCloud], network: {config: disabled}, growpart: {mode: "off"}, resize_rootfs: false,
 ssh_deletekeys: false, disable_root: false, apt_preserve_sources_list: true}"""
 SLURM = """ClusterName=lab
-SlurmctldHost=box(127.0.0.1)
+SlurmctldHost=box
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SlurmUser=slurm
 StateSaveLocation=/var/lib/slurm/slurmctld
 SlurmdSpoolDir=/var/lib/slurm/slurmd
 CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
-NodeName=gpu001 NodeHostname=box NodeAddr=127.0.0.1
+NodeName=gpu001 NodeHostname=box
 PartitionName=all Nodes=ALL Default=YES"""
 
 
@@ -80,7 +80,6 @@ def test_under_srun(project, new_host, wheel):
     put(host, "/etc/slurm/slurm.conf", SLURM)
     put(host, "/etc/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1")
     host.root(f"{APT} python3-venv munge slurmd slurmctld slurm-client && {INSTALL}")
-    host.root("systemctl restart munge slurmctld slurmd")
     command = example("Slurm").partition("\nscontrol")[0].replace("001-400", "001")
     assert "0: gpu001  changed" in host.sh(f"timeout 300 {command}")
     project.assert_converged("--locked")

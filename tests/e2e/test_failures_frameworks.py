@@ -172,3 +172,57 @@ def test_stale_exports_are_disabled_in_a_linked_bashrc_that_is_not_utf8(project,
         )
     finally:
         host.sh("rm .bashrc")
+
+
+@pytest.mark.parametrize("prefix", ["project/env", ".conda/envs/thesis"])
+def test_doctor_finds_envs_outside_conda(project, host, prefix):
+    host.sh(f"mkdir -p $(dirname {prefix}) && cp -al miniforge3/envs/work {prefix}")
+    try:
+        host.sh(f"cd {prefix}/lib/python3.11/site-packages/torch; rm __init__.py; echo 'import gone' > __init__.py")
+        if "thesis" not in prefix:
+            host.sh(f"echo ~/{prefix} >> .conda/environments.txt")
+        assert_broken(project, "env thesis" if "thesis" in prefix else f"env /home/lab/{prefix}", "'gone'", "apply")
+    finally:
+        host.sh(f"rm -r {prefix}")
+
+
+def test_doctor_tries_the_cpu_where_no_gpu_is_wanted(project, host):
+    links = doctor(project, "-e", "gpu=none", expect=0)["links"]
+    assert "torch 2.7.1+cu128 on cpu" in next(link["evidence"] for link in links if link["name"] == "env work")
+    assert_broken(project, "env other", "no such env", "its name", "-e", "gpu=none", "--env", "other")
+
+
+def test_a_card_that_is_not_there_is_chosen(project, host):
+    host.sh("echo export CUDA_VISIBLE_DEVICES=1 >> .bashrc")
+    assert_broken(project, "shell (lab)", "CUDA_VISIBLE_DEVICES=1 hides every GPU", ".bashrc:")
+    project.inventory("box", **SYSTEM, envs={"work": {"python": 3.11, "torch": 2.7}})
+    assert "hint: see that CUDA_VISIBLE_DEVICES names a card" in project.run("verify", expect=1).err
+
+
+def test_a_bashrc_that_starts_another_shell(project, host):
+    host.sh("echo exec sh >> .bashrc")
+    assert "replaces or ends bash" in notes(doctor(project, expect=0))
+    project.inventory("box", **SYSTEM)
+    guard = project.run("verify", expect=1).err.partition("hint: put `")[2].partition("`")[0]
+    host.sh(f"sed -i '$d' .bashrc && echo '{guard} exec sh' >> .bashrc")
+    project.run("verify")
+
+
+def test_a_users_own_torch_hides_the_envs(project, host):
+    folder = ".local/lib/python3.11/site-packages"
+    code = '__version__ = "2.7.1"\nclass version: cuda = None'
+    host.sh(f"mkdir -p {folder} && echo '{code}' > {folder}/torch.py")
+    try:
+        assert_broken(project, "env work", f"{folder}/torch.py, which hides", "pip uninstall")
+    finally:
+        host.sh("rm -r .local/lib")
+
+
+def test_doctor_notes_what_does_not_stop_the_gpu_today(project, host):
+    host.root("echo alias nvidia off > /etc/modprobe.d/off.conf; mv /usr/bin/nvidia-smi /usr/local/cuda /root")
+    try:
+        host.root("ln -s cuda-11.8 /usr/local/cuda")
+        said = notes(doctor(project, expect=0))
+        assert "off.conf will keep the module" in said and "not on the PATH" in said and "link to nothing" in said
+    finally:
+        host.root("rm /etc/modprobe.d/off.conf; mv /root/nvidia-smi /usr/bin; mv -T /root/cuda /usr/local/cuda")

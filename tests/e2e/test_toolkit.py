@@ -82,6 +82,9 @@ def test_a_new_cudnn_leaves_nothing_of_the_old(project, host):
     project.inventory("box", cuda=12.8, cudnn={"version": "8.9.7", "archive": archive.name}, roles=ROLES)
     project.apply()
     assert "libcudnn.so.8 l 777" in files()
+    host.root("mkdir /usr/local/cuda/.provision-cudnn")  # as a run leaves it that is cut off at its last move
+    assert "an interrupted run left" in project.apply().summaries()[0]
+    assert not host.has("/usr/local/cuda/.provision-cudnn")
     wrong = project.apply("-e", "cudnn={version: 8.8.1, archive: cudnn.tar.xz}", expect=1)
     assert "holds cuDNN 8.9.7, not 8.8.1" in wrong.host()["error"]
     assert "libcudnn.so.8 l 777" in files()

@@ -11,6 +11,7 @@ from provision.remote.archives import unpack
 from provision.remote.wire import Failure
 from provision.resources.config_merge import merge_ini, merge_yaml
 from provision.resources.modes import apply_mode
+from provision.resources.stale_exports import StaleExports
 
 
 def test_symbolic_modes_agree_with_chmod(tmp_path):
@@ -95,3 +96,26 @@ def test_a_setting_that_is_replaced_stays_as_a_comment():
     assert ini == "[global]\n# replaced by provision: index-url = https://own.test\nindex-url = x\n"
     condarc = merge_yaml("default_channels: [own]\n", {"default_channels": ["x"]}, ["default_channels"])
     assert condarc == "# replaced by provision: default_channels: [own]\ndefault_channels:\n- x\n"
+
+
+OLD = "export CUDA_HOME=/usr/local/cuda-11.8\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "disabled"),
+    [
+        (OLD, [0]),
+        ("export PATH=/usr/local/cuda-11.8/bin${PATH:+:${PATH}}\n", [0]),
+        ("export PATH=/usr/local/cuda-12.8/bin:$PATH\n", []),
+        ("export PATH=/usr/local/cuda-11.8/bin:$JAVA_BIN:$PATH\n", []),
+        ("export PATH=/usr/local/cuda-11.8/bin:$PATHS\n", []),
+        ("export LD_LIBRARY_PATH=/usr/local/cuda-11.8/lib64:$MINE\n", []),
+        (f"use() {{\n  if true; then {{\n  }}; fi\n  {OLD}}}\n{OLD}", [5]),
+        (f"function use\n{{\n{OLD}}}\n{OLD}", [4]),
+        (f"use() {{ true; }}\n{OLD}", [1]),
+        (f"cat > x <<'END'\n{OLD}END\n{OLD}", [3]),
+    ],
+)
+def test_only_plain_exports_of_another_toolkit_are_disabled(text, disabled):
+    lines = StaleExports(origin=None, path="~/.bashrc", toolkit="12.8").edit(text).splitlines()
+    assert [number for number, line in enumerate(lines) if "disabled by provision" in line] == disabled

@@ -160,6 +160,10 @@ def test_published_digests(page, expected):
 
 
 def test_credentials_in_urls_are_hidden():
+    assert (
+        redact("https://me:a/b@x.test/ git+https://x.test:8443/r@v1")
+        == "https://***@x.test/ git+https://x.test:8443/r@v1"
+    )
     assert redact("see https://me:p@ss@x.test/a@b and ftp://y.test") == "see https://***@x.test/a@b and ftp://y.test"
 
 

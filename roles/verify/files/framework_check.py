@@ -251,6 +251,13 @@ def shadowing_libraries():
                     yield os.path.join(folder, name)
 
 
+def users_copy(name):
+    # type: (str) -> str
+    path = getattr(sys.modules.get(name), "__file__", None) or ""
+    hides = path.startswith(os.path.expanduser("~/.local/lib/")) and os.path.isdir(sys.prefix + "/conda-meta")
+    return "; it is {}, which hides the env's own".format(path) if hides else ""
+
+
 def explain(error):
     # type: (Exception) -> str
     # Old TensorFlow wraps the loader's message in a page of traceback.
@@ -287,11 +294,11 @@ def main(name, version, gpu_count, prefix, others, *companions):
         framework = load(name, version, prefix, others)
         devices = framework.devices(gpus)
         if not devices:
-            raise Failure("it sees no GPU" + why)
+            raise Failure("it sees no GPU")
         for companion in companions:
             importlib.import_module(companion)
     except Exception as error:
-        print("failed: {}: {}".format(name, explain(error)))
+        print("failed: {}: {}{}{}".format(name, explain(error), users_copy(name), why if gpus else ""))
         return
     if len(devices) < gpus:
         print("skipped: {} sees {} of the {} GPUs in this shell{}".format(name, len(devices), gpus, why))

@@ -24,7 +24,7 @@ def main(home: str, *names: str) -> None:
     except OSError as error:
         print("failed: {}".format(error))
     else:
-        print("ok: {} load".format(", ".join(names)))
+        print("ok: {} can be loaded".format(", ".join(names)))
 
 
 if __name__ == "__main__":
