@@ -77,6 +77,7 @@ def test_under_srun(project, new_host, wheel):
     locked_for(project, "gpu001")
     host.sh("rm -r miniforge3/envs/work")
     share(host, project, wheel)
+    put(host, "/etc/hosts", host.sh("sed s/127.0.1.1/127.0.0.1/ /etc/hosts"))  # slurmd answers srun there
     put(host, "/etc/slurm/slurm.conf", SLURM)
     put(host, "/etc/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1")
     host.root(f"{APT} python3-venv munge slurmd slurmctld slurm-client && {INSTALL}")
