@@ -20,7 +20,7 @@ python3 -c "import urllib.request as u; u.urlretrieve('@INSTALLER@', 'miniforge.
 bash miniforge.sh -b
 miniforge3/bin/conda create -y -n work python=3.11 pip
 miniforge3/envs/work/bin/pip install {WHEEL}"""
-MINIFORGE = "https://github.com/conda-forge/miniforge/releases/latest/download/Miniforge3-Linux-x86_64.sh"
+MINIFORGE = "https://github.com/conda-forge/miniforge/releases/download/26.3.2-3/Miniforge3-26.3.2-3-Linux-x86_64.sh"
 
 
 def stack(sandbox, folder, _):
