@@ -1,24 +1,37 @@
 """The Sandbox class. It runs as the caller, and leaves what needs root to control.py."""
 
+import base64
 import json
 import os
 import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from . import hosts, shapes, ssh_files
+from .content.debs import Package
+from .content.updates import Publication
 from .errors import SandboxError
 from .server import PROXY_LOGIN, PROXY_PORT
 from .sources import CHECKOUT, data, write
 
-FAULTS = ("launch-fails", "wrong-result", "busy", "build-fails", "new-builds-fail")
+FAULTS = (
+    "launch-fails",
+    "wrong-result",
+    "busy",
+    "build-fails",
+    "new-builds-fail",
+    "new-kernels-fail",
+    "desktop-session",
+)
 FAULT_FOLDER = "/var/lib/sandbox/faults"
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 REBOOT_SECONDS = 90
+USUAL_REBOOT_SECONDS = 5
 
 
 class Request(NamedTuple):
@@ -104,11 +117,18 @@ class Sandbox:
 
     def reboot(self, name: str) -> None:
         before = self._run_checked(name, BOOT_ID)
-        self.run(name, "systemctl reboot", root=True)
-        deadline = time.monotonic() + REBOOT_SECONDS
-        while time.monotonic() < deadline:
+        # This goes past logind, so no inhibitor stops it.
+        self.run(name, "systemctl start --no-block --job-mode=replace-irreversibly reboot.target", root=True)
+        started = time.monotonic()
+        while time.monotonic() < started + REBOOT_SECONDS:
             if self.run(name, BOOT_ID).stdout not in ("", before):
                 return
+            if time.monotonic() > started + USUAL_REBOOT_SECONDS:
+                machine = self._as_root({"action": "look", "host": name})
+                if not machine["running"]:
+                    raise SandboxError(
+                        f"{name} did not come up after its reboot. Its console ends:\n{machine['console']}"
+                    )
             time.sleep(0.2)
         raise SandboxError(f"{name} was not back {REBOOT_SECONDS} s after its reboot")
 
@@ -124,10 +144,10 @@ class Sandbox:
         """Make the host misbehave, across reboots, until clear_faults."""
         if kind not in FAULTS:
             raise SandboxError(f"unknown fault {kind!r}; there are: {', '.join(FAULTS)}")
-        self._run_checked(name, f"touch {FAULT_FOLDER}/{kind} && systemctl start sandbox-busy")
+        self._run_checked(name, f"touch {FAULT_FOLDER}/{kind} && systemctl start sandbox-busy sandbox-desktop.target")
 
     def clear_faults(self, name: str) -> None:
-        self._run_checked(name, f"rm -f {FAULT_FOLDER}/* && systemctl stop sandbox-busy")
+        self._run_checked(name, f"rm -f {FAULT_FOLDER}/* && systemctl stop sandbox-busy 'sandbox-desktop@*'")
 
     def requests(self) -> list[Request]:
         log = self.directory / "requests.log"
@@ -141,6 +161,36 @@ class Sandbox:
             raise SandboxError(f"the stand-in server does not answer for {parts.hostname}; use files.test")
         path = unquote(parts.path) + ("index.html" if parts.path.endswith("/") else "")
         write(self.directory / "published" / f"{parts.hostname}{os.path.normpath(path)}", content)
+
+    def publish_update(
+        self,
+        release: str,
+        kernel: bool = False,
+        series: str | None = None,
+        drivers: bool = False,
+        phased: int | None = None,
+        ended: dict[str, str] | None = None,
+        packages: Sequence[Package] = (),
+    ) -> Publication:
+        """Move a release's archive on, for every host of this sandbox. docs/sandbox.md describes the arguments."""
+        if release not in data("releases"):
+            raise SandboxError(f"unknown release {release!r}; there are: {', '.join(data('releases'))}")
+        extras = []
+        for package in packages:
+            deb = base64.b64encode(package.deb()).decode()
+            extras.append({"filename": package.filename, "control": package.control(), "deb": deb})
+        step = {
+            "kernel": kernel,
+            "series": series,
+            "drivers": drivers,
+            "phased": phased,
+            "ended": ended or {},
+            "packages": extras,
+        }
+        return Publication(**self._as_root({"action": "publish update", "release": release, "step": step}))
+
+    def clear_updates(self) -> None:
+        self._as_root({"action": "clear updates"})
 
     def shape(
         self,

@@ -1,5 +1,6 @@
-"""Everything that needs root: one order as JSON on stdin, the resulting hosts as JSON on stdout."""
+"""Everything that needs root: one order as JSON on stdin, its result as JSON on stdout."""
 
+import dataclasses
 import itertools
 import json
 import os
@@ -12,6 +13,7 @@ from typing import Any
 
 from . import content, processes
 from .cache import locked
+from .content.updates import Updates
 from .errors import SandboxError, run_tool
 from .sources import write
 from .ssh_files import generate_key
@@ -20,6 +22,10 @@ STATE = Path("/var/lib/provision-sandbox")
 FIRST_PORT = 2201
 START_SECONDS = 90
 MEMORY_FOR_DISKS = 12 << 30
+# Three kernels fit, with room to make one initramfs again. A fourth kernel unpacks, but gets no initramfs.
+SMALL_BOOT_BYTES = 5300 << 10
+# The server searches the sites by name, so this one hides the others.
+UPDATES_SITE = "0-updates"
 
 
 def _free_memory() -> int:
@@ -53,7 +59,7 @@ class Instance:
         return {host["name"]: host for host in sorted(described, key=lambda host: host["port"])}
 
     def up(self, order: dict[str, Any]) -> None:
-        built = content.build({host["release"] for host in order["hosts"]})
+        built = content.build(order["hosts"])
         self._start_server(order, built)
         for host in order["hosts"]:
             name, folder = host["name"], self.folder / "hosts" / host["name"]
@@ -74,6 +80,8 @@ class Instance:
     def remove(self, name: str) -> None:
         processes.stop(self._group(name))
         folder = self.folder / "hosts" / name
+        if (folder / "boot").is_mount():
+            run_tool("umount", "--lazy", folder / "boot")
         shutil.rmtree(folder, ignore_errors=True)
         if folder.is_mount():
             run_tool("umount", "--lazy", folder)
@@ -93,6 +101,17 @@ class Instance:
                 if not is_full or not folder.is_mount() or shutil.disk_usage(folder).used == size:
                     raise
 
+    def is_running(self, name: str) -> bool:
+        return bool(processes.members(self._group(name)))
+
+    def console(self, name: str) -> str:
+        return (self.folder / "hosts" / name / "console.log").read_text(errors="replace")
+
+    def updates(self) -> Updates:
+        own = self.folder / "sites" / UPDATES_SITE
+        own.mkdir(parents=True, exist_ok=True)
+        return Updates(own, [site for site in own.parent.iterdir() if site != own])
+
     def down(self) -> None:
         for folder in list(self.folder.glob("hosts/*")):
             self.remove(folder.name)
@@ -111,12 +130,29 @@ class Instance:
         folder.mkdir(parents=True)
         if in_memory:  # envs are tens of thousands of small files
             run_tool("mount", "-t", "tmpfs", "-o", "size=50%,mode=700", "sandbox-disk", folder)
+        if host["small_boot"]:
+            (folder / "boot").mkdir()
+            run_tool("mount", "-t", "tmpfs", "-o", f"size={SMALL_BOOT_BYTES},mode=755", "boot", folder / "boot")
         host["address"] = self.address
         host["host_key"] = generate_key(folder / "host_key")
-        host["layers"] = [str(layer) for layer in built.layers[host["release"]]]
+        host["layers"] = [str(layer) for layer in built.layers[host["name"]]]
         write(folder / "host.json", json.dumps(host))
 
+    def _link_sites(self, sites: list[Path]) -> None:
+        """Offer these sites, in place of any earlier builds of them."""
+        (self.folder / "sites").mkdir(exist_ok=True)
+        for site in sites:
+            link = self.folder / "sites" / site.name.rpartition("-")[0]
+            if link.is_symlink() and link.readlink() != site:
+                # Published indexes have the hashes of the earlier build's files.
+                shutil.rmtree(self.folder / "sites" / UPDATES_SITE, ignore_errors=True)
+            new_link = self.folder / "new-site"
+            new_link.unlink(missing_ok=True)
+            new_link.symlink_to(site)
+            new_link.replace(link)
+
     def _start_server(self, order: dict[str, Any], built: content.Content) -> None:
+        self._link_sites(built.sites)
         path = self.folder / "server.json"
         settings = json.dumps(
             {
@@ -124,7 +160,7 @@ class Instance:
                 "directory": order["directory"],
                 "real_wheels": order["real_wheels"],
                 "certificate": str(built.certificate),
-                "sites": [str(site) for site in built.sites],
+                "sites": str(self.folder / "sites"),
             }
         )
         if not (processes.members(self._group()) and path.exists() and path.read_text() == settings):
@@ -145,11 +181,19 @@ class Instance:
         raise SandboxError(f"nothing came up on {self.address}:{port}; {self.folder / log} ends:\n{ending}")
 
 
-def carry_out(order: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def carry_out(order: dict[str, Any]) -> dict[str, Any]:
+    """Return the answer to an order that asks something, and otherwise the hosts that there now are."""
     instance = Instance.of(order["directory"])
     with locked(instance.folder / "lock"):
+        if order["action"] == "publish update":
+            return dataclasses.asdict(instance.updates().publish(order["release"], order["step"]))
+        if order["action"] == "look":
+            return {"running": instance.is_running(order["host"]), "console": instance.console(order["host"])[-2000:]}
+
         if order["action"] == "down":
             instance.down()
+        elif order["action"] == "clear updates":
+            instance.updates().clear()
         elif order["action"] == "remove":
             instance.remove(order["hosts"][0]["name"])
         elif order["action"] == "power cut":

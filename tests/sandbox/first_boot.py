@@ -18,6 +18,10 @@ def personalise(root: Path, host: dict[str, Any], host_key: Path) -> None:
     write(root / "etc/machine-id", f"{uuid.uuid4().hex}\n")
     write(root / "usr/lib/sandbox/hardware.json", json.dumps(_hardware(host), indent=2))
     _set_up_login(root, host, host_key)
+    if host["esm"]:
+        suite = data("releases")[host["release"]]["codename"].split()[0].lower()
+        write(root / "etc/apt/sources.list.d/ubuntu-esm-infra.list", render("host/esm.list", suite=suite))
+        write(root / "etc/apt/preferences.d/ubuntu-pro-esm-infra", render("host/esm.pin"))
 
 
 def _hardware(host: dict[str, Any]) -> dict[str, Any]:
@@ -30,7 +34,8 @@ def _hardware(host: dict[str, Any]) -> dict[str, Any]:
         }
         for index, model in enumerate(host["gpus"])
     ]
-    return {"gpus": gpus, "nvswitch": host["nvswitch"], "secure_boot": host["secure_boot"]}
+    settings = {name: host[name] for name in ("nvswitch", "secure_boot", "nova", "vgpu")}
+    return {"gpus": gpus, **settings}
 
 
 def _set_up_login(root: Path, host: dict[str, Any], host_key: Path) -> None:

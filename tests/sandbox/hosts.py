@@ -1,6 +1,7 @@
 """Host descriptions: data/hosts.yaml, plus a test's overrides."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from .errors import SandboxError
@@ -27,6 +28,9 @@ def describe(name: str, like: str | None = None, **overrides: Any) -> dict[str, 
     _require("release", host["release"], data("releases") | PLAIN)
     for gpu in host["gpus"]:
         _require("GPU", gpu, data("gpus"))
+    if host["release"] not in PLAIN:
+        _choose_kernel(host)
+        _check_driver_settings(host)
     if host["password_only"] and not host["password"]:
         host["password"] = host["sudo_password"] or "lab"
     if host["password"] and host["sudo_password"] not in (None, host["password"]):
@@ -34,6 +38,44 @@ def describe(name: str, like: str | None = None, **overrides: Any) -> dict[str, 
     return host
 
 
-def _require(kind: str, value: str, known: dict[str, Any]) -> None:
+def _choose_kernel(host: dict[str, Any]) -> None:
+    """Fill in whichever of `kernel` and `flavour` is not set, and check that they go together."""
+    facts = data("releases")[host["release"]]
+    abis_by_flavour = {}
+    for flavour, series in facts["kernels"].items():
+        abis_by_flavour[flavour] = series["versions"]
+        abis_by_flavour[flavour.replace("generic", "virtual")] = series["versions"]
+    if host["flavour"]:
+        _require("flavour", host["flavour"], abis_by_flavour)
+        abis_by_flavour = {host["flavour"]: abis_by_flavour[host["flavour"]]}
+
+    flavour_by_abi: dict[str, str] = {}
+    for flavour, abis in abis_by_flavour.items():
+        for abi in abis:
+            flavour_by_abi.setdefault(abi, flavour)
+    if host["kernel"]:
+        host["kernel"] = host["kernel"].removesuffix("-generic")
+    elif facts["first_kernel"] in flavour_by_abi:
+        host["kernel"] = facts["first_kernel"]
+    else:
+        host["kernel"] = next(iter(flavour_by_abi))
+    _require("kernel", host["kernel"], flavour_by_abi)
+    host["flavour"] = flavour_by_abi[host["kernel"]]
+
+
+def _check_driver_settings(host: dict[str, Any]) -> None:
+    facts = data("releases")[host["release"]]
+    if host["esm"] and "esm_drivers" not in facts:
+        raise SandboxError(f"the sandbox has no Ubuntu Pro archive for {host['release']}")
+    if not host["preinstalled"]:
+        return
+    if host["release"] == "16.04" or host["vgpu"]:
+        raise SandboxError("`preinstalled` brings signed modules, which neither 16.04 nor a vGPU guest can use")
+    host["preinstalled"] = str(host["preinstalled"])
+    branches = facts.get("earlier_drivers", {}).get(host["kernel"], facts["drivers"])
+    _require(f"driver for {host['kernel']}", host["preinstalled"].removesuffix("-open"), branches)
+
+
+def _require(kind: str, value: str, known: Collection[str]) -> None:
     if value not in known:
         raise SandboxError(f"unknown {kind} {value!r}; there are: {', '.join(known)}")

@@ -28,6 +28,20 @@ def mount_disk(folder: Path, host: dict[str, Any]) -> Path:
     return folder / "root"
 
 
+def mount_small_boot(folder: Path, root: Path) -> None:
+    """Mount the host's own /boot. The first time, move the disk's files there."""
+    boot = folder / "boot"
+    is_new = not any(boot.iterdir())
+    if is_new:
+        shutil.copytree(root / "boot", boot, symlinks=True, dirs_exist_ok=True)
+    run_tool("mount", "--bind", boot, root / "boot")
+    if is_new:
+        # The menu's paths change with the file system. update-grub needs /dev/null, which the disk lacks.
+        run_tool("mount", "--bind", "/dev/null", root / "dev/null")
+        run_tool("chroot", root, "update-grub")
+        run_tool("umount", root / "dev/null")
+
+
 def nspawn(root: Path, name: str) -> list[str]:
     options = ["--register=no", "--keep-unit", "--link-journal=no", "--resolv-conf=off", "--timezone=off"]
     options += [f"--directory={root}", f"--machine={name}", f"--drop-capability={DROPPED_CAPABILITIES}"]
@@ -40,6 +54,8 @@ def main(folder: Path) -> None:
     if not (folder / "personalised").exists():
         personalise(root, host, folder / "host_key")
         (folder / "personalised").touch()
+    if host["small_boot"]:
+        mount_small_boot(folder, root)
     # nspawn keeps state by machine name, and two sandboxes may have hosts of one name.
     NSPAWN_STATE.mkdir(parents=True, exist_ok=True)
     run_tool("mount", "-t", "tmpfs", "nspawn", NSPAWN_STATE)

@@ -10,11 +10,16 @@ from .sources import data
 
 
 class Routes:
-    def __init__(self, published: Path, sites: list[Path], real_wheels: bool) -> None:
+    def __init__(self, published: Path, site_links: Path, real_wheels: bool) -> None:
         self.published = published
-        self.sites = sites
+        self.site_links = site_links
         self.real_wheels = real_wheels
         self.table = data("sites")
+
+    @property
+    def sites(self) -> list[Path]:
+        """Return the sites in the order in which they are searched. More may be added while the server runs."""
+        return sorted(self.site_links.iterdir())
 
     def find(self, location: str) -> Path | bytes | relay.Download | None:
         """A file, a page or nothing, for a location such as pypi.org/simple/torch/."""
@@ -51,12 +56,13 @@ class Routes:
         return relay.get(f"https://{location}") if relayed else None
 
     def _built(self, location: str) -> Path | bytes | None:
+        folders = []
         for site in self.sites:
             if found := _file(site, location):
                 return found
             if location.endswith("/") and (site / location).is_dir():
-                return _listing(site / location)
-        return None
+                folders.append(site / location)
+        return _listing(folders) if folders else None
 
     def _with_own_links(self, location: str, page: Path) -> Path | bytes:
         for prefix, links in self.table["links"].items():
@@ -73,7 +79,11 @@ def _file(root: Path, location: str) -> Path | None:
     return path if path.is_file() else None
 
 
-def _listing(folder: Path) -> bytes:
-    names = sorted(html.escape(path.name) + "/" * path.is_dir() for path in folder.iterdir())
-    links = "".join(f'<a href="{name}">{name}</a><br>\n' for name in names)
+def _listing(folders: list[Path]) -> bytes:
+    names = set()
+    for folder in folders:
+        for path in folder.iterdir():
+            ending = "/" if path.is_dir() else ""
+            names.add(html.escape(path.name) + ending)
+    links = "".join(f'<a href="{name}">{name}</a><br>\n' for name in sorted(names))
     return f"<html><body>\n{links}</body></html>\n".encode()

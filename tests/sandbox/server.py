@@ -36,8 +36,7 @@ class Server(ThreadingHTTPServer):
 
     def __init__(self, settings: dict[str, Any], port: int, tls: ssl.SSLContext | None = None) -> None:
         self.directory = Path(settings["directory"])
-        sites = [Path(site) for site in settings["sites"]]
-        self.routes = Routes(self.directory / "published", sites, settings["real_wheels"])
+        self.routes = Routes(self.directory / "published", Path(settings["sites"]), settings["real_wheels"])
         self.tls = tls
         super().__init__((settings["address"], port), Proxy if port == PROXY_PORT else Handler)
 

@@ -16,9 +16,14 @@ def data(name: str) -> Any:
     return yaml.safe_load((PACKAGE / "data" / f"{name}.yaml").read_text())
 
 
+@functools.cache
+def _standin(name: str) -> str:
+    return (STANDINS / name).read_text()
+
+
 def render(standin: str, **values: object) -> str:
     """A file under standins/, with each @NAME@ filled in."""
-    text = (STANDINS / standin).read_text()
+    text = _standin(standin)
     for name, value in values.items():
         text = text.replace(f"@{name.upper()}@", str(value))
     return text

@@ -7,14 +7,22 @@ from ..errors import run_tool
 
 SUITE = "bookworm"
 INSTALLED = (
-    "systemd,systemd-sysv,dbus,openssh-server,sudo,procps,ca-certificates,"
+    "systemd,systemd-sysv,dbus,libpam-systemd,openssh-server,sudo,procps,ca-certificates,unattended-upgrades,"
     "python3,python3-apt,python3-venv,xz-utils,unzip,zstd,bzip2"
 )
+# From systemd 257, even root needs polkit's consent to reboot past an inhibitor.
+ALSO_INSTALLED = {"trixie": "polkitd"}
 AVAILABLE = "tree hello cron curl wget gnupg git python3 python3-minimal libpython3-stdlib"
 
 
 def build(suite: str = SUITE) -> Path:
-    return cached("base", lambda folder: _bootstrap(folder, suite), [], suite, INSTALLED, AVAILABLE)
+    return cached("base", lambda folder: _bootstrap(folder, suite), [], suite, _installed(suite), AVAILABLE)
+
+
+def _installed(suite: str) -> str:
+    if suite in ALSO_INSTALLED:
+        return f"{INSTALLED},{ALSO_INSTALLED[suite]}"
+    return INSTALLED
 
 
 def _bootstrap(folder: Path, suite: str) -> None:
@@ -22,7 +30,7 @@ def _bootstrap(folder: Path, suite: str) -> None:
     download = f"apt-get install --yes --download-only --reinstall {AVAILABLE}"
     # Its own mount namespace, so that an interrupted build leaves no /dev or /sys under the cache.
     run_tool(
-        *("unshare", "--mount", "mmdebstrap", "--mode=root", "--variant=apt", f"--include={INSTALLED}"),
+        *("unshare", "--mount", "mmdebstrap", "--mode=root", "--variant=apt", f"--include={_installed(suite)}"),
         "--dpkgopt=force-unsafe-io",
         "--dpkgopt=path-exclude=/usr/share/locale/*",
         '--customize-hook=rm -f "$1"/var/cache/apt/archives/*.deb',

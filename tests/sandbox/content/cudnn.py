@@ -53,6 +53,7 @@ def _packages_9(cudnn: str, cuda: str) -> list[Package]:
             files=_installed_headers(cudnn),
             excludes=["libcudnn9-headers"],
             conflicts=["libcudnn8-dev"],
+            replaces=["libcudnn8-dev"],
         ),
         Package(dev, version, needs, under(LIBRARIES, _development_links(cudnn)), excludes=["libcudnn-dev"]),
         Package(f"cudnn9-cuda-{cuda}", version, [f"{dev} (= {version})"]),

@@ -8,8 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..sources import write
-from . import signing
 from .archives import MODIFIED, Link, Tree, tar
+
+UBUNTU_DEVELOPERS = "Ubuntu Core Developers <ubuntu-devel-discuss@lists.ubuntu.com>"
+UBUNTU_KERNEL_TEAM = "Ubuntu Kernel Team <kernel-team@lists.ubuntu.com>"
+CUDA_TOOLS = "cudatools <cudatools@nvidia.com>"
 
 
 @dataclass
@@ -25,23 +28,36 @@ class Package:
     excludes: Sequence[str] = ()
     architecture: str = "amd64"
     description: str = "stand-in package"
+    recommends: Sequence[str] = ()
+    replaces: Sequence[str] = ()
+    breaks: Sequence[str] = ()
+    multi_arch: str = ""
+    maintainer: str = "Sandbox <packages@sandbox.test>"
+    source: str = ""
+    triggers: Sequence[str] = ()  # the lines of dpkg's triggers file
+    has_copyright_file: bool = True
 
     @property
     def filename(self) -> str:
-        return f"{self.name}_{self.version}_{self.architecture}.deb"
+        without_epoch = self.version.rpartition(":")[2]
+        return f"{self.name}_{without_epoch}_{self.architecture}.deb"
 
     def control(self) -> str:
         size = sum(len(content) for content in self.files.values() if not isinstance(content, Link))
         fields = {
             "Package": self.name,
+            "Source": self.source,
             "Version": self.version,
             "Architecture": self.architecture,
-            "Maintainer": "Sandbox <packages@sandbox.test>",
+            "Multi-Arch": self.multi_arch,
+            "Maintainer": self.maintainer,
             "Installed-Size": size // 1024 + 1,
             "Depends": ", ".join(self.depends),
+            "Recommends": ", ".join(self.recommends),
             "Provides": ", ".join([*self.provides, *self.excludes]),
             "Conflicts": ", ".join([*self.conflicts, *self.excludes]),
-            "Replaces": ", ".join([*self.conflicts, *self.excludes]),
+            "Breaks": ", ".join(self.breaks),
+            "Replaces": ", ".join([*self.replaces, *self.excludes]),
             "Priority": "optional",
             "Description": self.description,
         }
@@ -51,9 +67,14 @@ class Package:
         control: Tree = {"control": self.control(), **self.scripts}
         if conffiles := [name for name in self.files if name.startswith("etc/")]:
             control["conffiles"] = "".join(f"/{name}\n" for name in conffiles)
+        triggers = list(self.triggers)
         if any(".so" in name or "ld.so.conf" in name for name in self.files):
-            control["triggers"] = "activate-noawait ldconfig\n"
-        files = {f"usr/share/doc/{self.name}/copyright": "A stand-in.\n", **self.files}
+            triggers.append("activate-noawait ldconfig")
+        if triggers:
+            control["triggers"] = "".join(f"{line}\n" for line in triggers)
+        files = dict(self.files)
+        if self.has_copyright_file:
+            files.setdefault(f"usr/share/doc/{self.name}/copyright", "A stand-in.\n")
         members = {
             "debian-binary": b"2.0\n",
             "control.tar.gz": tar(control, prefix="./"),
@@ -78,14 +99,19 @@ def add_packages(root: Path, folder: str, packages: list[Package]) -> list[str]:
     return [add_deb(root, f"{folder}/{name}", item.control(), item.deb()) for name, item in unique.items()]
 
 
-def write_release(folder: Path, fields: dict[str, str], indexes: dict[str, list[str]], key: str) -> None:
-    """Write and sign Release. `indexes` maps the path of each Packages file to its paragraphs."""
+def field_of(paragraph: str, name: str) -> str:
+    """Return the first line of a field in a package's paragraph."""
+    return f"\n{paragraph}".partition(f"\n{name}: ")[2].partition("\n")[0]
+
+
+def write_indexes(folder: Path, fields: dict[str, str], indexes: dict[str, list[str]]) -> Path:
+    """Write each Packages file of `indexes` with its paragraphs. Return the Release file, not yet signed."""
     release = "".join(f"{name}: {value}\n" for name, value in fields.items())
     release += f"Date: {email.utils.formatdate(usegmt=True)}\nSHA256:\n"
     for path, paragraphs in indexes.items():
         plain = "\n".join(paragraphs).encode()
-        for name, body in ((path, plain), (f"{path}.gz", gzip.compress(plain))):
+        for name, body in ((path, plain), (f"{path}.gz", gzip.compress(plain, compresslevel=3, mtime=0))):
             write(folder / name, body)
             release += f" {hashlib.sha256(body).hexdigest()} {len(body)} {name}\n"
     write(folder / "Release", release)
-    signing.sign(folder / "Release", key)
+    return folder / "Release"

@@ -10,12 +10,16 @@ from .archives import Link, Tree
 
 # Strict C11 keeps out symbols of this machine's glibc that the hosts' glibc may lack.
 GCC = ("gcc", "-std=c11", "-D_DEFAULT_SOURCE", "-Wall", "-shared", "-fPIC", "-s", "-Wl,-z,noseparate-code")
+DRIVER_BLANK = "<the driver's version>"
+CUDA_BLANK = "<the CUDA version>"
 
 
-def compile_library(soname: str, sources: list[str], *flags: str) -> bytes:
+def compile_library(soname: str | None, sources: list[str], *flags: str) -> bytes:
+    if soname:
+        flags = (f"-Wl,-soname,{soname}", *flags)
     with tempfile.TemporaryDirectory() as folder:
         paths = [STANDINS / "libraries" / source for source in sources]
-        run_tool(*GCC, f"-Wl,-soname,{soname}", "-o", f"{folder}/library", *paths, *flags)
+        run_tool(*GCC, "-o", f"{folder}/library", *paths, *flags)
         return Path(folder, "library").read_bytes()
 
 
@@ -23,6 +27,12 @@ def compile_library(soname: str, sources: list[str], *flags: str) -> bytes:
 def stub(soname: str, function: str = "standin_version", number: int = 0) -> bytes:
     """A library with one function, which returns `number`."""
     return compile_library(soname, ["stub.c"], "-nostdlib", f"-DFUNCTION={function}", f"-DNUMBER={number}")
+
+
+@functools.cache
+def stub_without_soname() -> bytes:
+    """Return a library that may have any file name, since ldconfig makes no link to it."""
+    return compile_library(None, ["stub.c"], "-nostdlib", "-DFUNCTION=standin_version", "-DNUMBER=0")
 
 
 @functools.cache
@@ -44,10 +54,18 @@ def stub_needing(
         )
 
 
-@functools.cache
 def libcuda(driver: str) -> bytes:
+    """Return the driver's libcuda. It is compiled once, and each release's numbers are written into a copy."""
     major, minor = numbers(data("nvidia")["branches"][numbers(driver)[0]])
-    defines = (f'-DDRIVER_VERSION="{driver}"', f"-DCUDA_VERSION={major * 1000 + minor * 10}")
+    library = _libcuda_template()
+    for blank, value in ((DRIVER_BLANK, driver), (CUDA_BLANK, str(major * 1000 + minor * 10))):
+        library = library.replace(blank.encode(), value.encode().ljust(len(blank), b"\0"))
+    return library
+
+
+@functools.cache
+def _libcuda_template() -> bytes:
+    defines = ("-fno-builtin", f'-DDRIVER_VERSION="{DRIVER_BLANK}"', f'-DCUDA_VERSION="{CUDA_BLANK}"')
     return compile_library("libcuda.so.1", ["libcuda.c", "ptx.c"], *defines)
 
 

@@ -7,25 +7,38 @@ from typing import Any
 
 from ..cache import cached
 from ..sources import data, render, write
-from . import cudnn, fabric_manager, signing
+from . import cudnn, fabric_manager, nvidia_drivers, signing
 from .archives import Tree, under
-from .debs import Package, add_packages, write_release
-from .driver_packages import nvidia_packages
+from .debs import Package, add_packages, write_indexes
 from .toolkit_packages import Toolkit
 
 SITE = "developer.download.nvidia.com/compute"
 RELEASE_FIELDS = {"Origin": "NVIDIA", "Label": "NVIDIA CUDA", "Architecture": "x86_64"}
-SOURCES = ["content/*.py", "data/nvidia.yaml", "standins/packages/*", "standins/libraries/*"]
+SOURCES = [
+    "content/*.py",
+    "data/nvidia.yaml",
+    "data/driver_layouts.yaml",
+    "standins/packages/**/*",
+    "standins/libraries/*",
+]
 
 
 def build() -> Path:
     return cached("nvidia-site", _build, SOURCES, signing.keys())
 
 
+def repository_path(release: str) -> str:
+    return f"{SITE}/cuda/repos/{_distro(release)}/x86_64"
+
+
+def write_flat_index(folder: Path, paragraphs: list[str], key: str) -> None:
+    signing.sign([write_indexes(folder, RELEASE_FIELDS, {"Packages": paragraphs})], key)
+
+
 def _build(folder: Path) -> None:
     site, catalogue = folder / SITE, data("nvidia")
     for release, repository in catalogue["repositories"].items():
-        _network_repository(site / "cuda/repos" / _distro(release) / "x86_64", release, repository)
+        _network_repository(folder / repository_path(release), release, repository)
     for installer in catalogue["local_installers"]:
         write(site / "cuda" / installer["url"], _local_installer(installer).deb())
     for path, version in catalogue["cudnn"]["archives"].items():
@@ -45,7 +58,7 @@ def _key(filename: str) -> bytes:
 
 
 def _flat_repository(folder: Path, packages: list[Package], key: str) -> None:
-    write_release(folder, RELEASE_FIELDS, {"Packages": add_packages(folder, ".", packages)}, key)
+    write_flat_index(folder, add_packages(folder, ".", packages), key)
 
 
 def _network_repository(folder: Path, release: str, repository: dict[str, Any]) -> None:
@@ -59,7 +72,7 @@ def _network_repository(folder: Path, release: str, repository: dict[str, Any]) 
     }
     packages = [Package("cuda-keyring", v, files=files, architecture="all") for v in repository["keyring"]]
     for driver in repository["drivers"]:
-        packages += nvidia_packages(release, driver) + fabric_manager.nvidia_packages(driver)
+        packages += nvidia_drivers.packages(release, driver) + fabric_manager.nvidia_packages(driver)
     for toolkit in repository["toolkits"]:
         packages += Toolkit(toolkit).packages()
     for version in repository["cudnn"]:
@@ -73,8 +86,9 @@ def _network_repository(folder: Path, release: str, repository: dict[str, Any]) 
 
 def _local_installer(installer: dict[str, Any]) -> Package:
     release, key, toolkit = installer["release"], installer["key"], Toolkit(installer["toolkit"])
+    packages = toolkit.packages() + nvidia_drivers.packages(release, installer["driver"])
     with tempfile.TemporaryDirectory() as scratch:
-        _flat_repository(Path(scratch), toolkit.packages() + nvidia_packages(release, installer["driver"]), key)
+        _flat_repository(Path(scratch), packages, key)
         repository: Tree = {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
     options = ""
     if key == "local":

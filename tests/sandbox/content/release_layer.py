@@ -1,36 +1,30 @@
 """The overlay that turns the Debian base into one Ubuntu release."""
 
 import shutil
-import tempfile
 from pathlib import Path
 
 from ..cache import cached
-from ..errors import run_tool
 from ..hosts import PLAIN
 from ..sources import STANDINS, data, render, write
-from . import base_image, conda_prefixes, libraries, signing, ubuntu_packages, ubuntu_site
+from . import conda_prefixes, libraries, overlay, signing, ubuntu_site
 
 CA_BUNDLE = Path("/etc/ssl/certs/ca-certificates.crt")
 SOURCES = ["standins/host/**/*"]
 
 
-def build(release: str, base: Path, ubuntu: Path, tls: Path) -> list[Path]:
+def build(release: str, base: Path, ubuntu: Path | None, tls: Path) -> list[Path]:
     """The lower layers of a host's disk, topmost first."""
-    plain = PLAIN.get(release)
-    base = base_image.build(plain) if plain else base
     below = [conda_prefixes.python35_layer(), base / "root"] if release == "16.04" else [base / "root"]
     bundle = CA_BUNDLE.read_text() + "\n" + (tls / "ca.pem").read_text()
 
     def fill(layer: Path) -> None:
         write(layer / "setup/ca-certificates.crt", bundle)
         write(layer / "setup/plain.sh", render("host/plain.sh"))
-        if plain:
+        if release in PLAIN:
             write(layer / "setup/setup.sh", "set -e; sh /setup/plain.sh; rm -r /setup\n")
         else:
             _write_setup(layer, release, base)
-        with tempfile.TemporaryDirectory(dir=layer.parent) as work, tempfile.TemporaryDirectory() as root:
-            options = f"lowerdir={':'.join(map(str, below))},upperdir={layer},workdir={work}"
-            run_tool("unshare", "--mount", "sh", STANDINS / "host/in-overlay.sh", options, root)
+        overlay.run_setup(layer, below)
 
     return [cached(f"ubuntu-{release}", fill, SOURCES, below, ubuntu, bundle), *below]
 
@@ -38,15 +32,14 @@ def build(release: str, base: Path, ubuntu: Path, tls: Path) -> list[Path]:
 def _write_setup(layer: Path, release: str, base: Path) -> None:
     facts, setup = data("releases")[release], layer / "setup"
     values = {**facts, "release": release, "suite": ubuntu_site.suite(release)}
-    for name in ("setup.sh", "os-release", "lsb-release", "sources.list", "ubuntu.sources"):
+    for name in ("setup.sh", "os-release", "lsb-release", "sources.list", "ubuntu.sources", "50unattended-upgrades"):
         write(setup / name, render(f"host/{name}", **values))
     for name in ("bin", "lib", "units"):
         shutil.copytree(STANDINS / "host" / name, setup / name, ignore=shutil.ignore_patterns("__pycache__"))
     identity = libraries.compile_library("libidentity.so", ["identity.c"], f'-DGLIBC="{facts["glibc"]}"')
     write(setup / "lib/libidentity.so", identity)
     write(setup / "ubuntu-archive-keyring.gpg", (signing.keys() / "ubuntu.gpg").read_bytes())
-    for package in ubuntu_packages.first_kernel(release):
-        write(setup / "debs" / package.filename, package.deb())
+    (setup / "debs").mkdir()
     # apt-key needs gpg, which these releases always had.
     for name in ("gpg", "gpgconf", "gpg-agent", "libassuan0", "libnpth0", "pinentry-curses"):
         for deb in base.glob(f"debs/{name}_*.deb") if release <= "18.04" else ():

@@ -17,11 +17,12 @@ def keys() -> Path:
     return cached("signing-keys", _generate, [], NAMES)
 
 
-def sign(release: Path, key: str) -> None:
+def sign(release_files: list[Path], key: str) -> None:
     with _gpg() as gpg:
         run_tool(*gpg, "--import", keys() / f"{key}.secret")
-        run_tool(*gpg, "--output", release.with_name("InRelease"), "--clearsign", release)
-        run_tool(*gpg, "--output", release.with_name("Release.gpg"), "--armor", "--detach-sign", release)
+        for release in release_files:
+            run_tool(*gpg, "--output", release.with_name("InRelease"), "--clearsign", release)
+            run_tool(*gpg, "--output", release.with_name("Release.gpg"), "--armor", "--detach-sign", release)
 
 
 def _generate(folder: Path) -> None:

@@ -40,6 +40,7 @@ class Toolkit:
         nvcc = self._part("cuda-nvcc", [cudart_dev], {"bin/nvcc": self._nvcc()}, "build-essential")
         cupti = self._part("cuda-cupti", [], self._cupti())
         math, math_dev = zip(*(self._math(name, cudart) for name in MATH_LIBRARIES), strict=True)
+        later_cublas = self._later_cublas()
         compiler = self._meta("cuda-compiler", [nvcc])
         runtime_libraries = self._meta("cuda-libraries", [cudart, *math])
         libraries_dev = self._meta("cuda-libraries-dev", [cudart_dev, *math_dev])
@@ -53,7 +54,7 @@ class Toolkit:
         demo_suite = [self._part("cuda-demo-suite", [runtime], self._demos())] if self.major < 13 else []
         everything = self._meta("cuda", [toolkit, runtime, *demo_suite])
         return [
-            *(*configuration, cudart, cudart_dev, nvcc, cupti, *math, *math_dev),
+            *(*configuration, cudart, cudart_dev, nvcc, cupti, *math, *math_dev, *later_cublas),
             *(compiler, runtime_libraries, libraries_dev, command_line, tools, toolkit),
             *(runtime, *demo_suite, everything),
             Package("cuda", everything.version, _at_least([everything])),
@@ -124,10 +125,33 @@ class Toolkit:
         return under("extras/demo_suite", {"deviceQuery": program, "bandwidthTest": program})
 
     def _math(self, name: str, cudart: Package) -> tuple[Package, Package]:
+        if name == "cublas" and self.release in data("nvidia")["shared_cublas"]:
+            return self._shared_cublas(data("nvidia")["shared_cublas"][self.release][0])
         soname, stem = soname_of(name, self.number), f"lib{name}" if self.major >= 11 else f"cuda-{name}"
         files = under(f"{TARGET}/lib", libraries.with_link(soname, self.facts["nvcc"]))
         runtime = self._part(stem, [cudart], files)
         return runtime, self._part(f"{stem}-dev", [runtime], {f"{TARGET}/lib/lib{name}.so": Link(soname)})
+
+    def _shared_cublas(self, build: str) -> tuple[Package, Package]:
+        """Return cuBLAS as 10.1 and 10.2 package it, under names that have no toolkit version in them."""
+        if self.number == (10, 1):
+            library_folder, include_folder = "usr/lib/x86_64-linux-gnu", "usr/include"
+        else:
+            library_folder, include_folder = f"{self.home}/{TARGET}/lib", f"{self.home}/{TARGET}/include"
+        library = under(library_folder, libraries.with_link("libcublas.so.10", build))
+        runtime = Package("libcublas10", f"{build}-1", files=library)
+        files: Tree = {
+            f"{library_folder}/libcublas.so": Link("libcublas.so.10"),
+            f"{include_folder}/cublas_v2.h": f"/* A stand-in for cuBLAS {build}. */\n",
+        }
+        return runtime, Package("libcublas-dev", runtime.version, _at_least([runtime]), files)
+
+    def _later_cublas(self) -> list[Package]:
+        """Return the builds of the shared cuBLAS that came out after the toolkit did."""
+        packages: list[Package] = []
+        for build in data("nvidia")["shared_cublas"].get(self.release, [])[1:]:
+            packages += self._shared_cublas(build)
+        return packages
 
     def _nvcc(self) -> str:
         facts = self.facts

@@ -8,5 +8,6 @@ rtx-5090: {name: NVIDIA GeForce RTX 5090, device: "2b85", audio: "22e8", capabil
 k80: {name: Tesla K80, device: "102d", capability: [3, 7], processors: 13, memory: 11441, branches: [340, 470], modules: [proprietary]}
 v100: {name: Tesla V100-PCIE-32GB, device: "1db6", capability: [7, 0], processors: 80, memory: 32768, branches: [384, 580], modules: [proprietary]}
 a100: {name: NVIDIA A100 80GB PCIe, device: "20b5", capability: [8, 0], processors: 108, memory: 81920, branches: [450, 999], modules: [proprietary, open]}
+h100: {name: NVIDIA H100 80GB HBM3, device: "2330", capability: [9, 0], processors: 132, memory: 81559, branches: [525, 999], modules: [proprietary, open]}
 b200: {name: NVIDIA B200, device: "2901", capability: [10, 0], processors: 148, memory: 183359, branches: [570, 999], modules: [open]}
 amd-rx-6800: {name: Radeon RX 6800, vendor: "1002", device: "73bf", audio: ab28}

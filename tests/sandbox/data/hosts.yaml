@@ -2,8 +2,17 @@
 defaults:
   release: "22.04"      # a key of releases.yaml
   gpus: []              # keys of gpus.yaml, one per card
-  nvswitch: false       # NVSwitches join the cards, so CUDA needs Fabric Manager
+  nvswitch: false       # NVSwitches join the cards, so CUDA needs Fabric Manager; "infiniband" is a B200 board
   secure_boot: false
+  kernel: null          # the ABI to start on, such as 6.8.0-79; by default the release's first_kernel
+  flavour: null         # of its kernel metapackages, such as virtual; by default the one that has that ABI
+  headers: false        # it has linux-FLAVOUR, and so the headers, and not only linux-image-FLAVOUR
+  preinstalled: null    # Ubuntu's driver as of that ABI, with signed modules: such as 535, 580-open or 580-server
+  i386: false           # dpkg has i386 as a foreign architecture
+  small_boot: false     # /boot is a file system of its own, with room for three kernels
+  nova: false           # its kernels have nova_core, which takes the card if nouveau does not
+  vgpu: false           # it is a vGPU guest, and comes with NVIDIA's GRID driver
+  esm: false            # it is attached to Ubuntu Pro (20.04)
   small_disk: false     # its disk is in memory, so that it can be filled
   systemd: true         # without it only sshd runs, so hundreds fit; it has no GPU and cannot reboot
   fuse: false           # it has /dev/fuse
@@ -17,6 +26,14 @@ lab:
   ws-2: {release: "24.04", gpus: [rtx-5090]}
   gtx-1080ti: {release: "16.04", gpus: [gtx-1080-ti]}
   cpu-1: {release: "24.04"}
+  desktop:
+    release: "24.04"
+    gpus: [rtx-3090]
+    secure_boot: true
+    kernel: 6.8.0-79
+    headers: true
+    preinstalled: "535"
+    i386: true
 
 # Started only by name.
 others:

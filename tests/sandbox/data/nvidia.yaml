@@ -1,21 +1,25 @@
 # NVIDIA's download sites. A few of the newest version numbers are invented.
+# live: the branches that get a new release from Sandbox.publish_update.
 repositories:
   "16.04":
     key: 3bf863cc
     keyring: [1.0-1]
     drivers: ["384.81", "384.183", 418.87.01, 450.119.04, 465.19.01]
+    live: [465]
     toolkits: [8.0.61, 9.0.176, 9.1.85, 10.0.130, 11.3.1]
     cudnn: []
   "18.04":
     key: 3bf863cc
     keyring: [1.0-1, 1.1-1]
     drivers: [450.119.04, 470.182.03, 525.105.17, 530.30.02]
-    toolkits: [10.0.130, 10.1.243, 11.4.4, 11.8.0, 12.1.1]
+    live: [470, 525]
+    toolkits: [10.0.130, 10.1.243, 10.2.89, 11.4.4, 11.8.0, 12.1.1]
     cudnn: [8.3.1.22, 8.4.0.27, 8.7.0.84, 8.9.7.29]
   "20.04":
     key: 3bf863cc
     keyring: [1.0-1, 1.1-1]
     drivers: [470.256.02, 510.47.03, 510.108.03, 535.183.01, 535.247.01, 570.124.06, 570.148.08, 575.57.08]
+    live: [535, 570]
     toolkits: [11.2.2, 11.6.2, 11.8.0, 12.8.1, 12.9.1]
     cudnn: [8.3.1.22, 8.4.0.27, 8.9.7.29, 9.10.2.21, 9.21.0.82]
   "22.04":
@@ -23,20 +27,29 @@ repositories:
     keyring: [1.0-1, 1.1-1]
     drivers: [535.183.01, 535.247.01, 550.163.01, 570.124.06, 570.195.03, 580.95.05, 580.178.04,
               595.45.04, 595.91.07, 615.71.09, 620.40.02]
+    live: [580, 595, 615, 620]
     toolkits: [11.8.0, 12.4.1, 12.5.1, 12.6.3, 12.8.0, 12.8.1, 12.9.1, 13.0.3, 13.1.2, 13.2.2]
     cudnn: [8.9.7.29, 9.10.2.21, 9.21.0.82]
   "24.04":
     key: 3bf863cc
     keyring: [1.1-1]
     drivers: [570.124.06, 570.195.03, 580.95.05, 580.178.04, 595.45.04, 595.91.07, 615.71.09, 620.40.02]
+    live: [580, 595, 615, 620]
     toolkits: [12.5.1, 12.6.3, 12.8.0, 12.8.1, 12.9.1, 13.0.3, 13.1.2, 13.2.2]
     cudnn: [9.10.2.21, 9.21.0.82]
   "26.04":
     key: 60DF8A40
     keyring: [1.1-1]
     drivers: [595.45.04, 595.91.07, 615.71.09, 620.40.02]
+    live: [595, 615, 620]
     toolkits: [13.3.1, 13.4.3, 13.5.0]
     cudnn: [9.10.2.21, 9.21.0.82]
+
+# Drivers that NVIDIA packaged twice. The others end in -0ubuntu1, or in -1ubuntu1 from 580.
+revisions: {615.71.09: 2ubuntu1}
+
+# The driver that a vGPU guest comes with.
+grid_driver: 570.172.08
 
 local_installers:
   - {release: "16.04", toolkit: 9.0.176, driver: "384.81", key: 7fa2af80, version: 9.0.176-1,
@@ -50,7 +63,8 @@ local_installers:
 
 # The newest CUDA that each driver branch runs.
 branches: {384: "9.0", 418: "10.1", 450: "11.0", 465: "11.3", 470: "11.4", 510: "11.6", 525: "12.0", 530: "12.1",
-           535: "12.2", 550: "12.4", 570: "12.8", 575: "12.9", 580: "13.0", 595: "13.2", 615: "13.4", 620: "13.5"}
+           535: "12.2", 550: "12.4", 570: "12.8", 575: "12.9", 580: "13.0", 590: "13.1",
+           595: "13.2", 615: "13.4", 620: "13.5"}
 
 # driver: what the `cuda` metapackages ask for at least. gcc: the newest that nvcc accepts.
 toolkits:
@@ -59,6 +73,7 @@ toolkits:
   9.1.85: {nvcc: 9.1.85, year: 2017, driver: "387.26", gcc: 6}
   10.0.130: {nvcc: 10.0.130, year: 2018, driver: "410.48", gcc: 7}
   10.1.243: {nvcc: 10.1.243, year: 2019, driver: 418.87.00, gcc: 8}
+  10.2.89: {nvcc: 10.2.89, year: 2019, driver: 440.33.01, gcc: 8}
   11.2.2: {nvcc: 11.2.152, year: 2021, driver: 460.32.03, gcc: 10}
   11.3.1: {nvcc: 11.3.109, year: 2021, driver: 465.19.01, gcc: 10}
   11.4.4: {nvcc: 11.4.152, year: 2021, driver: 470.82.01, gcc: 11}
@@ -77,6 +92,11 @@ toolkits:
   13.3.1: {nvcc: 13.3.73, year: 2026, driver: 610.43.02, gcc: 15}
   13.4.3: {nvcc: 13.4.92, year: 2026, driver: null, gcc: 16}
   13.5.0: {nvcc: 13.5.0, year: 2026, driver: null, gcc: 16}
+
+# These toolkits share the packages libcublas10 and libcublas-dev. Each brought the builds that are listed here.
+shared_cublas:
+  10.1.243: [10.2.1.243]
+  10.2.89: [10.2.2.89, 10.2.3.254]
 
 # By CUDA major from 10.1; until then every soname ends in the toolkit's X.Y.
 sonames:

@@ -2,6 +2,7 @@
 names:
   - archive.ubuntu.com
   - security.ubuntu.com
+  - esm.ubuntu.com
   - developer.download.nvidia.com
   - developer.download.nvidia.cn
   - developer.nvidia.com

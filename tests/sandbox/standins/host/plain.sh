@@ -24,4 +24,7 @@ rm -f /etc/ssh/ssh_host_*
 # Masked: what would touch the shared kernel, or take apt's locks at a random time.
 systemctl --quiet mask systemd-sysctl.service systemd-binfmt.service systemd-modules-load.service \
     modprobe@.service systemd-pstore.service console-getty.service e2scrub_reap.service \
-    e2scrub_all.timer fstrim.timer apt-daily.timer apt-daily-upgrade.timer
+    e2scrub_all.timer fstrim.timer apt-daily.timer apt-daily-upgrade.timer unattended-upgrades.service
+
+# logind tracks every login. Starting a service manager for each user as well would make logins slow.
+systemctl --quiet mask user@.service

@@ -11,20 +11,21 @@ cp lsb-release /etc/lsb-release
 sed -i 's/(Debian GLIBC [^)]*) [0-9.]*/(Ubuntu GLIBC @GLIBC@-0ubuntu3) @GLIBC@/' /usr/bin/ldd
 cp -r lib /usr/lib/sandbox
 echo /usr/lib/sandbox/libidentity.so >/etc/ld.so.preload
-mkdir -p /var/lib/sandbox/faults /etc/modprobe.d /usr/lib/modprobe.d
+mkdir -p /var/lib/sandbox/faults /etc/modprobe.d /usr/lib/modprobe.d /etc/modules-load.d
 
 # The kernel's tools.
 divert /usr/bin/dmesg
 install bin/dmesg.py /usr/bin/dmesg
 for tool in modinfo modprobe lsmod; do install "bin/$tool.py" "/usr/sbin/$tool"; done
-if before 26.04; then
-    install bin/update-initramfs.py /usr/sbin/update-initramfs
-else
-    install bin/dracut.py /usr/bin/dracut
-    # Off the PATH but not gone: this apt still verifies signatures through it.
-    mv /usr/bin/apt-key /usr/lib/apt/apt-key
-    echo 'Dir::Bin::apt-key "/usr/lib/apt/apt-key";' >/etc/apt/apt.conf.d/00verifier
+
+if ! before 26.04; then
+    echo 'APT::Solver "3.0";' >/etc/apt/apt.conf.d/00solver
+    # This release keeps no utmp, and its `who` knows no other source.
+    divert /usr/bin/who
+    printf '#!/bin/sh\n' >/usr/bin/who
+    chmod 755 /usr/bin/who
 fi
+cp 50unattended-upgrades /etc/apt/apt.conf.d/
 
 # Package sources.
 rm -f /etc/apt/sources.list /etc/apt/sources.list.d/* /etc/apt/trusted.gpg.d/*
@@ -39,10 +40,14 @@ fi
 sh plain.sh
 before 22.04 || chmod 750 /home/lab /home/guest
 cp units/* /usr/lib/systemd/system/
-systemctl --quiet enable sandbox-hardware.service sandbox-busy.service
+systemctl --quiet enable sandbox-hardware.service sandbox-busy.service sandbox-desktop.target
 
-dpkg --install debs/*.deb
+if before 20.04; then
+    dpkg --install debs/*.deb
+fi
 if before 18.04; then
+    # python3-apt works only with Debian's own Python.
+    sed -i "1s|.*|#!$(readlink -f /usr/bin/python3)|" /usr/bin/unattended-upgrade
     ln -s /usr/lib/python3.5-runtime/bin/python3.5 /usr/bin/python3.5
     ln -sf python3.5 /usr/bin/python3
 fi

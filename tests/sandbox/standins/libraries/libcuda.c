@@ -84,7 +84,7 @@ int cuInit(unsigned flags) {
 }
 
 int cuDriverGetVersion(int *version) {
-    *version = CUDA_VERSION;
+    *version = atoi(CUDA_VERSION);
     return SUCCESS;
 }
 

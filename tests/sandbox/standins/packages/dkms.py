@@ -13,7 +13,7 @@ import simulated
 
 VERSION = "@VERSION@"
 TREE = "/var/lib/dkms"
-BUILD_FAILED, NO_HEADERS = 10, 21
+BUILD_FAILED, AUTOINSTALL_FAILED, NO_HEADERS = 10, 11, 21
 
 
 def fail(status, message):
@@ -50,9 +50,18 @@ def compile_error(kernel, version):
             "  The kernel was built by: {0}\n/bin/sh: 1: {0}: not found\n"
             "cc: error: unrecognized command-line option '-ftrivial-auto-var-init=zero'"
         ).format(compiler)
-    if simulated.has_fault("build-fails") or (simulated.has_fault("new-builds-fail") and version >= "580"):
+    if has_build_fault(kernel, simulated.version_key(version)[0]):
         return "nvidia/os-mlock.c:42:12: error: implicit declaration of function 'follow_pfn'"
     return None
+
+
+def has_build_fault(kernel, branch):
+    if simulated.has_fault("build-fails"):
+        return True
+    if simulated.has_fault("new-builds-fail") and branch >= 580:
+        return True
+    is_new_kernel = os.path.exists("/lib/modules/{}/build/.published-later".format(kernel))
+    return simulated.has_fault("new-kernels-fail") and is_new_kernel and branch < 595
 
 
 def install(name, version, kernel, force=False):
@@ -73,13 +82,38 @@ def install(name, version, kernel, force=False):
     settings = simulated.read_fields(folder + "/source/dkms.conf")
     module = "/lib/modules/{}/updates/dkms/{}.ko".format(kernel, settings["DEST_MODULE_NAME[0]"])
     fields = "version={}\nlicense={}\nvermagic={}\n".format(version, settings["LICENSE"], kernel)
+    if settings.get("FOR_VGPU") == "yes":
+        fields += "vgpu=yes\n"
     simulated.write(module, fields)
     simulated.write("{}/{}/x86_64/installed-as".format(folder, kernel), module)
 
 
+def autoinstall(kernel):
+    """Build every module for this kernel, going on after one that fails."""
+    failed = []
+    for name, version in added():
+        try:
+            install(name, version, kernel)
+        except SystemExit as stop:
+            if stop.code == NO_HEADERS:
+                raise
+            failed.append("{}({})".format(name, stop.code))
+    if failed:
+        print("dkms autoinstall on {}/x86_64 failed for {}".format(kernel, " ".join(failed)), file=sys.stderr)
+        fail(AUTOINSTALL_FAILED, "One or more modules failed to install during autoinstall.")
+
+
 def setup(name, version):
+    """Start afresh, and build for the running kernel and the newest. Any other kernel is left without a module."""
+    if (name, version) in added():
+        print("Removing old {}-{} DKMS files...".format(name, version))
+        remove(name, version, None)
+    print("Loading new {}-{} DKMS files...".format(name, version))
     add(name, version)
-    kernels = {simulated.running_kernel(), simulated.installed_kernels()[-1]}
+    kernels = {simulated.running_kernel()}
+    configured = [path.partition("-")[2] for path in glob.glob("/boot/config-*")]
+    if configured:
+        kernels.add(max(configured, key=simulated.version_key))
     for kernel in sorted(kernels, key=simulated.version_key):
         if has_headers(kernel):
             install(name, version, kernel)
@@ -88,7 +122,7 @@ def setup(name, version):
             print("kernel headers for this kernel do not seem to be installed.")
 
 
-def remove(name, version, only_kernel):
+def unbuild(name, version, only_kernel):
     folder = os.path.join(TREE, name, version)
     if (name, version) not in added():
         fail(3, "The module/version combo: {}-{} is not located in the DKMS tree.".format(name, version))
@@ -98,8 +132,12 @@ def remove(name, version, only_kernel):
             if os.path.exists(module):
                 os.remove(module)
             shutil.rmtree(os.path.join(folder, kernel))
+
+
+def remove(name, version, only_kernel):
+    unbuild(name, version, only_kernel)
     if not built_kernels(name, version):
-        shutil.rmtree(folder)
+        shutil.rmtree(os.path.join(TREE, name, version))
 
 
 def status(only_name, only_kernel):
@@ -120,7 +158,7 @@ def parse_arguments():
     parser.add_argument("-k", "--kernelver", dest="kernel")
     parser.add_argument("--all", action="store_true")
     parser.add_argument("--force", action="store_true")
-    parser.add_argument("action", choices=["status", "add", "install", "autoinstall", "remove", "setup"])
+    parser.add_argument("action", choices=["status", "add", "install", "autoinstall", "unbuild", "remove", "setup"])
     # NAME/VERSION may stand anywhere, with or without -m.
     arguments, rest = parser.parse_known_args()
     if len(rest) > 1 or not all(re.match(r"\w", word) for word in rest):
@@ -143,12 +181,13 @@ def main():
     elif os.geteuid():
         fail(1, "You must be root to use this command.")
     elif action == "autoinstall":
-        for name, version in added():
-            install(name, version, kernel)
+        autoinstall(kernel)
     elif not (name and version):
         fail(1, "Arguments <module> and <module-version> are not specified.")
     elif action == "setup":
         setup(name, version)
+    elif action == "unbuild":
+        unbuild(name, version, None if every_kernel else kernel)
     elif action == "remove":
         remove(name, version, None if every_kernel else kernel)
     else:

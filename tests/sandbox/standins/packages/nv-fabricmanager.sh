@@ -21,8 +21,15 @@ esac
     fail "request to query NVSwitch device information from NVSwitch driver failed with error:" \
         "WARNING Nothing to do [NV_WARN_NOTHING_TO_DO]"
 driver=$(cat /sys/module/nvidia/version)
-[ "$driver" = @VERSION@ ] ||
+# A Fabric Manager whose version is a bare branch number serves the whole branch.
+[ "$driver" = @VERSION@ ] || [ "${driver%%.*}" = @VERSION@ ] ||
     fail "fabric manager NVIDIA GPU driver interface version @VERSION@ don't match with driver version $driver." \
         "Please update with matching NVIDIA driver package."
+if grep -qs SW_MNG /sys/class/infiniband/*/device/vpd; then
+    [ -d /sys/module/ib_umad ] ||
+        fail 'Kernel module "ib_umad" has not been loaded, fabric manager cannot be started'
+    [ -x /opt/nvidia/nvlsm/sbin/nvlsm ] ||
+        fail '"/opt/nvidia/nvlsm/sbin/nvlsm" does not exist. Please install the nvlsm package.'
+fi
 sleep infinity &
 echo $! >/run/nvidia-fabricmanager/nv-fabricmanager.pid

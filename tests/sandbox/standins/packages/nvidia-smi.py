@@ -14,6 +14,8 @@ BRANCH = simulated.version_key(VERSION)[0]
 UNITS = {"memory.total": "MiB", "memory.used": "MiB", "memory.free": "MiB", "used_memory": "MiB"}
 UNITS["utilization.gpu"] = "%"
 JOB_FIELDS = ("pid", "process_name", "gpu_bus_id", "gpu_uuid", "used_memory")
+DESKTOP_PROGRAMS = ("/usr/libexec/gnome-remote-desktop-daemon", "/usr/bin/nautilus", "/usr/bin/ptyxis")
+DESKTOP_PROGRAM_MEMORY = 38
 
 
 def fail(status, message):
@@ -65,6 +67,18 @@ def job_pid():
     return int(shown)
 
 
+def desktop_programs():
+    """Return the process id and path of each program that the desktop-session fault runs."""
+    if not simulated.has_fault("desktop-session"):
+        return []
+    programs = []
+    for path in DESKTOP_PROGRAMS:
+        found = subprocess.run(["pgrep", "--full", "--exact", path + " infinity"], stdout=subprocess.PIPE)
+        for pid in found.stdout.split():
+            programs.append((int(pid), path))
+    return programs
+
+
 def describe(index, gpu, count, busy):
     used = gpu["memory"] * 3 // 4 if busy else 1
     fields = {
@@ -89,6 +103,16 @@ def describe(index, gpu, count, busy):
     if BRANCH >= 610:
         fields["kmd_version"] = VERSION
     return fields
+
+
+def describe_job(pid, path, gpu, memory):
+    return {
+        "pid": pid,
+        "process_name": path,
+        "gpu_bus_id": gpu["pci.bus_id"],
+        "gpu_uuid": gpu["uuid"],
+        "used_memory": memory,
+    }
 
 
 def print_query(query, known, rows, options):
@@ -124,8 +148,11 @@ def print_banner(gpus, jobs):
 def main():
     arguments, cards, pid = parse_arguments(), working_gpus(), job_pid()
     gpus = [describe(index, gpu, len(cards), pid and not index) for index, gpu in enumerate(cards)]
-    job = (pid, "/usr/bin/python3", gpus[0]["pci.bus_id"], gpus[0]["uuid"], gpus[0]["memory.used"])
-    jobs = [{name: job[position] for position, name in enumerate(JOB_FIELDS)}] if pid else []
+    jobs = []
+    for program_pid, path in desktop_programs():
+        jobs.append(describe_job(program_pid, path, gpus[0], DESKTOP_PROGRAM_MEMORY))
+    if pid:
+        jobs.append(describe_job(pid, "/usr/bin/python3", gpus[0], gpus[0]["memory.used"]))
     gpus = [gpu for gpu in gpus if arguments.id in (None, str(gpu["index"]), gpu["uuid"], gpu["pci.bus_id"])]
     if not gpus:
         fail(6, "No devices were found")

@@ -1,12 +1,14 @@
 #!/usr/bin/python3 -E
-"""Stand-in modprobe. It changes nothing: modules load only at boot."""
+"""Stand-in modprobe. It loads modules into the simulated kernel, but never unloads one."""
 
 import argparse
 import os
 import sys
 
 sys.path.insert(0, "/usr/lib/sandbox")
+import modules
 import simulated
+import sysfs
 
 parser = argparse.ArgumentParser(prog="modprobe")
 parser.add_argument("-r", "--remove", action="store_true")
@@ -23,18 +25,23 @@ def fail(message):
 
 
 def insert(name):
-    kernel = simulated.running_kernel()
-    is_nvidia = name.startswith("nvidia")
-    module = simulated.find_nvidia_module(kernel) if is_nvidia else simulated.find_module(name, kernel)
+    module = modules.find(name)
     if not module:
-        fail("FATAL: Module {} not found in directory /lib/modules/{}".format(name, kernel))
+        fail("FATAL: Module {} not found in directory /lib/modules/{}".format(name, simulated.running_kernel()))
+    if arguments.verbose:
+        print("insmod " + module["filename"])
     if arguments.dry_run:
-        if arguments.verbose:
-            print("insmod " + module["filename"])
         return
-    refusal = is_nvidia and simulated.why_refused(module, simulated.booted()["nouveau"])
-    cause = "Operation not permitted" if os.geteuid() else refusal[0] if refusal else "No such device"
-    fail("ERROR: could not insert '{}': {}".format(name, cause))
+    if os.geteuid():
+        fail("ERROR: could not insert '{}': Operation not permitted".format(name))
+    os.umask(0o022)
+    state = simulated.booted()
+    try:
+        modules.load(state, name, module)
+    except modules.Refused as refusal:
+        fail("ERROR: could not insert '{}': {}".format(name, refusal))
+    finally:
+        sysfs.show(state)
 
 
 loaded = arguments.name.replace("-", "_") in os.listdir("/sys/module")

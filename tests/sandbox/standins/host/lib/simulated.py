@@ -7,7 +7,7 @@ import re
 
 # Written at boot. libidentity reads `kernel` there, and libcuda reads `driver` and `nvswitch`.
 RUNTIME = "/run/sandbox"
-BLOCKS_NOUVEAU = r"(?m)^\s*(blacklist\s+nouveau\b|options\s+nouveau\s.*\bmodeset=0|install\s+nouveau\s)"
+INITRAMFS_BYTES = 1 << 20
 
 
 def read(path):
@@ -35,7 +35,7 @@ def nvidia_gpus():
 
 
 def booted():
-    """What this boot did: `nouveau` (loaded or not), `nvidia` (the module), `gpus` (working) and `log`."""
+    """Return the running kernel's state. modules.new_state describes it."""
     return json.loads(read(RUNTIME + "/boot.json"))
 
 
@@ -62,6 +62,10 @@ def find_module(name, kernel):
         pattern = "/lib/modules/{}/{}/**/{}.ko".format(kernel, folder, name.replace("-", "_"))
         for path in sorted(glob.glob(pattern, recursive=True)):
             return dict(read_fields(path), filename=path)
+    # All hosts share the kernel packages, so a host's setting adds this module to each of its kernels.
+    if name.replace("-", "_") == "nova_core" and hardware()["nova"] and kernel in installed_kernels():
+        path = "/lib/modules/{}/kernel/drivers/gpu/nova-core/nova_core.ko".format(kernel)
+        return {"license": "GPL v2", "vermagic": kernel, "signer": "Canonical Ltd.", "filename": path}
     return None
 
 
@@ -82,48 +86,12 @@ def initramfs_path(kernel):
 
 
 def write_initramfs(kernel):
-    write(initramfs_path(kernel), modprobe_configuration())
-
-
-def loads_nouveau(kernel):
-    """The initramfs gets the first chance to load it, and the root file system the second."""
-    chances = (read(initramfs_path(kernel)), modprobe_configuration())
-    return not all(re.search(BLOCKS_NOUVEAU, text) for text in chances)
-
-
-def why_unsupported(module, gpu):
-    """The kernel log's reason why this module will not take this GPU, or None."""
-    card = "NVRM: The NVIDIA GPU {}.0 (PCI ID: 10de:{})\n".format(gpu["slot"], gpu["device"])
-    first, last = gpu["branches"]
-    if not first <= version_key(module["version"])[0] <= last:
-        text = "NVRM: installed in this system is not supported by the\nNVRM: NVIDIA {} driver release."
-        return card + text.format(module["version"])
-    if flavour(module) == "open" and "open" not in gpu["modules"]:
-        return card + (
-            "NVRM: installed in this system is not supported by open\n"
-            "NVRM: nvidia.ko because it does not include the required GPU\n"
-            "NVRM: System Processor (GSP)."
-        )
-    return None
-
-
-def why_refused(module, nouveau_loaded):
-    """Why the module does not load, as (modprobe's error, kernel log), or None if it does."""
-    if hardware()["secure_boot"] and module.get("signer") != "Canonical Ltd.":
-        return "Key was rejected by service", "Loading of module with unavailable key is rejected"
-    gpus = nvidia_gpus()
-    if not gpus:
-        return "No such device", "NVRM: No NVIDIA GPU found."
-    if nouveau_loaded:
-        return "No such device", (
-            "NVRM: The NVIDIA probe routine was not called for {} device(s).\n"
-            "NVRM: This can occur when a driver such as:\n"
-            "NVRM: nouveau, rivafb, nvidiafb or rivatv\n"
-            "NVRM: was loaded and obtained ownership of the NVIDIA device(s)."
-        ).format(len(gpus))
-    reasons = [why_unsupported(module, gpu) for gpu in gpus]
-    return ("No such device", "\n".join(reasons)) if all(reasons) else None
-
-
-def flavour(module):
-    return "proprietary" if module["license"] == "NVIDIA" else "open"
+    """Write the new image beside the old one, as the real tools do. If the disk is full, the old one stays."""
+    path = initramfs_path(kernel)
+    try:
+        write(path + ".new", (modprobe_configuration() + "\n").ljust(INITRAMFS_BYTES, "\0"))
+    except OSError:
+        if os.path.exists(path + ".new"):
+            os.remove(path + ".new")
+        raise
+    os.rename(path + ".new", path)

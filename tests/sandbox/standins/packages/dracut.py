@@ -24,4 +24,7 @@ for kernel in kernels if arguments.regenerate_all else [arguments.kver or simula
         sys.exit("dracut[F]: Cannot find module directory /lib/modules/{}/".format(kernel))
     if os.path.exists(image) and not arguments.force:
         sys.exit("dracut[F]: Will not override existing initramfs ({}) without --force".format(image))
-    simulated.write_initramfs(kernel)
+    try:
+        simulated.write_initramfs(kernel)
+    except OSError as error:
+        sys.exit("cp: error writing '{0}': {1}\ndracut[F]: Creation of {0} failed".format(image, error.strerror))
