@@ -79,6 +79,7 @@ class Project:
         connects = self.ssh_config and command in (
             "apply",
             "plan",
+            "update",
             "verify",
             "rollback",
             "status",

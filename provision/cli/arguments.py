@@ -8,6 +8,7 @@ _EPILOG = """\
 examples:
   provision plan lab.yaml               show what would change
   provision apply lab.yaml              change it, reboot once, verify
+  provision update lab.yaml             install the system's updates, and keep the GPU working
   provision doctor me@workstation       why can't my framework see the GPU?
   provision COMMAND --help              that command's flags and examples
 
@@ -22,9 +23,10 @@ _EXAMPLES = {
         "/shared/lab.yaml --local --locked",
     ),
     "plan": ("lab.yaml --limit ws-1", "lab.yaml -e cuda=13.0 --out upgrade.plan", "lab.yaml --exit-code"),
+    "update": ("lab.yaml --dry-run", "lab.yaml --yes --serial 4 --wait"),
     "lock": ("lab.yaml", "lab.yaml --update --only driver"),
     "capture": ("me@workstation -o mine.yaml", "--local"),
-    "rollback": ("lab.yaml --limit ws-1",),
+    "rollback": ("lab.yaml --limit ws-1", "lab.yaml --partial"),
     "status": ("lab.yaml", "me@workstation"),
     "doctor": ("me@workstation", "--local --env research"),
     "verify": ("lab.yaml --json",),
@@ -65,7 +67,7 @@ def _add_change_flags(parser: argparse.ArgumentParser) -> None:
     add("-y", "--yes", action="store_true", help="do not ask, and allow disturbing a stack that works")
     in_the_way = parser.add_mutually_exclusive_group().add_argument
     in_the_way("--wait", action="store_true", help="wait for GPU jobs to end and other users to leave")
-    in_the_way("--force", action="store_true", help="go on despite GPU jobs and other users")
+    in_the_way("--force", action="store_true", help="go on despite GPU jobs, other users and inhibitors")
     add("--serial", type=_positive, metavar="N", help="N hosts at a time, stopping after a batch with a failure")
     add("--no-reboot", action="store_true", help="do all else, and exit with 3 if a reboot is due")
     add("-C", "--check", "--dry-run", dest="dry_run", action="store_true", help="show the plan, and stop")
@@ -126,7 +128,7 @@ def build_parser() -> argparse.ArgumentParser:
         sub = plain(name, summary)
         _add_input_flags(sub, takes)
         if connects:
-            _add_host_flags(sub, has_tags=name not in ("rollback", "lock", "capture", "doctor"))
+            _add_host_flags(sub, has_tags=name not in ("update", "rollback", "lock", "capture", "doctor"))
         return sub
 
     parser.set_defaults(
@@ -149,6 +151,8 @@ def build_parser() -> argparse.ArgumentParser:
     plan.set_defaults(dry_run=True)
     for each in (apply, plan):
         each.add_argument("--locked", action="store_true", help="refuse a lock that does not match the inventory")
+    update = command("update", "install pending updates, kernel included, and verify", True)
+    _add_change_flags(update)
     lock = command("lock", "record the exact versions beside the inventory", True)
     lock.add_argument("--update", action="store_true", help="choose the newest that the inventory allows")
     only = "with --update: driver, cuda, cudnn or an env's name"
@@ -161,6 +165,7 @@ def build_parser() -> argparse.ArgumentParser:
     rollback = command("rollback", "undo the last apply, and verify", True)
     _add_change_flags(rollback)
     rollback.add_argument("--edits", choices=("keep", "discard"), help="what to do with changes made since that apply")
+    rollback.add_argument("--partial", action="store_true", help="leave the packages that no repository has any more")
     status = command("status", "one line for each host", True, None)
     status.set_defaults(dry_run=True)
     doctor = command("doctor", "say why a framework cannot see the GPU", True, None)
@@ -169,7 +174,7 @@ def build_parser() -> argparse.ArgumentParser:
         each.add_argument("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
     doctor.add_argument("--env", action="append", default=[], metavar="NAME", help="only this conda env")
     verify = command("verify", "prove that each host's stack works", True)
-    for each in (apply, plan, verify, status, rollback, doctor):
+    for each in (apply, plan, update, verify, status, rollback, doctor):
         each.add_argument("--local", action="store_true", help="only this machine, with no SSH")
         each.add_argument("--as", dest="own_name", metavar="HOST", help="with --local: the host that this machine is")
     _add_resolve_flags(plain("resolve", "say which versions fit together, offline"))

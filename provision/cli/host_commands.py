@@ -21,7 +21,7 @@ from provision.cli.wrapping import show
 from provision.engine.fleet import Fleet
 from provision.engine.guard import Consent
 from provision.engine.lock_file import LockFile
-from provision.engine.prepare import prepare
+from provision.engine.prepare import for_update, prepare
 from provision.engine.steps import Selection
 from provision.inventory.tree import Inventory
 from provision.model.errors import InputError, Place, bad_input, merge_problems, suggest
@@ -96,7 +96,7 @@ class _Run:
     def plan(self, fleet: Fleet, reports: list[HostReport]) -> None:
         with self.progress.stage(len(reports), lists_steps=False):
             if self.arguments.command == "rollback":
-                cast("RollbackFleet", fleet).plan_rollback(self.arguments.edits)
+                cast("RollbackFleet", fleet).plan_rollback(self.arguments.edits, self.arguments.partial)
             else:
                 fleet.plan(self.saved, self.may_install_python)
         self.show(plan_lines(reports, bool(self.arguments.verbose)))
@@ -140,7 +140,7 @@ class _Run:
 
     def execute(self, fleet: Fleet, inventory: Inventory) -> int:
         arguments, reports = self.arguments, list(fleet.reports.values())
-        if arguments.command in ("plan", "apply", "rollback"):
+        if arguments.command in ("plan", "apply", "update", "rollback"):
             self.plan(fleet, reports)
             if not arguments.dry_run:
                 self.apply(fleet, reports)
@@ -189,6 +189,8 @@ def connect(
     become_password = terminal.secret("sudo password: ") if arguments.ask_become_pass else None
     selection = Selection(_tags(arguments.tags), _tags(arguments.skip_tags), arguments.command == "verify")
     targets = prepare(inventory, hosts, selection, password, become_password, arguments.local)
+    if arguments.command == "update":
+        targets = [for_update(target) for target in targets]
     if arguments.command == "lock":
         from provision.cli.lock_commands import check_parts
 

@@ -19,7 +19,7 @@ def status_of(command: Callable[[Namespace, Terminal], int], arguments: Namespac
             terminal.problem(problem)
         for note in getattr(error, "__notes__", ()):
             terminal.err.print(styled(note))
-        if arguments.command in ("apply", "rollback"):
+        if arguments.command in ("apply", "update", "rollback"):
             terminal.err.print("Nothing was changed.")
         if arguments.json:
             print_json({"hosts": {}, "errors": problems_document(list(error.problems))})

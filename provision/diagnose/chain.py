@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from provision.model.diagnosis import Evidence, Link
+from provision.diagnose.boot import boot_links
+from provision.model.diagnosis import Evidence, Link, rival_drivers
 from provision.model.facts import Facts
-from provision.model.versions import upstream
+from provision.model.versions import matches, upstream
 from provision.stack.cards import Card
 from provision.stack.tables import within
 
@@ -51,23 +52,29 @@ def card_link(facts: Facts, evidence: Evidence, cards: Sequence[Card], is_wanted
 
 
 def _bound(evidence: Evidence) -> Link:
-    drivers = [driver for driver in evidence.bound.values() if driver not in ("vfio-pci", "pci-stub")]
-    if "nouveau" not in drivers:
-        return Link("bound driver", "ok", "nvidia" if all(drivers) else "no other driver holds the card")
-    if not evidence.nouveau_is_blacklisted:
+    rivals = rival_drivers(evidence.bound)
+    if not rivals:
+        return Link(
+            "bound driver", "ok", "nvidia" if all(evidence.bound.values()) else "no other driver holds the card"
+        )
+    rival = rivals[0]
+    if not evidence.rival_is_blacklisted:
         why, remedy = "it is not blacklisted", f"{APPLY}, which blacklists it, installs NVIDIA's driver and reboots"
+        if rival not in ("nouveau", "nova_core"):
+            remedy = f"add `blacklist {rival}` to a file in /etc/modprobe.d, rebuild the initramfs, and reboot"
     elif evidence.initramfs_is_stale:
         why = "it is blacklisted, but the initramfs is older than the blacklist"
         remedy = f"{APPLY}; or `sudo update-initramfs -u -k all`, then reboot"
-    elif evidence.initramfs_is_new:
-        why, remedy = "it was blacklisted after this boot", "reboot"
     else:
-        why, remedy = "it loads despite its blacklist", "look for it in /etc/modules and on the kernel's command line"
-    return Link("bound driver", "broken", f"nouveau holds the card: {why}", remedy)
+        why = "it is blacklisted, which takes effect at a boot"
+        remedy = "reboot; if it loads again, look for it in /etc/modules and on the kernel's command line"
+    return Link("bound driver", "broken", f"{rival} holds the card: {why}", remedy)
 
 
 def _no_module(facts: Facts, evidence: Evidence, kernel: str) -> tuple[str, str]:
     lacking = f"kernel {kernel} has no nvidia module"
+    if facts.vgpu_guest:
+        return f"{lacking}, and this is a vGPU guest", "install NVIDIA's vGPU guest driver again, as no other runs here"
     if not facts.driver and not any(name.startswith("nvidia-") and "dkms" in name for name in facts.packages):
         return "no NVIDIA driver is installed", APPLY
     if any(name.startswith("linux-modules-nvidia") for name in facts.packages):
@@ -135,12 +142,22 @@ def _loaded(facts: Facts, evidence: Evidence, cards: Sequence[Card]) -> Link:
     if facts.secure_boot and (rejected or "Canonical" not in module.get("signer", "")):
         remedy = f"{APPLY}, which moves to Ubuntu's signed modules; or enrol the DKMS key at the boot console"
         return Link(name, "broken", f"Secure Boot is on, and the module has no signature of Ubuntu's{rejected}", remedy)
-    if evidence.module_is_new:
-        return Link(name, "broken", f"the module was installed after this boot; {_smi_says(evidence)}", "reboot")
+    if facts.kernel.reboot_required:
+        return Link(name, "broken", f"a package is waiting for a reboot; {_smi_says(evidence)}", "reboot")
     said = _smi_says(evidence) + _logged(evidence, "NVRM")
     return Link(
         name, "broken", f"the module is not loaded; {said}", "run `sudo modprobe nvidia`, and read `sudo dmesg`"
     )
+
+
+def _why_no_fabric_manager(facts: Facts) -> str:
+    for name, package in facts.packages.items():
+        if name.startswith("nvidia-fabricmanager"):
+            version = upstream(package.version)
+            if matches(facts.loaded_driver or "", version):
+                return "is not running"
+            return f"is {version} and the driver {facts.loaded_driver}"
+    return "is not installed"
 
 
 def _libraries(facts: Facts, evidence: Evidence) -> Link:
@@ -167,14 +184,8 @@ def _libraries(facts: Facts, evidence: Evidence) -> Link:
         return Link(
             name, "broken", _smi_says(evidence) + _logged(evidence, "Xid|fallen"), "read `sudo dmesg | grep NVRM`"
         )
-    if facts.nvswitch and not evidence.in_container and not evidence.fabric_manager_runs:
-        versions = [upstream(p.version) for n, p in facts.packages.items() if n.startswith("nvidia-fabricmanager")]
-        why = "is not installed" if not versions else "is not running"
-        why = (
-            f"is {versions[0]} and the driver {facts.loaded_driver}"
-            if versions and versions[0] != facts.loaded_driver
-            else why
-        )
+    if facts.needs_fabric_manager and not evidence.in_container and not evidence.fabric_manager_runs:
+        why = _why_no_fabric_manager(facts)
         return Link(name, "broken", f"this host has NVSwitch, and Fabric Manager {why}, so CUDA gives error 802", APPLY)
     return Link(name, "ok", "")
 
@@ -195,6 +206,7 @@ def driver_links(facts: Facts, evidence: Evidence, cards: Sequence[Card]) -> Ite
 
 def host_notes(facts: Facts, evidence: Evidence) -> Iterator[Link]:
     """What is amiss, though frameworks may run."""
+    yield from boot_links(facts.kernel)
     if facts.loaded_driver and evidence.blocked_in:
         yield Link("next boot", "note", f"{evidence.blocked_in} will keep the module from loading", _UNBLOCK)
     if facts.loaded_driver and evidence.smi_status == 127:

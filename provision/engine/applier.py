@@ -11,13 +11,15 @@ from provision.engine.env_work import EnvWork
 from provision.engine.fetch_ahead import FetchAhead
 from provision.engine.guard import STILL_DRAINED, Consent, HeldBack, stop_if_in_use
 from provision.engine.host import Host
+from provision.engine.next_boot import for_next_kernel, has_brought_a_kernel, notes_on_next_boot, require_safe_boot
 from provision.engine.planner import examine
 from provision.engine.reboot import reboot, why_not_to_reboot
 from provision.engine.recorder import Recorder
 from provision.engine.shared_paths import turn_at
 from provision.engine.steps import Step, Steps
 from provision.engine.verifier import NotVerified, verify
-from provision.facts.gather import gather
+from provision.engine.way_back import way_back
+from provision.facts.kernel import KERNELS
 from provision.model.change import Change, abridged
 from provision.model.errors import HostError, Unreachable
 from provision.records.journal import Journal
@@ -25,7 +27,7 @@ from provision.resources.apt_files import ARCHIVES, download
 from provision.resources.apt_index import AptIndex
 from provision.resources.kernel_module import KernelModule
 from provision.resources.reboot import Reboot
-from provision.resources.state import State
+from provision.resources.state import LeftAsItWas, State
 
 
 class Applier:
@@ -50,6 +52,7 @@ class Applier:
         self.journal.refresh()
         self.recorder = None if self.before_checks else Recorder(host, self.journal, person, self.consent.began)
         self.state = State(host.agent, AptIndex(host.package_pins))
+        self.state.awaited_boot = self.journal.awaited_boot
         return self.state
 
     def _check_approval(self, step: Step, change: Change) -> None:
@@ -110,8 +113,10 @@ class Applier:
             )
 
     def _carry_out(self, step: Step) -> None:
-        host, state, resource = self.host, self.state, step.resource
+        host, state = self.host, self.state
         assert state
+        as_written, step = step, for_next_kernel(host, state, step)
+        resource = step.resource
         if step.id in self.planned:
             self._stop_if_asked(f"`{step.title}`")
         with turn_at(host, self.planned.get(step.id)), host.blaming(step):
@@ -119,7 +124,7 @@ class Applier:
                 return
             if change.reboot:
                 state.reboot_due = True
-                self.awaiting_reboot.append((step, step.label(change)))
+                self.awaiting_reboot.append((as_written, step.label(change)))
                 if isinstance(resource, Reboot):  # nothing on the host would show that it is still owed
                     self.journal.reboot_asked_in = host.facts.boot_id
                     self.journal.save()
@@ -137,9 +142,14 @@ class Applier:
                 return
             self.journal.notify(step.notify)
             host.network.expect(host.session(step), {file.url: file.sha256 for file in change.files if file.sha256})
-            with self.recorder.around(step, change) if self.recorder else nullcontext():
-                resource.apply(host.session(step), state, change)
-            state.forget()
+            try:
+                with self.recorder.around(step, change) if self.recorder else nullcontext():
+                    resource.apply(host.session(step), state, change)
+            except LeftAsItWas as reason:
+                state.left_undone.append(str(reason))
+                return
+            finally:
+                state.forget()
             state.load(resource.reads())
             if left := resource.remaining(host.session(step), state):
                 raise HostError("the change did not take", [f"still to do: {left.summary}"])
@@ -156,26 +166,41 @@ class Applier:
 
     def _follow_new_kernel(self) -> None:
         """A step may have installed a kernel, and that is the one whose modules must be there."""
-        planned, actual = self.host.facts.kernel.next, gather(self.host.agent, {}).kernel.next
-
-        def retarget(step: Step) -> Step:
-            if isinstance(step.resource, KernelModule) and step.resource.kernel == planned:
-                return replace(step, resource=replace(step.resource, kernel=actual))
-            return step
-
-        self.awaiting_reboot = [(retarget(step), change) for step, change in self.awaiting_reboot]
-        for step in self.host.steps.changes if actual != planned else ():
+        host, state = self.host, self.state
+        assert state
+        for step in host.steps.changes if state.kernel.next != host.facts.kernel.next else ():
             if isinstance(step.resource, KernelModule) and step.resource.state == "built":
-                self._carry_out(retarget(step))
+                self._carry_out(step)
+        if "" in self.planned and has_brought_a_kernel(host, state.kernel):
+            self.journal.reboot_asked_in = host.facts.boot_id
+            self.journal.save()
+
+    def _check_against_real_kernel(self) -> None:
+        """The checks were written out for the kernel that was to boot next when the run began."""
+        host, state = self.host, self.state
+        assert state
+        host.note_next_boot(notes_on_next_boot(host, state.kernel))
+        if state.kernel.next != host.facts.kernel.next and not self.before_checks:
+            kernel = replace(host.facts.kernel, running=state.kernel.running, next=state.kernel.next)
+            host.facts = replace(host.facts, kernel=kernel)
+            host.expand(quietly=True)
 
     def _reboot(self) -> None:
-        host, waiting = self.host, self.awaiting_reboot
+        host, state, waiting = self.host, self.state, self.awaiting_reboot
+        assert state
+        require_safe_boot(host, state.kernel)
+        if any(isinstance(step.resource, KernelModule) for step, _ in waiting):
+            self.journal.awaited_boot = {"after": host.facts.boot_id, "inputs": state.kernel.inputs}
+            self.journal.save()
         if reason := why_not_to_reboot(host, self.consent):
             raise HeldBack(reason)
         self._stop_if_asked("the reboot")
         self._make_way("the reboot", rebooting=True)
+        # The wait may have been long enough for automatic updates to bring a kernel.
+        state.forget()
+        require_safe_boot(host, state.kernel)
         timeouts = [step.resource.reboot_timeout for step, _ in waiting if isinstance(step.resource, Reboot)]
-        reboot(host, max(timeouts, default=Reboot.reboot_timeout))
+        reboot(host, max(timeouts, default=Reboot.reboot_timeout), self.consent.force)
         host.report.reboot = True
         host.report.changes += [change for _, change in waiting] or [self.planned[""]]
         self._take_over()
@@ -195,7 +220,10 @@ class Applier:
         first = next((change for change in planned if change.interrupts and not change.reboot), None)
         if first and not consent.wait and not host.drain_steps.changes:  # those two may yet clear the way
             stop_if_in_use(host, consent, f"nothing was changed, since `{first.task}`", self._will_reboot)
-        self._take_over().load(read for step in host.steps.changes for read in step.resource.reads())
+        state = self._take_over()
+        state.load([KERNELS, *(read for step in host.steps.changes for read in step.resource.reads())])
+        # Once the changes are made, nothing on the host shows that a module waits for a boot. The plan knows.
+        state.reboot_due = any(change.reboot for change in planned)
         self.journal.notify(host.notified)
         ahead = FetchAhead(host, self.planned, self.not_done)
         try:
@@ -204,10 +232,12 @@ class Applier:
                 del self.not_done[0]
         finally:
             ahead.stop()
+            host.note_left_undone(state.left_undone)
         self._run_handlers(host.steps.handlers)
         self._follow_new_kernel()
         if self.awaiting_reboot or self.journal.reboot_asked_in == host.facts.boot_id:
             self._reboot()
+        self._check_against_real_kernel()
 
     def _settle(self, unfinished: Iterable[Step]) -> list[str]:
         if (notes := self.envs.settle(unfinished)) and self.recorder:
@@ -218,12 +248,14 @@ class Applier:
         """The host is verified: its record is whole, and it may take work again."""
         self.envs.settle([])
         self.host.end_downloads(discard_parts=True)
-        if (self.journal.open_record or self.journal.drained) and self.host.steps.is_whole:
+        is_open = self.journal.open_record or self.journal.drained or self.journal.awaited_boot
+        if is_open and self.host.steps.is_whole:
             if self.state is None:
                 self._take_over()
             if self.journal.drained:
                 self._run_apart(self.host.resume_steps)
             self.journal.open_record, self.journal.drained = None, False
+            self.journal.awaited_boot = None
             self.journal.save()
 
     def run(self) -> bool:
@@ -244,11 +276,12 @@ class Applier:
         except Unreachable:
             raise
         except HostError as error:
-            way_back = f"`provision rollback --limit {report.name}` goes back to how the host was"
             notes = []
             with suppress(HostError):  # on a full disk it cannot; the next run does
                 notes = self._settle(error.steps if isinstance(error, NotVerified) else self.not_done)
-            notes += [way_back] * bool(self.recorder and self.recorder.has_effect)
+            if self.recorder and self.recorder.has_effect:
+                with suppress(HostError):
+                    notes.append(way_back(self.host, self.recorder.record))
             error.problem = replace(error.problem, causes=(*error.problem.causes, *notes))
             raise
         finally:

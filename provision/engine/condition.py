@@ -8,7 +8,6 @@ from provision.model.change import Change
 from provision.model.outlook import Condition
 from provision.stack.cards import identify
 from provision.stack.cudnn import installed_cudnn
-from provision.transport.agent import call
 
 
 def condition(host: Host, changes: list[Change] | None) -> Condition:
@@ -18,7 +17,7 @@ def condition(host: Host, changes: list[Change] | None) -> Condition:
     counts = Counter(identify(host.target.tables, gpu).name for gpu in facts.gpus)
     condas = [*(conda for account in facts.accounts.values() for conda in account.condas), facts.shared_conda]
     default = facts.toolkits[0].version if facts.toolkits else None
-    asked_by_apt = host.agent.ask(call("describe", path="/run/reboot-required"))["kind"] != "absent"
+    asked_by_system = facts.kernel.reboot_required or facts.kernel.next != facts.kernel.running
     stale = bool(facts.gpus and facts.driver and facts.loaded_driver != facts.driver.version)
     # A plan that would first change something does not mean that a reboot is due now.
     only_a_reboot = bool(changes) and all(change.reboot for change in changes or ())
@@ -29,7 +28,7 @@ def condition(host: Host, changes: list[Change] | None) -> Condition:
         cudnn=next(iter(installed_cudnn(facts, default).values()), None) if default else None,
         envs=tuple(dict.fromkeys(name for conda in condas for name in conda.envs)),
         drift=None if changes is None else sum(not change.reboot for change in changes),
-        reboot_due=asked_by_apt or stale or only_a_reboot,
+        reboot_due=asked_by_system or stale or only_a_reboot,
         busy=tuple(gpu_jobs(host)),
         drained=host.journal.drained,
     )

@@ -95,8 +95,13 @@ class Fleet:
     def _expand_under_lock(self, host: Host) -> None:
         lock, report = self.lock, host.report
         host.lock = lock.hosts.get(report.name) if lock else None
+        host.is_lock_strict = bool(lock and lock.strict)
+        if host.lock and host.target.is_update:
+            from provision.engine.lock_driver import with_hosts_driver
+
+            host.lock = with_hosts_driver(host, host.lock)
         host.expand()
-        if not lock or not report.stack:
+        if not lock or host.target.is_update or not report.stack:
             return
         if host.honoured and host.honoured.lost:
             hint = "`provision lock` keeps the rest and chooses anew for these; then apply"
@@ -197,8 +202,15 @@ class Fleet:
         report.warnings += [f"not locked: {text}" for text in host.left_out]
 
     def carry_out(self, host: Host, planned: list[Change], consent: Consent) -> None:
-        if Applier(host, planned, consent).run():
-            self._record(host)
+        may_have_updated_driver = bool(self.lock and host.report.stack) and host.may_update_driver
+        try:
+            if Applier(host, planned, consent).run() and not host.target.is_update:
+                self._record(host)
+        finally:
+            if self.lock and may_have_updated_driver:
+                from provision.engine.lock_driver import record_driver
+
+                record_driver(host, self.lock)
 
     def _apply_to(self, consent: Consent, name: str) -> None:
         report = self.reports[name]

@@ -10,13 +10,13 @@ from provision.model.change import Change
 
 
 class RollbackFleet(Fleet):
-    def plan_rollback(self, edits: str | None) -> None:
+    def plan_rollback(self, edits: str | None, partial: bool) -> None:
         """Only the latest run is undone, so a host that it never reached does not lose an earlier one."""
 
         def read(name: str) -> None:
             host = self.open(name)
             host.expand()
-            self._rollbacks[name] = Rollback(host, edits)
+            self._rollbacks[name] = Rollback(host, edits, partial)
 
         def work(name: str) -> None:
             self._rollbacks[name].prepare(latest)

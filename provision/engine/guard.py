@@ -4,10 +4,9 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from provision.engine.host import Host
-from provision.facts.parsers import compute_processes
+from provision.facts import activity
 from provision.model.change import abridged
 
 IF_STILL_IN_USE = "; apply leaves it as it is while that runs"
@@ -33,22 +32,34 @@ class Consent:
 
 def gpu_jobs(host: Host) -> list[str]:
     session = host.session()
-    query = ["nvidia-smi", "--query-compute-apps=pid,process_name", "--format=csv,noheader"]
-    result: Any = session.look(query, timeout=30) if host.facts.gpus else {"status": 0, "stdout": ""}
+    if not host.facts.gpus:
+        return []
+    result = session.look(activity.COMPUTE_PROCESSES, timeout=30)
     # nvidia-smi is blind while its libraries differ from the loaded module, and jobs still run then.
     listing = (
         "".join(f"{p['pid']}, {p['command']}\n" for p in session.do("holders", paths=["/dev/nvidia-uvm"]))
         if result["status"]
         else result["stdout"]
     )
-    return compute_processes(listing)
+    return activity.compute_processes(listing)
+
+
+def _against_a_reboot(host: Host) -> list[str]:
+    session, reasons = host.session(), []
+    accounts = activity.logged_in(session.look(activity.SESSIONS)["stdout"], session.look(["who"])["stdout"])
+    if others := sorted(accounts - {host.agent.login}):
+        reasons.append(f"{', '.join(others)} {'are' if others[1:] else 'is'} logged in")
+    if inhibitors := activity.shutdown_inhibitors(session.look(activity.INHIBITORS)["stdout"]):
+        reasons.append(f"shutdown is inhibited by {abridged(inhibitors)}")
+    return reasons
 
 
 def interrupted_by(host: Host, rebooting: bool) -> str | None:
-    reasons = [f"the GPU is in use by {abridged(jobs)}"] if (jobs := gpu_jobs(host)) else []
-    logins = host.session().look(["who"])["stdout"].splitlines() if rebooting else []
-    if others := sorted({line.split()[0] for line in logins if line.strip()} - {host.agent.login, "gdm", "lightdm"}):
-        reasons.append(f"{', '.join(others)} {'are' if others[1:] else 'is'} logged in")
+    reasons = []
+    if jobs := gpu_jobs(host):
+        reasons.append(f"the GPU is in use by {abridged(jobs)}")
+    if rebooting:
+        reasons += _against_a_reboot(host)
     return " and ".join(reasons) or None
 
 

@@ -38,6 +38,8 @@ class Host:
         self.honoured: Honoured | None = None
         self.left_out: list[str] = []  # of its lock
         self.notified: tuple[str, ...] = ()  # handlers that are due whatever the steps do
+        self.is_lock_strict = False
+        self._boot_notes: list[str] = []
         self.announce("connecting")
         self.route = connector.route(target.login)
         self.agent = connector.connect(target.login, self.route)
@@ -98,10 +100,27 @@ class Host:
             elif not account.shell.endswith(("bash", "zsh")):
                 warnings.append(f"{name}'s shell is {account.shell}; the exports reach bash and zsh alone")
         report.pending = list(dict.fromkeys(report.pending))
-        view = StackView(settings, facts, stack, self.target.tables, self.honoured)
+        view = StackView(settings, facts, stack, self.target.tables, self.honoured, self.may_update_driver)
         report.stack, report.warnings = stack, [*warnings, *view.name_clashes()]
         self.foreign_envs = view.foreign_envs()
         return view
+
+    @property
+    def may_update_driver(self) -> bool:
+        """`update` may; so may `apply`, where a kernel has come that only a newer release has a signed module for."""
+        from provision.stack.packaging import has_kernel_left_its_module
+
+        return self.target.is_update or (has_kernel_left_its_module(self.facts) and not self.is_lock_strict)
+
+    def note_left_undone(self, reasons: list[str]) -> None:
+        """An update that cannot be made is work that remains for `update`, and only worth a warning to `apply`."""
+        notes = self.report.pending if self.target.is_update else self.report.warnings
+        notes += [reason for reason in dict.fromkeys(reasons) if reason not in notes]
+
+    def note_next_boot(self, notes: list[str]) -> None:
+        """These take the place of the plan's, once the changes have been made."""
+        self.report.warnings = [text for text in self.report.warnings if text not in self._boot_notes] + notes
+        self._boot_notes = notes
 
     def announce(self, text: str) -> None:
         self.emit(Event(self.target.name, "step", text))

@@ -19,6 +19,7 @@ from provision.stack.contents import contents_of
 from provision.stack.cudnn import installed_cudnn
 from provision.stack.locking import asked_of, blank_lock, unmet_in
 from provision.stack.sources import nvidia_file
+from provision.stack.toolkit_packages import packages_of_toolkit
 
 UNMET = ("what the env lacks",)
 
@@ -55,7 +56,7 @@ def record_system(
 
     def toolkit(version: str, is_default: bool) -> LockedToolkit:
         is_local = any(each.version == version and each.local_repo for each in host.view().stack.toolkits)
-        names = packaging.packages_of_toolkit(working, version, is_default)
+        names = packages_of_toolkit(working, version, is_default)
         if not driver or driver.source != "nvidia":  # these would bring NVIDIA's driver
             names = [name for name in names if not re.fullmatch(r"cuda(-(runtime|demo-suite))?(-\d+)*", name)]
         if is_default and not any(found and found[0] == "apt" for found in cudnns.values()):  # it has no headers

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from provision.diagnose.boot import how_to_free_boot
 from provision.engine.guard import IF_STILL_IN_USE, env_users, interrupted_by
 from provision.engine.host import Host
 from provision.model.change import Change
@@ -22,10 +23,14 @@ def _space(host: Host, changes: Sequence[Change]) -> list[Space]:
             for path, amount in change.space.items()
             if disks[path]["mount"] == mount
         ]
-        found.append(Space(mount, sum(amount for _, amount in needs), free, any(change.unknown for change, _ in needs)))
+        needed = max(sum(amount for _, amount in needs), 0)  # removing an old kernel frees some
+        found.append(Space(mount, needed, free, any(change.unknown for change, _ in needs)))
     if short := [each for each in found if each.needed > each.free]:
         causes = [f"{each.mount} needs {size(each.needed)}, and has {size(each.free)} free" for each in short]
-        raise HostError("there is not enough space", causes, "free some space on the host, then plan again")
+        hint = "free some space on the host, then plan again"
+        if any(each.mount == "/boot" for each in short):
+            hint = f"to free space in /boot, {how_to_free_boot(host.facts.kernel)}; then plan again"
+        raise HostError("there is not enough space", causes, hint)
     return found
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from provision.artifacts.network import cache_folder
 from provision.artifacts.staging import download_size
 from provision.engine.host import Host
+from provision.engine.next_boot import for_next_kernel, has_brought_a_kernel, notes_on_next_boot
 from provision.engine.steps import Step, Steps
 from provision.model.change import Change
 from provision.model.errors import HostError, Unreachable
@@ -76,7 +77,7 @@ def _plan_steps(host: Host, state: State, steps: Steps, notified: set[str]) -> l
         for step in (*steps.changes, *steps.handlers):
             if step.handles is None or step.handles in notified:
                 with host.blaming(step):
-                    change = plan_step(host, state, step)
+                    change = plan_step(host, state, for_next_kernel(host, state, step))
                 if change:
                     changes.append(step.label(_with_download_sizes(host, step, change)))
                     notified.update(step.notify)
@@ -99,15 +100,21 @@ def _with_drain(host: Host, changes: list[Change]) -> list[Change]:
     return [*changes[:first], *apart(host.drain_steps), *changes[first:], *apart(host.resume_steps)]
 
 
+def _reboot(summary: str) -> Change:
+    """Return a reboot that no task of this run asks for. Its id is empty."""
+    return Change("~", summary, reboot=True, role="reboot", task="reboot")
+
+
 def plan(host: Host) -> list[Change]:
     steps, journal = host.steps, host.journal
     groups = (steps, host.drain_steps, host.resume_steps)
     _require_sudo(host, [step for group in groups for step in (*group.changes, *group.handlers)])
     host.announce("planning")
     state = State(host.agent, ScratchAptIndex(host.package_pins))
-    state.know_packages(host.facts.packages)
+    state.know(host.facts)
     state.load([journal.read, *(read for step in steps.changes for read in step.resource.reads())])
     journal.load(state.value(journal.read))
+    state.awaited_boot = journal.awaited_boot
     history = History(host.agent, journal.folder)
     is_unfinished = journal.open_record and not host.report.undoing and history.read(journal.open_record).has_effect
     if is_unfinished:
@@ -116,6 +123,11 @@ def plan(host: Host) -> list[Change]:
             " this goes on from there, and `provision rollback` undoes it"
         )
     changes = _plan_steps(host, state, steps, {*journal.handlers, *host.notified})
-    if journal.reboot_asked_in == host.facts.boot_id and not state.reboot_due:
-        changes.append(Change("~", "reboot: an earlier run asked for it", reboot=True, role="reboot", task="reboot"))
+    host.note_left_undone(state.left_undone)
+    if not state.reboot_due and has_brought_a_kernel(host, state.kernel):
+        changes.append(_reboot(f"reboot to start kernel {state.kernel.next}"))
+    elif not state.reboot_due and journal.reboot_asked_in == host.facts.boot_id:
+        changes.append(_reboot("reboot: an earlier run asked for it"))
+    elif not state.reboot_due:
+        host.note_next_boot(notes_on_next_boot(host, state.kernel))
     return _with_drain(host, changes)

@@ -35,6 +35,7 @@ class Target:
     tables: Tables
     drain_roles: list[Role]
     resume_roles: list[Role]
+    is_update: bool = False
 
 
 def _within_roles(settings: Settings) -> Settings:
@@ -63,6 +64,21 @@ def _check_apart(inventory: Inventory, host: str, roles: list[Role]) -> None:
     for task in (task for role in roles for task in role.tasks if task.resource in (Check, Reboot)):
         raise bad_input(f"a drain or resume role cannot have a `{task.action}` task", task.place, "put it in `roles`")
     expand_roles(inventory, host, roles, Selection())
+
+
+def for_update(target: Target) -> Target:
+    """Of the inventory's roles, `update` runs those that keep the driver working, and the checks of all."""
+    first, last, verify = (
+        load_role(Citation(NOWHERE, name), target.inventory.folder) for name in ("old_kernels", "update", "verify")
+    )
+    roles = [first]
+    for role in target.roles:
+        checks = tuple(task for task in role.tasks if task.resource is Check)
+        roles.append(role if role.name in ("nouveau", "driver") else replace(role, tasks=checks))
+    roles.append(last)
+    if not any(role.name == "verify" for role in roles):
+        roles.append(verify)
+    return replace(target, roles=roles, is_update=True)
 
 
 def prepare(

@@ -53,11 +53,12 @@ def _reconnect(host: Host, timeout: int) -> None:
     raise Unreachable(f"the host did not come back within {timeout} s of the reboot", [last], "look at its console")
 
 
-def reboot(host: Host, timeout: int) -> None:
+def reboot(host: Host, timeout: int, force: bool) -> None:
     host.announce("rebooting")
     host.network.close(host.agent, discard_parts=True)
+    command = ["systemctl", "reboot", "--ignore-inhibitors"] if force else ["systemctl", "reboot"]
     with suppress(Unreachable):  # it may go down before it answers
-        result = host.session().look(["systemctl", "reboot"])
+        result = host.session().look(command)
         if result["status"] > 0:
             raise HostError("the host refused to reboot", result["stderr"].splitlines(), "reboot it, then apply again")
     host.agent.close()

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from provision.engine.env_variables import Copy, as_locked, env_variables, framework_variables, under_lock
+from provision.model.driver_names import DRIVER_PATTERNS, kernel_metapackages
 from provision.model.errors import InputError
 from provision.model.facts import Account, Conda, Facts
 from provision.model.lock import HostLock
@@ -17,6 +18,7 @@ from provision.stack.cudnn import apt_packages, apt_version
 from provision.stack.locking import Honoured
 from provision.stack.situation import problem
 from provision.stack.tables import Tables
+from provision.stack.toolkit_packages import cublas_versions, toolkit_packages
 
 _START_UP_FILES = (".bashrc", ".bash_profile", ".profile", ".zshrc")
 _ADDED_TO_A_TOOLKIT = (
@@ -29,7 +31,11 @@ _ADDED_TO_A_TOOLKIT = (
 class StackView:
     """Plain lists and mappings, described in docs/roles.md."""
 
-    def __init__(self, settings: Settings, facts: Facts, stack: Stack, tables: Tables, lock: Honoured | None) -> None:
+    def __init__(
+        self, settings: Settings, facts: Facts, stack: Stack, tables: Tables, lock: Honoured | None, may_update: bool
+    ) -> None:
+        """`may_update` is whether this run may move an installed driver to its branch's newest release."""
+        self.may_update = may_update
         self.lock, self.seeds = (lock.in_force, lock.seeds) if lock else (HostLock(""), {})
         self.settings, self.facts, self.stack, self.tables = settings, facts, stack, tables
         self.mirror = sources.mirror_for(settings.mirror, facts.arch)
@@ -37,23 +43,34 @@ class StackView:
         self.accounts = [account for account in accounts if account.home_exists]
 
     def _driver(self, driver: Driver) -> dict[str, Any]:
-        locked, packages = (
-            self.lock.driver.packages if self.lock.driver else {},
-            packaging.driver_packages(driver, self.facts),
-        )
+        facts = self.facts
+        locked = self.lock.driver.packages if self.lock.driver else {}
+        packages = packaging.driver_packages(driver, facts)
+        if locked:
+            packages = [spec for spec in packages if not spec.startswith(("nvidia-", "cuda-", "libcuda1"))]
+        is_retaken = packaging.is_retaken(driver, facts)
+        is_dpkg_unfinished = not all(package.installed for package in facts.packages.values())
+        had_signed_modules = facts.driver is not None and facts.driver.signed
         return asdict(driver) | {
             "branch": driver.branch,
             "locked": locked,
-            "packages": [
-                spec for spec in packages if not locked or not spec.startswith(("nvidia-", "cuda-", "libcuda1"))
-            ],
-            "fabric_manager": bool(packaging.fabric_manager_packages(driver, self.facts)),
-            "retaken": packaging.is_retaken(driver, self.facts),
-            "module_file": packaging.module_file(self.facts, driver.version, driver.modules),
-            "replaces_runfile": bool(self.facts.driver and self.facts.driver.source == "runfile" and driver.managed),
-            "runs": driver.kept and self.facts.driver_works,
-            "outgoing": [name for name in packaging.outgoing_packages(driver, self.facts) if name not in locked],
-            "build_packages": packaging.build_packages(self.facts) if packaging.uses_dkms(driver, self.facts) else [],
+            "packages": packages,
+            "fabric_manager": bool(packaging.fabric_manager_packages(driver, facts)),
+            "needs_ib_umad": facts.nvswitch_behind_infiniband,
+            "retaken": is_retaken,
+            "goes_in_first": is_retaken or (is_dpkg_unfinished and not driver.kept),
+            "updates": self.may_update and driver.kept and driver.version == driver.branch,
+            "module_file": packaging.module_file(facts, driver.version, driver.modules),
+            "replaces_runfile": bool(facts.driver and facts.driver.source == "runfile" and driver.managed),
+            "runs": driver.kept and facts.driver_works,
+            "outgoing": [name for name in packaging.outgoing_packages(driver, facts) if name not in locked],
+            "build_packages": packaging.build_packages(facts) if packaging.uses_dkms(driver, facts) else [],
+            "signed_modules": packaging.signed_module_packages(driver, facts),
+            "held_kernel_packages": packaging.held_kernel_packages(driver, facts) if driver.managed else [],
+            "freed_kernel_packages": (
+                kernel_metapackages(facts.packages) if had_signed_modules and not driver.signed else []
+            ),
+            "is_pinned_out": driver.source == "nvidia" and facts.cuda_pin_blocks_driver,
         }
 
     def _toolkit(self, toolkit: Toolkit) -> dict[str, Any]:
@@ -67,9 +84,14 @@ class StackView:
             cudnn["packages"] = apt_packages(toolkit.cudnn.version, toolkit.version)
             cudnn["apt_version"] = apt_version(toolkit.cudnn.version, toolkit.version)
             cudnn["apt_pin"] = apt_version(cut(toolkit.cudnn.version, 3), toolkit.version)
+        cublas = cublas_versions(toolkit, [*self.facts.toolkit_versions, *(t.version for t in self.stack.toolkits)])
+        packages = toolkit_packages(toolkit)
+        if not toolkit.components:
+            packages += [f"{name}={version}" for name, version in cublas.items()]
         return vars(toolkit) | {
             "home": f"/usr/local/cuda-{toolkit.version}",
-            "packages": packaging.toolkit_packages(toolkit),
+            "packages": packages,
+            "cublas": cublas,
             "locked": locked.packages if locked else {},
             "has_nvcc": not toolkit.components
             or any(re.search("compiler|nvcc|toolkit|build", x) for x in toolkit.components),
@@ -143,7 +165,7 @@ class StackView:
         return under_lock(variables, seed, is_whole=False) if seed and not copy.installed else variables
 
     def variables(self) -> dict[str, Any]:
-        settings = self.settings
+        settings, kernel = self.settings, self.facts.kernel
         pairs = zip(settings.present_envs, self.stack.envs, strict=True)
         copies = [
             (copy, as_locked(env, self.lock.env(env.name, copy.owner)))
@@ -157,12 +179,12 @@ class StackView:
         }
         return {
             "gpus": [gpu.address for gpu in self.facts.gpus] if settings.gpu == AUTO else [],
-            "kernel": {"running": self.facts.kernel.running, "next": self.facts.kernel.next},
+            "kernel": {"running": kernel.running, "next": kernel.next, "has_grub": kernel.has_grub},
             "mirror": asdict(self.mirror),
             "exports": any(cite.text == "shell" for cite in settings.roles),
             "repository": sources.repository(self.mirror, self.facts, self.tables),
             "driver": self._driver(self.stack.driver) if self.stack.driver else None,
-            "driver_patterns": list(packaging.DRIVER_PATTERNS),
+            "driver_patterns": list(DRIVER_PATTERNS),
             "toolkits": [self._toolkit(toolkit) for toolkit in self.stack.toolkits],
             "absent_toolkits": list(settings.absent_toolkits),
             "absent_toolkit_files": [path.format(v) for v in settings.absent_toolkits for path in _ADDED_TO_A_TOOLKIT],

@@ -8,7 +8,9 @@ from typing import Any
 from provision.engine.host import Host
 from provision.engine.roles import load_role
 from provision.engine.steps import Selection, Step
+from provision.engine.way_back import packages_that_must_stay
 from provision.model.change import abridged
+from provision.model.driver_names import CUDA_LIBRARY, kernel_of_image
 from provision.model.errors import Citation, InputError
 from provision.model.facts import Facts
 from provision.model.frameworks import FRAMEWORKS
@@ -32,6 +34,7 @@ from provision.resources.arguments import Origin
 from provision.resources.base import Resource
 from provision.resources.command import Command
 from provision.resources.kernel_module import KernelModule
+from provision.resources.reboot import RebootIfDue
 from provision.resources.restore import RestoredEnv, RestoredFile, RestoredHolds, RestoredLink, RestoredPackages
 from provision.stack.candidates import installed_build
 from provision.stack.conda_homes import installed_env
@@ -65,8 +68,9 @@ def _restored_env(settings: Settings, facts: Facts, wish: EnvWish) -> EnvWish | 
 
 
 class Rollback:
-    def __init__(self, host: Host, edits: str | None) -> None:
-        self.host, self.asked, self.edits = host, host.target, edits
+    def __init__(self, host: Host, edits: str | None, partial: bool) -> None:
+        self.host, self.asked, self.edits, self.partial = host, host.target, edits, partial
+        self.staying: list[str] = []  # packages that a partial rollback leaves as they are
         self.edited: list[str] = []
         journal = Journal(host.agent)
         journal.refresh()
@@ -89,10 +93,25 @@ class Rollback:
                 before != after and self._may_restore(f"the package {name}", now and now.version, before, after)
             ):
                 versions[name] = before
+        if self.partial:
+            self.staying = packages_that_must_stay(self.host, record, versions)
+            versions = {name: version for name, version in versions.items() if name not in self.staying}
         yield RestoredPackages(
             origin=self.root, versions=versions, folder=record.package_folder, automatic=frozenset(record.automatic)
         )
-        yield RestoredHolds(origin=self.root, held=record.held)
+        held = {name: was_held for name, was_held in record.held.items() if name not in self.staying}
+        yield RestoredHolds(origin=self.root, held=held)
+
+    @property
+    def _keeps_driver(self) -> bool:
+        return any(CUDA_LIBRARY.fullmatch(name) for name in self.staying)
+
+    def _former_driver(self, record: Record) -> dict[str, str] | None:
+        """Return the version and the modules of the driver that the host has once this is done."""
+        driver = self.host.facts.driver
+        if self._keeps_driver and driver:
+            return {"version": driver.version, "modules": driver.modules}
+        return record.start.get("driver")
 
     def _files(self, record: Record) -> list[RestoredFile]:
         entries = list(reversed(record.files.items()))
@@ -131,8 +150,9 @@ class Rollback:
                 yield RestoredLink(origin=self.root, name=link["name"], link=link["link"], path=link["before"])
 
     def _module(self, record: Record) -> Iterator[Resource]:
-        old, kernel = record.start.get("driver"), self.host.facts.kernel.next
-        if not any("nvidia" in name and before != after for name, (before, after) in record.packages.items()):
+        old, kernel = self._former_driver(record), self.host.facts.kernel.next
+        moved = [name for name, (before, after) in record.packages.items() if before != after]
+        if not any("nvidia" in name and name not in self.staying for name in moved):
             return
         for state in ("built", "loaded") if old else ("unloaded",):
             version = old["version"] if old else None
@@ -140,19 +160,24 @@ class Rollback:
             yield KernelModule(origin=self.root, name="nvidia", state=state, kernel=kernel, version=version, file=file)
 
     def _resources(self, record: Record) -> Iterator[Resource]:
+        packages = list(self._packages(record))
         files = self._files(record)
+        if self._keeps_driver:  # its pins must go on describing it
+            files = [file for file in files if not file.path.startswith("/etc/apt/preferences.d/00-provision")]
         # What was added inside a package's folders goes first, so that they can go with it.
         early = [file for file in files if not file.marks and file.path.startswith("/usr/")]
-        yield from (*early, *self._packages(record), *self._envs(record))
+        yield from (*early, *packages, *self._envs(record))
         yield from (file for file in files if file not in early)
         yield from self._links(record)
         yield from (Command(origin=self.root, argv=tuple(argv)) for argv in record.commands)
         yield from self._module(record)
+        if any(kernel_of_image(name) and name not in self.staying for name in record.packages):
+            yield RebootIfDue(origin=self.root)
 
     def _differences(self, record: Record) -> Iterator[Difference]:
         facts, was = self.host.facts, record.start
         default = facts.toolkits[0].version if facts.toolkits else None
-        drivers = (vars(facts.driver) if facts.driver else None, was["driver"])
+        drivers = (vars(facts.driver) if facts.driver else None, self._former_driver(record))
         now, then = (f"{each['version']} {each['modules']}" if each else None for each in drivers)
         yield Difference("driver", now, then)
         yield Difference("cuda", default, was["cuda"])
@@ -187,6 +212,8 @@ class Rollback:
             host.report.undoing = f"the apply of {record.start['time']} by {record.start['by']}"
             host.report.outlook.stack = [each for each in self._differences(record) if each.kind != "="]
         host.report.warnings += [f"cannot be undone: {summary}" for summary in record.lasting]
+        if self.staying:
+            host.report.warnings.append(f"these cannot be restored, and stay as they are: {abridged(self.staying)}")
         known = {step.handles for step in host.steps.handlers}
         host.notified = tuple(name for name in record.handlers if name in known)
         host.report.warnings += [
@@ -199,16 +226,17 @@ class Rollback:
 
     def _former_settings(self, record: Record) -> Settings:
         host, settings, was = self.host, self.asked.settings, record.start
+        driver = self._former_driver(record)
         has_exports = host.agent.ask(call("describe", path="/etc/provision/env.sh"))["kind"] != "absent"
         envs = [_restored_env(settings, host.facts, wish) for wish in settings.envs]
         managed = host.facts.driver and host.facts.driver.source in ("nvidia", "distro")
         return replace(
             settings,
-            driver=DriverWish(was["driver"]["version"] if was["driver"] and managed else UNMANAGED),
+            driver=DriverWish(driver["version"] if driver and managed else UNMANAGED),
             toolkits=(ToolkitWish(was["cuda"] or UNMANAGED),),
             absent_toolkits=(),
             cudnn=CudnnWish(AUTO if was["cudnn"] else UNMANAGED),
-            gpu=settings.gpu if was["driver"] else "none",
+            gpu=settings.gpu if driver else "none",
             conda=replace(settings.conda, distribution=UNMANAGED, accept_tos=True),
             envs=tuple(filter(None, envs)) if has_exports else (),
             compatibility="warn",

@@ -4,10 +4,11 @@ import base64
 import re
 from typing import Any
 
-from provision.model.diagnosis import Evidence
+from provision.model.diagnosis import Evidence, rival_drivers
 from provision.model.facts import Facts
 from provision.transport.agent import Agent, call
 
+BUILD_LOGS = call("find", patterns=["/var/lib/dkms/nvidia*/*/build/make.log"], content=16 << 20)
 _KERNEL_LOG = (
     "{ dmesg || journalctl -kb -o cat; } 2>/dev/null | grep -iE 'NVRM|nvidia|key is rejected|unsigned' | tail -60"
 )
@@ -35,16 +36,12 @@ def gather_evidence(agent: Agent, facts: Facts) -> Evidence:
         "pci": call("pci_devices", vendor="0x10de"),
         "container": call("find", patterns=_CONTAINER),
         "cuda": call("find", patterns=["/usr/local/cuda", "/usr/local/cuda/."]),
-        "boot": call("boot"),
         "modprobe": call(
             "find", patterns=["/etc/modprobe.d/*.conf", "/lib/modprobe.d/*.conf"], content=1 << 18, follow=True
         ),
         "initramfs": call("describe", path=f"/boot/initrd.img-{facts.kernel.next}", follow=True),
-        "index": call(
-            "find", patterns=[f"/lib/modules/{kernels[0]}/{x}" for x in ("modules.dep", "updates/dkms/nvidia*")]
-        ),
         "log": call("run", argv=["sh", "-c", _KERNEL_LOG], timeout=20),
-        "builds": call("find", patterns=["/var/lib/dkms/nvidia*/*/build/make.log"], content=16 << 20),
+        "builds": BUILD_LOGS,
         "smi": call("run", argv=["nvidia-smi"], timeout=30),
         "fabric": call("run", argv=["systemctl", "is-active", "nvidia-fabricmanager"], timeout=20),
     }
@@ -57,21 +54,21 @@ def gather_evidence(agent: Agent, facts: Facts) -> Evidence:
         outputs = [each["stdout"] for name in names if not (each := found[f"{kernel} {name}"])["status"]]
         return dict(re.findall(r"(?m)^(\w+):\s+(.*)$", outputs[0])) if outputs else None
 
-    blacklists = [
-        each["changed"] for each in found["modprobe"] if re.search(r"(?m)^\s*blacklist\s+nouveau\b", _text(each))
-    ]
-    built, booted = found["initramfs"].get("changed"), found["boot"]["time"]
+    bound = {d["address"]: d["driver"] for d in found["pci"] if d["class"].startswith(("0x0300", "0x0302"))}
+    blacklists = []
+    for rival in rival_drivers(bound)[:1]:
+        blocks_it = rf"(?m)^\s*blacklist\s+{re.escape(rival).replace('_', '[_-]')}\b"
+        blacklists = [each["changed"] for each in found["modprobe"] if re.search(blocks_it, _text(each))]
+    built = found["initramfs"].get("changed")
     return Evidence(
-        bound={d["address"]: d["driver"] for d in found["pci"] if d["class"].startswith(("0x0300", "0x0302"))},
+        bound=bound,
         in_container=bool(found["container"]),
         module=module(kernels[0]),
         next_module=module(kernels[1]),
-        module_is_new=any(each["changed"] > booted for each in found["index"]),
         blocked_in=next((each["path"] for each in found["modprobe"] if re.search(_BLOCKS, _text(each))), ""),
         cuda_link_dangles=len(found["cuda"]) == 1,
-        nouveau_is_blacklisted=bool(blacklists),
+        rival_is_blacklisted=bool(blacklists),
         initramfs_is_stale=bool(built and blacklists and built < min(blacklists)),
-        initramfs_is_new=max([built or 0, *blacklists]) > booted,
         kernel_log=tuple(re.sub(r"^\[.*?\] *", "", line) for line in found["log"]["stdout"].splitlines()),
         build_error=build_error(found["builds"]),
         smi_status=found["smi"]["status"],

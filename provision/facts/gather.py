@@ -1,13 +1,15 @@
 """Everything that the choice of a stack depends on, read in one round trip."""
 
 import base64
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from provision.facts import nvidia, parsers
-from provision.model.facts import SHARED_CONDA, Account, Conda, Facts, Gpu, InstalledEnv, Kernel, Package
+from provision.facts.kernel import KERNELS, parse_kernels, with_build_facts
+from provision.facts.origins import parse_offers
+from provision.model.driver_names import DRIVER_PATTERNS
+from provision.model.facts import SHARED_CONDA, Account, Conda, Facts, Gpu, InstalledEnv
 from provision.transport.agent import Agent, Call, call, unwrap
 
 PATIENCE_SECONDS = 180
@@ -15,6 +17,13 @@ _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e
 _SHIM_VALIDATION_OFF = "/sys/firmware/efi/efivars/MokSBStateRT-*"
 _GPU_CLASSES, _NVSWITCH_CLASS = ("0x0300", "0x0302"), "0x0680"
 APT_SOURCES = ["/etc/apt/sources.list", "/etc/apt/sources.list.d/*.list", "/etc/apt/sources.list.d/*.sources"]
+# apt must not write its cache, since reading facts changes nothing. Where there is none, it makes one in memory.
+_DRIVER_POLICY = """
+names=$(dpkg-query -W -f '${db:Status-Abbrev} ${binary:Package}\\n' "$@" 2>/dev/null | awk '!/^.[nc]/ {print $2}')
+[ -n "$names" ] || exit 0
+policy() { apt-cache "$@" policy && apt-cache "$@" policy $names; }
+policy --no-generate || policy -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache="""
+_VGPU_GUEST_FILES = ["/usr/bin/nvidia-gridd", "/etc/nvidia/gridd.conf.template"]
 
 
 def _contents(*patterns: str) -> Call:
@@ -31,6 +40,7 @@ _PROBES = {
     "gcc": _command("gcc", "-dumpversion"),
     "boot": call("boot"),
     "dpkg": _command(*parsers.DPKG_QUERY),
+    "policy": call("run", argv=["sh", "-c", _DRIVER_POLICY, "sh", *DRIVER_PATTERNS], env={"LC_ALL": "C"}),
     "pci": call("pci_devices", vendor="0x10de"),
     "switch_bridges": call("first_lines", files="/sys/class/infiniband/*/device/vpd", pattern="SW_MNG"),
     "amd": call("pci_devices", vendor="0x1002"),
@@ -40,14 +50,12 @@ _PROBES = {
     "runfile": call("find", patterns=["/usr/bin/nvidia-uninstall"]),
     "secure_boot": _contents(_SECURE_BOOT),
     "shim": _contents(_SHIM_VALIDATION_OFF),
-    "kernels": call("find", patterns=["/boot/vmlinuz-*"]),
+    "vgpu": call("find", patterns=_VGPU_GUEST_FILES),
+    "kernels": KERNELS,
     "headers": call("find", patterns=["/lib/modules/*/build/Makefile"]),
     "configs": call("first_lines", files="/boot/config-*", pattern="CC_VERSION_TEXT|^# Compiler:"),
-    "grub": _contents("/etc/default/grub", "/etc/default/grub.d/*.cfg"),
-    "grubenv": _contents("/boot/grub/grubenv"),
     "sources": _contents(*APT_SOURCES),
-    "pin": _contents("/etc/apt/preferences.d/00-provision-driver.pref"),
-    "cuda_pin": call("find", patterns=["/etc/apt/preferences.d/00-provision-cuda.pref"]),
+    "cuda_pin": _contents("/etc/apt/preferences.d/00-provision-cuda.pref"),
     "nvcc": call("find", patterns=["/usr/local/cuda-*.*/bin/nvcc"]),
     "default_cuda": call("describe", path="/usr/local/cuda", follow=True),
     "cudnn": _contents("/usr/local/cuda-*.*/include/cudnn.h", "/usr/local/cuda-*.*/include/cudnn_version.h"),
@@ -57,18 +65,6 @@ _PROBES = {
 
 def _text(found: list[dict[str, Any]]) -> str:
     return "\n".join(base64.b64decode(entry.get("content", "")).decode(errors="replace") for entry in found)
-
-
-def _kernel(running: str, found: dict[str, Any], packages: dict[str, Package]) -> Kernel:
-    names = [entry["path"].removeprefix("/boot/vmlinuz-") for entry in found["kernels"]]
-    installed = [name for name in names if not name.endswith((".signed", ".dpkg-tmp", ".old"))]
-    following = parsers.next_kernel(installed, running, _text(found["grub"]), _text(found["grubenv"]))
-    configs = found["configs"]
-    compilers = {parsers.kernel_compiler(configs.get(f"/boot/config-{k}", "")) for k in (running, following)}
-    metas = [re.fullmatch(r"linux-image-(?!unsigned|extra)([a-z].*)", name) for name in packages]
-    flavours = tuple(meta[1] for meta in metas if meta)
-    with_headers = tuple(entry["path"].split("/")[3] for entry in found["headers"])
-    return Kernel(running, following, flavours, tuple(installed), with_headers, tuple(sorted(filter(None, compilers))))
 
 
 def _gpus(found: dict[str, Any]) -> tuple[Gpu, ...]:
@@ -101,9 +97,7 @@ def gather(agent: Agent, conda_prefixes: Mapping[str, Sequence[str]]) -> Facts:
     system = parsers.shell_assignments(_text(found["os"]))
     machine = found["machine"]
     packages = parsers.dpkg_packages(found["dpkg"]["stdout"])
-    has_repository = bool(re.search(r"(?m)^[^#]*(/compute/cuda/repos/|/var/cuda-repo-)", _text(found["sources"])))
-    if pin := _text(found["pin"]):  # it shuts out the origin that the driver is not from
-        has_repository = "o=Ubuntu" in pin
+    origins = nvidia.package_origins(packages, parse_offers(found["policy"]["stdout"]))
     headers = [(entry["path"].split("/")[3], parsers.cudnn_version(_text([entry]))) for entry in found["cudnn"]]
     cudnn = {folder.removeprefix("cuda-"): version for folder, version in headers if version}
     loaded = parsers.loaded_driver(_text(found["loaded"]))
@@ -123,18 +117,21 @@ def gather(agent: Agent, conda_prefixes: Mapping[str, Sequence[str]]) -> Facts:
         nvswitch=any(device["class"].startswith(_NVSWITCH_CLASS) for device in found["pci"]),
         nvswitch_behind_infiniband=bool(found["switch_bridges"]),
         amd_gpu=any(device["class"].startswith("0x03") for device in found["amd"]),
+        vgpu_guest=bool(found["vgpu"]),
         shared_conda=replace(SHARED_CONDA, envs=_envs(found["shared_envs"])),
         loaded_driver=loaded and loaded[0],
         driver_works=bool(loaded) and answers,
-        kernel=_kernel(machine["kernel"], found, packages),
+        kernel=with_build_facts(parse_kernels(found["kernels"]), packages, found["headers"], found["configs"]),
         gpus=_gpus(found),
         packages=packages,
+        origins=origins,
         sources=tuple(
             entry for file in found["sources"] for entry in parsers.source_entries(file["path"], _text([file]))
         ),
         has_our_cuda_pin=bool(found["cuda_pin"]),
+        cuda_pin_blocks_driver="Pin-Priority: -1" in _text(found["cuda_pin"]),
         network_mounts=parsers.network_mounts(_text(found["mounts"])),
-        driver=nvidia.installed_driver(packages, loaded, answers, bool(found["runfile"]), has_repository),
+        driver=nvidia.installed_driver(packages, origins, loaded, answers, bool(found["runfile"])),
         toolkits=nvidia.installed_toolkits(found["nvcc"], found["default_cuda"]["path"], cudnn, packages),
         accounts={
             name: _account(name, entry, result.get("value", []), _text(found["mounts"]))

@@ -3,59 +3,94 @@
 import re
 from typing import Any
 
+from provision.facts.origins import DISTRO, NVIDIA, Offer
+from provision.model.driver_names import (
+    CUDA_LIBRARY,
+    DKMS_MODULE,
+    ONLY_FROM_NVIDIA,
+    SIGNED_MODULE,
+    belongs_to_driver,
+    branch_in,
+)
 from provision.model.facts import InstalledDriver, InstalledToolkit, Package
 from provision.model.versions import numbers, upstream
 
-# The package that brings the kernel module: the others are no driver without it.
-_MODULE_PACKAGE = re.compile(
-    r"nvidia-dkms(-\d+)?(-server)?(-open)?|nvidia-kernel-open-\d+|nvidia-\d{3}|nvidia(-open)?-kernel-dkms"
-)
-_CUDA_LIBRARY = re.compile(r"libnvidia-compute(-.*)?|libcuda1(-\d+)?")
-_PREBUILT_MODULE = re.compile(r"linux-modules-nvidia-(\d+(?:-server)?)(-open)?-.*")
+
+def package_origins(packages: dict[str, Package], offers: dict[str, list[Offer]]) -> dict[str, str]:
+    """Return where each of the driver's packages came from. A version's spelling does not tell."""
+    origins = {}
+    for name in filter(belongs_to_driver, packages):
+        version = packages[name].version
+        offered_by: set[str] = set()
+        for offer in offers.get(name, []):
+            if offer.version == version:
+                offered_by |= offer.origins
+        if len(offered_by) == 1:
+            origins[name] = offered_by.pop()
+        elif _came_with_nvidias_metapackage(version, packages):
+            origins[name] = NVIDIA
+        else:
+            # Ubuntu's archive drops a version once it is superseded, while NVIDIA's repository keeps them all.
+            origins[name] = DISTRO
+    return origins
+
+
+def _came_with_nvidias_metapackage(version: str, packages: dict[str, Package]) -> bool:
+    """This still tells when the repository's entry or its lists have been lost."""
+    for name, package in packages.items():
+        if ONLY_FROM_NVIDIA.match(name) and upstream(package.version) == upstream(version):
+            return True
+    return False
 
 
 def _mixed(packages: dict[str, Package], branch: str) -> str:
-    """These depend on one another's exact version."""
-    main = rf"(libnvidia-compute|nvidia-(kernel-common|dkms|utils))-{branch}(-open)?"
-    found = {name: package.version for name, package in sorted(packages.items()) if re.fullmatch(main, name)}
-    return ", ".join(f"{name} {version}" for name, version in found.items()) * (len(set(found.values())) > 1)
+    """Describe the packages that depend on one another's exact version, if theirs differ."""
+    main = rf"(libnvidia-compute|nvidia-(kernel-common|dkms|utils))-{branch}(-server)?(-open)?"
+    versions = {name: package.version for name, package in sorted(packages.items()) if re.fullmatch(main, name)}
+    if len(set(versions.values())) < 2:
+        return ""
+    return ", ".join(f"{name} {version}" for name, version in versions.items())
+
+
+def _module_packages(packages: dict[str, Package]) -> dict[str, str]:
+    """Return each package that brings the kernel module, with the package that has the driver's version."""
+    found = {}
+    for name in packages:
+        if signed := SIGNED_MODULE.fullmatch(name):
+            versioned = f"nvidia-kernel-common-{signed['branch']}{signed['server'] or ''}"
+        elif DKMS_MODULE.fullmatch(name):
+            versioned = name
+        else:
+            continue
+        # A transitional package keeps an ended branch's name at the next one's version.
+        if versioned in packages and upstream(packages[versioned].version).startswith(branch_in(name) or ""):
+            found[name] = versioned
+    return found
 
 
 def installed_driver(
-    packages: dict[str, Package],
-    loaded: tuple[str, str] | None,
-    answers: bool,
-    runfile: bool,
-    nvidia_repository: bool,
+    packages: dict[str, Package], origins: dict[str, str], loaded: tuple[str, str] | None, answers: bool, runfile: bool
 ) -> InstalledDriver | None:
-    """`answers` is whether nvidia-smi reached the loaded module; `nvidia_repository`, whether the host uses it."""
-    working = {name: package.version for name, package in packages.items() if package.installed}
-    found = []
-    for name, version in working.items():
-        if prebuilt := _PREBUILT_MODULE.fullmatch(name):
-            version = working.get(f"nvidia-kernel-common-{prebuilt[1]}", "")
-        if version and (prebuilt or _MODULE_PACKAGE.fullmatch(name)):
-            branch = re.search(r"-(\d{3})", name)
-            # A transitional package keeps an ended branch's name at the next one's version.
-            if not branch or upstream(version).startswith(branch[1]):
-                found.append((name, version, bool(prebuilt)))
-    if not any(_CUDA_LIBRARY.fullmatch(name) for name in working):
-        found = []
+    """`answers` is whether nvidia-smi reached the loaded module."""
     if runfile:
         return InstalledDriver(*(loaded or ("0", "proprietary")), "runfile")
-    if not found:
+    modules = _module_packages(packages)
+    if not modules or not any(CUDA_LIBRARY.fullmatch(name) for name in packages):
         # A module that is still loaded after its packages were removed is no driver either.
         return InstalledDriver(*loaded, "foreign") if loaded and answers else None
-    _, version, is_prebuilt = max(found, key=lambda row: (numbers(upstream(row[1])), row[2]))
-    # Ubuntu's updates name their release in the revision; a release's first upload looks just like NVIDIA's.
-    from_ubuntu = is_prebuilt or not nvidia_repository or not re.search(r"-[01](ubuntu1)?$", version)
-    is_open = any("-open" in name for name, _, _ in found)
-    server = any("-server" in name for name, _, _ in found)
+
+    main = max(modules.values(), key=lambda name: numbers(upstream(packages[name].version)))
+    version = upstream(packages[main].version)
+    branch = version.split(".")[0]
+    current = [name for name in modules if packages[modules[name]].version.split(":")[-1].startswith(branch)]
     return InstalledDriver(
-        upstream(version),
-        "open" if is_open else "proprietary",
-        "distro" if from_ubuntu or server else "nvidia",
-        _mixed(packages, upstream(version).split(".")[0]),
+        version,
+        modules="open" if any("-open" in name for name in current) else "proprietary",
+        source=origins[main],
+        mixed=_mixed(packages, branch),
+        server="-server" in main,
+        signed=all(SIGNED_MODULE.fullmatch(name) for name in current),
+        unfinished=any(belongs_to_driver(name) and not package.installed for name, package in packages.items()),
     )
 
 

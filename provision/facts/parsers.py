@@ -9,7 +9,6 @@ from packaging.utils import canonicalize_name
 
 from provision.model.facts import InstalledEnv, Package, SourceEntry
 from provision.model.pip_spec import origin
-from provision.model.versions import numbers
 
 DPKG_QUERY = ["dpkg-query", "-W", "-f", "${db:Status-Abbrev}\t${binary:Package}\t${Version}\t${Provides}\n"]
 _NETWORK_FILESYSTEMS = re.compile(r"nfs4?|cifs|smb3|lustre|gpfs|beegfs|ceph|afs|wekafs|fuse\.(sshfs|glusterfs|ceph\S*)")
@@ -77,13 +76,6 @@ def smi_gpus(text: str) -> dict[str, tuple[str, str | None]]:
     }
 
 
-def compute_processes(text: str) -> list[str]:
-    """`--query-compute-apps=pid,process_name`, without the display server and NVIDIA's own daemons."""
-    rows = re.findall(r"(?m)^(\d+), (.*)$", text)
-    daemons = re.compile(r"(.*/)?(Xorg|Xwayland|nvidia-[\w-]+|nv-hostengine)")
-    return list(dict.fromkeys(f"pid {pid} ({name})" for pid, name in rows if not daemons.fullmatch(name)))
-
-
 def cudnn_version(header: str) -> str | None:
     parts = [re.search(rf"#define CUDNN_{name}\s+(\d+)", header) for name in ("MAJOR", "MINOR", "PATCHLEVEL")]
     return ".".join(part[1] for part in parts if part) if all(parts) else None
@@ -93,22 +85,6 @@ def kernel_compiler(config: str) -> str | None:
     """The gcc major that built a kernel, from the head of its config."""
     found = re.search(r"(?:CONFIG_CC_VERSION_TEXT=|# Compiler:).*gcc.*\) (\d+)\.\d", config)
     return found[1] if found else None
-
-
-def next_kernel(installed: Iterable[str], running: str, grub_default: str, grub_env: str) -> str:
-    """The kernel that the next boot starts: the newest, unless GRUB is told otherwise."""
-    kernels = sorted(installed, key=numbers, reverse=True)
-    saved = dict(re.findall(r"(?m)^(\w+)=(.*)$", grub_env))
-    entry = shell_assignments(grub_default).get("GRUB_DEFAULT", "0")
-    entry = saved.get("next_entry") or (saved.get("saved_entry", "0") if entry == "saved" else entry)
-    if named := [kernel for kernel in kernels if kernel in entry]:
-        return max(named, key=len)
-    if position := re.fullmatch(r"1\s*>\s*(\d+)", entry):
-        # Ubuntu's submenu lists each kernel, then its recovery mode.
-        step = 1 if shell_assignments(grub_default).get("GRUB_DISABLE_RECOVERY") == "true" else 2
-        return kernels[int(position[1]) // step] if int(position[1]) // step < len(kernels) else running
-    is_first = entry in ("", "0", "Ubuntu") or entry.startswith("gnulinux-simple")
-    return kernels[0] if kernels and is_first else running
 
 
 def network_mounts(mounts: str) -> dict[str, str]:

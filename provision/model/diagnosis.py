@@ -6,6 +6,13 @@ from typing import Literal
 SHELL_IS_REPLACED = "not checked, since a start-up file replaces or ends bash"
 
 
+def rival_drivers(bound: dict[str, str | None]) -> list[str]:
+    """Return the modules other than NVIDIA's that hold a card. One that is passed through to a guest is no rival."""
+    rivals = [driver for driver in bound.values() if driver not in (None, "nvidia", "vfio-pci", "pci-stub")]
+    # Nova's driver and its module are spelled differently.
+    return list(dict.fromkeys("nova_core" if driver == "NovaCore" else str(driver) for driver in rivals))
+
+
 @dataclass(frozen=True)
 class Link:
     name: str
@@ -22,12 +29,10 @@ class Evidence:
     in_container: bool = False
     module: dict[str, str] | None = None  # modinfo's fields, for the running kernel
     next_module: dict[str, str] | None = None
-    module_is_new: bool = False  # since this boot
     blocked_in: str = ""  # the modprobe.d file that keeps NVIDIA's module from loading
     cuda_link_dangles: bool = False
-    nouveau_is_blacklisted: bool = False
+    rival_is_blacklisted: bool = False  # the other driver that holds a card, such as nouveau
     initramfs_is_stale: bool = False
-    initramfs_is_new: bool = False
     kernel_log: tuple[str, ...] = ()
     build_error: str = ""  # the line of make.log that matters, with its place
     smi_status: int = 127

@@ -34,6 +34,9 @@ class InstalledDriver:
     modules: str
     source: str  # nvidia, distro, runfile, or foreign: loaded, with no package behind it
     mixed: str = ""  # its main packages, where their versions differ
+    server: bool = False  # one of Ubuntu's `-server` drivers
+    signed: bool = False  # its module is Ubuntu's prebuilt one, and DKMS builds none
+    unfinished: bool = False  # dpkg was interrupted while installing it
 
 
 @dataclass(frozen=True)
@@ -78,11 +81,39 @@ class Account:
 @dataclass(frozen=True)
 class Kernel:
     running: str = ""
-    next: str = ""
-    flavours: tuple[str, ...] = ()  # of the installed linux-image-* metapackages
+    next: str = ""  # the one that the boot loader will start
+    newest: str = ""  # the one that it would start if the boot guard passed over none
+    best: str = ""  # the one that the boot guard chooses
     installed: tuple[str, ...] = ()
+    # For `next` and `newest`: `initramfs`, `nvidia`, and the names of modules that are in use now.
+    lacks: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    follows_newest: bool = True  # nobody has chosen an entry of the boot menu
+    has_grub: bool = False
+    other_system: str = ""  # the title of the default entry, if it starts another operating system
+    boot_free: int = 0
+    image_bytes: int = 0
+    initramfs_bytes: int = 0
+    inputs: str = ""  # a digest of what decides which modules the next boot loads
+    boot_id: str = ""
+    reboot_required: bool = False  # a package has asked for one since this boot
+    flavours: tuple[str, ...] = ()  # of the installed linux-image-* metapackages
     with_headers: tuple[str, ...] = ()
     compilers: tuple[str, ...] = ()  # gcc majors that built the running and the next kernel
+
+    @property
+    def old(self) -> list[str]:
+        """The kernels that the host neither runs nor is about to."""
+        return [kernel for kernel in self.installed if kernel not in (self.running, self.next, self.newest)]
+
+    def lacking(self, kernel: str, with_gpu: bool) -> list[str]:
+        """Say in words what a boot into `next` or `newest` would be without."""
+        words = []
+        for name in self.lacks.get(kernel, ()):
+            if name == "initramfs":
+                words.append("an initramfs")
+            elif name != "nvidia" or with_gpu:
+                words.append(f"the {name} module")
+        return words
 
 
 @dataclass(frozen=True)
@@ -101,13 +132,16 @@ class Facts:
     nvswitch: bool = False
     nvswitch_behind_infiniband: bool = False  # as on B200 boards, where it is not on the PCI bus
     amd_gpu: bool = False
+    vgpu_guest: bool = False  # its GPU is a slice of the hypervisor's, which only NVIDIA's guest driver runs
     driver_works: bool = False
     loaded_driver: str | None = None
     kernel: Kernel = Kernel()
     gpus: tuple[Gpu, ...] = ()
     packages: dict[str, Package] = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)  # `nvidia` or `distro`, for each of the driver's packages
     sources: tuple[SourceEntry, ...] = ()
     has_our_cuda_pin: bool = False
+    cuda_pin_blocks_driver: bool = False  # that pin keeps NVIDIA's repository away from the driver
     network_mounts: dict[str, str] = field(default_factory=dict)  # what is mounted, by its folder with a last slash
     driver: InstalledDriver | None = None
     toolkits: tuple[InstalledToolkit, ...] = ()  # the default one first

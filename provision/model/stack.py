@@ -14,6 +14,8 @@ class Driver:
     managed: bool
     kept: bool
     reason: str
+    server: bool = False  # one of Ubuntu's `-server` drivers
+    signed: bool = False  # with Ubuntu's prebuilt modules, in place of DKMS
 
     @property
     def branch(self) -> str:

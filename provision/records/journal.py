@@ -16,6 +16,8 @@ class Journal:
         self.folder = "/var/lib/provision" if agent.is_root else "~/.local/state/provision"
         self.handlers: list[str] = []  # notified, and not yet run
         self.reboot_asked_in: str | None = None
+        # The boot `after` which one is due for a module's sake, and a digest of that next boot's `inputs`.
+        self.awaited_boot: dict[str, str] | None = None
         self.drained = False
         self.open_record: str | None = None  # of an apply that has not verified
 
@@ -33,6 +35,7 @@ class Journal:
                 raise HostError(f"{found['path']} is from a newer provision", hint="upgrade provision")
             self.handlers, self.reboot_asked_in = list(record["handlers"]), record["reboot_asked_in"]
             self.drained, self.open_record = record.get("drained", False), record.get("open_record")
+            self.awaited_boot = record.get("awaited_boot")
         except (ValueError, KeyError, TypeError):
             hint = "remove it, then restart any service that the last run should have restarted"
             raise HostError(f"{found['path']} is damaged", hint=hint) from None
@@ -41,7 +44,8 @@ class Journal:
         self.load(self.agent.ask(self.read))
 
     def save(self) -> None:
-        record = {name: getattr(self, name) for name in ("handlers", "reboot_asked_in", "drained", "open_record")}
+        keys = ("handlers", "reboot_asked_in", "awaited_boot", "drained", "open_record")
+        record = {name: getattr(self, name) for name in keys}
         content = base64.b64encode(json.dumps({"format": FORMAT, **record}).encode() + b"\n").decode()
         self.agent.ask(call("write", path=f"{self.folder}/owed.json", content=content))
 

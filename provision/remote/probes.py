@@ -8,7 +8,6 @@ import os
 import pwd
 import re
 import stat
-import time
 from typing import Any, Dict, List, Optional
 
 from provision.remote.files import name_of
@@ -47,8 +46,7 @@ def first_lines(files: str, pattern: str) -> Dict[str, str]:
 
 
 def boot() -> Dict[str, Any]:
-    running_for = float(read("/proc/uptime").split()[0]) - int(started_at(1) or 0) / os.sysconf("SC_CLK_TCK")
-    return {"id": read("/proc/sys/kernel/random/boot_id").strip(), "time": time.time() - running_for}
+    return {"id": read("/proc/sys/kernel/random/boot_id").strip()}
 
 
 def pci_devices(vendor: str) -> List[Dict[str, Any]]:

@@ -2,11 +2,12 @@
 
 import base64
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from provision.artifacts.network import Network
 from provision.artifacts.tools import apt_options
+from provision.facts.origins import Offer, parse_offers
 from provision.model.errors import HostError
 from provision.resources.apt_run import ENVIRONMENT, apt_get
 from provision.resources.apt_transaction import Transaction, parse_simulation
@@ -31,6 +32,15 @@ find /var/lib/apt/lists -maxdepth 1 -type f -name '*_*' -exec cp -p -t lists {} 
 _SIMULATED_FILES = ("/etc/apt/sources.list", "/etc/apt/preferences.d/")
 
 
+class Unsolvable(HostError):
+    """apt finds no way to do what was asked."""
+
+
+def package_in(spec: str) -> str:
+    """Return the name in `name`, `name=version` or `name-`."""
+    return re.sub(r"=.*|-$", "", spec)
+
+
 class AptIndex:
     """The host's own package lists, refreshed when its sources have changed."""
 
@@ -42,6 +52,8 @@ class AptIndex:
         self._folder: str | None = None
         self.refresh_errors: list[str] = []
         self._fingerprint: object = None
+        self._planned: list[str] = []
+        self._released: set[str] = set()
 
     def _write(self, session: Session, path: str, content: bytes) -> None:
         session.do("write", path=path, content=base64.b64encode(content).decode())
@@ -55,11 +67,18 @@ class AptIndex:
         self._write(session, f"{self._folder}/pins", pins.encode() + (own.content or b""))
         self.options += ["-o", f"Dir::Etc::Preferences={self._folder}/pins"]
 
+    def _root(self, session: Session) -> str:
+        """Return a temporary folder, for the pins and for edited copies of dpkg's status."""
+        if self._folder is None:
+            self._folder = str(session.do("temporary_folder"))
+            if self.pins:
+                self._pin(session)
+        return self._folder
+
     def without_refresh(self, session: Session) -> None:
         """Get ready to simulate on the lists as they are."""
-        if self.pins and self._folder is None:
-            self._folder = str(session.do("temporary_folder"))
-            self._pin(session)
+        if self.pins:
+            self._root(session)
 
     def refresh(self, session: Session, predicted: dict[str, FileInfo]) -> None:
         self.without_refresh(session)
@@ -97,55 +116,81 @@ class AptIndex:
     def try_source(self, session: Session, predicted: dict[str, FileInfo], url: str) -> None:
         """Fail if apt could not read this repository once the predicted files are written."""
 
-    def plan(self, specs: Sequence[str]) -> None:
-        """Let later simulations count on these."""
+    def plan(self, specs: Sequence[str], released: Collection[str] = ()) -> None:
+        """Let later simulations count on these, and on the holds that were released for them."""
 
-    def _earlier(self) -> list[str]:
-        return []
+    def offers(self, session: Session, names: Collection[str]) -> dict[str, list[Offer]]:
+        if not names:
+            return {}
+        return parse_offers(session.output(["apt-cache", *self.options, "policy", *names], {"LC_ALL": "C"}))
 
-    def versions(self, session: Session, name: str) -> list[tuple[str, str]]:
-        """Each with its priority."""
-        policy = session.output(["apt-cache", *self.options, "policy", name])
-        return re.findall(r"(?m)^ (?:\*\*\*|   ) (\S+) (-?\d+)$", policy)
+    def exact(self, session: Session, spec: str, may_downgrade: bool = False) -> str:
+        """Turn `name=1.2*` into the best version that matches: the highest priority, then the newest.
 
-    def exact(self, session: Session, spec: str) -> str:
-        """`name=1.2*` as the best version that matches: the highest priority, then the newest."""
-        name, _, pattern = spec.partition("=")
-        if not re.search(r"[*?\[]", pattern):
+        Of `name=1.2*|1-*`, the second pattern is used only if no version matches the first.
+        """
+        name, _, patterns = spec.partition("=")
+        if not re.search(r"[*?\[|]", patterns):
             return spec
-        versions = self.versions(session, name)
-        fitting = [(version, int(rank)) for version, rank in versions if fnmatchcase(version.split(":")[-1], pattern)]
-        if not fitting:
-            offered = ", ".join(version for version, _ in versions[:12]) or "none"
-            causes = [f"its versions: {offered}", *self.refresh_errors]
-            raise HostError(f"apt has no {name} at {pattern}", causes, "choose a version that the repository has")
-        return f"{name}={max(fitting, key=lambda pair: pair[1])[0]}"
+        offers = next(iter(self.offers(session, [name]).values()), [])
+        for pattern in patterns.split("|"):
+            fitting = [offer for offer in offers if fnmatchcase(offer.version.split(":")[-1], pattern)]
+            if may_downgrade:  # the installed version may be another origin's, which no repository has now
+                fitting = [offer for offer in fitting if offer.origins] or fitting
+            if fitting:
+                return f"{name}={max(fitting, key=lambda offer: offer.priority).version}"
+        offered = ", ".join(offer.version for offer in offers[:12]) or "none"
+        causes = [f"its versions: {offered}", *self.refresh_errors]
+        raise HostError(f"apt has no {name} at {patterns}", causes, "choose a version that the repository has")
 
-    def _as_if_mended(self, session: Session) -> list[str]:
-        """While any package is broken, apt adds no dependencies. Earlier tasks will have mended those."""
+    def _edited_status(self, session: Session, released: Collection[str], mended: Collection[str] = ()) -> list[str]:
+        """Return the options for a copy of dpkg's status with some holds released, and some relations dropped.
+
+        `--ignore-hold` would not do, since apt's solver 3.0 takes no notice of it.
+        """
+        edits = [rf"/^Package: {name.partition(':')[0]}$/,/^$/s/^Status: hold/Status: install/" for name in released]
+        for name in mended:
+            edits.append(rf"/^Package: {name}$/,/^$/{{/^\(Pre-Depends\|Depends\|Breaks\|Conflicts\):/d}}")
+        if not edits:
+            return []
+        copy = f"{self._root(session)}/status"
+        session.output(["sh", "-c", 'sed "$1" /var/lib/dpkg/status > "$2"', "sh", ";".join(edits), copy])
+        return ["-o", f"Dir::State::status={copy}"]
+
+    def _broken_packages(self, session: Session) -> list[str]:
         listing = session.look(["apt-get", *self.options, "-s", "check"], ENVIRONMENT, 600)["stdout"]
-        edits = "".join(
-            rf"/^Package: {name}$/,/^$/{{/^\(Pre-Depends\|Depends\|Breaks\|Conflicts\):/d}};"
-            for name in re.findall(r"(?m)^ ([a-z0-9+.-]+)(?::\w+)? : ", listing)
-        )
-        session.output(["sh", "-c", 'sed "$1" /var/lib/dpkg/status > "$2"', "sh", edits, f"{self._folder}/status"])
-        return ["-o", f"Dir::State::status={self._folder}/status"]
+        return re.findall(r"(?m)^ ([a-z0-9+.-]+)(?::\w+)? : ", listing)
 
-    def simulate(self, session: Session, options: Sequence[str], verb: str, specs: Sequence[str]) -> Transaction:
-        named = {re.sub(r"=.*|-$", "", spec) for spec in specs}
-        earlier = (
-            [spec for spec in self._earlier() if re.sub(r"=.*|-$", "", spec) not in named] if verb == "install" else []
-        )
-        lenient = ["--ignore-hold"] * bool(earlier)  # those may move held packages; the caller guards this one's
-        command = ["apt-get", *self.options, "-s", *options, *lenient, verb, *earlier, *specs]
-        result = session.look(command, ENVIRONMENT, 600)
+    def on_a_bare_system(self, session: Session, options: Sequence[str], specs: Sequence[str]) -> dict[str, str]:
+        """Return all that these packages would bring if nothing were installed, or nothing if apt cannot tell."""
+        empty = f"{self._root(session)}/empty-status"
+        self._write(session, empty, b"")
+        command = ["apt-get", *self.options, "-s", *options, "-o", f"Dir::State::status={empty}", "install", *specs]
+        return parse_simulation(session.look(command, ENVIRONMENT, 600)["stdout"]).installs
+
+    def simulate(
+        self, session: Session, options: Sequence[str], verb: str, specs: Sequence[str], released: Collection[str] = ()
+    ) -> Transaction:
+        """`released` are held packages that may change."""
+        earlier = []
+        if verb == "install":
+            named = set(map(package_in, specs))
+            # Where two earlier tasks name one package, the later has the last word.
+            latest = {package_in(spec): spec for spec in self._planned}
+            earlier = [spec for name, spec in latest.items() if name not in named]
+            released = {*released, *self._released}
+        arguments = ["-s", *options, verb, *earlier, *specs]
+        status = self._edited_status(session, released)
+        result = session.look(["apt-get", *self.options, *status, *arguments], ENVIRONMENT, 600)
         if earlier and "Unmet dependencies" in result["stderr"]:
-            result = session.look([*command, *self._as_if_mended(session)], ENVIRONMENT, 600)
+            # While any package is broken, apt adds no dependencies. Earlier tasks will have mended those.
+            status = self._edited_status(session, released, self._broken_packages(session))
+            result = session.look(["apt-get", *self.options, *status, *arguments], ENVIRONMENT, 600)
         if result["status"] or re.search(r"Note, selecting .* for (regex|glob)", result["stdout"]):
             said = [line.strip() for line in (result["stdout"] + result["stderr"]).splitlines()]
             causes = [line for line in said if re.search(r"^E:|Depends:|Conflicts:|Breaks:|for regex", line)]
             message = f"apt cannot {verb} {', '.join(specs[:5])}".strip()
-            raise HostError(message, list(dict.fromkeys([*causes[:8], *self.refresh_errors[:4]])))
+            raise Unsolvable(message, list(dict.fromkeys([*causes[:8], *self.refresh_errors[:4]])))
         return parse_simulation(result["stdout"])
 
     def close(self, session: Session) -> None:
@@ -159,7 +204,6 @@ class ScratchAptIndex(AptIndex):
     def __init__(self, pins: Mapping[str, str]) -> None:
         super().__init__(pins)
         self._written: dict[str, bytes | None] = {}
-        self._planned: list[str] = []
         self._stale = True
 
     def _root(self, session: Session) -> str:
@@ -218,8 +262,6 @@ class ScratchAptIndex(AptIndex):
         result = session.look(["apt-get", *self.options, *apt_options(session), "-q", "update"], ENVIRONMENT, 1800)
         return str(result["stderr"]).splitlines()
 
-    def plan(self, specs: Sequence[str]) -> None:
+    def plan(self, specs: Sequence[str], released: Collection[str] = ()) -> None:
         self._planned += specs
-
-    def _earlier(self) -> list[str]:
-        return self._planned
+        self._released.update(released)

@@ -2,14 +2,14 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from provision.model.change import Change
+from provision.resources.apt_index import package_in
+from provision.resources.apt_request import holds_released
 from provision.resources.apt_run import apt_get
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
 from provision.resources.state import PACKAGES, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
-
-_REINSTALL = ["--reinstall", "--allow-change-held-packages", "--no-remove"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,4 +39,6 @@ class AptIntact(Resource):
 
     def apply(self, session: Session, state: State, change: Change) -> None:
         state.apt.refresh(session, state.files)
-        apt_get(session, [*_REINSTALL, "install", *change.work])
+        held = [name for name in map(package_in, change.work) if state.packages[name].held]
+        with holds_released(session, held):
+            apt_get(session, ["--reinstall", "--no-remove", "install", *change.work])

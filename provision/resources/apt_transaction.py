@@ -4,7 +4,12 @@ import re
 from dataclasses import dataclass, field
 
 from provision.model.change import PackageMove
+from provision.model.driver_names import kernel_of_image
 from provision.model.facts import Package
+
+# Replacing any of these under a loaded module stops CUDA until a reboot.
+_LIVE_DRIVER = re.compile(r"libnvidia-compute.*|libcuda1.*|nvidia-(dkms|kernel|utils).*|nvidia-\d+")
+_STEP = re.compile(r"(?m)^(Inst|Remv|Purg) (\S+)(?: \[([^\]]*)\])?(?: \((\S+)([^)\n]*))?")
 
 
 @dataclass(frozen=True)
@@ -12,6 +17,28 @@ class Transaction:
     installs: dict[str, str] = field(default_factory=dict)  # name -> version
     replaced: dict[str, str] = field(default_factory=dict)  # name -> the version that it had
     removals: dict[str, str] = field(default_factory=dict)
+    from_nvidia: set[str] = field(default_factory=set, compare=False)  # the installs that its repository supplies
+
+    @property
+    def new_kernels(self) -> list[str]:
+        kernels = [kernel_of_image(name) for name in self.installs if name not in self.replaced]
+        return [kernel for kernel in kernels if kernel]
+
+    @property
+    def replaces_driver(self) -> bool:
+        return any(_LIVE_DRIVER.fullmatch(name) for name in [*self.replaced, *self.removals])
+
+    @property
+    def is_disruptive(self) -> bool:
+        """Whether programs that use the GPU would notice."""
+        return self.replaces_driver or any(name.startswith(("cuda-cudart-", "libcudnn")) for name in self.removals)
+
+    def applied_to(self, packages: dict[str, Package]) -> dict[str, Package]:
+        """Return the packages as this leaves them. Holds are put back after a transaction."""
+        result = {name: package for name, package in packages.items() if name not in self.removals}
+        for name, version in self.installs.items():
+            result[name] = Package(version, held=name in packages and packages[name].held)
+        return result
 
     def beyond(self, packages: dict[str, Package]) -> "Transaction":
         """Without what earlier tasks will have done, which a simulation includes."""
@@ -22,8 +49,9 @@ class Transaction:
         }
         return Transaction(
             {name: version for name, version in self.installs.items() if name not in done},
-            {name: version for name, version in self.replaced.items() if name not in done},
+            {name: packages[name].version for name in self.installs if name in packages and name not in done},
             {name: version for name, version in self.removals.items() if name in packages},
+            self.from_nvidia,
         )
 
     def counts(self) -> str:
@@ -48,10 +76,13 @@ class Transaction:
 
 def parse_simulation(output: str) -> Transaction:
     result = Transaction()
-    for verb, name, old, new in re.findall(r"(?m)^(Inst|Remv|Purg) (\S+)(?: \[([^\]]*)\])?(?: \((\S+))?", output):
+    for verb, name, old, new, labels in _STEP.findall(output):
         if verb != "Inst":
             result.removals[name] = old
-        else:
-            result.installs[name] = new
-            result.replaced.update({name: old} if old else {})
+            continue
+        result.installs[name] = new
+        if old:
+            result.replaced[name] = old
+        if "NVIDIA CUDA" in labels:
+            result.from_nvidia.add(name)
     return result

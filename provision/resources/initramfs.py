@@ -7,7 +7,7 @@ from provision.resources.state import State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
 
-_TOOL = call("find", patterns=["/usr/sbin/update-initramfs"])
+TOOL = call("find", patterns=["/usr/sbin/update-initramfs"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,16 +19,19 @@ class Initramfs(Resource):
 
     def reads(self) -> list[Call]:
         paths = (self.newer_than, f"/boot/initrd.img-{self.kernel}")
-        return [*(call("describe", path=path, follow=True) for path in paths), _TOOL]
+        return [*(call("describe", path=path, follow=True) for path in paths), TOOL]
 
     def change(self, state: State) -> Change | None:
         file, image = map(state.file, self.reads()[:2])
         stale = image.exists and file.exists and image.changed < file.changed
+        if not stale:
+            return None
         # Plain `-u` would cover the newest kernel alone.
         command = (
-            ("update-initramfs", "-u", "-k", "all") if state.matches(_TOOL) else ("dracut", "-f", "--regenerate-all")
+            ("update-initramfs", "-u", "-k", "all") if state.matches(TOOL) else ("dracut", "-f", "--regenerate-all")
         )
-        return Change("~", "rebuild the initramfs", image.path, work=command) if stale else None
+        # Each image is written beside the one that it replaces.
+        return Change("~", "rebuild the initramfs", image.path, space={"/boot": image.size}, work=command)
 
     def footprint(self, change: Change) -> Footprint | None:
         return Footprint(again=change.work)

@@ -2,15 +2,21 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from provision.facts.kernel import KERNELS
 from provision.facts.parsers import loaded_driver
 from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.model.versions import matches
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
-from provision.resources.state import BOOT, State
+from provision.resources.state import State
 from provision.transport.agent import Call, call
 from provision.transport.session import CommandFailed, Session
+
+
+def _will_change_boot(state: State) -> bool:
+    has_new_files = any(path.startswith(("/boot/", "/etc/modprobe.d/")) for path in state.files)
+    return state.uncertain or state.reboot_due or has_new_files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,20 +47,8 @@ class KernelModule(Resource):
             content=1 << 16,
         )
 
-    @property
-    def _boot_inputs(self) -> Call:
-        """What decides which modules a boot loads."""
-        modules = f"/lib/modules/{self.kernel}"
-        folders = [
-            "/etc/modprobe.d",
-            "/etc/modprobe.d/*",
-            f"{modules}/modules.dep",
-            f"{modules}/updates/dkms/*",
-        ]
-        return call("find", patterns=[f"/boot/initrd.img-{self.kernel}", *folders])
-
     def reads(self) -> list[Call]:
-        return self._on_disk if self.state == "built" else [*self._on_disk, self._in_memory, self._boot_inputs, BOOT]
+        return self._on_disk if self.state == "built" else [*self._on_disk, self._in_memory, KERNELS]
 
     def _built(self, state: State) -> dict[str, str] | None:
         outputs = [result["stdout"] for result in map(state.value, self._on_disk) if result["status"] == 0]
@@ -78,29 +72,47 @@ class KernelModule(Resource):
         on_disk = "proprietary" if built.get("license") == "NVIDIA" else "open"
         return f"the {flavour} module is loaded" if flavour and "license" in built and flavour != on_disk else None
 
+    def _has_booted_as_it_is(self, state: State) -> bool:
+        """Whether a reboot was asked for and has happened, and nothing that bears on a boot has changed since."""
+        awaited, kernel = state.awaited_boot, state.kernel
+        if awaited is None or _will_change_boot(state):
+            return False
+        return awaited["after"] != kernel.boot_id and awaited["inputs"] == kernel.inputs
+
+    def _change_to_unloaded(self, state: State) -> Change | None:
+        if not state.matches(self._in_memory):
+            return None
+        if self._has_booted_as_it_is(state):
+            hint = "look for it in /etc/modules, /etc/modules-load.d and the kernel's command line, then reboot"
+            raise HostError(f"{self.name} was loaded at boot although it is blacklisted", hint=hint)
+        return Change("~", f"reboot to unload {self.name}", reboot=True)
+
+    def _change_to_reloaded(self, state: State) -> Change | None:
+        why = self._loaded_differs(state) or ("its packages change" if state.driver_will_change else None)
+        if why is None:
+            return None
+        if self._has_booted_as_it_is(state):
+            hint = "an old copy may be in the initramfs: rebuild that, then reboot"
+            raise HostError(f"{self.name}: {why}, even after a boot", hint=hint)
+        return Change("~", f"reboot to reload {self.name}: {why}", reboot=True)
+
+    def _change_to_loaded(self, state: State) -> Change:
+        kernel = state.kernel
+        is_awaited = state.awaited_boot is not None or kernel.next != kernel.running
+        if _will_change_boot(state) or (is_awaited and not self._has_booted_as_it_is(state)):
+            return Change("~", f"reboot to load {self.name}", reboot=True)
+        # Another boot would end the same way; modprobe either loads it or says why not.
+        return Change("~", f"load {self.name}")
+
     def change(self, state: State) -> Change | None:
         if self.state == "built":
             summary = f"{self.name} module for kernel {self.kernel}"
             return None if self._right_on_disk(state) else Change("+", summary, provisional=state.uncertain)
-        loaded = bool(state.matches(self._in_memory))
-        booted = state.value(BOOT)["time"]
-        predicted = state.uncertain or any(path.startswith(("/boot/", "/etc/modprobe.d/")) for path in state.files)
-        untried = (
-            predicted or state.reboot_due or any(info.changed > booted for info in state.matches(self._boot_inputs))
-        )
         if self.state == "unloaded":
-            if loaded and not untried:
-                hint = "look for it in /etc/modules, /etc/modules-load.d and the kernel's command line, then reboot"
-                raise HostError(f"{self.name} was loaded at boot although it is blacklisted", hint=hint)
-            return Change("~", f"reboot to unload {self.name}", reboot=True) if loaded else None
-        if loaded:
-            why = self._loaded_differs(state) or ("its packages change" if state.driver_will_change else None)
-            if why and not untried:
-                hint = "an old copy may be in the initramfs: rebuild that, then reboot"
-                raise HostError(f"{self.name}: {why}, even after a boot", hint=hint)
-            return Change("~", f"reboot to reload {self.name}: {why}", reboot=True) if why else None
-        # Another boot would end the same way; modprobe either loads it or says why not.
-        return Change("~", f"reboot to load {self.name}", reboot=True) if untried else Change("~", f"load {self.name}")
+            return self._change_to_unloaded(state)
+        if state.matches(self._in_memory):
+            return self._change_to_reloaded(state)
+        return self._change_to_loaded(state)
 
     def footprint(self, change: Change) -> Footprint | None:
         return Footprint()  # it follows the packages
@@ -109,6 +121,10 @@ class KernelModule(Resource):
         state.packages_will_change |= self.state == "built"
 
     def _build(self, session: Session) -> None:
+        if session.look(["dkms", "--version"])["status"] == 127:
+            causes = ["no package has brought it, and DKMS is not installed to build it"]
+            hint = "run `provision update`, or boot a kernel that has it; the host was not rebooted"
+            raise HostError(f"kernel {self.kernel} has no {self.name} module", causes, hint)
         # DKMS goes by its own records, and would pass over a module that it installed and someone deleted.
         listed = rf"(?m)^({self.name}[\w-]*)(?:/|, )([\d.]+), {re.escape(self.kernel)}, \S+: installed"
         for name, version in re.findall(listed, session.look(["dkms", "status"])["stdout"]):

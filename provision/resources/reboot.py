@@ -1,9 +1,11 @@
 from dataclasses import dataclass
 
+from provision.facts.kernel import KERNELS
 from provision.model.change import Change
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.resources.state import State
+from provision.transport.agent import Call
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,3 +17,21 @@ class Reboot(Resource):
 
     def change(self, state: State) -> Change | None:
         return Change("~", f"reboot: {self.msg}", reboot=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RebootIfDue(Resource):
+    """Asks for the host's one reboot if another kernel boots next, or a package has asked for one."""
+
+    def reads(self) -> list[Call]:
+        return [KERNELS]
+
+    def change(self, state: State) -> Change | None:
+        kernel = state.kernel
+        if kernel.next != kernel.running:
+            return Change("~", f"reboot to start kernel {kernel.next}", reboot=True)
+        if kernel.reboot_required:
+            return Change("~", "reboot: an updated package asks for it", reboot=True)
+        if state.packages_will_change and not state.reboot_due:
+            return Change("~", "reboot, if an updated package asks for it", reboot=True, provisional=True)
+        return None

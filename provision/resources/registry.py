@@ -30,15 +30,22 @@ OURS = {
     "apt_repair": "apt_repair.AptRepair",
     "apt_source": "apt_source.AptSource",
     "apt_source_off": "apt_entries.AptSourceOff",
+    "boot_guard": "boot_guard.BootGuard",
     "check": "check.Check",
     "conda_env": "conda_env.CondaEnv",
     "conda_install": "conda_install.CondaInstall",
     "config_merge": "config_merge.ConfigMerge",
     "cudnn_archive": "cudnn_archive.CudnnArchive",
+    "driver_update": "updates.DriverUpdate",
     "initramfs": "initramfs.Initramfs",
     "kernel_module": "kernel_module.KernelModule",
+    "kernel_update": "kernel_update.KernelUpdate",
+    "no_old_kernels": "kernel_update.NoOldKernels",
     "no_runfile": "runfile.NoRunfile",
+    "package_updates": "updates.PackageUpdates",
+    "reboot_if_due": "reboot.RebootIfDue",
     "stale_exports": "stale_exports.StaleExports",
+    "whole_kernel": "whole_kernel.WholeKernel",
 }
 TASKS = SHARED_WITH_ANSIBLE | {f"ansible.builtin.{name}": kind for name, kind in SHARED_WITH_ANSIBLE.items()} | OURS
 

@@ -9,15 +9,43 @@ from provision.model.errors import HostError
 from provision.model.facts import Package
 from provision.remote.kept import copy_name
 from provision.resources.alternative import Alternative
-from provision.resources.apt import disturbs
 from provision.resources.apt_files import ARCHIVES, already_fetched, listed, space_for
-from provision.resources.apt_run import apt_get, run_waiting_for_locks
+from provision.resources.apt_request import Request, carry_out, simulated
+from provision.resources.apt_run import run_waiting_for_locks
 from provision.resources.base import Resource
+from provision.resources.kernel_companions import kernels_after
 from provision.resources.state import PACKAGES, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
 
-_EXACTLY = ["--allow-downgrades", "--allow-change-held-packages", "--ignore-hold", "--no-install-recommends", "--purge"]
+EXACTLY = Request("install", options=("--allow-downgrades", "--no-install-recommends", "--purge"), may_release=("*",))
+
+
+def restoring(session: Session, state: State, versions: Mapping[str, str | None], folder: str) -> dict[str, str | None]:
+    """Return what to tell apt for each package: its kept file, a version or a removal. None if nowhere has it."""
+    wanted = {name: version for name, version in versions.items() if version}
+    kept = already_fetched(session, folder, wanted) if wanted else {}
+    if wanted.keys() - kept.keys():
+        state.apt.refresh(session, {})
+    else:
+        state.apt.without_refresh(session)
+    offered = listed(session, state.apt.options, wanted.items())
+    specs: dict[str, str | None] = {}
+    for name, version in versions.items():
+        if version is None:
+            specs[name] = f"{name}-"
+        elif name in kept:
+            specs[name] = kept[name]
+        elif (name, version) in offered and offered[name, version].download is not None:
+            specs[name] = f"{name}={version}"
+        else:
+            specs[name] = None
+    return specs
+
+
+def differing_from(versions: Mapping[str, str | None], packages: Mapping[str, Package]) -> dict[str, str | None]:
+    have = {name: package.version if package.installed else "broken" for name, package in packages.items()}
+    return {name: version for name, version in versions.items() if have.get(name) != version}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,61 +57,47 @@ class RestoredPackages(Resource):
     def reads(self) -> list[Call]:
         return [PACKAGES]
 
-    def _differing(self, state: State) -> dict[str, str | None]:
-        have = {name: package.version if package.installed else "broken" for name, package in state.packages.items()}
-        return {name: version for name, version in self.versions.items() if have.get(name) != version}
-
     def change(self, state: State) -> Change | None:
-        return Change("~", f"packages: {abridged(list(differing))}") if (differing := self._differing(state)) else None
+        differing = differing_from(self.versions, state.packages)
+        return Change("~", f"packages: {abridged(list(differing))}") if differing else None
 
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
-        differing = self._differing(state)
-        wanted = {name: version for name, version in differing.items() if version}
-        kept = already_fetched(session, self.folder, wanted) if wanted else {}
-        if wanted.keys() - kept.keys():
-            state.apt.refresh(session, {})
-        else:
-            state.apt.without_refresh(session)
-        sizes = listed(session, state.apt.options, wanted.items())
-        offered = {name for (name, _), entry in sizes.items() if entry.download is not None}
-        if gone := [
-            f"{name} {version}" for name, version in wanted.items() if name not in kept and name not in offered
-        ]:
-            hint = "install those by hand from a copy, or from a repository that has them; then roll back again"
+        differing = differing_from(self.versions, state.packages)
+        specs = restoring(session, state, differing, self.folder)
+        if gone := [f"{name} {differing[name]}" for name, spec in specs.items() if spec is None]:
+            hint = "`provision rollback --partial` undoes the rest; or install those from a copy, and roll back again"
             raise HostError("these cannot be restored, since no repository has them now", gone, hint)
-        specs = [
-            kept.get(name) or (f"{name}={version}" if version else f"{name}-") for name, version in differing.items()
-        ]
-        transaction = state.apt.simulate(session, _EXACTLY, "install", specs)
+        request = simulated(session, state, replace(EXACTLY, specs=tuple(filter(None, specs.values()))))
+        transaction = request.transaction
         if others := sorted(transaction.removals.keys() - differing.keys()):
             message = f"the rollback would also remove {abridged(others)}, which came since and needs what it undoes"
             raise HostError(message, hint="remove that yourself if you can do without it, then roll back again")
-        fetched = [sizes[name, version].download or 0 for name, version in wanted.items() if name not in kept]
+        sizes = listed(session, state.apt.options, transaction.installs.items())
+        fetched = [
+            entry.download or 0 for (name, version), entry in sizes.items() if f"{name}={version}" in request.specs
+        ]
         return replace(
             change,
             summary=transaction.counts() or change.summary,
             details=transaction.lines(),
             packages=transaction.moves(),
             removals=tuple(transaction.removals),
-            disruptive=disturbs(transaction),
+            disruptive=transaction.is_disruptive,
             fetch_bytes=sum(fetched),
             space=space_for(transaction.moves(), sizes),
-            work=(specs, list(kept.values())),
+            work=replace(request, automatic=tuple(name for name in transaction.installs if name in self.automatic)),
         )
 
     def predict(self, state: State, change: Change) -> None:
-        for name, version in self.versions.items():
-            state.packages.pop(name, None)
-            state.packages.update({name: Package(version)} if version else {})
+        state.will_have_packages(change.work.transaction.applied_to(state.packages))
+        state.will_have_kernel(kernels_after(state.kernel, change.work.transaction))
         state.packages_will_change = True
 
     def apply(self, session: Session, state: State, change: Change) -> None:
-        specs, files = change.work
+        files = [spec for spec in change.work.specs if spec.startswith("/")]
         if files:  # or apt would fetch again those that a repository has
             session.output(["cp", "-t", ARCHIVES, *files], timeout=3600)
-        apt_get(session, [*_EXACTLY, "install", *specs])
-        if automatic := [move.name for move in change.packages if move.after and move.name in self.automatic]:
-            run_waiting_for_locks(session, ["apt-mark", "auto", *automatic])
+        carry_out(session, state, change.work)
 
 
 @dataclass(frozen=True, kw_only=True)

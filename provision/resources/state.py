@@ -3,14 +3,15 @@
 import base64
 import hashlib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from provision.facts.kernel import KERNELS, parse_kernels
 from provision.facts.parsers import DPKG_QUERY, dpkg_packages, installed_env
 from provision.model.change import Change
 from provision.model.errors import HostError
-from provision.model.facts import InstalledEnv, Package
+from provision.model.facts import Facts, InstalledEnv, Kernel, Package
 from provision.transport.agent import Agent, Call, call
 
 if TYPE_CHECKING:
@@ -23,6 +24,10 @@ FUTURE = math.inf
 
 class NotYet(HostError):
     """Something that the task needs is missing. An earlier step may still bring it."""
+
+
+class LeftAsItWas(Exception):
+    """A change turned out not to be safe, and was taken back. The run goes on without it."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,9 @@ class State:
         self.agent = agent
         self.apt = apt
         self.reboot_due = False
+        self.awaited_boot: dict[str, str] | None = None  # as the journal has it
+        self.left_undone: list[str] = []  # updates that cannot be made, each with its reason
+        self._kernel: Kernel | None = None
         self._results: dict[Call, dict[str, Any]] = {}
         self._packages: dict[str, Package] | None = None
         # Predictions. They stay empty while applying, when the host itself is read again.
@@ -83,13 +91,14 @@ class State:
         if missing := [each for each in dict.fromkeys(calls) if each not in self._results]:
             self._results.update(zip(missing, self.agent.batch(missing), strict=True))
 
-    def know_packages(self, packages: Mapping[str, Package]) -> None:
-        """From the facts, which have just asked dpkg."""
-        self._results[PACKAGES], self._packages = {}, dict(packages)
+    def know(self, facts: Facts) -> None:
+        """Take over what the facts have just read, to spare the host a second reading."""
+        self._results[PACKAGES], self._packages = {}, dict(facts.packages)
+        self._results[KERNELS], self._kernel = {}, facts.kernel
 
     def forget(self) -> None:
         self._results.clear()
-        self._packages = None
+        self._packages = self._kernel = None
 
     @property
     def uncertain(self) -> bool:
@@ -137,6 +146,19 @@ class State:
         if self._packages is None:
             self._packages = dpkg_packages(self.value(PACKAGES)["stdout"])
         return self._packages
+
+    def will_have_packages(self, packages: dict[str, Package]) -> None:
+        self._packages = packages
+
+    @property
+    def kernel(self) -> Kernel:
+        if self._kernel is None:
+            self.load([KERNELS])
+            self._kernel = parse_kernels(self.value(KERNELS))
+        return self._kernel
+
+    def will_have_kernel(self, kernel: Kernel) -> None:
+        self._kernel = kernel
 
     def env(self, read: Call) -> InstalledEnv | None:
         listing = self.value(read)

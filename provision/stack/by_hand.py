@@ -13,6 +13,7 @@ from provision.stack.contents import contents_of
 from provision.stack.cudnn import apt_packages
 from provision.stack.sources import Mirror
 from provision.stack.tables import Tables
+from provision.stack.toolkit_packages import cublas_versions, toolkit_packages
 
 
 def _apt(*packages: str) -> str:
@@ -56,8 +57,10 @@ def _ubuntu(stack: Stack, mirror: Mirror, facts: Facts, tables: Tables) -> Itera
         yield _apt(*(spec.partition("=")[0] for spec in packaging.driver_packages(driver, facts)))
     yield from add_repository if not driver or driver.source != "nvidia" else ()
     for toolkit in stack.toolkits:
+        for name, version in cublas_versions(toolkit, [each.version for each in stack.toolkits]).items():
+            yield _pin(name, name, version.removesuffix("*"))
         yield _apt(
-            *packaging.toolkit_packages(toolkit),
+            *toolkit_packages(toolkit),
             *([f"gcc-{toolkit.gcc}", f"g++-{toolkit.gcc}"] if toolkit.gcc else ["g++"]),
         )
         yield from _cudnn(toolkit, mirror, facts)

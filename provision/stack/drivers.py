@@ -1,11 +1,11 @@
 """The driver: its branch, its module flavour and where it comes from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from provision.model.errors import InputError
 from provision.model.facts import Facts, InstalledDriver
-from provision.model.settings import AUTO, UNMANAGED
+from provision.model.settings import AUTO, UNMANAGED, Settings
 from provision.model.stack import Driver
 from provision.model.versions import at_least, major, matches, numbers, span
 from provision.stack.cards import Card
@@ -55,9 +55,29 @@ def _as_option(driver: InstalledDriver) -> Option:
 
 def _is_rejected(facts: Facts) -> bool:
     """Someone may have enrolled a key for DKMS, so a module that is loaded is left."""
-    is_signed = any(name.startswith("linux-modules-nvidia") for name in facts.packages)
-    is_ours = facts.driver and facts.driver.source in ("nvidia", "distro") and facts.distribution == "ubuntu"
-    return bool(facts.secure_boot and is_ours and not is_signed and not facts.loaded_driver)
+    driver = facts.driver
+    if driver is None or driver.source not in ("nvidia", "distro") or facts.distribution != "ubuntu":
+        return False
+    return facts.secure_boot and not driver.signed and not facts.loaded_driver
+
+
+def _cannot_have_fabric_manager(facts: Facts) -> bool:
+    """Ubuntu builds it only for its `-server` drivers."""
+    driver = facts.driver
+    if driver is None or driver.source != "distro" or driver.server or facts.distribution != "ubuntu":
+        return False
+    return facts.needs_fabric_manager and not facts.has_fabric_manager
+
+
+def _why_it_must_be_redone(facts: Facts) -> str | None:
+    """Say why the installed packages cannot stay as they are, although their branch can."""
+    if facts.driver and facts.driver.mixed:
+        return f"its packages are mixed: {facts.driver.mixed}"
+    if facts.driver and facts.driver.unfinished:
+        return "its installation was interrupted"
+    if _cannot_have_fabric_manager(facts):
+        return "NVSwitch needs Fabric Manager, which Ubuntu has only for its -server drivers"
+    return None
 
 
 def installed_option(situation: Situation) -> Option | None:
@@ -65,12 +85,27 @@ def installed_option(situation: Situation) -> Option | None:
     wish, driver = situation.settings.driver, situation.facts.driver
     if driver is None or wish.version == UNMANAGED:
         return _as_option(driver) if driver else None
-    if driver.mixed or (driver.source == "runfile" and wish.replace_runfile) or _is_rejected(situation.facts):
+    if _why_it_must_be_redone(situation.facts) or _is_rejected(situation.facts):
+        return None
+    if driver.source == "runfile" and wish.replace_runfile:
         return None
     asked = wish.version == AUTO or matches(driver.version, wish.version)
     asked = asked and wish.modules in (AUTO, driver.modules) and wish.source in (AUTO, driver.source)
     suits = situation.facts.driver_works or all(_suits(card, _as_option(driver)) for card in situation.cards)
     return _as_option(driver) if asked and suits else None
+
+
+def leaving_vgpu_driver(settings: Settings, facts: Facts) -> Settings:
+    """A vGPU guest runs only the guest driver that goes with its hypervisor's, which no repository has."""
+    wish = settings.driver
+    if not facts.vgpu_guest or wish.version == UNMANAGED:
+        return settings
+    is_met = wish.version == AUTO or matches(facts.loaded_driver or "", wish.version)
+    if not is_met or wish.replace_runfile or wish.source != AUTO:
+        cause = "it has NVIDIA's vGPU guest driver, and no other driver can run its GPU"
+        hint = "set `driver: unmanaged` for this host, and get newer guest drivers from whoever runs its hypervisor"
+        raise InputError(problem("this host's driver cannot be replaced", [wish.cite], cause, hint=hint))
+    return replace(settings, driver=replace(wish, version=UNMANAGED))
 
 
 def _offered(situation: Situation, source: str) -> list[str]:
@@ -107,11 +142,7 @@ def _refuse_to_replace(situation: Situation) -> None:
         cause = "it did not come from apt, and packages must not be laid over it"
         hint = f"{remove}, or set `driver: unmanaged` and choose versions that it runs"
         raise InputError(problem("the installed driver would have to be replaced", [wish.cite], cause, hint=hint))
-    if (
-        facts.driver
-        and facts.has_fabric_manager
-        and not (facts.needs_fabric_manager and _source(situation) == "nvidia")
-    ):
+    if facts.driver and facts.has_fabric_manager and not facts.needs_fabric_manager:
         message = "the driver cannot be replaced under this host's Fabric Manager"
         hint = "upgrade the two together with apt, or choose versions that the installed driver runs"
         raise InputError(problem(message, [wish.cite], "its version must equal the driver's", hint=hint))
@@ -232,14 +263,27 @@ def set_ceiling(situation: Situation, options: list[Option]) -> None:
         situation.ceiling_reason = f"{branch} is the last driver for {subject}"
 
 
+def _packaging(situation: Situation, chosen: Option) -> tuple[bool, bool]:
+    """Return whether to take Ubuntu's `-server` packages, and whether to take its signed modules."""
+    facts, old = situation.facts, situation.facts.driver
+    if chosen.source != "distro" or facts.distribution != "ubuntu":
+        return False, False
+    release = situation.tables.row("ubuntu", "releases", release=facts.release) or {}
+    keeps_server = old is not None and old.server and matches(old.version, chosen.branch)
+    server = facts.needs_fabric_manager or keeps_server or chosen.branch in release.get("server_only", ())
+    return server, facts.secure_boot or bool(old and old.signed)
+
+
 def choose(situation: Situation, options: list[Option], cuda_versions: list[str]) -> Driver:
-    wish, cards = situation.settings.driver, situation.cards
+    wish, cards, old = situation.settings.driver, situation.cards, situation.facts.driver
+    why_redone = _why_it_must_be_redone(situation.facts)
     if options[0].installed:
         kept = options[0]
         managed = wish.version != UNMANAGED and kept.source in ("nvidia", "distro")
         version = wish.version if wish.version not in (AUTO, UNMANAGED) else kept.branch
         reason = f"{kept.version} is installed" + ("" if managed else ", and left as it is")
-        return Driver(version, kept.modules, kept.source, managed, True, reason)
+        assert old
+        return Driver(version, kept.modules, kept.source, managed, True, reason, old.server, old.signed)
     if situation.windows:
         return _least_for_windows(situation, cuda_versions)
 
@@ -249,11 +293,7 @@ def choose(situation: Situation, options: list[Option], cuda_versions: list[str]
     fitting = prefer(
         options,
         lambda o: all(at_least(o.level, situation.driver_floor(cuda)) for cuda in cuda_versions),
-        lambda o: (
-            situation.facts.driver
-            and situation.facts.driver.mixed
-            and matches(situation.facts.driver.version, o.branch)
-        ),
+        lambda o: old and why_redone and matches(old.version, o.branch),
         lambda o: not situation.facts.needs_fabric_manager or int(o.branch) < FABRIC_MANAGER_RENUMBERED,
         lambda o: all(o.branch not in card.avoid_branches for card in cards),
         lambda o: all(at_least(o.level, card.known_good_driver or "0") for card in cards),
@@ -264,14 +304,13 @@ def choose(situation: Situation, options: list[Option], cuda_versions: list[str]
     current = [option for option in fitting if "ended" not in (support(option) or ["ended"])]
     branch = current[0].branch if current else fitting[-1].branch
     usual = "open" if int(branch) >= OPEN_BY_DEFAULT else "proprietary"
-    old = situation.facts.driver
-    usual = old.modules if old and old.mixed else usual
+    usual = old.modules if old and why_redone else usual
     chosen = prefer([option for option in fitting if option.branch == branch], lambda o: o.modules == usual)[0]
     reason = "as asked" if wish.version != AUTO else "the newest branch that fits"
     if wish.version == AUTO and support(chosen):
         reason = "a long-term-support branch that fits"
-    if old and old.mixed:
-        reason = f"its packages are mixed: {old.mixed}"
+    if why_redone and old and matches(old.version, branch):
+        reason = why_redone
     elif _is_rejected(situation.facts):
         reason = f"Secure Boot rejects the installed module; {reason}"
     if too_new := [cuda for cuda in cuda_versions if old and not at_least(old.version, situation.driver_floor(cuda))]:
@@ -283,4 +322,4 @@ def choose(situation: Situation, options: list[Option], cuda_versions: list[str]
     situation.unverified += [f"{card.architecture} cards" for card in cards if card.unverified]
     release = situation.tables.row("ubuntu", "releases", release=situation.facts.release)
     situation.relies_on(release, f"{situation.facts.system}'s drivers")
-    return Driver(chosen.version, chosen.modules, chosen.source, True, False, reason)
+    return Driver(chosen.version, chosen.modules, chosen.source, True, False, reason, *_packaging(situation, chosen))

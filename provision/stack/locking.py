@@ -9,7 +9,7 @@ from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import InputError
 from provision.model.facts import Facts, InstalledEnv
-from provision.model.lock import Entries, HostLock, LockedEnv, LockedToolkit
+from provision.model.lock import Entries, HostLock, LockedDriver, LockedEnv, LockedToolkit
 from provision.model.secrets import redact
 from provision.model.settings import AUTO, UNMANAGED, EnvWish, Settings
 from provision.model.stack import Stack, Toolkit
@@ -17,10 +17,10 @@ from provision.model.values import ControllerFile
 from provision.model.versions import cut, matches
 from provision.stack.cards import identify
 from provision.stack.lock_pins import Pin, pins_for
-from provision.stack.packaging import toolkit_packages
 from provision.stack.resolve import attempt, resolve
 from provision.stack.situation import problem
 from provision.stack.tables import Tables
+from provision.stack.toolkit_packages import toolkit_packages
 
 LOCKED = "as locked"
 # These depend on the driver, or on the newest toolkit.
@@ -138,6 +138,8 @@ def _labelled(stack: Stack, asked: Settings, facts: Facts, in_force: HostLock) -
     if driver and in_force.driver:
         version = driver.branch if asked.driver.version == AUTO else asked.driver.version
         driver = replace(driver, version=version, reason=driver.reason if driver.kept else LOCKED)
+        if in_force.driver.packages:
+            driver = replace(driver, server=any("-server" in name for name in in_force.driver.packages))
     toolkits = [
         replace(t, reason=LOCKED, cudnn=replace(t.cudnn, reason=LOCKED) if t.cudnn and locked.cudnn else t.cudnn)
         if (locked := in_force.toolkit(t.version)) and t.version not in facts.toolkit_versions
@@ -158,11 +160,25 @@ def _without_apt(lock: HostLock) -> HostLock:
     return replace(lock, driver=lock.driver and replace(lock.driver, packages={}), toolkits=tuple(toolkits))
 
 
+def has_locked_driver(facts: Facts, locked: LockedDriver) -> bool:
+    """Whether the host has every package of the lock's driver, at the lock's version."""
+    return all(facts.version_of(name) == entry["version"] for name, entry in locked.packages.items())
+
+
+def _has_wrong_origin(facts: Facts, locked: LockedDriver | None) -> bool:
+    """The host's apt knows better than a lock where those very packages came from."""
+    if not (facts.driver and locked and locked.packages):
+        return False
+    return has_locked_driver(facts, locked) and facts.driver.source != locked.source
+
+
 def honour(settings: Settings, facts: Facts, tables: Tables, lock: HostLock) -> Honoured:
     here, lost = blank_lock(facts, tables), list[str]()
     if lock.driver and not facts.gpus and settings.gpu == AUTO and settings.driver.version != UNMANAGED:
         hint = "check the card's seating and power; if the host is meant to have none, set `gpu: none`"
         raise InputError(problem("no NVIDIA GPU is on the PCI bus", [], "the lock has a driver", hint=hint))
+    if _has_wrong_origin(facts, lock.driver):
+        lock = replace(lock, driver=None)
     if here.system != lock.system and (lock.driver or lock.toolkits):
         lost.append(f"apt's exact packages: they are for {lock.system}, and this is {here.system}")
         lock = _without_apt(lock)

@@ -46,7 +46,7 @@ SHAPES = {
         ("release",),
         {"release": "minor", "glibc": "minor", "gcc": "version", "keyring": "word"}
         | {"nvidia": "[number]", "distro": "[number]"},
-        {},
+        {"server_only": "[number]"},
         "release",
     ),
     ("cuda", "toolkits"): Shape(

@@ -1,30 +1,27 @@
-"""How NVIDIA and Ubuntu name the packages of a stack."""
+"""How NVIDIA, Ubuntu and Debian name the packages of a driver."""
 
 import re
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
+from collections.abc import Mapping
 
+from provision.model.driver_names import (
+    DKMS_MODULE,
+    ONLY_FROM_NVIDIA,
+    SIGNED_MODULE,
+    belongs_to_driver,
+    branch_in,
+    kernel_metapackages,
+    signed_flavour,
+)
 from provision.model.facts import Facts
-from provision.model.stack import Driver, Toolkit
-from provision.model.versions import major, upstream
+from provision.model.stack import Driver
+from provision.model.versions import major, numbers, upstream
 
 FIRST_SUFFIXED_META, FIRST_OPEN_META, FIRST_UNSUFFIXED = 450, 560, 590
 FIRST_UNSUFFIXED_FABRIC_MANAGER = 580
-DRIVER_PATTERNS = (
-    "cuda-drivers*",
-    "libcuda1*",
-    "libnvidia-*",
-    "libxnvctrl*",
-    "linux-*-nvidia-[0-9][0-9][0-9]*",
-    "nvidia-*",
-    "xserver-xorg-video-nvidia*",
-)
 _SHARED_BY_BRANCHES = re.compile(r"nvidia-(settings|modprobe)|libxnvctrl.*")
-_NOT_THE_DRIVER = re.compile(r"^linux-|container|docker|^nvidia-(cuda|cudnn|opencl-dev|profiler|visual|fs|gds)|:")
-_NVIDIAS_OWN = re.compile(r"cuda-drivers|nvidia-(open|kernel-open|driver-pinning)(-[\d.]+)?$")
 _HAS_FLAVOUR = re.compile(
-    r"(cuda-drivers|nvidia-(open|dkms|driver|kernel-source|kernel-open))(-\d+)?(-open)?|linux-modules-nvidia-.*"
-    r"|nvidia(-open)?-kernel-dkms"
+    r"(cuda-drivers|nvidia-(open|dkms|driver|headless|headless-no-dkms|kernel-source|kernel-open))"
+    r"(-\d+)?(-server)?(-open)?|linux-(modules|objects)-nvidia-.*|nvidia(-open)?-kernel-dkms"
 )
 
 
@@ -32,81 +29,111 @@ def version_pattern(driver: Driver) -> str:
     return driver.version + ("-*" if driver.version.count(".") == 2 else "[.-]*")
 
 
+def _ubuntu_suffix(driver: Driver) -> str:
+    """Return the end of the names of Ubuntu's packages, such as 580-server-open."""
+    parts = [driver.branch]
+    if driver.server:
+        parts.append("server")
+    if driver.modules == "open":
+        parts.append("open")
+    return "-".join(parts)
+
+
 def fabric_manager_packages(driver: Driver, facts: Facts) -> list[str]:
-    """Its version must equal the driver's. Ubuntu's goes only with its `-server` drivers."""
-    if not facts.needs_fabric_manager or driver.source != "nvidia" or not driver.managed:
+    """Return Fabric Manager at the driver's version. Ubuntu's goes only with its `-server` drivers."""
+    if not facts.needs_fabric_manager or not driver.managed or (driver.source == "distro" and not driver.server):
         return []
-    name = "nvidia-fabricmanager" + f"-{driver.branch}" * (int(driver.branch) < FIRST_UNSUFFIXED_FABRIC_MANAGER)
+    name = "nvidia-fabricmanager"
+    if driver.server or int(driver.branch) < FIRST_UNSUFFIXED_FABRIC_MANAGER:
+        name += f"-{driver.branch}"
     version = f"{facts.driver.version}-*" if driver.kept and facts.driver else version_pattern(driver)
-    return [f"{name}={version}", *["nvlsm", "infiniband-diags"] * facts.nvswitch_behind_infiniband]
+    # From 620 on it may be numbered by its branch alone. The index decides.
+    packages = [f"{name}={version}|{driver.branch}-*"]
+    if facts.nvswitch_behind_infiniband:
+        packages += ["nvlsm", "infiniband-diags"]
+    return packages
+
+
+def signed_module_packages(driver: Driver, facts: Facts) -> list[str]:
+    """Return Ubuntu's prebuilt modules: each flavour's metapackage, which brings them for its newest kernel."""
+    if not driver.signed:
+        return []
+    kernels = {signed_flavour(flavour) for flavour in facts.kernel.flavours}
+    if not kernels or not facts.kernel.follows_newest:
+        kernels.add(facts.kernel.next)
+    return [f"linux-modules-nvidia-{_ubuntu_suffix(driver)}-{kernel}" for kernel in sorted(kernels)]
+
+
+def _driver_metapackages(driver: Driver, facts: Facts) -> list[str]:
+    branch, is_open = int(driver.branch), driver.modules == "open"
+    if driver.source == "distro" and facts.distribution == "debian":
+        return ["nvidia-open-kernel-dkms" if is_open else "nvidia-kernel-dkms", "nvidia-smi", "libcuda1"]
+    if driver.source == "distro" and facts.release == "16.04":
+        return [f"nvidia-{branch}", f"libcuda1-{branch}"]
+    if driver.source == "distro":
+        return [f"nvidia-driver-{_ubuntu_suffix(driver)}"]
+    if branch >= FIRST_UNSUFFIXED:
+        return ["nvidia-open" if is_open else "cuda-drivers"]
+    if branch < FIRST_SUFFIXED_META or facts.release == "16.04":
+        return ["cuda-drivers"]
+    if is_open and branch >= FIRST_OPEN_META:
+        return [f"nvidia-open-{branch}"]
+    if is_open:
+        return [f"nvidia-kernel-open-{branch}", f"cuda-drivers-{branch}"]
+    return [f"cuda-drivers-{branch}"]
 
 
 def driver_packages(driver: Driver, facts: Facts) -> list[str]:
-    """What to ask apt for, in one transaction."""
-    main = [*_driver_alone(driver, facts), *fabric_manager_packages(driver, facts)]
-    # apt keeps another origin's package of the same name unless it is named.
-    same = [
-        n for n in facts.packages if re.search(rf"-{driver.branch}(-open)?$", n) and not _must_go(n, "", driver, facts)
-    ]
-    others = [
-        f"{name}={version_pattern(driver)}"
-        for name in same
-        if is_retaken(driver, facts) and not name.startswith("linux-")
-    ]
-    return list(dict.fromkeys([*main, *others]))
+    """Return what to ask apt for, in one transaction."""
+    packages = []
+    if not driver.kept:
+        # The signed modules come first, or apt would choose DKMS to satisfy the driver.
+        packages += signed_module_packages(driver, facts)
+        packages += [f"{name}={version_pattern(driver)}" for name in _driver_metapackages(driver, facts)]
+    return packages + fabric_manager_packages(driver, facts)
 
 
 def is_retaken(driver: Driver, facts: Facts) -> bool:
     """Whether packages that are installed must come again, from the chosen origin."""
     old = facts.driver
-    is_same_branch = old and not driver.kept and major(old.version) == int(driver.branch) and old.source != "runfile"
-    return bool(old and is_same_branch and (old.mixed or old.source != driver.source))
+    if old is None or driver.kept or old.source == "runfile" or major(old.version) != int(driver.branch):
+        return False
+    return bool(old.mixed) or old.unfinished or old.source != driver.source
 
 
 def module_file(facts: Facts, version: str, modules: str) -> str:
-    """The name that the module's file may have in place of `nvidia`."""
-    return (
-        "nvidia-current" + "-open" * (modules == "open")
-        if facts.distribution == "debian"
-        else f"nvidia_{major(version)}"
-    )
+    """Return the name that the module's file may have in place of `nvidia`."""
+    if facts.distribution != "debian":
+        return f"nvidia_{major(version)}"
+    return "nvidia-current-open" if modules == "open" else "nvidia-current"
 
 
-def _driver_alone(driver: Driver, facts: Facts) -> list[str]:
-    branch, is_open = int(driver.branch), driver.modules == "open"
-    if driver.kept:
-        return []
-    if driver.source == "distro" and facts.distribution == "debian":
-        names = [f"nvidia{'-open' * is_open}-kernel-dkms", "nvidia-smi", "libcuda1"]
-        return [f"{name}={version_pattern(driver)}" for name in names]
-    if driver.source == "distro":
-        suffix = f"{branch}-open" if is_open else str(branch)
-        names = [f"nvidia-{branch}", f"libcuda1-{branch}"] if facts.release == "16.04" else [f"nvidia-driver-{suffix}"]
-        kernels = {*facts.kernel.flavours, facts.kernel.next} if facts.secure_boot else set()
-        signed = [f"linux-modules-nvidia-{suffix}-{kernel}" for kernel in sorted(kernels)]
-        return [*signed, *(f"{name}={version_pattern(driver)}" for name in names)]
-    if branch >= FIRST_UNSUFFIXED:
-        names = ["nvidia-open" if is_open else "cuda-drivers"]
-    elif branch < FIRST_SUFFIXED_META or facts.release == "16.04":
-        names = ["cuda-drivers"]
-    elif is_open and branch >= FIRST_OPEN_META:
-        names = [f"nvidia-open-{branch}"]
-    else:
-        names = [f"nvidia-kernel-open-{branch}"] * is_open + [f"cuda-drivers-{branch}"]
-    return [f"{name}={version_pattern(driver)}" for name in names]
+def _has_a_drivers_version(version: str) -> bool:
+    return bool(re.match(r"\d{3}(\.|$)", upstream(version)))
 
 
-def _must_go(name: str, version: str, driver: Driver, facts: Facts) -> bool:
-    if driver.source == "distro" and (
-        _NVIDIAS_OWN.match(name) or (facts.secure_boot and name.startswith("nvidia-dkms"))
-    ):
-        return True
-    named = re.search(r"-(\d{3})(?=$|-|:)", name)
-    if named and (named[1] != driver.branch or "-server" in name):
-        return True
+def _is_of_another_origin(name: str, driver: Driver, facts: Facts) -> bool:
+    if facts.origins.get(name, driver.source) == driver.source:
+        return False
+    # Ubuntu's helpers, such as nvidia-prime, work with either driver. NVIDIA's ship files that Ubuntu's driver has.
+    return driver.source == "distro" or bool(branch_in(name))
+
+
+def _is_of_another_branch(name: str, driver: Driver, facts: Facts) -> bool:
+    if branch := branch_in(name):
+        has_server_variant = not name.startswith(("nvidia-fabricmanager", "libnvidia-nscq"))
+        return branch != driver.branch or (has_server_variant and ("-server" in name) != driver.server)
     # From 590 on the names have no branch, and they conflict with the earlier ones that do.
-    unsuffixed = not named and re.match(r"\d{3}\.", upstream(version)) and not _SHARED_BY_BRANCHES.fullmatch(name)
-    if unsuffixed and int(driver.branch) < FIRST_UNSUFFIXED and major(upstream(version)) != int(driver.branch):
+    version = facts.packages[name].version
+    if _SHARED_BY_BRANCHES.fullmatch(name) or not _has_a_drivers_version(version):
+        return False
+    return int(driver.branch) < FIRST_UNSUFFIXED and major(upstream(version)) != int(driver.branch)
+
+
+def _is_another_kind_of_module(name: str, driver: Driver) -> bool:
+    if DKMS_MODULE.fullmatch(name) and driver.signed:
+        return True
+    if SIGNED_MODULE.fullmatch(name) and not driver.signed:
         return True
     if driver.modules == "open" and int(driver.branch) < FIRST_OPEN_META and driver.source == "nvidia":
         return False  # these open modules go under the proprietary driver's metapackage
@@ -114,54 +141,72 @@ def _must_go(name: str, version: str, driver: Driver, facts: Facts) -> bool:
 
 
 def outgoing_packages(driver: Driver, facts: Facts) -> list[str]:
-    """Another branch's or flavour's packages, which apt will not swap for the new ones unless told to."""
-    wanted = [spec.partition("=")[0] for spec in driver_packages(driver, facts) if not driver.kept]
-    ours = [name for name in facts.packages if any(fnmatchcase(name, pattern) for pattern in DRIVER_PATTERNS)]
-    return [n for n in ours if wanted and n not in wanted and _must_go(n, facts.packages[n].version, driver, facts)]
+    """Return the installed packages that must not stay as they are. apt would keep them unless told otherwise."""
+    if driver.kept:
+        return []
+    wanted = [spec.partition("=")[0] for spec in driver_packages(driver, facts)]
+    is_mixed = bool(facts.driver and facts.driver.mixed)
+    outgoing = []
+    for name in facts.packages:
+        if name in wanted or not belongs_to_driver(name):
+            continue
+        if (
+            _is_of_another_origin(name, driver, facts)
+            or _is_of_another_branch(name, driver, facts)
+            or _is_another_kind_of_module(name, driver)
+            or (is_mixed and branch_in(name))
+        ):
+            outgoing.append(name)
+    return outgoing
 
 
-def packages_of_driver(installed: Iterable[str], version: str, source: str) -> list[str]:
-    """Without those that depend on the kernel, or that only have a like name."""
-    ours = [name for name in installed if any(fnmatchcase(name, pattern) for pattern in DRIVER_PATTERNS)]
-    ours = [name for name in ours if source == "nvidia" or not _NVIDIAS_OWN.match(name)]
-    branches = {name: re.search(r"-(\d{3})(?=$|-)", name) for name in ours if not _NOT_THE_DRIVER.search(name)}
-    return [name for name, branch in branches.items() if not branch or int(branch[1]) == major(version)]
-
-
-def packages_of_toolkit(installed: Iterable[str], version: str, is_default: bool) -> list[str]:
-    """The default toolkit also has those that all share."""
-    own = rf"(cuda|libcu(?!dnn)|libn|gds-tools)(?!-repo)(.*-)?-?{version.replace('.', '-')}(-config-common)?"
-    shared = r"|cuda(-toolkit(-\d+)?(-config-common)?)?" * is_default
-    return [name for name in installed if re.fullmatch(own + shared, name)]
+def packages_of_driver(installed: Mapping[str, str], version: str, source: str) -> list[str]:
+    """Return those that a lock records: not the kernel's modules, nor helpers that are updated by themselves."""
+    names = []
+    for name, own_version in installed.items():
+        if not belongs_to_driver(name) or name.startswith("linux-") or ":" in name:
+            continue
+        if source != "nvidia" and ONLY_FROM_NVIDIA.match(name):
+            continue
+        branch = str(major(version))
+        if upstream(own_version).split(".")[0] == branch and branch_in(name) in (None, branch):
+            names.append(name)
+    return names
 
 
 def uses_dkms(driver: Driver, facts: Facts) -> bool:
-    if not driver.kept:
-        return not (driver.source == "distro" and facts.secure_boot)
-    return any(
-        re.fullmatch(r"nvidia-dkms.*|nvidia-kernel-open.*|nvidia-\d{3}|nvidia.*-kernel-dkms", name)
-        for name in facts.packages
-    )
+    if driver.kept:
+        return any(DKMS_MODULE.fullmatch(name) for name in facts.packages)
+    return not driver.signed
 
 
 def build_packages(facts: Facts) -> list[str]:
-    """What DKMS needs for the running kernel, the next one, and those that later upgrades bring."""
-    # A kernel that was built by hand has its headers, and no package for them.
-    # One that is running and has been removed has no package either.
-    wanted = [facts.kernel.running] * (facts.kernel.running in facts.kernel.installed) + [facts.kernel.next]
-    lacking = [k for k in wanted if k not in facts.kernel.with_headers]
-    kernels = dict.fromkeys([*lacking, *facts.kernel.flavours])
-    return [
-        *(f"linux-headers-{k}" for k in kernels),
-        "make",
-        "gcc",
-        *(f"gcc-{n}" for n in facts.kernel.compilers),
-    ]
+    """Return what DKMS needs for the running kernel, the next one, and those that later upgrades bring."""
+    kernel = facts.kernel
+    headers_for = []
+    for release in (kernel.running, kernel.next):
+        # One that was built by hand has its headers, and no package for them. One that was removed has none either.
+        if release in kernel.installed and release not in kernel.with_headers:
+            headers_for.append(release)
+    headers = [f"linux-headers-{name}" for name in dict.fromkeys([*headers_for, *kernel.flavours])]
+    return [*headers, "make", "gcc", *(f"gcc-{version}" for version in kernel.compilers)]
 
 
-def toolkit_packages(toolkit: Toolkit) -> list[str]:
-    parts = [
-        part if part.startswith(("lib", "cuda-")) and not part.startswith("libraries") else f"cuda-{part}"
-        for part in toolkit.components
-    ]
-    return [f"{part}-{toolkit.version.replace('.', '-')}" for part in parts or ["cuda-toolkit"]]
+def held_kernel_packages(driver: Driver, facts: Facts) -> list[str]:
+    """Return the metapackages that are held with a signed driver, whose modules each suit one release of it."""
+    if not driver.signed:
+        return []
+    names = [name for name in kernel_metapackages(facts.packages) if not SIGNED_MODULE.fullmatch(name)]
+    modules = [f"linux-modules-nvidia-{_ubuntu_suffix(driver)}-{signed_flavour(x)}" for x in facts.kernel.flavours]
+    return names + modules
+
+
+def has_kernel_left_its_module(facts: Facts) -> bool:
+    """Whether an upgrade has moved the kernel's metapackage to a kernel that got no signed module."""
+    newest = facts.kernel.newest
+    if not (facts.driver and facts.driver.signed and "nvidia" in facts.kernel.lacks.get(newest, ())):
+        return False
+    for flavour in facts.kernel.flavours:
+        if numbers(facts.packages[f"linux-image-{flavour}"].version)[:4] == numbers(newest)[:4]:
+            return True
+    return False

@@ -86,6 +86,7 @@ def _check_host(situation: Situation) -> None:
 
 def attempt(settings: Settings, facts: Facts, tables: Tables, any_card: bool) -> Stack:
     facts = replace(facts, toolkits=tuple(t for t in facts.toolkits if t.version not in settings.absent_toolkits))
+    settings = drivers.leaving_vgpu_driver(settings, facts)
     on_gpu = (any_card or bool(facts.gpus)) and settings.gpu == AUTO
     cards = list(dict.fromkeys(identify(tables, gpu) for gpu in facts.gpus)) if on_gpu else []
     situation = Situation(settings, facts, tables, cards, on_gpu)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from provision.artifacts.staging import digest_on_page
-from provision.facts import nvidia, parsers
+from provision.facts import activity, nvidia, parsers
 from provision.model.conda_spec import CondaSpec
 from provision.model.facts import InstalledDriver, InstalledEnv, Package
 from provision.model.secrets import redact
@@ -35,23 +35,6 @@ def test_dpkg_states():
 
 
 @pytest.mark.parametrize(
-    ("default", "saved", "expected"),
-    [
-        ("GRUB_DEFAULT=0", "", "6.8.0-100-generic"),
-        ("", "", "6.8.0-100-generic"),
-        ('GRUB_DEFAULT="Advanced options for Ubuntu>Ubuntu, with Linux 5.15.0-9-generic"', "", "5.15.0-9-generic"),
-        ('GRUB_DEFAULT="1>4"', "", "5.15.0-9-generic"),
-        ("GRUB_DEFAULT=saved", "saved_entry=gnulinux-5.15.0-9-generic-advanced-ab", "5.15.0-9-generic"),
-        ("GRUB_DEFAULT=0", "next_entry=gnulinux-6.8.0-87-generic-advanced-ab", "6.8.0-87-generic"),
-        ("GRUB_DEFAULT=0\nGRUB_DEFAULT=custom", "", "6.8.0-87-generic"),
-    ],
-)
-def test_next_kernel(default, saved, expected):
-    installed = ["5.15.0-9-generic", "6.8.0-100-generic", "6.8.0-87-generic"]
-    assert parsers.next_kernel(installed, "6.8.0-87-generic", default, saved) == expected
-
-
-@pytest.mark.parametrize(
     ("line", "expected"),
     [
         ('CONFIG_CC_VERSION_TEXT="x86_64-linux-gnu-gcc-12 (Ubuntu 12.3.0-1ubuntu1~22.04) 12.3.0"', "12"),
@@ -67,32 +50,6 @@ def test_kernel_compiler(line, expected):
 def test_network_homes(path, remote):
     mounts = "/dev/a / ext4 rw\nauto /home autofs rw\nnas:/h /home nfs4 rw\n/dev/b /home/local xfs rw\n"
     assert parsers.is_network_path(path, mounts) is remote
-
-
-def test_display_servers_are_not_jobs():
-    listing = "12, /usr/lib/xorg/Xorg\n13, nvidia-cuda-mps-server\n14, python\n14, python\n"
-    assert parsers.compute_processes(listing) == ["pid 14 (python)"]
-
-
-@pytest.mark.parametrize(
-    ("packages", "expected"),
-    [
-        ({"nvidia-dkms-580-open": "580.95.05-0ubuntu1"}, ("580.95.05", "open", "nvidia")),
-        ({"nvidia-dkms": "595.91.07-1ubuntu1"}, ("595.91.07", "proprietary", "nvidia")),
-        (
-            {"nvidia-dkms-535": "580.1-0ubuntu0.22.04.1", "nvidia-dkms-580": "580.1-0ubuntu0.22.04.1"},
-            ("580.1", "proprietary", "distro"),
-        ),
-        (
-            {"linux-modules-nvidia-580-open-generic": "6.8.0-87.88", "nvidia-kernel-common-580": "580.2-0ubuntu1"},
-            ("580.2", "open", "distro"),
-        ),
-        ({"nvidia-utils-580": "580.95.05-0ubuntu1"}, None),
-    ],
-)
-def test_installed_driver(packages, expected):
-    listed = {name: Package(version) for name, version in {**packages, "libnvidia-compute": "1"}.items()}
-    assert nvidia.installed_driver(listed, None, False, False, True) == (expected and InstalledDriver(*expected))
 
 
 def test_apt_simulation():
@@ -173,7 +130,7 @@ def test_readings_of_a_real_h200():
     packages, loaded = parsers.dpkg_packages(read["dpkg-query"]), parsers.loaded_driver(read["proc-driver-version"])
     assert parsers.shell_assignments(read["os-release"])["VERSION_ID"] == "24.04"
     assert parsers.smi_gpus(read["query-gpu"]) == {"0000:00:06.0": ("H200", "9.0")}
-    assert parsers.compute_processes(read["compute-apps"]) == ["pid 860 (python3)"]
+    assert activity.compute_processes(read["compute-apps"]) == ["pid 860 (python3)"]
     assert packages["libcudnn9-cuda-13"] == Package("9.14.0.64-1", held=True, provides=("libcudnn9",))
-    driver = nvidia.installed_driver(packages, loaded, answers=True, runfile=False, nvidia_repository=True)
+    driver = nvidia.installed_driver(packages, {}, loaded, answers=True, runfile=False)
     assert driver == InstalledDriver("580.178.04", "open", "foreign")

@@ -65,6 +65,7 @@
     locked: "{{ item.locked }}"
     protect: "{{ cuda_driver_packages }}"
     may_remove: []
+    allow_downgrade: "{{ item.cublas | length > 0 }}"
 
 - name: Restore CUDA {{ item.version }}'s lost files
   become: true

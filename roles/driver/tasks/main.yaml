@@ -8,11 +8,12 @@
     keyring: "{{ provision.repository.keyring }}"
     backup: true
 
+# A kernel whose module did not build may have to wait for the compiler or the driver that later tasks install.
 - name: Finish an interrupted dpkg
   become: true
   when: driver_is_managed
   apt_repair:
-    may_stay: "{{ provision.driver_patterns }}"
+    may_stay: "{{ provision.driver_patterns + ['linux-*'] }}"
 
 - name: Use the Ubuntu mirror
   become: true
@@ -27,6 +28,14 @@
     src: driver.pref.j2
     dest: /etc/apt/preferences.d/00-provision-driver.pref
     mode: "0644"
+
+# The `cuda` role writes this pin again, for the driver's new origin.
+- name: Let the driver come from NVIDIA's repository
+  become: true
+  when: driver_is_managed and provision.driver.is_pinned_out
+  file:
+    path: /etc/apt/preferences.d/00-provision-cuda.pref
+    state: absent
 
 - name: Add NVIDIA's repository
   become: true
@@ -51,7 +60,7 @@
 # First, because without headers DKMS skips the build and apt still succeeds.
 - name: Install the kernel's headers and compiler
   become: true
-  when: driver_is_managed and not provision.driver.retaken
+  when: driver_is_managed and not provision.driver.goes_in_first
   apt:
     name: "{{ provision.driver.build_packages }}"
     may_remove: []
@@ -74,20 +83,38 @@
     allow_downgrade: true
     allow_change_held_packages: true
 
-# apt installs nothing else while a mixed driver's dependencies are broken.
+- name: Update the driver
+  become: true
+  when: driver_is_managed and provision.driver.updates
+  driver_update:
+    branch: "{{ provision.driver.branch }}"
+    signed_modules: "{{ provision.driver.signed_modules }}"
+    held_with_it: "{{ provision.driver.held_kernel_packages }}"
+
+# apt installs nothing else while a mixed driver's dependencies are broken, or the old driver's build fails.
 - name: Install the kernel's headers and compiler
   become: true
-  when: driver_is_managed and provision.driver.retaken
+  when: driver_is_managed and provision.driver.goes_in_first
   apt:
     name: "{{ provision.driver.build_packages }}"
     may_remove: []
+
+- name: Finish what had to wait for the driver
+  become: true
+  when: driver_is_managed
+  apt_repair:
+
+- name: Give the newest kernel what the others have
+  become: true
+  when: driver_is_managed
+  whole_kernel:
 
 - name: Restore the driver's lost files
   become: true
   when: driver_is_managed
   apt_intact:
     name: "{{ provision.driver_patterns }}"
-    version: "{{ provision.driver.branch }}.*"
+    version: "{{ provision.driver.branch }}[.-]*"
 
 # An unattended upgrade would swap the libraries under the loaded module.
 - name: Hold the driver
@@ -95,7 +122,37 @@
   when: driver_is_managed
   apt_hold:
     name: "{{ provision.driver_patterns }}"
-    version: "{{ provision.driver.branch }}.*"
+    version: "{{ provision.driver.branch }}[.-]*"
+
+# A signed module suits one release of the driver, so a kernel that moved by itself would have none.
+- name: Hold the kernel with the driver
+  become: true
+  when: driver_is_managed
+  apt_hold:
+    name: "{{ provision.driver.held_kernel_packages }}"
+
+- name: Let the kernel move again, now that DKMS builds the module
+  become: true
+  when: driver_is_managed
+  apt_hold:
+    name: "{{ provision.driver.freed_kernel_packages }}"
+    state: released
+
+- name: Load ib_umad at boot, through which Fabric Manager reaches the switches
+  become: true
+  when: driver_is_managed and provision.driver.needs_ib_umad
+  copy:
+    dest: /etc/modules-load.d/provision-fabric-manager.conf
+    content: |
+      ib_umad
+    mode: "0644"
+
+- name: Load ib_umad now
+  become: true
+  when: driver_is_managed and provision.driver.needs_ib_umad and provision.driver.runs
+  command:
+    cmd: modprobe ib_umad
+    creates: /sys/module/ib_umad
 
 # It cannot start without the module, so after a new driver the reboot starts it.
 - name: Run Fabric Manager, without which NVSwitch gives CUDA error 802
@@ -106,17 +163,28 @@
     enabled: true
     state: "{{ 'started' if provision.driver.runs else omit }}"
 
-- name: Have the module built for the kernel that boots next
+# DKMS can build the module for the newest kernel, so that is tried before the guard settles for an older one.
+- name: Build the module for the kernel that boots next
   become: true
-  when: driver_is_managed
-  kernel_module:
+  when: driver_is_managed and not provision.driver.signed
+  kernel_module: &built
     name: nvidia
     file: "{{ provision.driver.module_file }}"
     state: built
     version: "{{ provision.driver.version }}"
     kernel: "{{ provision.kernel.next }}"
 
-- name: Have the module loaded
+- name: Boot only kernels that have the module
+  become: true
+  when: driver_is_managed and provision.kernel.has_grub
+  boot_guard:
+
+- name: Check that the kernel that boots next has its signed module
+  become: true
+  when: driver_is_managed and provision.driver.signed
+  kernel_module: *built
+
+- name: Load the module
   become: true
   when: driver_is_managed
   kernel_module:

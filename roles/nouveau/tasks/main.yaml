@@ -1,4 +1,4 @@
-- name: Blacklist nouveau
+- name: Blacklist nouveau and its successor, Nova
   become: true
   when: nouveau_disable
   copy:
@@ -6,6 +6,9 @@
     content: |
       blacklist nouveau
       options nouveau modeset=0
+      blacklist nova_core
+      blacklist nova_drm
+      blacklist nova
     mode: "0644"
 
 - name: Rebuild the initramfs
@@ -15,10 +18,11 @@
     newer_than: "{{ nouveau_blacklist }}"
     kernel: "{{ provision.kernel.next }}"
 
-- name: Have nouveau unloaded
+- name: Unload {{ item }}
   become: true
   when: nouveau_disable
+  loop: [nouveau, nova_core]
   kernel_module:
-    name: nouveau
+    name: "{{ item }}"
     state: unloaded
     kernel: "{{ provision.kernel.next }}"

@@ -4,6 +4,8 @@ Usage: driver_check.py [VERSION_OR_BRANCH NEXT_KERNEL]
 """
 
 import ctypes
+import glob
+import os
 import re
 import subprocess
 import sys
@@ -54,6 +56,8 @@ def check_nvidia_smi() -> str:
 
 
 def check_next_boot(wanted: str, kernel: str) -> str:
+    if glob.glob("/boot/initrd.img-*") and not os.path.exists("/boot/initrd.img-" + kernel):
+        return "failed: the next boot, into {}, has no initramfs in /boot".format(kernel)
     for name in ("nvidia", "nvidia_" + wanted.split(".")[0], "nvidia-current", "nvidia-current-open"):
         try:
             command = ["modinfo", "-k", kernel, "-F", "version", name]

@@ -1,0 +1,68 @@
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from provision.facts.kernel import KERNELS
+from provision.model.change import Change
+from provision.remote import kernels
+from provision.resources.base import Footprint, Resource
+from provision.resources.copy import Copy, NewFolder
+from provision.resources.state import State
+from provision.transport.agent import Call
+from provision.transport.session import Session
+
+PROGRAM = "/usr/local/sbin/provision-boot-guard"
+_GRUB_SETTINGS = f"""\
+# Written by provision. GRUB starts the newest kernel that has an initramfs, the GPU's module and the modules in use.
+# To choose the kernel yourself, set GRUB_DEFAULT in /etc/default/grub.
+if [ "${{GRUB_DEFAULT:-0}}" = 0 ] && [ -x {PROGRAM} ]; then
+    provision_kernel=$({PROGRAM}) || provision_kernel=
+    if [ -n "$provision_kernel" ]; then
+        GRUB_DEFAULT="gnulinux-$provision_kernel-advanced-${{GRUB_DEVICE_UUID-}}"
+        case "${{GRUB_DISABLE_SUBMENU-}}" in
+        y | true) ;;
+        *) GRUB_DEFAULT="gnulinux-advanced-${{GRUB_DEVICE_UUID-}}>$GRUB_DEFAULT" ;;
+        esac
+    fi
+fi
+"""
+_APT_HOOK = f"""\
+// Written by provision. A kernel's module may come after the kernel, so GRUB's choice is checked after each run of apt.
+DPkg::Post-Invoke {{ "if [ -x {PROGRAM} ]; then {PROGRAM} --refresh || true; fi"; }};
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BootGuard(Resource):
+    """Has GRUB pass over a kernel that lacks its initramfs, the GPU's module or a module that is in use."""
+
+    def expand(self) -> Iterable[Resource]:
+        program = "#!/usr/bin/python3 -I\n" + Path(kernels.__file__).read_text("utf-8")
+        return [
+            Copy(origin=self.origin, dest=PROGRAM, content=program, mode="0755"),
+            NewFolder(origin=self.origin, path="/etc/default/grub.d", state="directory"),
+            Copy(origin=self.origin, dest=kernels.GUARD_SETTINGS, content=_GRUB_SETTINGS, mode="0644"),
+            Copy(origin=self.origin, dest="/etc/apt/apt.conf.d/99provision-boot-guard", content=_APT_HOOK, mode="0644"),
+            self,
+        ]
+
+    def reads(self) -> list[Call]:
+        return [KERNELS]
+
+    def change(self, state: State) -> Change | None:
+        kernel = state.kernel
+        if kernel.next == kernel.best:
+            return None
+        summary = f"boot kernel {kernel.best}"
+        if kernel.best != kernel.newest:
+            summary += f", since {kernel.newest} lacks {' and '.join(kernel.lacking(kernel.newest, with_gpu=True))}"
+        return Change("~", summary)
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint(again=("update-grub",))
+
+    def predict(self, state: State, change: Change) -> None:
+        state.will_have_kernel(replace(state.kernel, next=state.kernel.best))
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        session.change(["update-grub"])

@@ -1,0 +1,5 @@
+# `provision update` runs this before all else, since a full /boot fails every later step.
+- name: Remove old kernels
+  become: true
+  no_old_kernels:
+    held_with_driver: "{{ provision.driver.held_kernel_packages if provision.driver else [] }}"

@@ -1,0 +1,17 @@
+# `provision update` runs this after the `driver` role, which has updated the driver.
+- name: Finish an interrupted dpkg
+  become: true
+  apt_repair:
+
+- name: Install the pending updates
+  become: true
+  package_updates:
+
+- name: Install the pending kernel
+  become: true
+  kernel_update:
+    held_with_driver: "{{ provision.driver.held_kernel_packages if provision.driver else [] }}"
+
+- name: Reboot if that is due
+  become: true
+  reboot_if_due:
