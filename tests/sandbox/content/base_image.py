@@ -10,7 +10,7 @@ INSTALLED = (
     "systemd,systemd-sysv,dbus,libpam-systemd,openssh-server,sudo,procps,ca-certificates,unattended-upgrades,"
     "python3,python3-apt,python3-venv,xz-utils,unzip,zstd,bzip2"
 )
-# From systemd 257, even root needs polkit's consent to reboot past an inhibitor.
+# From systemd 257, logind asks polkit whether even root may reboot past an inhibitor.
 ALSO_INSTALLED = {"trixie": "polkitd"}
 AVAILABLE = "tree hello cron curl wget gnupg git python3 python3-minimal libpython3-stdlib"
 

@@ -39,6 +39,9 @@ def _write_setup(setup: Path, settings: dict[str, Any], base_root: Path) -> None
     state.drivers = {name: version for name, version in state.drivers.items() if name == branch}
     abi.signed = state.drivers
     offered = ubuntu_site.fixed_packages(release, base_root) + ubuntu_site.moving_packages(state)
+    if not settings["i386"]:
+        # This repository is flat, so apt would take them even though dpkg cannot install them.
+        offered = [package for package in offered if package.architecture != "i386"]
 
     wanted = [package.name for package in system_packages.boot_tools(release)]
     if settings["headers"] or settings["vgpu"]:
