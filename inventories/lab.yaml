@@ -1,7 +1,9 @@
-# The four hosts of `scripts/demo`. Their names resolve through the SSH config.
+# The five hosts of `scripts/demo`. Their names resolve through the SSH config.
 workstations:
   hosts:
     ws-[1:2]: # Ubuntu 22.04 with RTX 4090s, and 24.04 with an RTX 5090
+    desktop: # 24.04 under Secure Boot, two kernel updates behind, with Ubuntu's driver 535
+      driver: 580
   vars:
     cuda: 12.8
     envs:

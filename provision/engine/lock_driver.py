@@ -22,7 +22,7 @@ def with_hosts_driver(host: Host, lock: HostLock) -> HostLock:
 def record_driver(host: Host, lock: LockFile) -> None:
     """This is done even if the run was held back or failed, as long as the new driver is whole."""
     entry = lock.hosts.get(host.report.name)
-    if entry is None or entry.driver is None:
+    if entry is None or entry.driver is None or "driver" in host.target.inventory.extra_vars:
         return
     try:
         facts = gather(host.agent, {})

@@ -10,6 +10,8 @@ from provision.model.errors import HostError, Unreachable, Untrusted
 from provision.resources.state import BOOT
 
 START_UP_SECONDS = 120
+# The same orderly shutdown, without asking logind. From systemd 257 on, `reboot -i` needs a password even for root.
+_REBOOT_DESPITE_INHIBITORS = ["systemctl", "start", "--no-block", "--job-mode=replace-irreversibly", "reboot.target"]
 
 
 def is_controller(host: Host) -> bool:
@@ -56,7 +58,7 @@ def _reconnect(host: Host, timeout: int) -> None:
 def reboot(host: Host, timeout: int, force: bool) -> None:
     host.announce("rebooting")
     host.network.close(host.agent, discard_parts=True)
-    command = ["systemctl", "reboot", "--ignore-inhibitors"] if force else ["systemctl", "reboot"]
+    command = _REBOOT_DESPITE_INHIBITORS if force else ["systemctl", "reboot"]
     with suppress(Unreachable):  # it may go down before it answers
         result = host.session().look(command)
         if result["status"] > 0:

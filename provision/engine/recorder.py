@@ -17,7 +17,7 @@ from provision.model.secrets import redact
 from provision.records.history import UNKNOWN, History, Record
 from provision.records.journal import Journal
 from provision.remote.kept import copy_name
-from provision.resources.apt_files import download
+from provision.resources.apt_files import already_fetched, download
 from provision.resources.base import Footprint
 from provision.resources.state import PACKAGES
 from provision.stack.cudnn import installed_cudnn
@@ -88,8 +88,15 @@ class Recorder:
     def keep_packages(self, step: Step, change: Change) -> None:
         """Those that a failed upgrade may leave no way to download."""
         footprint = step.resource.footprint(change)
-        if footprint and footprint.outgoing:
-            download(self.host.session(step), footprint.outgoing, self.record.package_folder)
+        if not footprint or not footprint.outgoing:
+            return
+        session, folder = self.host.session(step), self.record.package_folder
+        offered = {
+            name: version for name, version in footprint.outgoing.items() if name not in footprint.only_installed
+        }
+        download(session, offered, folder)
+        for name in sorted(footprint.outgoing.keys() - already_fetched(session, folder, footprint.outgoing).keys()):
+            session.do("repack", package=name, folder=folder)
 
     def _keep_env(self, step: Step, prefix: str) -> None:
         if prefix not in self.record.envs:

@@ -1,10 +1,12 @@
-"""Looking inside downloaded Debian packages."""
+"""Debian packages as files: looking inside downloaded ones, and packing installed ones up again."""
 
 import glob
 import os
 import re
+import shutil
 import subprocess
 import tarfile
+import tempfile
 from typing import Dict, List, Set
 
 from provision.remote.probes import read
@@ -63,4 +65,56 @@ def file_clashes(debs: List[str]) -> List[Dict[str, str]]:
     return clashes
 
 
-OPERATIONS = [file_clashes]
+def output_of(*command: str) -> str:
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=dict(os.environ, LC_ALL="C"))
+    if done.returncode:
+        raise Failure("{}: {}".format(command[0], done.stderr.decode(errors="replace").strip()))
+    return done.stdout.decode(errors="surrogateescape")
+
+
+def copy_installed_files(package: str, root: str) -> None:
+    listing = output_of("dpkg-query", "--listfiles", package)
+    # A diverted file lies at the path that the next line gives.
+    files = re.findall(r"(?m)^(/.*)\n(?:(?:locally diverted|diverted by \S+) to: (.*)\n)?", listing)
+    folders = {os.path.dirname(path) for path, _ in files}
+    for path, diverted_to in files:
+        source, copy = diverted_to or path, root + path
+        # A package's /lib is a folder, although on the host it is a link to /usr/lib.
+        if path in folders or (os.path.isdir(source) and not os.path.islink(source)):
+            os.makedirs(copy, exist_ok=True)
+            os.chmod(copy, os.stat(source).st_mode if os.path.isdir(source) else 0o755)
+        elif os.path.lexists(source):
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            output_of("cp", "--archive", "--reflink=auto", source, copy)
+
+
+def write_control_files(package: str, root: str) -> None:
+    os.mkdir(root + "/DEBIAN")
+    os.chmod(root + "/DEBIAN", 0o755)
+    for path in output_of("dpkg-query", "--control-path", package).splitlines():
+        shutil.copy(path, "{}/DEBIAN/{}".format(root, path.rpartition(".")[2]))
+    status = output_of("dpkg-query", "--status", package)
+    with open(root + "/DEBIAN/control", "w", encoding="utf-8", errors="surrogateescape") as control:
+        control.write(re.sub(r"(?m)^(Status|Config-Version|Conffiles|Triggers-\w+):.*\n( .*\n)*", "", status))
+    conffiles = re.findall(r"(?m)^ (/\S+) \w+$", output_of("dpkg-query", "-W", "-f", "${Conffiles}\n", package))
+    with open(root + "/DEBIAN/conffiles", "w") as listing:
+        listing.writelines(path + "\n" for path in conffiles if os.path.isfile(root + path))
+
+
+def repack(package: str, folder: str) -> None:
+    """Make a package's file again from what is installed. Ubuntu's archive drops a version once it is superseded."""
+    if ":" not in package:
+        architectures = output_of("dpkg-query", "-W", "-f", "${Architecture}\n", package).split()
+        package += ":" + next(name for name in architectures if name != "i386")
+    file_name = output_of("dpkg-query", "-W", "-f", "${Package}_${Version}_${Architecture}.deb", package)
+    os.makedirs(folder, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        root = scratch + "/root"
+        os.mkdir(root)
+        copy_installed_files(package, root)
+        write_control_files(package, root)
+        output_of("dpkg-deb", "--nocheck", "-Zgzip", "-z1", "--build", root, scratch + "/whole.deb")
+        os.rename(scratch + "/whole.deb", os.path.join(folder, file_name.replace(":", "%3a")))
+
+
+OPERATIONS = [file_clashes, repack]

@@ -72,7 +72,7 @@ class Apt(AptTask):
     may_remove: tuple[str, ...] | None = arg(
         "names", "Ours: fail if apt would remove anything but these patterns", None
     )
-    keep_outgoing: bool = arg("bool", "Ours: first download what is replaced or removed, for a rollback", False)
+    keep_outgoing: bool = arg("bool", "Ours: keep what is replaced or removed, for a rollback", False)
     protect: tuple[str, ...] = arg("names", "Ours: fail if apt would touch a package that matches these patterns", ())
     locked: Mapping[str, Any] | None = arg("mapping", "Ours: a lock's packages, each with `version` and `sha256`", None)
 

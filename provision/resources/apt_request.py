@@ -24,7 +24,7 @@ class Request:
     automatic: tuple[str, ...] = ()  # named only because apt would not bring them, so autoremove may take them later
     lock_timeout: int = 600
     transaction: Transaction = field(default_factory=Transaction)  # once it has been simulated
-    gone: frozenset[str] = frozenset()  # outgoing packages whose files cannot be had
+    gone: frozenset[str] = frozenset()  # outgoing packages that no repository has any more
 
     def with_automatic(self, specs: Sequence[str]) -> "Request":
         return replace(self, specs=(*self.specs, *specs), automatic=(*self.automatic, *map(package_in, specs)))

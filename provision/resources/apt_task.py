@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from provision.model.change import Change, RemoteFile, abridged
+from provision.model.change import Change, RemoteFile
 from provision.resources.apt_files import ARCHIVES, Listed, addresses, already_fetched, listed, space_for
 from provision.resources.apt_request import Request, carry_out, held_among
 from provision.resources.base import Footprint, Resource
@@ -19,7 +19,7 @@ class AptTask(Resource):
 
     @property
     def keeps_outgoing(self) -> bool:
-        """Whether what is replaced or removed is downloaded first, for a rollback."""
+        """Whether what is replaced or removed is kept, for a rollback."""
         return False
 
     def described(self, session: Session, state: State, change: Change, request: Request) -> Change:
@@ -55,17 +55,15 @@ class AptTask(Resource):
                     downloads += amount
                     to_fetch[name] = versions[name]
             files += addresses(session, state.apt.options, dict(sorted(to_fetch.items())))
-        summary = change.summary
-        if lost := sorted(gone & outgoing.keys()) if self.keeps_outgoing else []:
-            summary += f"; no rollback, as no repository has {abridged(lost, 3)} at the old version"
         space = space_for(change.packages, sizes)
         if downloads:
             space[ARCHIVES] = downloads
+        if self.keeps_outgoing and (copied := [sizes.get(pair) for pair in outgoing.items() if pair[0] in gone]):
+            space["/var/lib/provision"] = sum(entry.installed for entry in copied if entry)
         if in_boot := room_in_boot(state.kernel, change.work.transaction):
             space["/boot"] = in_boot
         return replace(
             change,
-            summary=summary,
             files=() if state.sources_unknown else tuple(files),  # a local repository may bring them
             fetch_bytes=downloads,
             space=space,
@@ -73,11 +71,10 @@ class AptTask(Resource):
         )
 
     def footprint(self, change: Change) -> Footprint | None:
-        kept = {}
-        for move in change.packages:
-            if self.keeps_outgoing and move.before and move.name not in change.work.gone:
-                kept[move.name] = move.before
-        return Footprint(packages=True, outgoing=kept)
+        if not self.keeps_outgoing:
+            return Footprint(packages=True)
+        outgoing = {move.name: move.before for move in change.packages if move.before}
+        return Footprint(packages=True, outgoing=outgoing, only_installed=change.work.gone)
 
     def predict(self, state: State, change: Change) -> None:
         request: Request = change.work

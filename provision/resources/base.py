@@ -20,6 +20,7 @@ class Footprint:
     env: str | None = None
     packages: bool = False
     outgoing: Mapping[str, str] = field(default_factory=dict)  # packages whose files are to be kept
+    only_installed: frozenset[str] = frozenset()  # those of them that no repository has any more
     link: Mapping[str, str | None] | None = None  # an alternative: name, link, before, after
     again: tuple[str, ...] = ()  # a command to repeat after a rollback
 

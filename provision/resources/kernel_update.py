@@ -44,6 +44,10 @@ class KernelUpdate(Update):
 
     held_with_driver: tuple[str, ...] = arg("names", "The kernel's packages that are held with a signed driver", ())
 
+    @property
+    def keeps_outgoing(self) -> bool:
+        return True
+
     def reads(self) -> list[Call]:
         return [*super().reads(), _DKMS_SOURCES, _LOADED]
 

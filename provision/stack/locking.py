@@ -7,12 +7,13 @@ from functools import reduce
 
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
+from provision.model.driver_names import DKMS_MODULE
 from provision.model.errors import InputError
 from provision.model.facts import Facts, InstalledEnv
 from provision.model.lock import Entries, HostLock, LockedDriver, LockedEnv, LockedToolkit
 from provision.model.secrets import redact
 from provision.model.settings import AUTO, UNMANAGED, EnvWish, Settings
-from provision.model.stack import Stack, Toolkit
+from provision.model.stack import Driver, Stack, Toolkit
 from provision.model.values import ControllerFile
 from provision.model.versions import cut, matches
 from provision.stack.cards import identify
@@ -132,14 +133,21 @@ def _unlocked(settings: Settings, stack: Stack, lock: HostLock, in_force: HostLo
     yield from (("", f"{part} is no longer in the inventory") for part in dict.fromkeys(going))
 
 
+def _packaged_as_locked(driver: Driver, packages: list[str]) -> Driver:
+    """The lock's packages show whether its driver is a `-server` one, and whether DKMS builds the module."""
+    server = any("-server" in name for name in packages)
+    uses_dkms = any(DKMS_MODULE.fullmatch(name) for name in packages)
+    return replace(driver, server=server, signed=driver.source == "distro" and not uses_dkms)
+
+
 def _labelled(stack: Stack, asked: Settings, facts: Facts, in_force: HostLock) -> Stack:
     """The pins are the lock's doing, and must not reach the host's files."""
     driver = stack.driver
     if driver and in_force.driver:
         version = driver.branch if asked.driver.version == AUTO else asked.driver.version
         driver = replace(driver, version=version, reason=driver.reason if driver.kept else LOCKED)
-        if in_force.driver.packages:
-            driver = replace(driver, server=any("-server" in name for name in in_force.driver.packages))
+        if in_force.driver.packages and not driver.kept:
+            driver = _packaged_as_locked(driver, list(in_force.driver.packages))
     toolkits = [
         replace(t, reason=LOCKED, cudnn=replace(t.cudnn, reason=LOCKED) if t.cudnn and locked.cudnn else t.cudnn)
         if (locked := in_force.toolkit(t.version)) and t.version not in facts.toolkit_versions

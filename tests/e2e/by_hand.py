@@ -48,7 +48,7 @@ def driver_versions(host):
     return {
         version
         for name, version in packages.items()
-        if name.startswith(("libnvidia-", "nvidia-kernel", "nvidia-utils"))
+        if name.startswith(("libnvidia-", "nvidia-kernel", "nvidia-utils")) and "-egl-" not in name
     }
 
 

@@ -20,9 +20,9 @@ from tests.sandbox.content.debs import Package
 TOOLKIT = {"roles": ["cuda"], "cuda": 11.8, "cudnn": "unmanaged"}
 RUNFILE = """cd /root; apt-get -qq download {0}; mkdir run; for deb in *.deb; do dpkg -x $deb run; done
 cd run; find . ! -type d | cut -c2- > /var/lib/runfile; tar c . | tar x --keep-directory-symlink -C /
-dkms setup nvidia 570.211.01; ldconfig; update-initramfs -u
+dkms setup nvidia 570.133.07; ldconfig; update-initramfs -u
 cd /usr/bin
-printf '#!/bin/sh\\ndkms remove nvidia/570.211.01 --all; rm $(cat /var/lib/runfile) $0; ldconfig' > nvidia-uninstall
+printf '#!/bin/sh\\ndkms remove nvidia/570.133.07 --all; rm $(cat /var/lib/runfile) $0; ldconfig' > nvidia-uninstall
 chmod +x nvidia-uninstall; mkdir -p /usr/local/cuda-12.4/bin; touch /usr/local/cuda-12.4/bin/nvcc"""
 
 
@@ -65,31 +65,33 @@ def test_f02_a_repository_listed_twice(project, new_host, name, entry):
 
 def test_f03_another_branch_than_ubuntus_server_driver(project, new_host):
     host = new_host()
-    install_driver(host, "nvidia-headless-570-server nvidia-utils-570-server")
-    project.inventory("box", driver=580, roles=["driver"])
-    assert "- nvidia-dkms-570-server" in project.run("plan").out
-    mend(project, driver=580)
-    assert driver_versions(host) == {"580.178.04-0ubuntu0.22.04.1"}
+    install_driver(host, "nvidia-headless-580-server nvidia-utils-580-server")
+    project.inventory("box", driver=595, roles=["driver"])
+    assert "- nvidia-dkms-580-server" in project.run("plan").out
+    mend(project, driver=595)
+    assert driver_versions(host) == {"595.91.07-0ubuntu0.22.04.1"}
 
 
 def test_f04_a_driver_from_two_origins(project, new_host):
     host = new_host()
     add_keyring(host)
-    install_driver(host, "nvidia-open-570")
+    host.root("printf 'Package: /nvidia/\\nPin: version 580.95*\\nPin-Priority: 1001' > /etc/apt/preferences")
+    install_driver(host, "nvidia-open-580")
     theirs = " ".join(
-        f"{name}-570=570.211.01-0ubuntu0.22.04.1" for name in ("nvidia-kernel-common", "libnvidia-compute")
+        f"{name}-580=580.178.04-0ubuntu0.22.04.1" for name in ("nvidia-kernel-common", "libnvidia-compute")
     )
+    host.root("rm /etc/apt/preferences")
     host.root(f"mkdir /root/x; cd /root/x; apt-get -qq download {theirs}; dpkg --force-depends -i *.deb")
     assert_broken(project, "libraries", "packages are mixed", "from one origin")
     mend(project)
-    assert driver_versions(host) == {"570.195.03-0ubuntu1"}
+    assert driver_versions(host) == {"580.178.04-1ubuntu1"}
 
 
 def test_f05_the_toolkit_leaves_a_working_driver_alone(project, new_host):
     host = new_host()
-    install_driver(host, "nvidia-driver-570")
+    install_driver(host, "nvidia-driver-580")
     add_keyring(host)
-    assert "Remv nvidia-driver-570" in host.root("apt-get -qq update; apt-get -s install cuda-12-8")
+    assert "Remv nvidia-driver-580" in host.root("apt-get -qq update; apt-get -s install cuda-12-8")
     boot, before = host.boot_id, driver_versions(host)
     project.inventory("box", cuda={"version": 12.8, "components": ["demo-suite"]}, roles=["cuda"])
     assert project.apply(expect=1).summaries() == []
@@ -98,7 +100,7 @@ def test_f05_the_toolkit_leaves_a_working_driver_alone(project, new_host):
 
 
 def test_f06_a_runfile_install(project, new_host, sandbox):
-    host = new_host()
+    host = new_host(release="20.04")
     apt_install(host, "dkms")
     host.root(
         RUNFILE.format(
@@ -112,12 +114,12 @@ def test_f06_a_runfile_install(project, new_host, sandbox):
     said = notes(doctor(project, expect=None))
     assert "replace_runfile" in said and "cuda-uninstaller" in said
     host.root("rm -r /usr/local/cuda-12.4")
-    project.inventory("box", driver=580, roles=["driver"])
+    project.inventory("box", driver=575, roles=["driver"])
     assert "replace_runfile: true" in project.apply("--yes", expect=2).err
-    project.inventory("box", driver={"version": 580, "replace_runfile": True}, roles=["driver"])
+    project.inventory("box", driver={"version": 575, "replace_runfile": True}, roles=["driver"])
     assert "--yes" in project.apply(expect=3).host()["pending"][0] and host.has("/usr/bin/nvidia-uninstall")
-    mend(project, driver={"version": 580, "replace_runfile": True})
-    assert not host.has("/usr/lib/x86_64-linux-gnu/libcuda.so.570.211.01")
+    mend(project, driver={"version": 575, "replace_runfile": True})
+    assert not host.has("/usr/lib/x86_64-linux-gnu/libcuda.so.570.133.07")
 
 
 def test_an_interrupted_dpkg_is_finished(project, new_host):

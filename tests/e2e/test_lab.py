@@ -10,7 +10,7 @@ from tests.e2e.counted import round_trips
 from tests.project import CHECKOUT, Project
 
 LAB = CHECKOUT / "inventories/lab.yaml"
-HOSTS = ("ws-1", "ws-2", "gtx-1080ti", "cpu-1")
+HOSTS = ("ws-1", "ws-2", "desktop", "gtx-1080ti", "cpu-1")
 FOLDERS = "/etc /var/lib/apt /var/lib/dpkg /var/cache/apt /var/log/apt /usr/local /home /boot /tmp"
 DISK = f"find {FOLDERS} -type f -printf '%p %s %T@\\n' | sort"
 
@@ -31,7 +31,7 @@ def lab(sandbox, tmp_path_factory):
     seen.disk_before = {name: host.root(DISK).splitlines() for name, host in hosts.items()}
     seen.plan = project.run("plan", "--json", inventory=LAB)
     seen.disk_after = {name: host.root(DISK).splitlines() for name, host in hosts.items()}
-    seen.first = project.apply(inventory=LAB)
+    seen.first = project.apply("--yes", inventory=LAB)
     yield seen
     for name in HOSTS:
         sandbox.remove(name)
@@ -54,7 +54,7 @@ def test_one_apply_and_one_reboot_verify_every_host(lab):
         assert lab.first.host(name)["status"] == "changed"
         assert {check["status"] for check in lab.first.host(name)["checks"]} == {"ok"}
         assert (host.boot_id != lab.boots[name]) == (name != "cpu-1")
-    assert lab.project.logs().count("systemctl reboot") == 3
+    assert lab.project.logs().count("systemctl reboot") == 4
     assert sum("GB/s" in text for text in lab.first.checks("ok", "ws-1")) == 2
     assert any("torch 2.7.1+cu128 on cuda:1" in text for text in lab.first.checks("ok", "ws-1"))
     assert any("tensorflow 1.8.0 on /device:GPU:0" in text for text in lab.first.checks("ok", "gtx-1080ti"))
