@@ -9,7 +9,7 @@ from provision.artifacts.network import Network
 from provision.artifacts.tools import apt_options
 from provision.facts.origins import Offer, parse_offers
 from provision.model.errors import HostError
-from provision.resources.apt_run import ENVIRONMENT, apt_get
+from provision.resources.apt_run import ENVIRONMENT, ONLY_WHAT_IS_NAMED, apt_get
 from provision.resources.apt_transaction import Transaction, parse_simulation
 from provision.resources.state import FileInfo
 from provision.transport.session import CommandFailed, Session
@@ -179,7 +179,7 @@ class AptIndex:
             latest = {package_in(spec): spec for spec in self._planned}
             earlier = [spec for name, spec in latest.items() if name not in named]
             released = {*released, *self._released}
-        arguments = ["-s", *options, verb, *earlier, *specs]
+        arguments = ["-s", *ONLY_WHAT_IS_NAMED, *options, verb, *earlier, *specs]
         status = self._edited_status(session, released)
         result = session.look(["apt-get", *self.options, *status, *arguments], ENVIRONMENT, 600)
         if earlier and "Unmet dependencies" in result["stderr"]:

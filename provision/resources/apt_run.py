@@ -17,6 +17,8 @@ ENVIRONMENT = {
     "NEEDRESTART_MODE": "l",
     "UCF_FORCE_CONFFOLD": "1",
 }
+# By default apt also upgrades whatever shares a source package with what is named, so headers would bring a kernel.
+ONLY_WHAT_IS_NAMED = ["-o", "APT::Get::Upgrade-By-Source-Package=false"]
 _UNATTENDED = ["-y", "-q", "-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold"]
 CONFIGURE_ALL = ["dpkg", "--force-confdef", "--force-confold", "--configure", "-a"]
 _LOCKS = [
@@ -51,7 +53,8 @@ def run_waiting_for_locks(session: Session, argv: Sequence[str], timeout: int = 
 
 
 def apt_get(session: Session, arguments: Sequence[str], lock_timeout: int = 600) -> list[str]:
-    command = ["apt-get", *apt_options(session), *_UNATTENDED, "-o", "APT::Status-Fd=1", *arguments]
+    options = [*apt_options(session), *_UNATTENDED, *ONLY_WHAT_IS_NAMED, "-o", "APT::Status-Fd=1"]
+    command = ["apt-get", *options, *arguments]
     attempt = partial(fetching, session, partial(run_waiting_for_locks, session, command, lock_timeout))
     try:
         return attempt()

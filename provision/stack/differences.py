@@ -22,7 +22,7 @@ def _driver(facts: Facts, stack: Stack, incoming: Mapping[str, str]) -> Iterator
         old = facts.driver
         before = f"{old.version} {old.modules}" if old else None
         version = _from_apt(incoming, "libnvidia-compute", "libcuda1") or new.version
-        origin = {"nvidia": ", from NVIDIA", "distro": ", from Ubuntu"}[new.source] if not new.kept else ""
+        origin = ", from NVIDIA" if new.source == "nvidia" else f", from {facts.distribution.title()}"
         after = before if new.kept else f"{version} {new.modules}" + origin * (not old or old.source != new.source)
         yield Difference("driver", before, after, new.reason)
 

@@ -41,7 +41,7 @@
   become: true
   when:
     - driver_is_managed
-    - provision.repository.stale_files | length > 0 or (provision.driver.source == "nvidia" and not provision.driver.kept)
+    - provision.repository.stale_files | length > 0 or driver_needs_nvidias_repository
   apt_source:
     filename: "{{ provision.repository.name }}"
     url: "{{ provision.repository.url }}"
