@@ -125,6 +125,19 @@ def _unsuited(cards: Sequence[Card], version: str, is_open: bool) -> tuple[str, 
     return None
 
 
+def _rejected_by_secure_boot(facts: Facts, evidence: Evidence) -> Link | None:
+    rejected = _logged(evidence, "key is rejected|[Uu]nsigned module")
+    # Any word from the driver itself shows that its key is enrolled.
+    is_accepted = "Canonical" in (evidence.module or {}).get("signer", "") or _logged(evidence, "NVRM")
+    if is_accepted and not rejected:
+        return None
+    enrol = "enrol the DKMS key with `sudo mokutil --import` and at the boot console"
+    remedy = f"{APPLY}, which moves to Ubuntu's signed modules; or {enrol}"
+    if facts.distribution != "ubuntu":
+        remedy = f"{enrol}; or turn Secure Boot off"
+    return Link("loaded module", "broken", f"Secure Boot is on, and does not trust the module's key{rejected}", remedy)
+
+
 def _loaded(facts: Facts, evidence: Evidence, cards: Sequence[Card]) -> Link:
     name, module = "loaded module", evidence.module or {}
     unsuited = _unsuited(cards, module.get("version", ""), module.get("license") != "NVIDIA") if module else None
@@ -138,10 +151,11 @@ def _loaded(facts: Facts, evidence: Evidence, cards: Sequence[Card]) -> Link:
         )
     if evidence.blocked_in:
         return Link(name, "broken", f"{evidence.blocked_in} keeps the module from loading", _UNBLOCK)
-    rejected = _logged(evidence, "key is rejected|[Uu]nsigned module")
-    if facts.secure_boot and (rejected or "Canonical" not in module.get("signer", "")):
-        remedy = f"{APPLY}, which moves to Ubuntu's signed modules; or enrol the DKMS key at the boot console"
-        return Link(name, "broken", f"Secure Boot is on, and the module has no signature of Ubuntu's{rejected}", remedy)
+    if no_card := _logged(evidence, "No NVIDIA GPU found"):
+        remedy = "check the card's seating and power; in a virtual machine, check that it is passed through"
+        return Link(name, "broken", f"the module finds no GPU{no_card}", remedy)
+    if facts.secure_boot and (link := _rejected_by_secure_boot(facts, evidence)):
+        return link
     if facts.kernel.reboot_required:
         return Link(name, "broken", f"a package is waiting for a reboot; {_smi_says(evidence)}", "reboot")
     said = _smi_says(evidence) + _logged(evidence, "NVRM")

@@ -207,7 +207,7 @@ class Fleet:
             if Applier(host, planned, consent).run() and not host.target.is_update:
                 self._record(host)
         finally:
-            if self.lock and may_have_updated_driver:
+            if self.lock and may_have_updated_driver and host.report.changes:
                 from provision.engine.lock_driver import record_driver
 
                 record_driver(host, self.lock)

@@ -13,10 +13,11 @@ from provision.stack.locking import has_locked_driver
 
 
 def with_hosts_driver(host: Host, lock: HostLock) -> HostLock:
-    """An update starts from the driver that the host has, even if the lock has an earlier release."""
-    if lock.driver and host.facts.driver and not has_locked_driver(host.facts, lock.driver):
-        return replace(lock, driver=None)
-    return lock
+    """An update starts from the driver that the host has, even if the lock has another release of its branch."""
+    installed = host.facts.driver
+    if not lock.driver or not installed or major(installed.version) != major(lock.driver.version):
+        return lock
+    return lock if has_locked_driver(host.facts, lock.driver) else replace(lock, driver=None)
 
 
 def record_driver(host: Host, lock: LockFile) -> None:

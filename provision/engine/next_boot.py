@@ -39,7 +39,7 @@ def require_safe_boot(host: Host, kernel: Kernel) -> None:
     lacking = kernel.lacking(kernel.next, with_gpu=has_managed_driver(host) or would_lose_gpu)
     if not lacking:
         return
-    hint = f"install that for {kernel.next}, or remove that kernel; then run this again"
+    hint = f"install what it lacks, as from linux-modules-extra-{kernel.next}, or remove it; then run this again"
     if "initramfs" in kernel.lacks[kernel.next]:
         hint = f"{how_to_make_room(kernel)}; then run this again"
     raise HostError(f"the host was not rebooted, since kernel {kernel.next} lacks {' and '.join(lacking)}", hint=hint)

@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import TypeVar
 
 from provision.engine.own_tables import tables_beside
-from provision.engine.roles import Role, load_role
+from provision.engine.roles import BUNDLED, Role, load_role
 from provision.engine.steps import Selection, check_tags, expand_roles
 from provision.inventory.login import read_login
 from provision.inventory.settings import read_settings
@@ -68,16 +68,15 @@ def _check_apart(inventory: Inventory, host: str, roles: list[Role]) -> None:
 
 def for_update(target: Target) -> Target:
     """Of the inventory's roles, `update` runs those that keep the driver working, and the checks of all."""
-    first, last, verify = (
-        load_role(Citation(NOWHERE, name), target.inventory.folder) for name in ("old_kernels", "update", "verify")
-    )
+    # A lab may well have a role of its own that is called `update`, so these two are always the bundled ones.
+    first, last = (load_role(Citation(NOWHERE, name), BUNDLED.parent) for name in ("old_kernels", "update"))
     roles = [first]
     for role in target.roles:
         checks = tuple(task for task in role.tasks if task.resource is Check)
         roles.append(role if role.name in ("nouveau", "driver") else replace(role, tasks=checks))
     roles.append(last)
     if not any(role.name == "verify" for role in roles):
-        roles.append(verify)
+        roles.append(load_role(Citation(NOWHERE, "verify"), target.inventory.folder))
     return replace(target, roles=roles, is_update=True)
 
 

@@ -4,6 +4,7 @@ The driver role also installs this file on the host as the boot guard, so it imp
 configuration runs it to learn which kernel to start, and apt runs it with `--refresh` after each transaction.
 """
 
+import fnmatch
 import glob
 import hashlib
 import os
@@ -11,7 +12,7 @@ import re
 import shlex
 import subprocess
 import sys
-from typing import Any, Dict, List, Optional, Set
+from typing import Any, Dict, List, Optional
 
 MENU = "/boot/grub/grub.cfg"
 GUARD_SETTINGS = "/etc/default/grub.d/zz-provision.cfg"
@@ -138,20 +139,36 @@ def module_files(kernel: str) -> Dict[str, str]:
     return found
 
 
-def modules_in_use(running: str, other: str) -> Set[str]:
-    """Return the loaded modules that another kernel must have too."""
+def has_driver_for(device: str, kernel: str) -> bool:
+    """Whether one of a kernel's modules claims this device, under whatever name."""
+    modalias = read(device + "/modalias").strip()
+    patterns = re.findall(r"(?m)^alias (pci:\S+) ", read("/lib/modules/{}/modules.alias".format(kernel)))
+    return any(fnmatch.fnmatchcase(modalias, pattern) for pattern in patterns)
+
+
+def strands_a_device(module: str, kernel: str) -> bool:
+    """Whether this module drives a disk controller or a network card for which a kernel has no other driver."""
+    for device in glob.glob("/sys/module/{}/drivers/pci:*/*:*".format(module)):
+        if read(device + "/class").startswith(("0x01", "0x02")) and not has_driver_for(device, kernel):
+            return True
+    return False
+
+
+def lost_modules(running: str, kernel: str, its_modules: Dict[str, str]) -> List[str]:
+    """Return the modules that are in use now, and that another kernel lacks."""
     files = module_files(running)
-    is_same_series = numbers(running)[:2] == numbers(other)[:2]
-    needed = set()
-    for path in glob.glob("/sys/module/*/initstate"):
+    is_same_series = numbers(running)[:2] == numbers(kernel)[:2]
+    lost = []
+    for path in sorted(glob.glob("/sys/module/*/initstate")):
         name = path.split("/")[3]
-        if not files.get(name) or name.startswith(("nvidia", "nouveau", "nova")):
+        if name in its_modules or not files.get(name) or name.startswith(("nvidia", "nouveau", "nova")):
             continue
-        # A new series renames and merges helpers, so there only the drivers of devices, and DKMS's modules, count.
-        drives_a_device = glob.glob("/sys/module/{}/drivers/pci:*/0000:*".format(name))
-        if is_same_series or drives_a_device or "/updates/" in files[name]:
-            needed.add(name)
-    return needed
+        # A new series renames and merges its own modules. Those in other folders, such as VirtualBox's, are built
+        # only once the kernel runs.
+        should_be_there = "/updates/dkms/" in files[name] or (is_same_series and "/kernel/" in files[name])
+        if should_be_there or strands_a_device(name, kernel):
+            lost.append(name)
+    return lost
 
 
 def what_it_lacks(kernel: str, running: str) -> List[str]:
@@ -164,7 +181,7 @@ def what_it_lacks(kernel: str, running: str) -> List[str]:
     if not any(NVIDIA_MODULE.match(name) for name in modules):
         lacking.append("nvidia")
     if kernel != running:
-        lacking += sorted(modules_in_use(running, kernel) - set(modules))
+        lacking += lost_modules(running, kernel, modules)
     return lacking
 
 

@@ -122,7 +122,8 @@ class Apt(AptTask):
         if self.allow_downgrade:
             options.append("--allow-downgrades")
         may_release = ("*",) if self.allow_change_held_packages else ()
-        return Request(verb, tuple(specs), tuple(options), may_release, lock_timeout=self.lock_timeout)
+        manual = tuple(map(package_in, self.name))
+        return Request(verb, tuple(specs), tuple(options), may_release, manual=manual, lock_timeout=self.lock_timeout)
 
     def _change_to_named(self, packages: dict[str, Package]) -> Change | None:
         if self.state == "absent":

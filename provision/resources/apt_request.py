@@ -22,6 +22,7 @@ class Request:
     options: tuple[str, ...] = ()
     may_release: tuple[str, ...] = ()  # patterns for the held packages that may change
     automatic: tuple[str, ...] = ()  # named only because apt would not bring them, so autoremove may take them later
+    manual: tuple[str, ...] = ()  # wanted for their own sake; all others keep the mark that they have
     lock_timeout: int = 600
     transaction: Transaction = field(default_factory=Transaction)  # once it has been simulated
     gone: frozenset[str] = frozenset()  # outgoing packages that no repository has any more
@@ -129,7 +130,11 @@ def carry_out(session: Session, state: State, request: Request) -> None:
         options += options_for_shared_files(session, transaction, state.apt.options)
     if not transaction.removals and request.verb != "update":
         options.append("--no-remove")
+    # apt marks a package that is named as manually installed, after which autoremove would never take it.
+    named = [name for name in map(package_in, request.specs) if name in transaction.replaced]
+    named = [name for name in named if name not in request.manual]
+    automatic = [*request.automatic, *(session.output(["apt-mark", "showauto", *named]).split() if named else ())]
     with holds_released(session, held_among(transaction, state)):
         apt_get(session, [*options, request.verb, *request.specs], request.lock_timeout)
-    if request.automatic:
-        run_waiting_for_locks(session, ["apt-mark", "auto", *request.automatic])
+    if automatic:
+        run_waiting_for_locks(session, ["apt-mark", "auto", *automatic])

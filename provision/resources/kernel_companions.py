@@ -31,7 +31,8 @@ def signed_module(kernel: str, packages: Collection[str]) -> list[str]:
     """Return Ubuntu's prebuilt NVIDIA module for this kernel, where that is how the host gets its module."""
     if any(DKMS_MODULE.fullmatch(name) for name in packages):
         return []
-    for name in packages:
+    # The newest branch comes first, since an older one beside it is only transitional.
+    for name in sorted(packages, reverse=True):
         found = SIGNED_MODULE.fullmatch(name)
         if found and f"nvidia-kernel-common-{found['branch']}{found['server'] or ''}" in packages:
             return [name.removesuffix(found["kernel"]) + kernel]

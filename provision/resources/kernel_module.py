@@ -48,7 +48,18 @@ class KernelModule(Resource):
         )
 
     def reads(self) -> list[Call]:
-        return self._on_disk if self.state == "built" else [*self._on_disk, self._in_memory, KERNELS]
+        if self.state == "built":
+            return self._on_disk
+        return [*self._on_disk, self._in_memory, self._load_state, KERNELS]
+
+    @property
+    def _load_state(self) -> Call:
+        return call("find", patterns=[f"/sys/module/{self.name.replace('-', '_')}/initstate"], content=1 << 16)
+
+    def _is_loaded(self, state: State) -> bool:
+        """A module that fails to load has its folder too for some seconds, and each nvidia-smi tries that anew."""
+        is_on_its_way = any(info.text.strip() in ("coming", "going") for info in state.matches(self._load_state))
+        return bool(state.matches(self._in_memory)) and not is_on_its_way
 
     def _built(self, state: State) -> dict[str, str] | None:
         outputs = [result["stdout"] for result in map(state.value, self._on_disk) if result["status"] == 0]
@@ -80,7 +91,7 @@ class KernelModule(Resource):
         return awaited["after"] != kernel.boot_id and awaited["inputs"] == kernel.inputs
 
     def _change_to_unloaded(self, state: State) -> Change | None:
-        if not state.matches(self._in_memory):
+        if not self._is_loaded(state):
             return None
         if self._has_booted_as_it_is(state):
             hint = "look for it in /etc/modules, /etc/modules-load.d and the kernel's command line, then reboot"
@@ -110,7 +121,7 @@ class KernelModule(Resource):
             return None if self._right_on_disk(state) else Change("+", summary, provisional=state.uncertain)
         if self.state == "unloaded":
             return self._change_to_unloaded(state)
-        if state.matches(self._in_memory):
+        if self._is_loaded(state):
             return self._change_to_reloaded(state)
         return self._change_to_loaded(state)
 

@@ -162,5 +162,13 @@ class NoOldKernels(Update):
             return None
         return self.described(session, state, replace(change, summary=f"old kernel {', '.join(going)}"), request)
 
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        try:
+            super().apply(session, state, change)
+        except CommandFailed:
+            # apt also tries to finish a kernel whose module did not build, which is for the later steps to mend.
+            if dpkg_packages(session.agent.ask(PACKAGES)["stdout"]).keys() & set(change.removals):
+                raise
+
     def footprint(self, change: Change) -> Footprint | None:
         return None  # archives drop old kernels, and a rollback must not depend on them

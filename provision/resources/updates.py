@@ -92,7 +92,9 @@ class DriverUpdate(Update):
             if others := [name for name in request.transaction.removals if not belongs_to_driver(name)]:
                 raise NotAsAsked(f"apt would also remove {abridged(others)}")
         except (Unsolvable, NotAsAsked) as error:
-            reasons = [error.problem.message, *error.problem.causes[:2], error.problem.hint]
+            reasons = [*error.problem.causes[:2], error.problem.hint]
+            if isinstance(error, NotAsAsked):
+                reasons.insert(0, error.problem.message)
             state.left_undone.append(f"driver {old} is not updated: {'; '.join(filter(None, reasons))}")
             return None
         summary = f"update driver {old} to {new}" if old != new else f"update the packages of driver {old}"

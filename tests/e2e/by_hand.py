@@ -52,10 +52,14 @@ def driver_versions(host):
     }
 
 
+def set_up(project, **wishes):
+    project.inventory("box", **{"roles": DRIVER_ROLES, **wishes})
+    return project.apply("--yes")
+
+
 def mend(project, **wishes):
     """One apply verifies the host, doctor agrees, and a second has nothing to do."""
-    project.inventory("box", **{"roles": DRIVER_ROLES, **wishes})
-    result = project.apply("--yes")
+    result = set_up(project, **wishes)
     assert result.passed("kernel result is right") and doctor(project, expect=0)["broken"] is None
     project.run("plan", "--exit-code")
     return result

@@ -35,6 +35,28 @@ class Box:
     def boot_id(self):
         return self.sh("cat /proc/sys/kernel/random/boot_id")
 
+    @property
+    def kernel(self):
+        return self.sh("uname -r")
+
+    @property
+    def driver(self):
+        """The version that works now, or None."""
+        asked = self.sandbox.run(self.name, "nvidia-smi --query-gpu=driver_version --format=csv,noheader")
+        return asked.stdout.split()[0] if asked.returncode == 0 else None
+
+    @property
+    def holds(self):
+        return self.sh("apt-mark showhold").split()
+
+    def apt(self, arguments, may_fail=False):
+        """As a person runs it, after refreshing the lists."""
+        command = f"apt-get -qq update && DEBIAN_FRONTEND=noninteractive apt-get -qqy {arguments}"
+        return self.root(f"{command}; true" if may_fail else command)
+
+    def reboot(self):
+        self.sandbox.reboot(self.name)
+
     def version_of(self, package):
         listing = self.sandbox.run(self.name, f"dpkg-query -W -f '${{db:Status-Status}} ${{Version}}' {package}").stdout
         return listing.split()[1] if listing.startswith("installed") else None
@@ -77,6 +99,13 @@ def shape(sandbox):
     """Sandbox.shape, for the length of one test."""
     yield sandbox.shape
     sandbox.clear_shapes()
+
+
+@pytest.fixture
+def publish(sandbox):
+    """Sandbox.publish_update, for the length of one test."""
+    yield sandbox.publish_update
+    sandbox.clear_updates()
 
 
 @pytest.fixture(scope="session")

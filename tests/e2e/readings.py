@@ -6,10 +6,10 @@ EVERYTHING = "/etc /var/lib/apt /var/lib/dpkg /var/cache /var/log/apt /var/lib/p
 
 
 def packages(host):
-    rows = [
-        row.split() for row in host.sh("dpkg-query -W -f '${db:Status-Abbrev} ${Package} ${Version}\\n'").splitlines()
-    ]
-    return {name: version for status, name, version in rows if status[1] not in "nc"}
+    """Those of another architecture are named with it, as apt names them."""
+    listing = host.sh("dpkg-query -W -f '${db:Status-Abbrev} ${binary:Package} ${Version}\\n'")
+    rows = [row.split() for row in listing.splitlines()]
+    return {name.removesuffix(":amd64"): version for status, name, version in rows if status[1] not in "nc"}
 
 
 def marks(host):
@@ -36,3 +36,13 @@ def changed(before, after):
         for key in before.keys() | after.keys()
         if before.get(key) != after.get(key)
     }
+
+
+def planned_moves(changes):
+    """What a plan says of each package, in the shape that `changed` gives."""
+    moves = {}
+    for change in changes:
+        for move in change["packages"]:
+            before = moves[move["name"]][0] if move["name"] in moves else move["before"]
+            moves[move["name"]] = (before, move["after"])
+    return {name: (before, after) for name, (before, after) in moves.items() if before != after}

@@ -25,9 +25,7 @@ def test_f08_no_headers_so_no_module(project, new_host):
     install_driver(host, "nvidia-driver-580-open", headers=False)
     assert_broken(project, "module on disk", "its headers are missing", "linux-headers-6.8.0-87-generic")
     mend(project)
-    host.root(
-        "apt-get -qq install linux-image-5.15.0-164-generic; mv /boot/vmlinuz-5.15.0-164-generic /boot/vmlinuz-6.9.0-1"
-    )
+    host.root("rm /lib/modules/$(uname -r)/updates/dkms/nvidia.ko")
     assert "the GPU will be lost at the next boot" in notes(doctor(project, expect=0))
 
 

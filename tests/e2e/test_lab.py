@@ -54,7 +54,7 @@ def test_one_apply_and_one_reboot_verify_every_host(lab):
         assert lab.first.host(name)["status"] == "changed"
         assert {check["status"] for check in lab.first.host(name)["checks"]} == {"ok"}
         assert (host.boot_id != lab.boots[name]) == (name != "cpu-1")
-    assert lab.project.logs().count("systemctl reboot") == 4
+    assert lab.project.logs().count(" == rebooting") == 4
     assert sum("GB/s" in text for text in lab.first.checks("ok", "ws-1")) == 2
     assert any("torch 2.7.1+cu128 on cuda:1" in text for text in lab.first.checks("ok", "ws-1"))
     assert any("tensorflow 1.8.0 on /device:GPU:0" in text for text in lab.first.checks("ok", "gtx-1080ti"))

@@ -58,9 +58,7 @@ def test_each_apply_does_what_its_plan_said(project, new_host):
         }
         project.apply("--yes")
 
-        moves = {}
-        for move in (move for change in plan for move in change["packages"]):
-            moves[move["name"]] = (moves.get(move["name"], (move["before"],))[0], move["after"])
+        moves = readings.planned_moves(plan)
         assert readings.changed(packages, readings.packages(host)) == moves, json.dumps(wishes)
 
         now = readings.files(host)

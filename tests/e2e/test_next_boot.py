@@ -1,0 +1,184 @@
+"""What the next boot brings, who it would interrupt, and whether it has happened."""
+
+import subprocess
+import time
+
+import pytest
+
+from tests.e2e.by_hand import DRIVER_ROLES, assert_broken, doctor, mend, set_up
+
+NEWEST = "6.8.0-90-generic"
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
+def ask_for_a_reboot(project):
+    project.inventory("box", roles=["mine"])
+    project.role([{"reboot": None, "become": True}])
+
+
+def test_an_inhibitor_is_in_the_plan_and_holds_the_reboot_back(project, new_host):
+    host = new_host(release="26.04", gpus=[])
+    host.root("systemd-run systemd-inhibit --what=shutdown --mode=block --who=lab --why='session inhibited' sleep 600")
+    wait_until(lambda: "session inhibited" in host.root("systemd-inhibit --list"))
+    boot = host.boot_id
+    ask_for_a_reboot(project)
+    assert "shutdown is inhibited by lab" in project.run("plan", "--json").host()["interrupts"][0]
+    assert "session inhibited" in project.apply("--yes", expect=3).host()["pending"][0]
+    assert host.boot_id == boot
+    project.apply("--yes", "--force")
+    assert host.boot_id != boot
+
+
+def test_a_login_that_who_does_not_show_holds_the_reboot_back(project, new_host, sandbox):
+    host = new_host(release="26.04", gpus=[])
+    ask_for_a_reboot(project)
+    login = ["ssh", "-F", sandbox.ssh_config, "-tt", "guest@box", "sleep 600"]
+    with subprocess.Popen(login, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as guest:
+        try:
+            wait_until(lambda: "guest" in host.root("loginctl list-sessions"))
+            assert host.root("who") == ""
+            assert "guest is logged in" in project.apply("--yes", expect=3).host()["pending"][0]
+        finally:
+            guest.terminate()
+
+
+def test_an_idle_desktops_programs_are_no_jobs(project, new_host, sandbox):
+    host = new_host()
+    set_up(project, driver=570)
+    sandbox.fault("box", "desktop-session")
+    assert "nautilus" in host.sh("nvidia-smi --query-compute-apps=pid,process_name --format=csv")
+    assert project.run("status", "--json").host()["busy"] == []
+    project.apply("-e", "driver=580", "--yes")
+
+
+def test_a_branch_that_compiles_cures_a_kernel_whose_build_failed(project, new_host, sandbox, publish):
+    host = new_host(release="24.04", kernel="6.8.0-90")
+    set_up(project, driver=580)
+    sandbox.fault("box", "new-kernels-fail")
+    kernel = publish("24.04", kernel=True).kernel
+    host.apt("dist-upgrade", may_fail=True)
+    assert kernel in host.root("dpkg --audit")
+    mend(project, driver=595)
+    assert (host.kernel, host.driver, host.root("dpkg --audit")) == (kernel, "595.91.07", "")
+
+
+def test_a_full_boot_is_named_with_its_old_kernels_and_update_makes_room(project, new_host, publish):
+    host = new_host(release="24.04", small_boot=True)
+    set_up(project)
+    host.apt("dist-upgrade")
+    for _ in range(2):
+        kernel = publish("24.04", kernel=True).kernel
+        host.apt("dist-upgrade", may_fail=True)
+    assert not host.has(f"/boot/initrd.img-{kernel}")
+    boot = host.boot_id
+    assert_broken(project, "next boot", f"{kernel} has no initramfs in /boot", NEWEST)
+    for command in ("plan", "apply"):
+        error = project.run(command, "--json", expect=1).host()["error"]
+        assert "/boot needs" in error and NEWEST in error
+    assert host.boot_id == boot
+    project.run("update", "--yes")
+    assert host.kernel == kernel and doctor(project, expect=0)["broken"] is None
+
+
+def test_nova_is_named_and_blocked(project, new_host):
+    host = new_host(release="26.04", nova=True)
+    host.root("echo 'blacklist nouveau' > /etc/modprobe.d/mine.conf; dracut -f --regenerate-all")
+    host.reboot()
+    assert_broken(project, "bound driver", "nova_core holds the card", "provision apply")
+    mend(project)
+    assert not host.has("/sys/module/nova_core")
+
+
+def test_a_kernel_that_a_role_installs_has_one_answer_everywhere(project, new_host):
+    host = new_host(release="24.04")
+    set_up(project)
+    project.inventory("box", roles=["nouveau", "driver", "mine", "verify"])
+    project.role([{"become": True, "apt": {"name": f"linux-image-{NEWEST}"}}])
+    assert project.run("plan", "--json").summaries()[-1] == f"reboot to start kernel {NEWEST}"
+    project.apply("--no-reboot", expect=3)
+    assert project.run("plan", "--json").host()["reboot"] and project.run("status", "--json").host()["reboot_due"]
+    assert project.apply("--yes").passed(f"next boot, into {NEWEST}")
+    assert host.kernel == NEWEST and host.has("/sys/module/igc")
+
+
+def test_a_kernel_that_others_installed_is_mentioned_and_causes_no_reboot(project, new_host):
+    host = new_host(release="24.04")
+    set_up(project)
+    host.apt("dist-upgrade")
+    boot = host.boot_id
+    result = project.apply("--yes")
+    assert f"a reboot is due, to start kernel {NEWEST}" in result.host()["warnings"][0]
+    assert result.passed(f"next boot, into {NEWEST}") and host.boot_id == boot
+
+
+def test_the_next_kernel_is_the_one_in_grubs_menu(project, new_host):
+    host = new_host(release="24.04")
+    set_up(project)
+    running = host.kernel
+    host.apt("dist-upgrade")
+    # Without update-grub, this edit changes nothing.
+    host.root("sed -i 's/^GRUB_DEFAULT=.*/GRUB_DEFAULT=\"1>2\"/' /etc/default/grub")
+    assert project.run("verify", "--json").passed(f"next boot, into {NEWEST}")
+    host.root("update-grub")
+    assert project.apply().passed(f"next boot, into {running}")
+    host.reboot()
+    assert host.kernel == running
+
+
+@pytest.mark.parametrize("series", [None, "6.14"])
+def test_no_reboot_goes_into_a_kernel_that_lacks_a_module_in_use(project, new_host, publish, series):
+    host = new_host(release="24.04", gpus=[])
+    kernel = publish("24.04", kernel=True, series=series).kernel
+    host.apt(f"install linux-image-{kernel}")
+    boot = host.boot_id
+    ask_for_a_reboot(project)
+    assert f"kernel {kernel} lacks the igc module" in project.apply("--yes", expect=1).host()["error"]
+    assert host.boot_id == boot
+
+
+def test_the_rollback_that_a_failed_upgrade_advises_works(project, new_host, sandbox, publish):
+    host = new_host(release="24.04", kernel="6.8.0-90")
+    set_up(project)
+    sandbox.fault("box", "new-kernels-fail")
+    publish("24.04", kernel=True)
+    project.inventory("box", roles=["nouveau", "driver", "mine", "verify"])
+    project.role([{"copy": {"dest": "~/note", "content": "x"}}, {"become": True, "apt": {"upgrade": "dist"}}])
+    assert "rollback --limit box --partial" in project.apply("--yes", expect=1).host()["error"]
+    assert "--partial" in project.run("rollback", "--yes", expect=1).err
+    result = project.run("rollback", "--yes", "--partial", "--json")
+    assert "linux-image-generic" in " ".join(result.host()["warnings"]) and not host.has("/home/lab/note")
+    # The apply before it is within reach again.
+    assert "580.178.04 open" in project.run("rollback", "--dry-run", "--partial", "--edits", "keep").out
+
+
+def test_one_apply_finishes_a_driver_that_was_built_and_never_configured(project, new_host):
+    host = new_host(release="24.04")
+    stack = {"cuda": 12.8, "cudnn": "unmanaged", "roles": ["nouveau", "driver", "cuda", "verify"]}
+    set_up(project, **stack)
+    (project.folder / "inventory.lock").unlink()
+    host.root("apt-mark unhold $(apt-mark showhold)")
+    for package, state in [("nvidia-dkms-580-open", "half-configured"), ("nvidia-.*open-580", "unpacked")]:
+        host.root(f"sed -i '/^Package: {package}$/,/^$/s/ok installed/ok {state}/' /var/lib/dpkg/status")
+    host.reboot()
+    assert host.driver == "580.178.04" and "nvidia-dkms-580-open" in host.root("dpkg --audit")
+    mend(project, **stack)
+    assert "nvidia-dkms-580-open" in host.holds
+    assert "Pin-Priority: -1" not in host.sh("cat /etc/apt/preferences.d/00-provision-cuda.pref")
+
+
+def test_whether_a_boot_has_happened_does_not_depend_on_clocks(project, new_host):
+    host = new_host()
+    set_up(project, driver="580.95.05")
+    project.inventory("box", driver="580.178.04", roles=DRIVER_ROLES)
+    project.apply("--yes", "--no-reboot", expect=3)
+    # A sandbox host cannot set the clock. A clock that jumps on makes the boot seem that much later, as this does.
+    host.root("echo '1.0 1.0' > /run/uptime && mount --bind /run/uptime /proc/uptime")
+    boot = host.boot_id
+    project.apply("--yes")
+    assert host.boot_id != boot and host.driver == "580.178.04"
