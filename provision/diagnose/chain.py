@@ -97,7 +97,7 @@ def build_remedy(error: str) -> str:
     return (
         "free some space"
         if "No space" in error
-        else "this driver does not compile on this kernel; choose another branch"
+        else "this driver does not compile on this kernel; choose another branch, or try `provision update`"
     )
 
 

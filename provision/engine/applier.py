@@ -11,7 +11,13 @@ from provision.engine.env_work import EnvWork
 from provision.engine.fetch_ahead import FetchAhead
 from provision.engine.guard import STILL_DRAINED, Consent, HeldBack, stop_if_in_use
 from provision.engine.host import Host
-from provision.engine.next_boot import for_next_kernel, has_brought_a_kernel, notes_on_next_boot, require_safe_boot
+from provision.engine.next_boot import (
+    for_next_kernel,
+    has_brought_a_kernel,
+    hold_back_if_menu_has_shifted,
+    notes_on_next_boot,
+    require_safe_boot,
+)
 from provision.engine.planner import examine
 from provision.engine.reboot import reboot, why_not_to_reboot
 from provision.engine.recorder import Recorder
@@ -189,6 +195,7 @@ class Applier:
         host, state, waiting = self.host, self.state, self.awaiting_reboot
         assert state
         require_safe_boot(host, state.kernel)
+        hold_back_if_menu_has_shifted(host, state.kernel)
         if any(isinstance(step.resource, KernelModule) for step, _ in waiting):
             self.journal.awaited_boot = {"after": host.facts.boot_id, "inputs": state.kernel.inputs}
             self.journal.save()

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from provision.diagnose.boot import how_to_make_room
+from provision.engine.guard import HeldBack
 from provision.engine.host import Host
 from provision.engine.steps import Step
 from provision.model.errors import HostError
@@ -43,6 +44,15 @@ def require_safe_boot(host: Host, kernel: Kernel) -> None:
     if "initramfs" in kernel.lacks[kernel.next]:
         hint = f"{how_to_make_room(kernel)}; then run this again"
     raise HostError(f"the host was not rebooted, since kernel {kernel.next} lacks {' and '.join(lacking)}", hint=hint)
+
+
+def hold_back_if_menu_has_shifted(host: Host, kernel: Kernel) -> None:
+    """A default such as `1>2` names a position, and each kernel that comes or goes moves another one there."""
+    if not kernel.follows_newest and kernel.next not in (host.facts.kernel.next, kernel.running):
+        raise HeldBack(
+            f"the reboot is held back: GRUB's default entry is now kernel {kernel.next}, which the plan did not show;"
+            " name the entry that you want in GRUB_DEFAULT, or run this again to accept that one"
+        )
 
 
 def notes_on_next_boot(host: Host, kernel: Kernel) -> list[str]:

@@ -100,6 +100,14 @@ def _with_drain(host: Host, changes: list[Change]) -> list[Change]:
     return [*changes[:first], *apart(host.drain_steps), *changes[first:], *apart(host.resume_steps)]
 
 
+def _roles_that_cannot_update(host: Host) -> list[str]:
+    """`update` moves the driver through the `driver` role, which may be the lab's own."""
+    for role in host.target.roles if host.target.is_update and host.facts.driver else ():
+        if role.name == "driver" and not any(task.action == "driver_update" for task in role.tasks):
+            return [f"the driver is not updated, since {role.folder} has no `driver_update` task; copy that role again"]
+    return []
+
+
 def _reboot(summary: str) -> Change:
     """Return a reboot that no task of this run asks for. Its id is empty."""
     return Change("~", summary, reboot=True, role="reboot", task="reboot")
@@ -123,7 +131,7 @@ def plan(host: Host) -> list[Change]:
             " this goes on from there, and `provision rollback` undoes it"
         )
     changes = _plan_steps(host, state, steps, {*journal.handlers, *host.notified})
-    host.note_left_undone(state.left_undone)
+    host.note_left_undone([*_roles_that_cannot_update(host), *state.left_undone])
     if not state.reboot_due and has_brought_a_kernel(host, state.kernel):
         changes.append(_reboot(f"reboot to start kernel {state.kernel.next}"))
     elif not state.reboot_due and journal.reboot_asked_in == host.facts.boot_id:

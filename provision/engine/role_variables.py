@@ -42,6 +42,26 @@ class StackView:
         accounts = filter(None, map(facts.accounts.get, settings.accounts(facts.login)))
         self.accounts = [account for account in accounts if account.home_exists]
 
+    def _kernel(self) -> dict[str, Any]:
+        kernel = self.facts.kernel
+        can_be_built = kernel.newest != kernel.next and kernel.newest in kernel.with_headers
+        return {
+            "running": kernel.running,
+            "next": kernel.next,
+            "passed_over": kernel.newest if can_be_built else None,
+            "has_grub": kernel.has_grub,
+        }
+
+    def _what_keeps_the_driver(self, driver: Driver) -> str:
+        """Say what would let the driver move on, for a kernel whose signed module needs that."""
+        if not driver.managed:
+            return "update the driver yourself, or take out `driver: unmanaged`"
+        if not self.facts.kernel.follows_newest:
+            return f"GRUB is set to start {self.facts.kernel.next}; set GRUB_DEFAULT=0 and run `sudo update-grub`"
+        if driver.version != driver.branch:
+            return f"set `driver: {driver.branch}`, with no exact version"
+        return "if its branch has ended, name a current one in `driver`"
+
     def _driver(self, driver: Driver) -> dict[str, Any]:
         facts = self.facts
         locked = self.lock.driver.packages if self.lock.driver else {}
@@ -50,6 +70,7 @@ class StackView:
             packages = [spec for spec in packages if not spec.startswith(("nvidia-", "cuda-", "libcuda1"))]
         is_retaken = packaging.is_retaken(driver, facts)
         is_dpkg_unfinished = not all(package.installed for package in facts.packages.values())
+        updates = self.may_update and driver.kept and driver.version == driver.branch
         had_signed_modules = facts.driver is not None and facts.driver.signed
         return asdict(driver) | {
             "branch": driver.branch,
@@ -58,8 +79,9 @@ class StackView:
             "fabric_manager": bool(packaging.fabric_manager_packages(driver, facts)),
             "needs_ib_umad": facts.nvswitch_behind_infiniband,
             "retaken": is_retaken,
-            "goes_in_first": is_retaken or (is_dpkg_unfinished and not driver.kept),
-            "updates": self.may_update and driver.kept and driver.version == driver.branch,
+            "goes_in_first": is_retaken or (is_dpkg_unfinished and (updates or not driver.kept)),
+            "updates": updates,
+            "to_move_on": self._what_keeps_the_driver(driver),
             "module_file": packaging.module_file(facts, driver.version, driver.modules),
             "replaces_runfile": bool(facts.driver and facts.driver.source == "runfile" and driver.managed),
             "runs": driver.kept and facts.driver_works,
@@ -165,7 +187,7 @@ class StackView:
         return under_lock(variables, seed, is_whole=False) if seed and not copy.installed else variables
 
     def variables(self) -> dict[str, Any]:
-        settings, kernel = self.settings, self.facts.kernel
+        settings = self.settings
         pairs = zip(settings.present_envs, self.stack.envs, strict=True)
         copies = [
             (copy, as_locked(env, self.lock.env(env.name, copy.owner)))
@@ -179,7 +201,7 @@ class StackView:
         }
         return {
             "gpus": [gpu.address for gpu in self.facts.gpus] if settings.gpu == AUTO else [],
-            "kernel": {"running": kernel.running, "next": kernel.next, "has_grub": kernel.has_grub},
+            "kernel": self._kernel(),
             "mirror": asdict(self.mirror),
             "exports": any(cite.text == "shell" for cite in settings.roles),
             "repository": sources.repository(self.mirror, self.facts, self.tables),

@@ -26,7 +26,7 @@ def with_build_facts(
         if meta := re.fullmatch(r"linux-image-(?!unsigned|extra)([a-z].*)", name):
             flavours.append(meta[1])
     compilers = set()
-    for release in (kernel.running, kernel.next):
+    for release in (kernel.running, kernel.next, kernel.newest):
         if compiler := kernel_compiler(configs.get(f"/boot/config-{release}", "")):
             compilers.add(compiler)
     with_headers = tuple(entry["path"].split("/")[3] for entry in makefiles)

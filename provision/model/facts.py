@@ -98,7 +98,7 @@ class Kernel:
     reboot_required: bool = False  # a package has asked for one since this boot
     flavours: tuple[str, ...] = ()  # of the installed linux-image-* metapackages
     with_headers: tuple[str, ...] = ()
-    compilers: tuple[str, ...] = ()  # gcc majors that built the running and the next kernel
+    compilers: tuple[str, ...] = ()  # gcc majors that built the running, the next and the newest kernel
 
     @property
     def old(self) -> list[str]:

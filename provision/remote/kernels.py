@@ -1,7 +1,7 @@
 """Which kernel boots next, and what it lacks.
 
 The driver role also installs this file on the host as the boot guard, so it imports nothing of ours. GRUB's
-configuration runs it to learn which kernel to start, and apt runs it with `--refresh` after each transaction.
+configuration runs it with GRUB_DEFAULT to learn which kernel to start, and apt runs it with `--refresh`.
 """
 
 import fnmatch
@@ -15,6 +15,7 @@ import sys
 from typing import Any, Dict, List, Optional
 
 MENU = "/boot/grub/grub.cfg"
+ENVIRONMENT = "/boot/grub/grubenv"
 GUARD_SETTINGS = "/etc/default/grub.d/zz-provision.cfg"
 # Ubuntu 16.04 and Debian give the module's file other names.
 NVIDIA_MODULE = re.compile(r"nvidia(_\d+|_current|_current_open)?$")
@@ -126,6 +127,13 @@ def administrators_default() -> str:
     return value
 
 
+def is_first_entry(default: str, environment: str) -> bool:
+    """Whether a value of GRUB_DEFAULT means the first entry, which always starts the newest kernel."""
+    if default == "saved":
+        default = dict(re.findall(r"(?m)^(\w+)=(.*)$", environment)).get("saved_entry", "")
+    return default in ("", "0", "Ubuntu", "Debian GNU/Linux") or default.startswith("gnulinux-simple-")
+
+
 def module_files(kernel: str) -> Dict[str, str]:
     """Return the path of each module that a kernel has, by its name in `lsmod`. A built-in one has no path."""
     folder = "/lib/modules/" + kernel
@@ -211,9 +219,10 @@ def boot_inputs(kernel: str) -> str:
 
 def kernels() -> Dict[str, Any]:
     running = os.uname().release
-    menu, environment = read(MENU), read("/boot/grub/grubenv")
+    menu, environment = read(MENU), read(ENVIRONMENT)
     ordered = in_boot_order(installed_kernels(), menu)
-    follows_newest = administrators_default() == "0" and not re.search(r"(?m)^next_entry=.", environment)
+    is_chosen_once = bool(re.search(r"(?m)^next_entry=.", environment))
+    follows_newest = is_first_entry(administrators_default(), environment) and not is_chosen_once
     entry = default_entry(menu, environment)
     if entry and entry["kernel"] in ordered:
         following = entry["kernel"]
@@ -244,10 +253,10 @@ def kernels() -> Dict[str, Any]:
     }
 
 
-def print_choice() -> None:
+def print_choice(default: str) -> None:
     """Print the kernel that GRUB should start in place of its first, if any."""
     ordered = in_boot_order(installed_kernels(), read(MENU))
-    if not ordered:
+    if not ordered or not is_first_entry(default, read(ENVIRONMENT)):
         return
     running = os.uname().release
     best = best_kernel(ordered, running)
@@ -270,4 +279,4 @@ OPERATIONS = [kernels]  # type: list[Any]
 if __name__ == "__main__":
     if sys.argv[1:] == ["--refresh"]:
         sys.exit(refresh_menu())
-    print_choice()
+    print_choice("".join(sys.argv[1:]))

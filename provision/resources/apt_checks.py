@@ -42,7 +42,7 @@ def _check_branch(specs: Sequence[str], transaction: Transaction, after: dict[st
         raise NotAsAsked(
             f"apt would install driver {max(given)}, and {max(asked)} was asked for",
             [f"the packages of {max(asked)} only lead on to {max(given)} now"],
-            f"set `driver: {max(given)}` if the card supports it, or take {max(asked)} from the other `source`",
+            f"set `driver: {max(given)}` if the card supports it; `provision resolve` names the branches that do",
         )
 
 

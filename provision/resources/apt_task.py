@@ -26,10 +26,14 @@ class AptTask(Resource):
         """Fill in a change from its simulated request."""
         transaction = request.transaction
         is_mixed = transaction.replaced or (transaction.removals and transaction.installs)
+        summary = change.summary
+        for kernel in transaction.new_kernels:
+            if kernel not in summary:
+                summary += f", with kernel {kernel}"
         change = replace(
             change,
             kind="~" if is_mixed else change.kind,
-            summary=f"{change.summary} ({transaction.counts()})",
+            summary=f"{summary} ({transaction.counts()})",
             details=transaction.lines(),
             provisional=state.sources_unknown,
             removals=tuple(transaction.removals),

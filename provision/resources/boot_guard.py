@@ -5,6 +5,7 @@ from pathlib import Path
 from provision.facts.kernel import KERNELS
 from provision.model.change import Change
 from provision.remote import kernels
+from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
 from provision.resources.copy import Copy, NewFolder
 from provision.resources.state import State
@@ -15,9 +16,10 @@ PROGRAM = "/usr/local/sbin/provision-boot-guard"
 _GRUB_SETTINGS = f"""\
 # Written by provision. GRUB starts the newest kernel that has an initramfs, the GPU's module and the modules in use.
 # To choose the kernel yourself, set GRUB_DEFAULT in /etc/default/grub.
-if [ "${{GRUB_DEFAULT:-0}}" = 0 ] && [ -x {PROGRAM} ]; then
-    provision_kernel=$({PROGRAM}) || provision_kernel=
+if [ -x {PROGRAM} ]; then
+    provision_kernel=$({PROGRAM} "${{GRUB_DEFAULT-}}") || provision_kernel=
     if [ -n "$provision_kernel" ]; then
+        GRUB_SAVEDEFAULT=false
         GRUB_DEFAULT="gnulinux-$provision_kernel-advanced-${{GRUB_DEVICE_UUID-}}"
         case "${{GRUB_DISABLE_SUBMENU-}}" in
         y | true) ;;
@@ -36,14 +38,17 @@ DPkg::Post-Invoke {{ "if [ -x {PROGRAM} ]; then {PROGRAM} --refresh || true; fi"
 class BootGuard(Resource):
     """Has GRUB pass over a kernel that lacks its initramfs, the GPU's module or a module that is in use."""
 
+    state: str = arg("name", "Its files are there, or GRUB's menu has its choice", choices=("installed", "in_effect"))
+
     def expand(self) -> Iterable[Resource]:
+        if self.state == "in_effect":
+            return [self]
         program = "#!/usr/bin/python3 -I\n" + Path(kernels.__file__).read_text("utf-8")
         return [
             Copy(origin=self.origin, dest=PROGRAM, content=program, mode="0755"),
             NewFolder(origin=self.origin, path="/etc/default/grub.d", state="directory"),
             Copy(origin=self.origin, dest=kernels.GUARD_SETTINGS, content=_GRUB_SETTINGS, mode="0644"),
             Copy(origin=self.origin, dest="/etc/apt/apt.conf.d/99provision-boot-guard", content=_APT_HOOK, mode="0644"),
-            self,
         ]
 
     def reads(self) -> list[Call]:

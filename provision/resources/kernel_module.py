@@ -134,7 +134,7 @@ class KernelModule(Resource):
     def _build(self, session: Session) -> None:
         if session.look(["dkms", "--version"])["status"] == 127:
             causes = ["no package has brought it, and DKMS is not installed to build it"]
-            hint = "run `provision update`, or boot a kernel that has it; the host was not rebooted"
+            hint = "the bundled `driver` role mends this, so if you use a copy, copy it again; or boot an older kernel"
             raise HostError(f"kernel {self.kernel} has no {self.name} module", causes, hint)
         # DKMS goes by its own records, and would pass over a module that it installed and someone deleted.
         listed = rf"(?m)^({self.name}[\w-]*)(?:/|, )([\d.]+), {re.escape(self.kernel)}, \S+: installed"

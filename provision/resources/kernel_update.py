@@ -29,13 +29,15 @@ _READ_KERNEL_CONFIG = """cd "$(mktemp -d)" && trap 'rm -r "$PWD"' EXIT && "$@" >
 dpkg-deb --fsys-tarfile ./*.deb | tar -xO --wildcards '*/.config' | head -40"""
 
 
-def _pending_kernel_packages(session: Session, state: State, held_with_driver: tuple[str, ...]) -> dict[str, str]:
-    """A hold that is not the driver's is the administrator's, and stands."""
+def _pending_kernel_packages(session: Session, state: State) -> dict[str, str]:
     state.apt.refresh(session, state.files)
-    names = kernel_metapackages(state.packages)
-    if any(state.packages[name].held and name not in held_with_driver for name in names):
-        return {}
-    return pending_versions(session, state, names)
+    return pending_versions(session, state, kernel_metapackages(state.packages))
+
+
+def _held_by_others(state: State, held_with_driver: tuple[str, ...]) -> list[str]:
+    """A hold that is not the driver's is the administrator's, and stands."""
+    held = [name for name in kernel_metapackages(state.packages) if state.packages[name].held]
+    return [name for name in held if name not in held_with_driver]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +45,7 @@ class KernelUpdate(Update):
     """Installs the pending kernel if the GPU's module can be had for it. Otherwise it says why not."""
 
     held_with_driver: tuple[str, ...] = arg("names", "The kernel's packages that are held with a signed driver", ())
+    remedy: str = arg("text", "What to advise if the new kernel's signed module needs a newer driver", "update that")
 
     @property
     def keeps_outgoing(self) -> bool:
@@ -76,10 +79,14 @@ class KernelUpdate(Update):
         return request
 
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
-        versions = _pending_kernel_packages(session, state, self.held_with_driver)
+        versions = _pending_kernel_packages(session, state)
         if not versions:
             return None
         stays = f"kernel {state.kernel.next} stays"
+        if held := _held_by_others(state, self.held_with_driver):
+            remedy = f"to get the new one, run `sudo apt-mark unhold {' '.join(held)}`"
+            state.left_undone.append(f"{stays}, since it is held; {remedy}")
+            return None
         if state.matches(_LOADED) and not has_driver(state.packages) and not state.matches(_DKMS_SOURCES):
             remedy = "install the driver with DKMS or from packages, then update again"
             state.left_undone.append(f"{stays}, since nothing would build the nvidia module for a new one; {remedy}")
@@ -89,12 +96,12 @@ class KernelUpdate(Update):
         except (Unsolvable, NotAsAsked):
             if not any(map(SIGNED_MODULE.fullmatch, state.packages)):
                 raise
-            state.left_undone.append(
-                f"{stays}, since Ubuntu has no signed module of the installed driver for the new one;"
-                " name a current branch in `driver`, with no exact version, and update again"
-            )
+            state.left_undone.append(f"{stays}, since the new one's signed module needs a newer driver; {self.remedy}")
             return None
         kernels = request.transaction.new_kernels
+        if kernels and not state.kernel.follows_newest:
+            remedy = "to boot it, set GRUB_DEFAULT=0 and run `sudo update-grub`"
+            state.left_undone.append(f"kernel {kernels[0]} will not boot, since GRUB is set to another; {remedy}")
         summary = f"install kernel {', '.join(kernels)}" if kernels else f"update {abridged(sorted(versions))}"
         return self.described(session, state, replace(change, summary=summary), request)
 
@@ -147,7 +154,8 @@ class NoOldKernels(Update):
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
         kernel = state.kernel
         has_run_out_of_room = "initramfs" in kernel.lacks.get(kernel.newest, ())
-        if not _pending_kernel_packages(session, state, self.held_with_driver) and not has_run_out_of_room:
+        is_one_coming = _pending_kernel_packages(session, state) and not _held_by_others(state, self.held_with_driver)
+        if not is_one_coming and not has_run_out_of_room:
             return None
         unneeded = simulated(session, state, Request("autoremove")).transaction.removals
         going = [release for release in kernel.old if release in map(kernel_of_image, unneeded)]

@@ -111,7 +111,7 @@ class RestoredHolds(Resource):
         names = [
             name for name, held in self.held.items() if name in state.packages and state.packages[name].held != held
         ]
-        return Change("~", f"the holds on {len(names)} packages, as they were", work=names) if names else None
+        return Change("~", f"the holds on {abridged(names, 3)}, as they were", work=names) if names else None
 
     def predict(self, state: State, change: Change) -> None:
         pass

@@ -98,8 +98,6 @@ class DriverUpdate(Update):
             state.left_undone.append(f"driver {old} is not updated: {'; '.join(filter(None, reasons))}")
             return None
         summary = f"update driver {old} to {new}" if old != new else f"update the packages of driver {old}"
-        if kernels := request.transaction.new_kernels:
-            summary += f", with kernel {', '.join(kernels)}"
         return self.described(session, state, replace(change, summary=summary), request)
 
 

@@ -140,6 +140,11 @@ def _is_another_kind_of_module(name: str, driver: Driver) -> bool:
     return bool(_HAS_FLAVOUR.fullmatch(name)) and ("-open" in name) != (driver.modules == "open")
 
 
+def _serves_one_release(name: str) -> bool:
+    """Firmware and a kernel's signed module have a version in their names, so no upgrade replaces them."""
+    return bool(re.match(r"(nvidia-firmware|linux-modules-nvidia)-.*-\d+\.\d+", name))
+
+
 def outgoing_packages(driver: Driver, facts: Facts) -> list[str]:
     """Return the installed packages that must not stay as they are. apt would keep them unless told otherwise."""
     if driver.kept:
@@ -154,6 +159,7 @@ def outgoing_packages(driver: Driver, facts: Facts) -> list[str]:
             _is_of_another_origin(name, driver, facts)
             or _is_of_another_branch(name, driver, facts)
             or _is_another_kind_of_module(name, driver)
+            or (_serves_one_release(name) and not is_retaken(driver, facts))
             or (is_mixed and branch_in(name))
         ):
             outgoing.append(name)

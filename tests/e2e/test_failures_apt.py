@@ -91,7 +91,7 @@ def test_f05_the_toolkit_leaves_a_working_driver_alone(project, new_host):
     host = new_host()
     install_driver(host, "nvidia-driver-580")
     add_keyring(host)
-    assert "Remv nvidia-driver-580" in host.root("apt-get -qq update; apt-get -s install cuda-12-8")
+    assert "Conflicts: nvidia-kernel-common" in host.root("apt-get -qq update; apt-get -s install cuda-12-8; true")
     boot, before = host.boot_id, driver_versions(host)
     project.inventory("box", cuda={"version": 12.8, "components": ["demo-suite"]}, roles=["cuda"])
     assert project.apply(expect=1).summaries() == []

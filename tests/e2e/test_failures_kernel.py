@@ -87,7 +87,7 @@ def test_doctor_changes_nothing_needs_no_sudo_and_raises_no_false_alarm(project,
     host.root("rm -r /lib/modules/*/updates; sed -i '/^Package: .*nvidia/,/^$/d' /var/lib/dpkg/status")
     assert {link["status"] for link in doctor(project, expect=0)["links"]} == {"ok"}
     # A container has no module, kernel or nouveau of its own either.
-    host.root("touch /.dockerenv; rm /boot/*")
+    host.root("touch /.dockerenv; rm -r /boot/*")
     assert {link["status"] for link in doctor(project, expect=0)["links"]} == {"ok"}
     host.root("rm /usr/bin/nvidia-smi")
     assert_broken(project, "card", "this container has no working GPU", "--gpus all")

@@ -21,7 +21,9 @@ def hold_only_the_driver(host):
 def test_a_kernel_that_is_behind_moves_whole_with_the_driver(project, new_host, kernel, driver):
     host = signed_host(new_host, kernel=kernel, headers=True)
     project.inventory("box", driver=driver, roles=DRIVER_ROLES)
-    planned = project.run("plan", "--json").details()
+    plan = project.run("plan", "--json")
+    planned = plan.details()
+    assert any(f"with kernel {NEWEST}" in summary for summary in plan.summaries())
     for package in ("linux-image-generic", "linux-headers-generic", "linux-generic"):
         assert any(line.startswith(f"~ {package} {kernel}") for line in planned)
     mend(project, driver=driver)

@@ -1,7 +1,7 @@
 """`provision update`."""
 
 from tests.e2e import readings
-from tests.e2e.by_hand import DRIVER_ROLES, mend, set_up
+from tests.e2e.by_hand import DRIVER_ROLES, install_driver, mend, set_up
 from tests.sandbox.content.debs import Package
 
 RELEASE = "24.04"
@@ -111,3 +111,48 @@ def test_a_host_with_no_gpu_gets_its_kernel_and_none_of_the_labs_own_tasks(proje
     update(project, "--yes")
     assert not box.has("/home/lab/ran")
     assert box.kernel == "6.8.0-90-generic" and box.has("/sys/module/igc")
+
+
+def test_a_saved_grub_default_follows_the_newest_and_a_chosen_kernel_is_named(project, new_host, publish):
+    host = new_host(**CURRENT, secure_boot=True)
+    host.root("sed -i 's/^GRUB_DEFAULT=.*/GRUB_DEFAULT=saved/' /etc/default/grub; update-grub; grub-set-default '1>0'")
+    set_up(project)
+    published = publish(RELEASE, kernel=True, drivers=True)
+    assert "GRUB is set to start 6.8.0-90-generic" in " ".join(update(project, "--dry-run").host()["pending"])
+    host.root("grub-set-default 0")
+    update(project, "--yes")
+    assert (host.kernel, host.driver) == (published.kernel, published.drivers["580"])
+    host.apt(f"install linux-image-{publish(RELEASE, kernel=True).kernel}")
+    host.reboot()
+    assert host.kernel == published.kernel
+
+
+def test_a_held_kernel_is_not_called_up_to_date(project, box):
+    box.root("apt-mark hold linux-image-generic")
+    project.inventory("box", roles=["shell"])
+    assert "apt-mark unhold linux-image-generic" in update(project, "--dry-run").host()["pending"][0]
+
+
+def test_a_kernel_that_others_left_unbuilt_is_never_booted(project, new_host, sandbox, publish):
+    host = new_host(**CURRENT, headers=True)
+    install_driver(host, "nvidia-driver-580-open")
+    sandbox.fault("box", "new-kernels-fail")
+    version = publish(RELEASE, kernel=True, drivers=True).drivers["580"]
+    host.root("apt-mark hold $(dpkg-query -W -f '${db:Status-Abbrev}${Package}\\n' '*nvidia*' | sed -n 's/^ii //p')")
+    host.apt("upgrade --with-new-pkgs", may_fail=True)
+    project.inventory("box", roles=DRIVER_ROLES)
+    assert "another branch" in update(project, "--yes", expect=1).host()["error"]
+    assert host.version_of("libnvidia-compute-580").startswith(version)
+    host.root("update-grub")
+    host.reboot()
+    assert (host.kernel, host.driver) == ("6.8.0-90-generic", version)
+
+
+def test_a_default_that_names_a_position_causes_no_reboot_into_another_kernel(project, box, publish):
+    box.apt("dist-upgrade")
+    box.root("sed -i 's/^GRUB_DEFAULT=.*/GRUB_DEFAULT=\"1>2\"/' /etc/default/grub; update-grub")
+    publish(RELEASE, kernel=True)
+    boot = box.boot_id
+    project.inventory("box", roles=["shell"])
+    assert "default entry is now kernel 6.8.0-90-generic" in update(project, "--yes", expect=3).host()["pending"][-1]
+    assert box.boot_id == boot

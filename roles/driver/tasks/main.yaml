@@ -8,6 +8,13 @@
     keyring: "{{ provision.repository.keyring }}"
     backup: true
 
+# Before any package moves, so that the host can boot whatever fails after this.
+- name: Install the boot guard
+  become: true
+  when: driver_is_managed and provision.kernel.has_grub
+  boot_guard:
+    state: installed
+
 # A kernel whose module did not build may have to wait for the compiler or the driver that later tasks install.
 - name: Finish an interrupted dpkg
   become: true
@@ -174,10 +181,18 @@
     version: "{{ provision.driver.version }}"
     kernel: "{{ provision.kernel.next }}"
 
+- name: Build the module for the newer kernel that is being passed over
+  become: true
+  when: driver_is_managed and not provision.driver.signed and provision.kernel.passed_over is not none
+  kernel_module:
+    <<: *built
+    kernel: "{{ provision.kernel.passed_over }}"
+
 - name: Boot only kernels that have the module
   become: true
   when: driver_is_managed and provision.kernel.has_grub
   boot_guard:
+    state: in_effect
 
 - name: Check that the kernel that boots next has its signed module
   become: true

@@ -11,6 +11,7 @@
   become: true
   kernel_update:
     held_with_driver: "{{ provision.driver.held_kernel_packages if provision.driver else [] }}"
+    remedy: "{{ provision.driver.to_move_on if provision.driver else omit }}"
 
 - name: Reboot if that is due
   become: true
