@@ -45,14 +45,30 @@ def room_in_boot(kernel: Kernel, transaction: Transaction) -> int:
     return (len(transaction.new_kernels) - len(removed)) * (kernel.image_bytes + kernel.initramfs_bytes)
 
 
+def _still_lacking(kernel: Kernel, transaction: Transaction) -> tuple[str, ...]:
+    """Return what the newest kernel will lack after a transaction that brings no newer one."""
+    its_own = [name for name in transaction.installs if name.endswith(f"-{kernel.newest}")]
+    will_be_built = kernel.newest in kernel.with_headers and any(map(DKMS_MODULE.fullmatch, transaction.installs))
+    gets_nvidia = will_be_built or any(name.startswith(("linux-headers-", "linux-modules-nvidia-")) for name in its_own)
+    gets_others = any(map(_MORE_MODULES.fullmatch, its_own))
+    lacking = []
+    for name in kernel.lacks.get(kernel.newest, ()):
+        is_coming = gets_nvidia if name == "nvidia" else gets_others and name != "initramfs"
+        if not is_coming:
+            lacking.append(name)
+    return tuple(lacking)
+
+
 def kernels_after(kernel: Kernel, transaction: Transaction) -> Kernel:
-    """Predict the kernels. One that a transaction adds to is taken to be whole, which is checked before a reboot."""
+    """Predict the kernels. A new one is taken to come whole, which is checked before any reboot."""
     removed = {kernel_of_image(name) for name in transaction.removals}
     installed = [release for release in (*transaction.new_kernels, *kernel.installed) if release not in removed]
     kernel = replace(kernel, installed=tuple(installed))
-    newest = kernel.newest
-    if kernel.follows_newest and installed and (transaction.new_kernels or newest in removed):
+    if kernel.follows_newest and installed and (transaction.new_kernels or kernel.newest in removed):
         newest = max(installed, key=numbers)
-    if newest != kernel.newest or any(name.endswith(f"-{newest}") for name in transaction.installs):
-        return replace(kernel, next=newest, newest=newest, best=newest, lacks={})
-    return kernel
+        if newest != kernel.newest:
+            return replace(kernel, next=newest, newest=newest, best=newest, lacks={})
+    lacking = _still_lacking(kernel, transaction)
+    if kernel.lacks.get(kernel.newest) and not lacking:
+        return replace(kernel, next=kernel.newest, best=kernel.newest, lacks={})
+    return replace(kernel, lacks={**kernel.lacks, kernel.newest: lacking})

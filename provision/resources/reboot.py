@@ -32,6 +32,6 @@ class RebootIfDue(Resource):
             return Change("~", f"reboot to start kernel {kernel.next}", reboot=True)
         if kernel.reboot_required:
             return Change("~", "reboot: an updated package asks for it", reboot=True)
-        if state.packages_will_change and not state.reboot_due:
+        if state.packages_will_change:
             return Change("~", "reboot, if an updated package asks for it", reboot=True, provisional=True)
         return None

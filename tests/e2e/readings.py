@@ -1,6 +1,7 @@
 """A host as plain commands read it, to hold plans and rollbacks against."""
 
 MANAGED = "/etc/provision /etc/apt/preferences.d /etc/apt/sources.list.d /etc/modprobe.d /etc/ld.so.conf.d"
+MANAGED += " /usr/local/sbin /etc/default/grub.d /etc/apt/apt.conf.d"
 PERSONAL = "/home/lab/.bashrc /home/lab/.condarc"
 EVERYTHING = "/etc /var/lib/apt /var/lib/dpkg /var/cache /var/log/apt /var/lib/provision /usr /opt /home /boot /tmp"
 

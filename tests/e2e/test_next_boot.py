@@ -64,6 +64,8 @@ def test_a_branch_that_compiles_cures_a_kernel_whose_build_failed(project, new_h
     kernel = publish("24.04", kernel=True).kernel
     host.apt("dist-upgrade", may_fail=True)
     assert kernel in host.root("dpkg --audit")
+    plan = project.run("plan", "--json", "-e", "driver=595").summaries()
+    assert f"nvidia module for kernel {kernel}" in plan
     mend(project, driver=595)
     assert (host.kernel, host.driver, host.root("dpkg --audit")) == (kernel, "595.91.07", "")
 

@@ -119,7 +119,7 @@ def test_a_failed_assertion_or_unpaired_markers_change_nothing(project, box):
 
 def test_f28_apt_waits_for_its_lock(project, box):
     hold = (
-        "import fcntl, time; f = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(f, fcntl.LOCK_EX); time.sleep(6)"
+        "import fcntl, time; f = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(f, fcntl.LOCK_EX); time.sleep(9)"
     )
     box.root(f'python3 -c "{hold}" >/dev/null 2>&1 &')
     project.role("- {become: true, apt: {name: tree}}")

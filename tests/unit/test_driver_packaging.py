@@ -5,7 +5,7 @@ import pytest
 from provision.facts import activity, nvidia
 from provision.facts.origins import Offer, parse_offers
 from provision.model.driver_names import kernel_metapackages, kernel_of_image
-from provision.model.facts import InstalledDriver, Package
+from provision.model.facts import InstalledDriver, Kernel, Package
 from provision.resources import kernel_companions
 from provision.resources.apt_checks import NotAsAsked, check_against_request
 from provision.resources.apt_transaction import Transaction
@@ -175,3 +175,19 @@ def test_only_inhibitors_that_block_a_shutdown_count():
     )
     assert [text.partition(":")[0] for text in activity.shutdown_inhibitors(reply)] == ["ann (pid 11"]
     assert activity.shutdown_inhibitors("") == []
+
+
+@pytest.mark.parametrize(
+    ("installs", "boots"),
+    [
+        (["linux-modules-extra-6.8.0-91-generic"], "6.8.0-90-generic"),
+        (["linux-modules-nvidia-580-6.8.0-91-generic"], "6.8.0-90-generic"),
+        (["linux-modules-extra-6.8.0-91-generic", "linux-modules-nvidia-580-6.8.0-91-generic"], "6.8.0-91-generic"),
+        (["linux-image-6.8.0-100-generic"], "6.8.0-100-generic"),
+        (["linux-image-5.15.0-1-generic"], "6.8.0-90-generic"),
+    ],
+)
+def test_a_kernel_that_is_passed_over_is_only_expected_to_boot_once_it_is_whole(installs, boots):
+    old, new = "6.8.0-90-generic", "6.8.0-91-generic"
+    kernel = Kernel(old, next=old, newest=new, best=old, installed=(new, old), lacks={new: ("nvidia", "igc")})
+    assert kernel_companions.kernels_after(kernel, Transaction(dict.fromkeys(installs, "1"))).next == boots
