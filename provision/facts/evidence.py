@@ -40,7 +40,6 @@ def gather_evidence(agent: Agent, facts: Facts) -> Evidence:
             "find", patterns=["/etc/modprobe.d/*.conf", "/lib/modprobe.d/*.conf"], content=1 << 18, follow=True
         ),
         "initramfs": call("describe", path=f"/boot/initrd.img-{facts.kernel.next}", follow=True),
-        "log": call("run", argv=["sh", "-c", _KERNEL_LOG], timeout=20),
         "builds": BUILD_LOGS,
         "smi": call("run", argv=["nvidia-smi"], timeout=30),
         "fabric": call("run", argv=["systemctl", "is-active", "nvidia-fabricmanager"], timeout=20),
@@ -49,6 +48,8 @@ def gather_evidence(agent: Agent, facts: Facts) -> Evidence:
         f"{kernel} {name}": call("run", argv=["modinfo", "-k", kernel, name]) for kernel in kernels for name in names
     }
     found = dict(zip(probes, agent.ask_all(list(probes.values())), strict=True))
+    # nvidia-smi tries to load the module, and what the kernel says to that is the best evidence.
+    found["log"] = agent.ask(call("run", argv=["sh", "-c", _KERNEL_LOG], timeout=20))
 
     def module(kernel: str) -> dict[str, str] | None:
         outputs = [each["stdout"] for name in names if not (each := found[f"{kernel} {name}"])["status"]]
