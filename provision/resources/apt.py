@@ -12,7 +12,7 @@ from provision.model.facts import Package
 from provision.resources.apt_deb import AptDeb
 from provision.resources.apt_files import listed
 from provision.resources.apt_index import package_in
-from provision.resources.apt_request import Request, held_among, solved
+from provision.resources.apt_request import Request, held_among, solved, with_whole_driver
 from provision.resources.apt_task import AptTask
 from provision.resources.apt_transaction import Transaction
 from provision.resources.arguments import arg
@@ -73,6 +73,9 @@ class Apt(AptTask):
         "names", "Ours: fail if apt would remove anything but these patterns", None
     )
     keep_outgoing: bool = arg("bool", "Ours: keep what is replaced or removed, for a rollback", False)
+    whole_driver: bool = arg(
+        "bool", "Ours: also bring the parts of the driver that an interrupted install missed", False
+    )
     protect: tuple[str, ...] = arg("names", "Ours: fail if apt would touch a package that matches these patterns", ())
     locked: Mapping[str, Any] | None = arg("mapping", "Ours: a lock's packages, each with `version` and `sha256`", None)
 
@@ -187,7 +190,10 @@ class Apt(AptTask):
                 state.apt.refresh(session, state.files)
             self._check_lock(session, state, asked.specs)
             specs = tuple(state.apt.exact(session, spec, self.allow_downgrade) for spec in asked.specs)
-            request = solved(session, state, replace(asked, specs=specs))
+            request = replace(asked, specs=specs)
+            if self.whole_driver:
+                request = with_whole_driver(session, state, request)
+            request = solved(session, state, request)
         except HostError as error:
             if (state.opaque or state.sources_unknown) and not isinstance(error, Unreachable):
                 return replace(change, provisional=True, unknown="the packages")

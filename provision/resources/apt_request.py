@@ -43,6 +43,15 @@ def simulated(session: Session, state: State, request: Request) -> Request:
     return replace(request, transaction=whole.beyond(state.packages))
 
 
+def with_whole_driver(session: Session, state: State, request: Request) -> Request:
+    """Name each missing package of the driver that the request would bring on a bare system, recommended ones too."""
+    incoming = [spec for spec in request.specs if not spec.endswith("-")]
+    needed = state.apt.on_a_bare_system(session, request.options, incoming)
+    known = {*map(package_in, request.specs), *state.packages}
+    missing = [name for name in needed if belongs_to_driver(name) and name not in known]
+    return request.with_automatic([f"{name}={needed[name]}" for name in missing])
+
+
 def _with_replacements(session: Session, state: State, request: Request) -> Request:
     """Simulate a request that also removes packages. One that the new packages need comes again instead."""
     incoming = [spec for spec in request.specs if not spec.endswith("-")]
@@ -59,9 +68,7 @@ def _with_replacements(session: Session, state: State, request: Request) -> Requ
         return simulated(session, state, request)
     except Unsolvable:
         # While any package is broken, as in a mixed driver, apt adds no dependencies by itself.
-        named = set(map(package_in, specs))
-        missing = [name for name in needed if belongs_to_driver(name) and name not in {*named, *state.packages}]
-        return simulated(session, state, request.with_automatic([f"{name}={needed[name]}" for name in missing]))
+        return simulated(session, state, with_whole_driver(session, state, request))
 
 
 def _with_kernel_metapackages(session: Session, state: State, request: Request) -> Request:

@@ -21,7 +21,8 @@ def _driver(facts: Facts, stack: Stack, incoming: Mapping[str, str]) -> Iterator
     if new := stack.driver:
         old = facts.driver
         before = f"{old.version} {old.modules}" if old else None
-        version = _from_apt(incoming, "libnvidia-compute", "libcuda1") or new.version
+        stays = old.version if old and matches(old.version, new.version) else None
+        version = _from_apt(incoming, "libnvidia-compute", "libcuda1") or stays or new.version
         origin = ", from NVIDIA" if new.source == "nvidia" else f", from {facts.distribution.title()}"
         after = before if new.kept else f"{version} {new.modules}" + origin * (not old or old.source != new.source)
         yield Difference("driver", before, after, new.reason)

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.e2e import readings
 from tests.e2e.by_hand import DRIVER_ROLES, assert_broken, doctor, mend, set_up
 
 NEWEST = "6.8.0-90-generic"
@@ -164,13 +165,14 @@ def test_one_apply_finishes_a_driver_that_was_built_and_never_configured(project
     stack = {"cuda": 12.8, "cudnn": "unmanaged", "roles": ["nouveau", "driver", "cuda", "verify"]}
     set_up(project, **stack)
     (project.folder / "inventory.lock").unlink()
-    host.root("apt-mark unhold $(apt-mark showhold)")
+    before = readings.packages(host)
+    host.root("apt-mark unhold $(apt-mark showhold); dpkg --purge nvidia-settings")
     for package, state in [("nvidia-dkms-580-open", "half-configured"), ("nvidia-.*open-580", "unpacked")]:
         host.root(f"sed -i '/^Package: {package}$/,/^$/s/ok installed/ok {state}/' /var/lib/dpkg/status")
     host.reboot()
     assert host.driver == "580.178.04" and "nvidia-dkms-580-open" in host.root("dpkg --audit")
     mend(project, **stack)
-    assert "nvidia-dkms-580-open" in host.holds
+    assert "nvidia-dkms-580-open" in host.holds and readings.packages(host) == before
     assert "Pin-Priority: -1" not in host.sh("cat /etc/apt/preferences.d/00-provision-cuda.pref")
 
 

@@ -133,9 +133,7 @@ def test_under_secure_boot_no_card_needs_nothing_and_a_new_driver_is_refused(pro
 
     machine.add_card()
     (project.folder / "inventory.lock").unlink()
-    refused = project.apply("--yes", expect=None)
-    assert refused.code != 0
-    assert "Secure Boot would reject the driver" in refused.host()["error"]
+    assert "Secure Boot would reject the driver" in project.apply("--yes", expect=2).err
     assert machine.run(read_state) == before
     assert machine.boot_count() == 1
 

@@ -86,6 +86,7 @@
     locked: "{{ provision.driver.locked }}"
     replaces: "{{ provision.driver.outgoing }}"
     may_remove: "{{ provision.driver_patterns + ['cuda', 'cuda-[0-9]*', 'cuda-runtime-*', 'cuda-demo-suite-*'] }}"
+    whole_driver: "{{ provision.driver.retaken }}"
     keep_outgoing: true
     allow_downgrade: true
     allow_change_held_packages: true
