@@ -48,7 +48,7 @@ def gather_evidence(agent: Agent, facts: Facts) -> Evidence:
         f"{kernel} {name}": call("run", argv=["modinfo", "-k", kernel, name]) for kernel in kernels for name in names
     }
     found = dict(zip(probes, agent.ask_all(list(probes.values())), strict=True))
-    # nvidia-smi tries to load the module, and what the kernel says to that is the best evidence.
+    # nvidia-smi may try to load the module, and what the kernel says to that is the best evidence.
     found["log"] = agent.ask(call("run", argv=["sh", "-c", _KERNEL_LOG], timeout=20))
 
     def module(kernel: str) -> dict[str, str] | None:

@@ -63,7 +63,7 @@ def test_update_installs_the_kernel_with_its_module_and_boots_it(project, boot, 
 
     # The run gets as far as it can without a GPU: the new kernel's module is loaded, and finds none.
     result = project.run("update", "--json", "--yes", expect=1)
-    assert f"install kernel {new}" in result.summaries()
+    assert result.summaries()[0].startswith(f"install kernel {new}")
     assert NO_DEVICE in result.host()["error"]
     assert machine.running_kernel() == new
     assert machine.boot_count() == 2
@@ -93,6 +93,8 @@ def test_with_no_gpu_verify_fails_and_apply_does_not_reboot_again(project, boot,
     assert any("CUDA_ERROR_NO_DEVICE" in text for text in failed), failed
     assert verified.checks("ok") == []
 
+    # This machine does not try the module at boot, as a stock one would, so the kernel has yet to say anything.
+    machine.attempt("modprobe nvidia")
     broken = doctor(project)["broken"]
     assert broken["name"] == "loaded module"
     assert "NVRM: No NVIDIA GPU found" in broken["evidence"]
