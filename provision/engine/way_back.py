@@ -53,8 +53,8 @@ def packages_that_must_stay(host: Host, record: Record, versions: Mapping[str, s
         if not _can_restore(host, state, rest):
             # What was newly installed is most likely what the staying ones need.
             rest = {name: spec for name, spec in rest.items() if versions[name]}
-        if not _can_restore(host, state, rest):
-            rest = {}
+            if not _can_restore(host, state, rest):
+                rest = {}
         return sorted(specs.keys() - rest.keys())
     finally:
         state.apt.close(host.session())

@@ -140,7 +140,9 @@ def carry_out(session: Session, state: State, request: Request) -> None:
     # apt marks a package that is named as manually installed, after which autoremove would never take it.
     named = [name for name in map(package_in, request.specs) if name in transaction.replaced]
     named = [name for name in named if name not in request.manual]
-    automatic = [*request.automatic, *(session.output(["apt-mark", "showauto", *named]).split() if named else ())]
+    automatic = list(request.automatic)
+    if named:
+        automatic += session.output(["apt-mark", "showauto", *named]).split()
     with holds_released(session, held_among(transaction, state)):
         apt_get(session, [*options, request.verb, *request.specs], request.lock_timeout)
     if automatic:

@@ -74,7 +74,8 @@ class KernelUpdate(Update):
         if compilers := self._compilers(session, state, request.transaction):
             request = simulated(session, state, replace(request, specs=(*request.specs, *compilers)))
         transaction = request.transaction
-        if transaction.removals or transaction.is_disruptive or {*held_among(transaction, state)} - {*versions}:
+        other_held_packages = [name for name in held_among(transaction, state) if name not in versions]
+        if transaction.removals or transaction.is_disruptive or other_held_packages:
             raise NotAsAsked("it would change the driver")
         return request
 
@@ -137,8 +138,9 @@ class KernelUpdate(Update):
         )
 
     def apply(self, session: Session, state: State, change: Change) -> None:
-        for kernel in change.work.transaction.new_kernels if state.matches(_DKMS_SOURCES) else ():
-            self._build_first(session, state, change.work, kernel)
+        if state.matches(_DKMS_SOURCES):
+            for kernel in change.work.transaction.new_kernels:
+                self._build_first(session, state, change.work, kernel)
         super().apply(session, state, change)
 
 

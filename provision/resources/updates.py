@@ -107,7 +107,8 @@ class PackageUpdates(Update):
 
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
         state.apt.refresh(session, state.files)
-        for error in state.apt.refresh_errors[:1]:
+        if state.apt.refresh_errors:
+            error = state.apt.refresh_errors[0]
             state.left_undone.append(f"some updates may be missing, since apt could not read a repository: {error}")
         pending = simulated(session, state, Request("upgrade", options=("--with-new-pkgs",))).transaction
         kernel_packages = kernel_metapackages(state.packages)
