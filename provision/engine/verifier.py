@@ -9,7 +9,7 @@ from provision.diagnose.rules import with_remedy
 from provision.engine.host import Host
 from provision.engine.steps import HIDDEN, Step
 from provision.model.errors import HostError, Problem
-from provision.resources.check import Check
+from provision.resources.check import Check, Unproven
 from provision.transport.agent import Call, unwrap
 
 _GENERAL_HINT = (
@@ -24,9 +24,15 @@ class NotVerified(HostError):
         self.steps = steps
 
 
-def verify(host: Host, unchanged: Collection[str] = ()) -> None:
-    """`unchanged` are the folders of envs that were held back, and so cannot pass."""
-    findings, failing, due = host.report.findings, list[Step](), deque[tuple[Step, Check, Call]]()
+def verify(host: Host, unchanged: Collection[str] = ()) -> list[Step]:
+    """Run the checks, and return those that could not prove their subject. Each of those leaves work pending.
+
+    `unchanged` are the folders of envs that were held back, and so cannot pass.
+    """
+    findings = host.report.findings
+    failing: list[Step] = []
+    unproven: list[Step] = []
+    due = deque[tuple[Step, Check, Call]]()
     for step in host.steps.checks:
         if any(map(step.resource.concerns, unchanged)):
             continue
@@ -34,7 +40,8 @@ def verify(host: Host, unchanged: Collection[str] = ()) -> None:
         if host.can_act_for(step):
             due.append((step, step.resource, step.resource.question(host.session(step))))
         else:  # not a failure of the stack, but not proof of it either
-            host.report.pending.append(f"not checked, since sudo is needed ({host.agent.sudo_error}): {step.title}")
+            host.report.pending.append(f"not verified, since sudo is needed ({host.agent.sudo_error}): {step.title}")
+            unproven.append(step)
 
     def announce_next() -> None:
         if due:
@@ -44,8 +51,14 @@ def verify(host: Host, unchanged: Collection[str] = ()) -> None:
         step, check, question = due.popleft()
         with host.blaming(step):
             found = check.findings(host.session(step).logged(question, unwrap(event["result"])), step.title)
-        findings.extend([replace(each, text=f"{step.title} {HIDDEN}") for each in found] if step.secret else found)
-        failing.extend([step] * any(each.status == "failed" for each in found))
+        if step.secret:
+            found = [replace(each, text=f"{step.title} {HIDDEN}") for each in found]
+        findings.extend(found)
+        if any(each.status == "failed" for each in found):
+            failing.append(step)
+        if gaps := [each for each in found if isinstance(each, Unproven)]:
+            host.report.pending += [f"not verified: {gap}" for gap in gaps]
+            unproven.append(step)
         announce_next()
 
     if due:
@@ -55,3 +68,4 @@ def verify(host: Host, unchanged: Collection[str] = ()) -> None:
     if failed := [finding for finding in findings if finding.status == "failed"]:
         problem = with_remedy(Problem("verification failed", causes=tuple(map(str, failed)), hint=_GENERAL_HINT))
         raise NotVerified(problem, failing)
+    return unproven

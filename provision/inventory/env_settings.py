@@ -50,6 +50,16 @@ def read_conda(field: Field) -> CondaWish:
     return CondaWish(distribution, prefix, channels or CondaWish.channels, accept_tos, field.cite)
 
 
+def read_compatibility(field: Field) -> str | tuple[str, ...]:
+    """Return `strict`, `warn`, or the messages of the conflicts that are waived."""
+    if not isinstance(field.value, dict):
+        return field.choice("strict", "warn")
+    keys = field.keys(("waive",))
+    if "waive" not in keys:
+        raise field.error("`compatibility` needs `waive`", "list the conflicts under it, or remove the line")
+    return tuple(item.text() for item in keys["waive"].items())
+
+
 def _refuse_own_key(field: Field, package: str) -> None:
     """Listed as a plain package, it would skip the choice of a build and its verification."""
     if key := "python" if package == "python" else framework_of(package):

@@ -11,7 +11,7 @@ from provision.resources.base import Resource
 from provision.transport.agent import Call
 from provision.transport.session import Session
 
-_RESULT = re.compile(r"(?m)^(ok|failed|skipped): (.*?)\r?$")
+_RESULT = re.compile(r"(?m)^(ok|failed|skipped|unproven): (.*?)\r?$")
 _SHELL_NOISE = re.compile(r"cannot set terminal process group|no job control|^logout$|^exit$")
 # The script travels in the environment, so nothing is written on the host, and start-up files keep their stdin.
 _LOADER = 'import os; exec(compile(os.environ.pop("PROVISION_CHECK"), "check", "exec"))'
@@ -22,13 +22,26 @@ _SHELLS = {
 }
 
 
+class Unproven(Finding):
+    """A skipped check without which the host does not count as verified."""
+
+
+def _finding(status: Any, text: str, title: str) -> Finding:
+    if status == "unproven":
+        return Unproven("skipped", text, title)
+    return Finding(status, text, title)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Check(Resource):
     """A test that changes nothing. Checks run last, after the reboot, and are all that `provision verify` runs."""
 
     argv: tuple[str, ...] = arg("command", "The command, which must exit with 0; or the arguments of `script`", ())
     script: str | None = arg(
-        "text", "A Python file in the role's files/ that prints `ok: `, `failed: ` or `skipped: ` lines", None
+        "text",
+        "A Python file in the role's files/ that prints `ok: `, `failed: ` or `skipped: ` lines. "
+        "`unproven: ` is a skip that leaves the host not verified",
+        None,
     )
     expect: str | None = arg("regex", "What the command's output must contain", None)
     shell: str | None = arg(
@@ -80,9 +93,9 @@ class Check(Resource):
         said = " | ".join(
             [line.strip() for line in output.splitlines() if line.strip() and not _SHELL_NOISE.search(line)][-4:]
         )
-        findings = (
-            [Finding(status, text, title) for status, text in _RESULT.findall(result["stdout"])] if self.script else []
-        )
+        findings = []
+        if self.script:
+            findings = [_finding(status, text, title) for status, text in _RESULT.findall(result["stdout"])]
         if result["status"]:
             return [*findings, Finding("failed", f"{title}: exit status {result['status']}: {said}", title)]
         if self.script:
