@@ -7,30 +7,10 @@ import os
 import re
 from typing import Any, Dict, List, Optional
 
+from provision.remote.env_places import PIP_SCRATCH, is_ours, last_sound_env, real_place
 from provision.remote.files import remove, write
 from provision.remote.probes import names_in, read
 from provision.remote.wire import encode
-
-OWNER_MARKER, PIP_SCRATCH = ".provision", ".provision-tmp"
-
-
-def beside(prefix: str, purpose: str) -> str:
-    return os.path.join(os.path.dirname(prefix), ".{}.provision-{}".format(os.path.basename(prefix), purpose))
-
-
-def building_marker(prefix: str) -> str:
-    """Beside an env while we make it; moved inside, as OWNER_MARKER, when it is whole."""
-    return beside(prefix, "building")
-
-
-def set_aside(prefix: str) -> str:
-    """Where an env waits while its successor is built."""
-    return beside(prefix, "old")
-
-
-def discarded(prefix: str) -> str:
-    """Where it goes to be deleted, so that a half-deleted one is never put back."""
-    return beside(prefix, "discarded")
 
 
 def site_folders(prefix: str) -> List[str]:
@@ -77,12 +57,15 @@ def environment(prefix: str) -> Optional[Dict[str, Any]]:
         "urls": direct_urls(sites),
         "lib": [os.path.basename(os.path.dirname(site)) for site in sites],
         "arch": os.uname().machine,
-        "ours": os.path.exists(os.path.join(prefix, OWNER_MARKER)) or os.path.exists(building_marker(prefix)),
+        "ours": is_ours(real_place(prefix)),
     }
 
 
 def environments(folder: str) -> Dict[str, Any]:
-    envs = {name: environment(folder + "/" + name) for name in names_in(glob.escape(folder) + "/*")}
+    names = names_in(glob.escape(folder) + "/*")
+    # An interrupted rebuild may have left nothing under the env's own name.
+    names += [name[1:].rpartition(".")[0] for name in names_in(glob.escape(folder) + "/.*.provision-old")]
+    envs = {name: environment(last_sound_env(folder + "/" + name)) for name in sorted(set(names))}
     return {name: listing for name, listing in envs.items() if listing}
 
 

@@ -8,7 +8,7 @@ import os
 import shutil
 from typing import Any, Dict, List, Optional
 
-from provision.remote import envs, files
+from provision.remote import env_places, envs, files
 from provision.remote.commands import run
 from provision.remote.env_files import peoples_files
 from provision.remote.wire import Failure
@@ -106,8 +106,8 @@ def env_contents(prefix: str) -> Optional[List[str]]:
 
 def keep_env(prefix: str, copy: str) -> Optional[List[str]]:
     """conda and pip replace files and never write into them, so links to the old ones stay true."""
-    source = envs.set_aside(prefix) if os.path.isdir(envs.set_aside(prefix)) else os.path.realpath(prefix)
-    half_built = source != envs.set_aside(prefix) and os.path.exists(envs.building_marker(prefix))
+    source = env_places.set_aside(prefix) if os.path.isdir(env_places.set_aside(prefix)) else os.path.realpath(prefix)
+    half_built = source != env_places.set_aside(prefix) and os.path.exists(env_places.building_marker(prefix))
     contents = None if half_built else env_contents(source)
     if contents is not None and not os.path.isdir(copy):
         os.makedirs(os.path.dirname(copy), exist_ok=True)
@@ -122,7 +122,7 @@ def keep_env(prefix: str, copy: str) -> Optional[List[str]]:
 
 def restore_env(prefix: str, copy: Optional[str]) -> None:
     """Files that belong to no package come along."""
-    target, discarded = os.path.realpath(prefix), envs.discarded(os.path.realpath(prefix))
+    target, discarded = os.path.realpath(prefix), env_places.discarded(os.path.realpath(prefix))
     files.remove(discarded)
     for name in peoples_files(target)["foreign"] if copy else ():
         source, path = os.path.join(target, name), os.path.join(copy or "", name)
@@ -132,7 +132,7 @@ def restore_env(prefix: str, copy: Optional[str]) -> None:
             clone(source, path)
     if os.path.lexists(target):
         os.rename(target, discarded)
-    for leftover in (envs.building_marker(prefix), envs.set_aside(prefix)):
+    for leftover in (env_places.building_marker(prefix), env_places.set_aside(prefix)):
         files.remove(leftover)
     if copy:
         shutil.move(copy, target)

@@ -25,6 +25,15 @@ class Footprint:
     again: tuple[str, ...] = ()  # a command to repeat after a rollback
 
 
+@dataclass(frozen=True)
+class Download:
+    """A file that a change needs, as the change itself will ask for it."""
+
+    sources: tuple[str, ...]  # the first that has it serves
+    checksum: tuple[str, str] | None = None  # algorithm, digest
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Resource:
     """One thing on a host. Planning and applying make the same calls, up to `predict` or `apply`."""
@@ -64,6 +73,10 @@ class Resource:
     def footprint(self, change: Change) -> Footprint | None:
         """None if the change cannot be undone."""
         return None
+
+    def downloads(self, change: Change) -> list[Download]:
+        """Return the change's own downloads, which are fetched and checked before the run removes anything."""
+        return [Download((source,)) for source in change.fetch]
 
     def lands_in(self, change: Change) -> tuple[str, float] | None:
         """Where what it fetches ends up, and about how many times its size it takes there."""

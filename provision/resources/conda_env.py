@@ -15,7 +15,7 @@ from provision.model.errors import HostError, Unreachable
 from provision.model.facts import InstalledEnv
 from provision.model.lock import conda_release
 from provision.model.versions import cut, matches
-from provision.remote.envs import OWNER_MARKER, building_marker, discarded, set_aside
+from provision.remote.env_places import OWNER_MARKER, building_marker, discarded, set_aside
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
 from provision.resources.conda_locked import LockedInstall, differing

@@ -14,7 +14,7 @@ from provision.artifacts.tools import fetching, variables_for, without_secrets
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import HostError
-from provision.remote.envs import beside
+from provision.remote.env_places import beside
 from provision.transport.session import CommandFailed, Session
 
 _QUIET = {"CONDA_NOTIFY_OUTDATED_CONDA": "false", "PYTHONUNBUFFERED": "1", "PYTHONNOUSERSITE": "1"}

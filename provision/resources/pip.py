@@ -19,7 +19,7 @@ from provision.model.pip_spec import is_met, name_of, parse
 from provision.model.values import ControllerFile
 from provision.model.versions import at_least
 from provision.model.wheels import Wheel
-from provision.remote.envs import PIP_SCRATCH
+from provision.remote.env_places import PIP_SCRATCH
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
 from provision.resources.pip_locked import LockedInstall, differing

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from provision.artifacts.network import Network
 from provision.artifacts.tools import fetching, variables_for, without_secrets
 from provision.model.facts import InstalledEnv
-from provision.remote.envs import PIP_SCRATCH
+from provision.remote.env_places import PIP_SCRATCH
 from provision.resources.pip_causes import explained
 from provision.transport.session import CommandFailed, Session
 
