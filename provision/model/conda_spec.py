@@ -1,13 +1,19 @@
-"""conda's package specs, far enough to tell from `conda-meta` whether one is met."""
+"""conda's package specs. Their parts are kept as written, and py-rattler says which versions they admit."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rattler import VersionSpec
 
 _CLAUSE = re.compile(r"(<=|>=|==|!=|~=|<|>|=|)((?:v?\d|\*)[\w.*+!]*)")
+_PLAIN_VERSION = re.compile(r"\d+(\.\d+)*(\.\*)?|\*")
 
-_Key = list[tuple[int, int, str]]
+# Each is an operator and a version, and all of them must hold.
+Clauses = tuple[tuple[str, str], ...]
 
 
 def is_gated(channel: str) -> bool:
@@ -15,77 +21,123 @@ def is_gated(channel: str) -> bool:
     return channel in ("defaults", "main", "anaconda", "r", "free", "pkgs/main") or "repo.anaconda.com" in channel
 
 
-def _keys(left: str, right: str) -> tuple[_Key, _Key]:
-    """Sort keys of equal length. Letters sort below numbers, so 1.0a1 is before 1.0."""
-    keys = [
-        [(1, int(x), "") if x.isdigit() else (0, 0, x) for x in re.findall(r"\d+|[a-z]+", version.lower())]
-        for version in (left, right)
-    ]
-    length = max(map(len, keys))
-    first, second = (key + [(1, 0, "")] * (length - len(key)) for key in keys)
-    return first, second
+@cache
+def _version_spec(text: str) -> "VersionSpec":
+    from rattler import VersionSpec  # slow to import, and most envs have no spec that needs it
+    from rattler.exceptions import InvalidVersionSpecError
+
+    try:
+        return VersionSpec(text)
+    except InvalidVersionSpecError as error:
+        raise ValueError(str(error)) from None
 
 
-def _holds(operator: str, wanted: str, version: str) -> bool:
-    stem = wanted.rstrip("*").rstrip(".")
-    have, want = _keys(version, stem)
-    in_series = not stem or have == want or version.startswith(stem + ".")
-    equal = in_series if wanted.endswith("*") else have == want
-    if operator == "~=":
-        return have >= want and version.startswith(stem.rpartition(".")[0] + ".")
-    outcomes = {"=": in_series, "": equal, "==": equal, "!=": not equal}
-    outcomes |= {"<": have < want, "<=": have <= want, ">": have > want, ">=": have >= want}
-    return outcomes[operator]
+def _is_admitted(version: str, wanted: str) -> bool:
+    from rattler import Version
+
+    return _version_spec(wanted).matches(Version(version))
+
+
+def _unbracketed(name_and_version: str, options: str) -> tuple[str, str]:
+    """Turn `name[version=..., build=..., channel=...]` into the plain spelling and the channel."""
+    keys = {key: value.strip("'\"") for key, value in re.findall(r"(\w+)=('.*?'|\".*?\"|[^,]*)", options)}
+    if not keys or keys.keys() - {"version", "build", "channel"}:
+        raise ValueError("in brackets, only `version`, `build` and `channel` can be given")
+    is_bare_name = re.fullmatch(r"[\w.+-]+", name_and_version)
+    version = keys.get("version", "*" if is_bare_name else "")
+    words = [name_and_version, version, keys.get("build", "")]
+    return " ".join(filter(None, words)), keys.get("channel", "")
+
+
+def _clauses(text: str) -> Clauses:
+    clauses = []
+    for clause in text.split(","):
+        if not (found := _CLAUSE.fullmatch(clause)):
+            raise ValueError("")
+        clauses.append((found[1], found[2]))
+    return tuple(clauses)
+
+
+def _as_conda_reads(alternatives: tuple[Clauses, ...], has_build: bool) -> str:
+    """Return the version in a spelling that conda and py-rattler read alike."""
+    written = []
+    for clauses in alternatives:
+        parts = []
+        for operator, number in clauses:
+            if operator == "=" and has_build and alternatives == (((operator, number),),):
+                operator = ""  # `name=1.2` is any 1.2.x, but `name=1.2=build` is 1.2 alone
+            elif operator == "=" or (operator == "==" and number.endswith("*")):
+                operator, number = "", number.rstrip(".*") + ".*"
+            elif operator.startswith(("<", ">")):
+                number = number.rstrip(".*")
+            parts.append("*" if number == ".*" else operator + number)
+        written.append(",".join(parts))
+    return "|".join(written) or "*"
 
 
 @dataclass(frozen=True)
 class CondaSpec:
     name: str
     channel: str | None
-    alternatives: tuple[tuple[tuple[str, str], ...], ...]
+    alternatives: tuple[Clauses, ...]
     build: str
+    version: str = field(compare=False)  # `*`, `1.2.*`, `1.2` for that version alone, or a range
 
     @classmethod
     @cache
     def parse(cls, text: str) -> "CondaSpec":
+        try:
+            return cls._parse(text)
+        except ValueError as error:
+            cause = f": {error}" if str(error) else ""
+            raise ValueError(f"`{text}` is not a conda package spec{cause}") from None
+
+    @classmethod
+    def _parse(cls, text: str) -> "CondaSpec":
         channel, _, rest = text.strip().rpartition("::")
+        has_brackets = False
         if bracketed := re.fullmatch(r"(.*?)\[(.*)\]", rest):
-            keys = {key: value.strip("'\"") for key, value in re.findall(r"(\w+)=('.*?'|\".*?\"|[^,]*)", bracketed[2])}
-            if not keys or keys.keys() - {"version", "build", "channel"}:
-                raise ValueError(f"`{text}` is not a conda package spec")
-            version = keys.get("version", "*" * bool(re.fullmatch(r"[\w.+-]+", bracketed[1])))
-            rest, channel = f"{bracketed[1]} {version} {keys.get('build', '')}".strip(), keys.get("channel", channel)
+            rest, own_channel = _unbracketed(bracketed[1], bracketed[2])
+            channel, has_brackets = own_channel or channel, True
         rest = re.sub(r"\s*([,|])\s*", r"\1", re.sub(r"([<>=])\s+", r"\1", rest))
         name = re.match(r"\w[\w.+-]*", rest)
         found = name and re.fullmatch(r"(\S*?)(?:(?<=[\w*])[=\s]([\w.*+]+))?", rest[name.end() :].strip())
         if not name or not found or channel.startswith("-"):
-            raise ValueError(f"`{text}` is not a conda package spec")
-        alternatives = []
-        for alternative in found[1].split("|") if found[1] else ():
-            clauses = [_CLAUSE.fullmatch(clause) for clause in alternative.split(",")]
-            if not all(clauses):
-                raise ValueError(f"`{text}` is not a conda package spec")
-            alternatives.append(tuple((clause[1], clause[2]) for clause in clauses if clause))
-        return cls(name[0].lower(), channel or None, tuple(alternatives), found[2] or "*")
+            raise ValueError("")
+        alternatives = tuple(map(_clauses, found[1].split("|"))) if found[1] else ()
+        version = _as_conda_reads(alternatives, has_build=bool(found[2]) and not has_brackets)
+        if not all(_PLAIN_VERSION.fullmatch(number) for clauses in alternatives for _, number in clauses):
+            _version_spec(version)
+        return cls(name[0].lower(), channel or None, alternatives, found[2] or "*", version)
 
     @property
     def pinned(self) -> str | None:
         """The one version or series that it names, if it names one."""
-        clauses = self.alternatives[0] if len(self.alternatives) == 1 else ()
-        return (clauses[0][1].rstrip(".*") or None) if len(clauses) == 1 and clauses[0][0] in ("", "=", "==") else None
+        if len(self.alternatives) != 1 or len(self.alternatives[0]) != 1:
+            return None
+        operator, number = self.alternatives[0][0]
+        if operator not in ("", "=", "=="):
+            return None
+        return number.rstrip(".*") or None
 
     def without_build(self) -> str:
         versions = "|".join(",".join(sign + number for sign, number in clauses) for clauses in self.alternatives)
-        return (
-            f"{self.channel}::" * bool(self.channel)
-            + self.name
-            + " " * versions[:1].isalnum()
-            + versions.replace("*", "", versions == "*")
-        )
+        name = f"{self.channel}::{self.name}" if self.channel else self.name
+        if versions == "*":
+            return name
+        return f"{name} {versions}" if versions[:1].isalnum() else name + versions
+
+    def admits(self, version: str) -> bool:
+        if self.version == "*":
+            return True
+        # Every env has `python=3.12` or the like, and that alone should not cost the import.
+        if self.version == f"{self.pinned}.*" and f"{version}.".startswith(f"{self.pinned}."):
+            return True
+        return _is_admitted(version, self.version)
 
     def met_by(self, installed: dict[str, tuple[str, str]]) -> bool:
+        """`installed` has each package's version and build."""
         if self.name not in installed:
             return False
         version, build = installed[self.name]
-        fits = [all(_holds(*clause, version) for clause in clauses) for clauses in self.alternatives]
-        return fnmatchcase(build, self.build) and (not fits or any(fits))
+        return fnmatchcase(build, self.build) and self.admits(version)

@@ -58,8 +58,13 @@ def from_wheel(situation: Situation, wish: FrameworkWish) -> Build:
 
 def _channel_specs(wish: FrameworkWish, version: str, on_gpu: bool) -> tuple[str, ...]:
     """A GPU build is asked for by name or by build string, so that a miss is an error and not a CPU build."""
-    pin, channel = "=*" if version == LATEST else f"={version}", f"{wish.source}::"
-    plain = "" if version == LATEST else pin
+    channel = f"{wish.source}::"
+    if version == LATEST:
+        plain, pin = "", "=*"
+    elif version.count(".") < 2:
+        plain, pin = f"={version}", f"={version}.*"  # before a build string, conda reads `=0.1` as 0.1.0 alone
+    else:
+        plain = pin = f"={version}"
     if wish.name == "torch":
         on_cpu = f"pytorch-cpu{plain}" if wish.source == "conda-forge" else f"pytorch{plain}"
         return (channel + (f"pytorch{pin}=*cu*" if on_gpu else on_cpu),)
