@@ -88,9 +88,11 @@ class EnvWish:
     wheels: tuple[Wheel, ...] = ()
     pip_options: tuple[tuple[str, ...], ...] = ()
     pip_constraints: tuple[str, ...] = ()
+    pip_hashes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by package name, as in `sha256:...`
     variables: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     locked: InstalledEnv | None = None  # to be kept in place of what is installed
+    cites: dict[str, Citation] = field(default_factory=dict)  # where each conda and pip spec was written
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,7 @@ class MirrorWish:
     proxy: str | None = field(default=None, repr=False)
     ca: str | None = None  # the certificates themselves
     cache: CacheWish | None = None
+    sha256: dict[str, str] = field(default_factory=dict)  # the user's digests, by how a file's address ends
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,7 @@ class Settings:
     ld_library_path: str = AUTO
     reboot: str = AUTO
     gpu: str = AUTO
-    compatibility: str = "strict"
+    compatibility: str | tuple[str, ...] = "strict"  # or `warn`, or the messages of the conflicts that are waived
     roles: tuple[Citation, ...] = ()
     drain_roles: tuple[Citation, ...] = ()
     resume_roles: tuple[Citation, ...] = ()
