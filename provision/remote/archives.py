@@ -11,6 +11,8 @@ import time
 import zipfile
 from typing import Any, Dict, Iterator, List, Tuple
 
+from provision.remote.files import make_directory
+from provision.remote.paths import Located, locate
 from provision.remote.wire import Failure
 
 Member = Tuple[Dict[str, Any], Any]
@@ -40,12 +42,12 @@ def zip_members(path: str) -> Iterator[Member]:
                 yield entry, content
 
 
-def members(path: str) -> Iterator[Member]:
+def members(path: str, known_as: str) -> Iterator[Member]:
     if not os.path.isfile(path):
-        raise Failure("{} does not exist".format(path))
+        raise Failure("{} does not exist".format(known_as))
     is_tar = tarfile.is_tarfile(path)
     if not is_tar and not zipfile.is_zipfile(path):
-        raise Failure("{} is not a tar or zip archive".format(os.path.basename(path)))
+        raise Failure("{} is not a tar or zip archive".format(os.path.basename(known_as)))
     for entry, content in tar_members(path) if is_tar else zip_members(path):
         entry["written"] = entry["name"].lstrip("/")
         entry["name"] = os.path.normpath(entry["name"].lstrip("/") or ".")
@@ -54,15 +56,22 @@ def members(path: str) -> Iterator[Member]:
         yield entry, content
 
 
+def list_on_controller(path: str) -> List[Dict[str, Any]]:
+    return [entry for entry, _ in members(path, path)]
+
+
 def list_archive(path: str) -> List[Dict[str, Any]]:
-    return [entry for entry, _ in members(os.path.expanduser(path))]
+    with locate(os.path.expanduser(path), follow=True) as archive:
+        return [entry for entry, _ in members(archive.itself, path)]
 
 
-def inside(folder: str, name: str) -> str:
-    path = os.path.join(folder, name)
-    if not (os.path.realpath(os.path.dirname(path)) + "/").startswith(os.path.realpath(folder).rstrip("/") + "/"):
-        raise Failure("the archive's member {} would be written through a link, outside {}".format(name, folder))
-    return path
+@contextlib.contextmanager
+def inside(folder: str, name: str) -> Iterator[Located]:
+    """Locate a member's place. `folder` has no link in it."""
+    with locate(os.path.join(folder, name)) as place:
+        if not (place.path + "/").startswith(folder.rstrip("/") + "/"):
+            raise Failure("the archive's member {} would be written through a link, outside {}".format(name, folder))
+        yield place
 
 
 def restore_owner(path: str, entry: Dict[str, Any]) -> None:
@@ -75,30 +84,48 @@ def restore_owner(path: str, entry: Dict[str, Any]) -> None:
     os.lchown(path, uid, gid)
 
 
+def write_member(path: str, entry: Dict[str, Any], content: Any) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        shutil.copyfileobj(content, file, 1 << 20)
+        file.flush()
+        os.utime(file.fileno(), (entry["modified"], entry["modified"]))
+        os.fchmod(file.fileno(), entry["mode"] & 0o777)
+
+
+def make_member(place: Located, entry: Dict[str, Any], content: Any, folder: str, names: Any) -> None:
+    if entry["kind"] == "directory":
+        if not os.path.isdir(place.entry):
+            os.mkdir(place.entry)
+        return
+    if place.status is not None:
+        os.remove(place.entry)
+    if entry["kind"] == "link":
+        os.symlink(entry["target"], place.entry)
+    elif entry["kind"] == "hard":
+        name = os.path.normpath(entry["target"])
+        with inside(folder, (names or {}).get(name, name)) as original:
+            os.link(original.entry, place.entry, follow_symlinks=False)
+    else:
+        write_member(place.entry, entry, content)
+
+
 def unpack(path: str, folder: str, names: Any = None, keep_owners: bool = False) -> List[Dict[str, Any]]:
     """`names` maps the members that are wanted to their new names; None takes all as they are."""
+    with locate(folder, follow=True) as destination:
+        folder = destination.path
     unpacked = []
-    for entry, content in members(os.path.expanduser(path)):
-        name = entry["name"] if names is None else names.get(entry["name"])
-        if name is None or entry["kind"] == "special":
-            continue
-        target = inside(folder, name)
-        os.makedirs(target if entry["kind"] == "directory" else os.path.dirname(target), exist_ok=True)
-        if entry["kind"] != "directory" and os.path.lexists(target):
-            os.remove(target)
-        if entry["kind"] == "link":
-            os.symlink(entry["target"], target)
-        elif entry["kind"] == "hard":
-            original = os.path.normpath(entry["target"])
-            os.link(inside(folder, (names or {}).get(original, original)), target, follow_symlinks=False)
-        elif entry["kind"] == "file":
-            with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                shutil.copyfileobj(content, file, 1 << 20)
-            os.utime(target, (entry["modified"], entry["modified"]))
-            os.chmod(target, entry["mode"] & 0o777)
-        if keep_owners and "uid" in entry and not os.getuid():
-            restore_owner(target, entry)
-        unpacked.append(entry)
+    with locate(os.path.expanduser(path), follow=True) as archive:
+        for entry, content in members(archive.itself, path):
+            name = entry["name"] if names is None else names.get(entry["name"])
+            if name is None or entry["kind"] == "special":
+                continue
+            with inside(folder, name) as place:
+                make_directory(os.path.dirname(place.path))
+            with inside(folder, name) as place:
+                make_member(place, entry, content, folder, names)
+                if keep_owners and "uid" in entry and not os.getuid():
+                    restore_owner(place.entry, entry)
+            unpacked.append(entry)
     return unpacked
 
 

@@ -1,11 +1,11 @@
 """Reading and changing files. Contents are replaced atomically, with owner and mode kept.
 
+Every path goes through `locate`, so an account cannot redirect root by swapping a link in its own folder.
 shutil and tempfile are imported where they are used: a run that only reads starts sooner without them.
 """
 
 import base64
 import contextlib
-import errno
 import glob
 import grp
 import hashlib
@@ -15,9 +15,11 @@ import stat
 from typing import Any, Dict, Iterator, List, Optional
 
 from provision.remote.commands import run
+from provision.remote.paths import Located, locate, name_of, path_of
 from provision.remote.wire import Failure, encode
 
 KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
+ACL_MASK, ACL_OTHER = 0x10, 0x20
 
 
 def digest(path: str, algorithm: str = "sha256") -> str:
@@ -28,13 +30,6 @@ def digest(path: str, algorithm: str = "sha256") -> str:
     return hasher.hexdigest()
 
 
-def name_of(lookup: Any, number: int) -> str:
-    try:
-        return str(lookup(number)[0])
-    except KeyError:
-        return str(number)
-
-
 def id_of(lookup: Any, name: Optional[str], what: str) -> int:
     try:
         return -1 if name is None else int(name) if name.isdigit() else int(lookup(name)[2])
@@ -43,48 +38,32 @@ def id_of(lookup: Any, name: Optional[str], what: str) -> int:
 
 
 def refuse_others_links(path: str) -> None:
-    """Root follows an account's link only to what that account owns."""
-    rest, here = [] if os.getuid() else path.split("/"), "/"
-    owners = []  # type: list[Any]
-    for _ in range(1000):
-        if not rest:
-            break
-        step = os.path.normpath(os.path.join(here, rest.pop(0)))
-        if not os.path.lexists(step):
-            break
-        if not os.path.islink(step):
-            here = step
-            continue
-        maker, folder, target = os.lstat(step).st_uid, os.stat(here), os.readlink(step)
-        owners += [(maker, step)] * bool(maker and (folder.st_uid or folder.st_mode & 0o022))
-        rest, here = target.split("/") + rest, "/" if target.startswith("/") else here
-    for maker, step in owners:
-        if os.stat(here).st_uid != maker:
-            reason = "root does not follow this link of {0}'s to {1}, which is not {0}'s"
-            raise PermissionError(errno.EPERM, reason.format(name_of(pwd.getpwuid, maker), here), step)
+    """Fail if the path leads, through an account's link, to what that account does not own."""
+    with locate(path, follow=True):
+        pass
 
 
 def describe(path: str, follow: bool = False, content: int = 0, checksum: Optional[str] = None) -> Dict[str, Any]:
     """`content` is the size up to which the content is wanted."""
     path = os.path.normpath(os.path.expanduser(path))
-    refuse_others_links(path if follow else os.path.dirname(path))
-    path = os.path.realpath(path) if follow else path
-    try:
-        status = os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return {"path": path, "kind": "absent"}
-    kind = KINDS.get(stat.S_IFMT(status.st_mode), "special")
-    found = {"path": path, "kind": kind, "mode": stat.S_IMODE(status.st_mode)}  # type: dict[str, Any]
-    found.update(uid=status.st_uid, gid=status.st_gid, size=status.st_size, inode=status.st_ino)
-    found.update(owner=name_of(pwd.getpwuid, status.st_uid), group=name_of(grp.getgrgid, status.st_gid))
-    found.update(modified=status.st_mtime, changed=status.st_ctime)
-    if kind == "link":
-        found.update(target=os.readlink(path), resolved=os.path.realpath(path), broken=not os.path.exists(path))
-    if kind == "file" and content and status.st_size <= content:
-        with open(path, "rb") as file:
-            found["content"] = encode(file.read(content))
-    if kind == "file" and checksum:
-        found["checksum"] = digest(path, checksum)
+    with locate(path, follow) as place:
+        path = place.path if follow else path
+        status = place.status
+        if status is None:
+            return {"path": path, "kind": "absent"}
+        kind = KINDS.get(stat.S_IFMT(status.st_mode), "special")
+        found = {"path": path, "kind": kind, "mode": stat.S_IMODE(status.st_mode)}  # type: dict[str, Any]
+        found.update(uid=status.st_uid, gid=status.st_gid, size=status.st_size, inode=status.st_ino)
+        found.update(owner=name_of(pwd.getpwuid, status.st_uid), group=name_of(grp.getgrgid, status.st_gid))
+        found.update(modified=status.st_mtime, changed=status.st_ctime)
+        if kind == "link":
+            found.update(target=os.readlink(place.entry), resolved=os.path.realpath(path))
+            found.update(broken=not os.path.exists(path))
+        if kind == "file" and content and status.st_size <= content:
+            with open(place.itself, "rb") as file:
+                found["content"] = encode(file.read(content))
+        if kind == "file" and checksum:
+            found["checksum"] = digest(place.itself, checksum)
     return found
 
 
@@ -103,57 +82,166 @@ def tree(path: str) -> List[Dict[str, Any]]:
     return [describe(os.path.join(top, name)) for top, folders, names in walk for name in folders + names]
 
 
+def _set_on(itself: str, mode: Optional[int] = None, owner: Optional[str] = None, group: Optional[str] = None) -> None:
+    if owner is not None or group is not None:
+        os.chown(itself, id_of(pwd.getpwnam, owner, "account"), id_of(grp.getgrnam, group, "group"))
+    if mode is not None:
+        os.chmod(itself, mode)
+
+
 def set_attributes(
     path: str, mode: Optional[int] = None, owner: Optional[str] = None, group: Optional[str] = None
 ) -> None:
-    before = os.lstat(path)
-    if owner is not None or group is not None:
-        os.lchown(path, id_of(pwd.getpwnam, owner, "account"), id_of(grp.getgrnam, group, "group"))
-    if mode is not None and not stat.S_ISLNK(before.st_mode):
-        os.chmod(path, mode)
+    with locate(path) as place:
+        if place.status is None or not stat.S_ISLNK(place.status.st_mode):
+            _set_on(place.itself, mode, owner, group)
+        elif owner is not None or group is not None:
+            os.lchown(place.entry, id_of(pwd.getpwnam, owner, "account"), id_of(grp.getgrnam, group, "group"))
 
 
 def make_directory(path: str, **attributes: Any) -> None:
     """Parents that are missing get the same attributes."""
-    if not os.path.isdir(path):
-        make_directory(os.path.dirname(path), **attributes)
-        os.mkdir(path)
-        set_attributes(path, **attributes)
+    with locate(path, follow=True) as place:
+        if place.is_folder:
+            return
+    make_directory(os.path.dirname(path.rstrip("/")), **attributes)
+    with locate(path) as place:
+        # A folder that is to be private is never open to others, even for an instant.
+        os.mkdir(place.entry, 0o777 if attributes.get("mode") is None else 0o700)
+        folder = os.open(place.entry, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        _set_on(path_of(folder), **attributes)
+    finally:
+        os.close(folder)
+
+
+def _temporary_name(path: str) -> str:
+    # Always the same name, so that what a power cut left is cleared; but another for each host that shares the folder.
+    return ".provision-" + hashlib.sha256(os.fsencode(path + os.uname().nodename)).hexdigest()[:12]
+
+
+def _remove_entry(entry: str) -> None:
+    import shutil
+
+    if os.path.isdir(entry) and not os.path.islink(entry):
+        shutil.rmtree(entry)  # this works by descriptors too
+    elif os.path.lexists(entry):
+        os.remove(entry)
+
+
+@contextlib.contextmanager
+def _renamed_to(place: Located) -> Iterator[str]:
+    """Give a free name beside `place`. What is made under it takes that place if all goes well."""
+    if not os.path.isdir(os.path.dirname(place.path)):
+        raise Failure("the folder {} does not exist".format(os.path.dirname(place.path)))
+    temporary = os.path.join(os.path.dirname(place.entry), _temporary_name(place.path))
+    try:
+        _remove_entry(temporary)
+        yield temporary
+        os.rename(temporary, place.entry)
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(temporary)
+
+
+@contextlib.contextmanager
+def _replacing(place: Located) -> Iterator[str]:
+    with _renamed_to(place) as temporary:
+        try:
+            descriptor = os.open(temporary, os.O_RDONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        except OSError as error:
+            raise Failure("cannot write {}: {}".format(place.path, error.strerror)) from None
+        itself = temporary if os.getuid() else path_of(descriptor)
+        try:
+            yield itself
+        except OSError as error:
+            if error.filename == itself:
+                error.filename = place.path
+            raise
+        finally:
+            os.close(descriptor)
 
 
 @contextlib.contextmanager
 def replacing(path: str) -> Iterator[str]:
-    """A temporary name beside `path`, which takes its place if all goes well."""
-    if not os.path.isdir(os.path.dirname(path)):
-        raise Failure("the folder {} does not exist".format(os.path.dirname(path)))
-    # Always the same name, so that what a power cut left is cleared; but another for each host that shares the folder.
-    mark = hashlib.sha256(os.fsencode(path + os.uname().nodename)).hexdigest()[:12]
-    temporary = os.path.join(os.path.dirname(path), ".provision-" + mark)
-    try:
-        remove(temporary)
-        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    except OSError as error:
-        raise Failure("cannot write {}: {}".format(path, error.strerror)) from None
-    os.close(descriptor)
-    try:
-        yield temporary
-        os.rename(temporary, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(temporary)
+    """Give the path of a new, empty, private file, which takes the place of `path` if all goes well.
+
+    It leads to that very file, whatever happens in the folder, so it may be opened, chowned and chmodded.
+    """
+    with locate(path) as place, _replacing(place) as new:
+        yield new
 
 
-def inherit(path: str, temporary: str) -> None:
-    if not os.path.isfile(path) or os.path.islink(path):
-        os.chmod(temporary, 0o644)
+def _closed_acl(acl: bytes) -> bytes:
+    """Return an ACL with nothing left in its mask and for others. chmod fills those two in."""
+    import struct
+
+    closed = acl[:4]
+    for kind, permissions, whose in struct.iter_unpack("<HHI", acl[4:]):
+        closed += struct.pack("<HHI", kind, 0 if kind in (ACL_MASK, ACL_OTHER) else permissions, whose)
+    return closed
+
+
+def _inherit(
+    old: Located, new: str, mode: Optional[int] = None, owner: Optional[str] = None, group: Optional[str] = None
+) -> None:
+    """Give a private file the attributes that are named, and otherwise the old file's. Its mode opens last."""
+    if old.status is None or not old.is_file:
+        _set_on(new, 0o644 if mode is None else mode, owner, group)
         return
-    old = os.stat(path)
     with contextlib.suppress(PermissionError):
-        os.chown(temporary, old.st_uid, old.st_gid)
-    with contextlib.suppress(OSError):  # ACLs live in these
-        for name in os.listxattr(path):
-            os.setxattr(temporary, name, os.getxattr(path, name))
-    os.chmod(temporary, stat.S_IMODE(old.st_mode))
+        os.chown(new, old.status.st_uid, old.status.st_gid)
+    with contextlib.suppress(OSError):
+        for name in os.listxattr(old.itself):
+            value = os.getxattr(old.itself, name)
+            os.setxattr(new, name, _closed_acl(value) if name == "system.posix_acl_access" else value)
+    _set_on(new, None, owner, group)
+    if mode is None:
+        mode = stat.S_IMODE(old.status.st_mode)
+        now = os.stat(new)
+        if (now.st_uid, now.st_gid) != (old.status.st_uid, old.status.st_gid):
+            mode &= ~(stat.S_ISUID | stat.S_ISGID)
+    os.chmod(new, mode)
+
+
+def _copy_to(original: Located, path: str) -> None:
+    import shutil
+
+    if original.status is None or not original.is_file:
+        raise Failure("{} is not a regular file".format(original.path))
+    with replacing(path) as new:
+        shutil.copyfile(original.itself, new)
+        os.utime(new, ns=(original.status.st_atime_ns, original.status.st_mtime_ns))
+        _inherit(original, new)
+
+
+def copy_file(source: str, path: str) -> None:
+    """Replace `path` with a copy of a regular file, with its owner, mode, ACL and times. No last link is followed."""
+    with locate(source) as original:
+        _copy_to(original, path)
+
+
+def _fill(new: str, content: Optional[str], source: Optional[str]) -> None:
+    import shutil
+
+    with open(new, "wb") as file:
+        if source is None:
+            file.write(base64.b64decode(content or ""))
+        else:
+            with locate(source, follow=True) as place, open(place.itself, "rb") as original:
+                shutil.copyfileobj(original, file)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _validate(command: List[str], place: Located, new: str) -> None:
+    # Some programs look for other files beside the one that they check, so they get its name where that is safe.
+    if place.is_roots_alone:
+        new = os.path.join(os.path.dirname(place.path), _temporary_name(place.path))
+    outcome = run([word.replace("%s", new) for word in command])
+    if outcome["status"]:
+        said = (outcome["stdout"] + outcome["stderr"]).strip()
+        raise Failure("{} was left as it was, since it failed validation: {}".format(place.path, said))
 
 
 def write(
@@ -166,33 +254,22 @@ def write(
     attributes: Optional[Dict[str, Any]] = None,
 ) -> None:
     """`expect` is the digest that the file had when it was read, or "absent"."""
-    import shutil
-
-    with replacing(path) as temporary:
-        with open(temporary, "wb") as file:
-            if source is None:
-                file.write(base64.b64decode(content or ""))
-            else:
-                with open(source, "rb") as original:
-                    shutil.copyfileobj(original, file)
-            file.flush()
-            os.fsync(file.fileno())
-        inherit(path, temporary)
-        set_attributes(temporary, **(attributes or {}))
+    with locate(path) as place, _replacing(place) as new:
+        _fill(new, content, source)
+        _inherit(place, new, **(attributes or {}))
         if validate:
-            outcome = run([word.replace("%s", temporary) for word in validate])
-            if outcome["status"]:
-                said = (outcome["stdout"] + outcome["stderr"]).strip()
-                raise Failure("{} was left as it was, since it failed validation: {}".format(path, said))
-        if expect and expect != (digest(path) if os.path.isfile(path) else "absent"):
-            raise Failure("{} was changed by someone else just now; run again".format(path))
-        if backup and os.path.isfile(path):
-            shutil.copy2(path, backup)
+            _validate(validate, place, new)
+        with locate(path, follow=True) as now:
+            if expect and expect != (digest(now.itself) if now.is_file else "absent"):
+                raise Failure("{} was changed by someone else just now; run again".format(path))
+            if backup and now.is_file:
+                _copy_to(now, backup)
 
 
 def append(path: str, content: str, is_line: bool = False) -> None:
     """With `is_line`, a last line that a full disk or a crash cut short goes first."""
-    with open(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+b") as file:
+    flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
+    with locate(path) as place, open(os.open(place.entry, flags, 0o600), "r+b") as file:
         if is_line and os.pread(file.fileno(), 1, max(os.fstat(file.fileno()).st_size - 1, 0)) not in (b"", b"\n"):
             file.truncate(file.read().rfind(b"\n") + 1)
         file.write(base64.b64decode(content))
@@ -201,36 +278,42 @@ def append(path: str, content: str, is_line: bool = False) -> None:
 
 
 def link(path: str, target: str, hard: bool = False) -> None:
-    if os.path.isdir(path) and not os.path.islink(path):
-        os.rmdir(path)
-    with replacing(path) as temporary:
-        os.remove(temporary)
-        (os.link if hard else os.symlink)(target, temporary)
+    with locate(path) as place:
+        if place.is_folder:
+            os.rmdir(place.entry)
+        with _renamed_to(place) as temporary:
+            if hard:
+                with locate(target) as original:
+                    os.link(original.entry, temporary, follow_symlinks=False)
+            else:
+                os.symlink(target, temporary)
 
 
 def touch(path: str) -> None:
-    if not os.path.exists(path):
-        open(path, "ab").close()
-    os.utime(path)
+    with locate(path, follow=True) as place:
+        if place.status is None:
+            open(place.entry, "xb").close()
+        else:
+            os.utime(place.itself)
 
 
 def remove(path: str) -> None:
-    import shutil
-
-    if os.path.isdir(path) and not os.path.islink(path):
-        shutil.rmtree(path)
-    elif os.path.lexists(path):
-        os.remove(path)
+    if os.path.lexists(path):
+        with locate(path) as place:
+            _remove_entry(place.entry)
 
 
 def move(source: str, path: str) -> None:
-    os.rename(source, path)
+    with locate(source) as old, locate(path) as new:
+        os.rename(old.entry, new.entry)
 
 
 def temporary_folder(parent: Optional[str] = None) -> str:
     import tempfile
 
-    return tempfile.mkdtemp(prefix="provision-", dir=parent)
+    with locate(parent or tempfile.gettempdir(), follow=True) as place:
+        made = tempfile.mkdtemp(prefix="provision-", dir=place.itself)
+        return os.path.join(place.path, os.path.basename(made))
 
 
 OPERATIONS = [describe, find, tree, set_attributes, make_directory, write, append]  # type: list[Any]

@@ -10,7 +10,7 @@ import re
 import stat
 from typing import Any, Dict, List, Optional
 
-from provision.remote.files import name_of
+from provision.remote.paths import name_of
 
 
 def read(path: str) -> str:

@@ -31,6 +31,7 @@ _UPGRADES = {
     "dist": "dist-upgrade",
 }
 _LISTS = call("find", patterns=["/var/lib/apt/lists", "/var/lib/apt/periodic/update-success-stamp"])
+_STATUSES = call("run", argv=["dpkg-query", "-W", "-f", "${db:Status-Abbrev} ${binary:Package} ${Version}\n"])
 
 
 def is_installed(spec: str, packages: dict[str, Package]) -> bool:
@@ -87,7 +88,8 @@ class Apt(AptTask):
         if self.deb:
             if self.state != "present":
                 raise self.origin.error("`deb` can only be installed", "remove the package by `name`")
-            return [AptDeb(origin=self.origin, source=self.deb)]
+            source = self.deb if "://" in self.deb else self.origin.expanded(self.deb)
+            return [AptDeb(origin=self.origin, source=source)]
         if self.name == ("*",) and self.state == "latest":
             return [replace(self, name=(), upgrade="safe")]
         for spec in (*self.name, *self.replaces):
@@ -104,7 +106,21 @@ class Apt(AptTask):
         return [replace(self, upgrade=upgrade)]
 
     def reads(self) -> list[Call]:
-        return [PACKAGES] if self.name else [_LISTS]
+        if not self.name:
+            return [_LISTS]
+        return [PACKAGES, _STATUSES] if self._purges_by_name else [PACKAGES]
+
+    @property
+    def _purges_by_name(self) -> bool:
+        return self.state == "absent" and self.purge
+
+    def _removable(self, state: State) -> dict[str, str]:
+        """Return each package's version. For a purge, one that has left only its configuration files counts too."""
+        versions = {name: package.version for name, package in state.packages.items()}
+        if self._purges_by_name:
+            for name, version in re.findall(r"(?m)^.c. (\S+) (\S+)$", state.value(_STATUSES)["stdout"]):
+                versions.setdefault(re.sub(":(amd64|arm64)$", "", name), version)
+        return versions
 
     @property
     def keeps_outgoing(self) -> bool:
@@ -128,9 +144,10 @@ class Apt(AptTask):
         manual = tuple(map(package_in, self.name))
         return Request(verb, tuple(specs), tuple(options), may_release, manual=manual, lock_timeout=self.lock_timeout)
 
-    def _change_to_named(self, packages: dict[str, Package]) -> Change | None:
+    def _change_to_named(self, state: State) -> Change | None:
+        packages = state.packages
         if self.state == "absent":
-            found = [name for name in packages if matches_any(name, map(package_in, self.name))]
+            found = [name for name in self._removable(state) if matches_any(name, map(package_in, self.name))]
             return Change("-", ", ".join(found), work=self._request("remove", found)) if found else None
         missing = [spec for spec in self.name if self.state == "latest" or not is_installed(spec, packages)]
         if not missing:
@@ -143,7 +160,7 @@ class Apt(AptTask):
 
     def change(self, state: State) -> Change | None:
         if self.name:
-            return self._change_to_named(state.packages)
+            return self._change_to_named(state)
         if self.upgrade or self.autoremove:
             verb = _UPGRADES[self.upgrade] if self.upgrade else "autoremove"
             return Change("~", f"apt {verb}", work=self._request(verb))
@@ -200,7 +217,8 @@ class Apt(AptTask):
             raise
         transaction = request.transaction
         if asked.verb == "remove":  # apt cannot simulate removing what an earlier task has yet to install
-            transaction.removals.update({name: state.packages[name].version for name in specs})
+            versions = self._removable(state)
+            transaction.removals.update({name: versions[name] for name in specs})
         if not transaction.installs and not transaction.removals:
             # Packages that are unpacked but not configured are still to be finished.
             unfinished = self.state != "absent" and not all(is_installed(spec, state.packages) for spec in self.name)

@@ -31,6 +31,8 @@ class Origin:
     read: Callable[[Path], str]
     render: Callable[[Path], str]
     holds: Callable[[Any], bool]
+    # Fills in the `$NAME`s of a path on the host. It is for what the user wrote, once; never for a path that was read.
+    expanded: Callable[[str], str] = str
 
     def error(self, message: str, hint: str) -> InputError:
         return bad_input(message, self.place, hint)
@@ -88,7 +90,7 @@ def _word(value: Any) -> str:
 
 
 def _path(value: Any) -> str:
-    text = re.sub(r"^\$(HOME\b|\{HOME\})", "~", _text(value))
+    text = re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", _text(value))
     if not text.startswith(("/", "~")):
         raise ValueError("a path that starts with / or ~")
     return text
@@ -184,9 +186,11 @@ def check_names(task: str, resource: type, given: Mapping[str, Place], place: Pl
     return names
 
 
-def convert(task: str, argument: Argument, value: Any, place: Place) -> Any:
+def convert(task: str, argument: Argument, value: Any, place: Place, expanded: Callable[[str], str] = str) -> Any:
     if isinstance(value, Vault):
         value.refuse()
+    if argument.kind == "path" and isinstance(value, str):
+        value = expanded(value)
     try:
         converted = _CONVERTERS[argument.kind](value)
     except ValueError as error:

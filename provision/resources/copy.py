@@ -90,8 +90,10 @@ class Copy(Delivery):
     def expand(self) -> Iterable[Resource]:
         self.exclusive("src", "content", required=True)
         self.check_validate()
-        if self.src is None or self.remote_src:
+        if self.src is None:
             return [self]
+        if self.remote_src:
+            return [replace(self, src=self.origin.expanded(self.src))]
         source = self.origin.find(self.src, "files")
         if source.path.is_dir():
             inside = "" if self.src.endswith("/") else source.path.name

@@ -32,6 +32,8 @@ class File(WithAttributes):
             raise self.origin.error("`recurse` is for folders", "set `state: directory`")
         if self.state == "absent" and posixpath.normpath(self.path).strip("/") in ("", "~"):
             raise self.origin.error(f"refusing to remove {self.path}", "a variable in the path may be empty")
+        if self.src is not None:
+            return [replace(self, src=self.origin.expanded(self.src))]
         return [replace(self, state="directory") if self.recurse else self]
 
     @property

@@ -25,21 +25,40 @@ class Service(Resource):
             raise self.origin.error("the task needs `state` or `enabled`", "add one")
         return [self]
 
+    @property
+    def _is_enabled(self) -> Call:
+        return call("run", argv=["systemctl", "is-enabled", self.name])
+
     def reads(self) -> list[Call]:
-        return [call("run", argv=["systemctl", "show", _PROPERTIES, self.name])]
+        properties = call("run", argv=["systemctl", "show", _PROPERTIES, self.name])
+        return [properties] if self.enabled is None else [properties, self._is_enabled]
+
+    def _verb_for_boot(self, state: State) -> str | None:
+        if self.enabled is None:
+            return None
+        # A SysV service's unit is only "generated". `is-enabled` looks at the script's links in /etc/rc?.d.
+        at_boot = state.value(self._is_enabled)["stdout"].strip().rpartition("\n")[2]
+        if at_boot == "alias":
+            at_boot = self._properties(state).get("UnitFileState", "")
+        if at_boot in _CANNOT_BE_ENABLED or self.enabled == (at_boot == "enabled"):
+            return None
+        return "enable" if self.enabled else "disable"
+
+    def _properties(self, state: State) -> dict[str, str]:
+        return dict(line.partition("=")[::2] for line in state.value(self.reads()[0])["stdout"].splitlines())
 
     def change(self, state: State) -> Change | None:
-        unit = dict(line.partition("=")[::2] for line in state.value(self.reads()[0])["stdout"].splitlines())
+        unit = self._properties(state)
         if unit.get("LoadState") in (None, "not-found"):
             state.opaque |= any("/systemd/" in path or "/init.d/" in path for path in state.files)
             raise NotYet(f"there is no service `{self.name}`", hint="install its package or unit file first")
         running = unit["ActiveState"] in ("active", "activating", "reloading")
         verbs = []
-        at_boot = unit.get("UnitFileState", "")
-        if self.enabled not in (None, at_boot == "enabled") and at_boot not in _CANNOT_BE_ENABLED:
-            verbs.append("enable" if self.enabled else "disable")
+        if for_boot := self._verb_for_boot(state):
+            verbs.append(for_boot)
         if self.state == "stopped":
-            verbs += ["stop"] * running
+            if running:
+                verbs.append("stop")
         elif self.state and not running:
             verbs.append("start")
         elif self.state in ("restarted", "reloaded"):

@@ -9,7 +9,7 @@ from typing import Any
 from provision.artifacts.staging import fetch_into, file_name, scratch_folder, staged
 from provision.model.change import Change
 from provision.model.values import ControllerFile
-from provision.remote.archives import list_archive
+from provision.remote.archives import list_on_controller
 from provision.remote.wire import Failure
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
@@ -43,10 +43,10 @@ class Unarchive(WithAttributes):
         if not re.fullmatch(r"(--strip(-components)?[= ]\d+)?", " ".join(self.extra_opts)):
             raise self.origin.error("`extra_opts` supports only --strip-components=N", "use `command` for tar's others")
         if self.remote_src:
-            return [self]
+            return [self if "://" in self.src else replace(self, src=self.origin.expanded(self.src))]
         source = self.origin.find(self.src, "files")
         try:
-            list_archive(source)
+            list_on_controller(source)
         except (Failure, OSError, EOFError) as error:
             raise self.origin.error(f"cannot read {source}: {error}", "check the archive") from None
         return [replace(self, src=source)]
@@ -91,7 +91,7 @@ class Unarchive(WithAttributes):
 
     def _members(self, session: Session) -> list[Member]:
         if isinstance(self.src, ControllerFile):
-            return list_archive(self.src)
+            return list_on_controller(self.src)
         if "://" in self.src:
             with scratch_folder(session) as folder:
                 return list(session.do("list_archive", path=fetch_into(session, folder, [self.src])))
