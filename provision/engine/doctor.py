@@ -33,7 +33,7 @@ from provision.model.settings import AUTO
 from provision.model.values import NOWHERE
 from provision.model.versions import at_least
 from provision.resources.arguments import Origin
-from provision.resources.check import Check
+from provision.resources.check import Check, Unproven
 from provision.stack.cards import Card, identify
 from provision.stack.cudnn import installed_cudnn
 from provision.stack.impact import installed_frameworks
@@ -89,7 +89,8 @@ class Doctor:
             return Link(name, "note" if SHELL_IS_REPLACED in failed else "broken", failed, remedy_for(failed) or APPLY)
         skipped = [f"not checked: {finding.text}" for finding in findings if finding.status == "skipped"]
         passed = [finding.text for finding in findings if finding.status == "ok"]
-        return Link(name, "ok" if passed else "note", "; ".join([*passed[:1], *skipped]))
+        is_proven = passed and not any(isinstance(finding, Unproven) for finding in findings)
+        return Link(name, "ok" if is_proven else "note", "; ".join([*passed[:1], *skipped]))
 
     def _toolkits(self) -> Iterator[Link]:
         if not self.facts.toolkits:

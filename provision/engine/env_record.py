@@ -1,12 +1,12 @@
 """An env on a host as an entry of a lock."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from provision.artifacts.network import Network
-from provision.facts.parsers import direct_url, installed_env, python_packages
+from provision.facts.parsers import direct_url, installed_env, python_packages, with_needs
 from provision.model.facts import Facts, InstalledEnv
 from provision.model.lock import Entries, LockedEnv
 from provision.model.versions import at_least, numbers
@@ -73,10 +73,19 @@ def record_env(
     options: Sequence[str],
     declared: Collection[str],
     known: Entries,
+    hashes: Mapping[str, Sequence[str]] | None = None,
 ) -> EnvRecord:
-    """`declared` are the pip packages that the inventory can find again. `known` saves looking up their files."""
+    """`declared` are the pip packages that the inventory can find again. `known` saves looking up their files.
+
+    `hashes` are the user's own, which tell the file that pip took from others of its version.
+    """
     found, left_out, fetched = session.do("env_record", prefix=prefix), dict[str, str](), _just_fetched(session)
-    env, pip, tags = installed_env(found["listing"]), dict[str, dict[str, str]](), dict[str, list[str]]()
+    env = with_needs(installed_env(found["listing"]), session.do("python_needs", prefix=prefix))
+    pip, tags = dict[str, dict[str, str]](), dict[str, list[str]]()
+
+    def is_allowed(project: str, sha256: str | None) -> bool:
+        return project not in (hashes or {}) or f"sha256:{sha256}" in (hashes or {})[project]
+
     for folder, package in found["pip"].items():
         ((project, version),) = python_packages([folder]).items()
         record, old = found["listing"]["urls"].get(folder), known.get(project, {})
@@ -90,7 +99,7 @@ def record_env(
         elif record:
             entry = {"version": version, **_from_url(record)}
             pip[project] = old if "commit" in old and old["commit"] == entry.get("commit") else entry
-        elif "file" in old and same_version(old["version"], version):
+        elif "file" in old and same_version(old["version"], version) and is_allowed(project, old.get("sha256")):
             pip[project] = old
         else:
             seen = [x for x in fetched.get((project, version), []) if Download.at(x["file"]).suits(env.python or "3")]
@@ -99,7 +108,8 @@ def record_env(
             tags |= {} if len(seen) == 1 else {project: package["tags"]}
     looked_up = {}
     for project, offer in offers(session, options, {project: pip[project]["version"] for project in tags}).items():
-        if file := _installed_from(offer.files, tags[project], env, facts):
+        files = [each for each in offer.files if is_allowed(project, each.sha256)] or offer.files
+        if file := _installed_from(files, tags[project], env, facts):
             pip[project] |= {"file": file.file} | ({"sha256": file.sha256} if file.sha256 else {})
             pip[project] |= {"index": file.own_index} if file.own_index else {}
             looked_up[project] = file
@@ -108,6 +118,5 @@ def record_env(
         elif project not in declared:
             left_out[project] = f"no index has its version {pip.pop(project)['version']}"
     conda = _conda_entries(session, found["conda"], left_out)
-    return EnvRecord(
-        LockedEnv(name, (session.account,), (), conda, dict(sorted(pip.items()))), env, left_out, found, looked_up
-    )
+    locked = LockedEnv(name, (session.account,), (), conda, dict(sorted(pip.items())), len(conda) + len(pip))
+    return EnvRecord(locked, env, left_out, found, looked_up)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from provision.inventory.text import read_text, shown
 from provision.inventory.yaml_file import parse_yaml
-from provision.model.errors import Place, bad_input
+from provision.model.errors import InputError, Place, bad_input
 from provision.model.lock import HostLock
 from provision.records.lock_format import lock_text, parse_lock
 from provision.records.user_files import replace_file
@@ -43,3 +43,11 @@ class LockFile:
                 replace_file(self.path, lock_text(self.hosts).encode())
         finally:
             os.close(folder)
+
+
+def readable_lock(inventory: Path, given: str | None) -> LockFile | None:
+    """For `verify`, which says whether a host works even if its lock is damaged."""
+    try:
+        return LockFile(inventory, given)
+    except InputError:
+        return None

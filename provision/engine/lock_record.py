@@ -78,8 +78,9 @@ def record_copy(host: Host, copy: Copy, previous: HostLock | None) -> EnvRecord:
     declared = {*map(pip_spec.name_of, (*contents.frameworks, *contents.pip)), *(w.name for w in contents.wheels)}
     old = previous and previous.env(wish.name, copy.owner)
     session, names = host.session().as_account(copy.owner), set(filter(None, declared))
+    known = old.pip if old else {}
     record = record_env(
-        session, host.facts, wish.name, copy.prefix, contents.pip_options, names, old.pip if old else {}
+        session, host.facts, wish.name, copy.prefix, contents.pip_options, names, known, wish.pip_hashes
     )
     conda, pip = unmet_in(wish, record.installed)
     is_met = not (conda or pip) and all(wheel.name in record.installed.pip for wheel in contents.wheels)

@@ -50,7 +50,7 @@ def verify(host: Host, unchanged: Collection[str] = ()) -> list[Step]:
     def hear(event: dict[str, Any]) -> None:
         step, check, question = due.popleft()
         with host.blaming(step):
-            found = check.findings(host.session(step).logged(question, unwrap(event["result"])), step.title)
+            found = check.judge(host.session(step), question, unwrap(event["result"]), step.title)
         if step.secret:
             found = [replace(each, text=f"{step.title} {HIDDEN}") for each in found]
         findings.extend(found)

@@ -3,12 +3,13 @@
 import re
 import shlex
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from provision.model.facts import InstalledEnv, Package, SourceEntry
-from provision.model.pip_spec import origin
+from provision.model.facts import InstalledEnv, MissingDependency, Package, SourceEntry
+from provision.model.pip_spec import is_for_an_extra, origin
 
 DPKG_QUERY = ["dpkg-query", "-W", "-f", "${db:Status-Abbrev}\t${binary:Package}\t${Version}\t${Provides}\n"]
 _NETWORK_FILESYSTEMS = re.compile(r"nfs4?|cifs|smb3|lustre|gpfs|beegfs|ceph|afs|wekafs|fuse\.(sshfs|glusterfs|ceph\S*)")
@@ -126,6 +127,29 @@ def installed_env(listing: dict[str, Any]) -> InstalledEnv:
     return InstalledEnv(
         python or None, conda, python_packages(listing["pip"]), listing["ours"], origins, listing["arch"]
     )
+
+
+def with_needs(env: InstalledEnv, needs: dict[str, Any]) -> InstalledEnv:
+    """Add what `python_needs` read. conda answers for its own packages' dependencies, but knows nothing of extras."""
+    requires = {}
+    for folder, package in needs.items():
+        ((name, version),) = python_packages([folder]).items()
+        is_condas = package["installer"] not in ("pip", "uv") or env.conda.get(name, ("",))[0] == version
+        requires[name] = tuple(line for line in package["requires"] if is_for_an_extra(line) or not is_condas)
+    return replace(env, requires=requires)
+
+
+def missing_conda_dependencies(needs: dict[str, Any]) -> list[MissingDependency]:
+    """Find the gaps in what `conda_needs` read."""
+    missing = []
+    for parent, package in sorted(needs.items()):
+        for spec in package["depends"]:
+            name = re.split(r"[^\w.+-]", spec)[0]
+            is_virtual, is_conditional = name.startswith("__"), re.search(r"when=|;", spec)
+            is_added_by_conda = (parent, name) == ("python", "pip")
+            if name not in needs and not (is_virtual or is_conditional or is_added_by_conda):
+                missing.append(MissingDependency(name, name, parent))
+    return missing
 
 
 def requested_packages(found: dict[str, Any], env: InstalledEnv) -> dict[str, str]:

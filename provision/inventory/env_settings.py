@@ -7,6 +7,8 @@ from pathlib import Path
 from provision.inventory.environment_file import read_environment_file
 from provision.inventory.fields import Field
 from provision.inventory.file_settings import with_listing
+from provision.inventory.listing import Line
+from provision.inventory.repeated_packages import refuse_contradictions
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec, is_gated
 from provision.model.errors import InputError, Problem
@@ -67,44 +69,57 @@ def _refuse_own_key(field: Field, package: str) -> None:
         raise field.error(f"`{package}` cannot be listed as a plain package", hint)
 
 
-def _specs(field: Field) -> list[str]:
+def _lines(field: Field | None) -> list[Line]:
     """In `[numpy>=1,<2]` YAML splits at the comma; this joins such pieces again."""
-    specs: list[str] = []
-    for item in field.items():
-        if specs and re.match(r"[<>=!~]", item.text()):
-            specs[-1] += "," + item.text()
+    lines: list[Line] = []
+    for item in field.items() if field else ():
+        if lines and re.match(r"[<>=!~]", item.text()):
+            lines[-1] = replace(lines[-1], text=f"{lines[-1].text},{item.text()}")
         else:
-            specs.append(item.text())
-    return specs
+            lines.append(Line(item.text(), item.place))
+    return lines
 
 
-def _pip_specs(field: Field) -> tuple[str, ...]:
-    for spec in _specs(field):
-        item = Field(field.name, spec, field.place)
-        if not (name := pip_spec.name_of(spec)) and not re.fullmatch(r"(git\+)?(https?|ssh)://\S+", spec):
-            hint = "write one item a package: `name`, `name==1.2`, `name @ URL` or a URL"
-            raise item.error(f"`{spec}` is not a pip requirement", hint)
-        _refuse_own_key(item, name or "")
-    return tuple(_specs(field))
+def _check_pip_line(line: Line) -> None:
+    item, name = Field("pip", line.text, line.place), pip_spec.name_of(line.text)
+    if not name and not re.fullmatch(r"(git\+)?(https?|ssh)://\S+", line.text):
+        hint = "write one item a package: `name`, `name==1.2`, `name @ URL` or a URL"
+        if " --hash" in line.text:
+            hint = "hashes go in a requirements file, which `file` names"
+        raise item.error(f"`{line.text}` is not a pip requirement", hint)
+    _refuse_own_key(item, name or "")
 
 
-def _conda_specs(field: Field, accept_tos: bool) -> tuple[str, ...]:
-    for spec in _specs(field):
-        item = Field(field.name, spec, field.place)
-        try:
-            parsed = CondaSpec.parse(spec)
-        except ValueError as error:
-            raise item.error(str(error), "write one item a package: `name`, `name=1.2` or `name>=1.2`") from None
-        _refuse_own_key(item, parsed.name)
-        _check_channel(item, parsed.channel or "", accept_tos)
-    return tuple(_specs(field))
+def _check_conda_line(line: Line, accept_tos: bool) -> None:
+    item = Field("conda", line.text, line.place)
+    try:
+        parsed = CondaSpec.parse(line.text)
+    except ValueError as error:
+        raise item.error(str(error), "write one item a package: `name`, `name=1.2` or `name>=1.2`") from None
+    _refuse_own_key(item, parsed.name)
+    _check_channel(item, parsed.channel or "", accept_tos)
+
+
+def _with_packages(env: EnvWish, keys: dict[str, Field], accept_tos: bool) -> EnvWish:
+    conda, pip = _lines(keys.get("conda")), _lines(keys.get("pip"))
+    for line in conda:
+        _check_conda_line(line, accept_tos)
+    for line in pip:
+        _check_pip_line(line)
+    refuse_contradictions(conda, [line for line in pip if ";" not in line.text])
+    return replace(
+        env,
+        conda=tuple(line.text for line in conda),
+        pip=tuple(line.text for line in pip),
+        cites={line.text: line.cite for line in (*conda, *pip)},
+    )
 
 
 def _wheel(field: Field, name: str, folder: Path) -> Wheel:
     try:
         wheel = Wheel.at(field.file_or_url(folder))
     except ValueError as error:
-        raise field.error(str(error), "keep the name that the wheel was published under") from None
+        raise field.error(str(error), "keep the name and digest that the wheel was published with") from None
     if wheel.name not in (PIP_NAMES[name] or (name,)) or name in ("jax", "caffe"):
         hint = "give a wheel of torch or tensorflow here; other wheels go in the env's `file`"
         raise field.error(f"{wheel.file_name} cannot be the source of {name}", hint)
@@ -169,11 +184,10 @@ def read_env(field: Field, folder: Path, accept_tos: bool) -> EnvWish:
         env,
         python=python.text() if python else None,
         frameworks=tuple(_framework(keys[name], folder, accept_tos) for name in FRAMEWORKS if name in keys),
-        conda=_conda_specs(keys["conda"], accept_tos) if "conda" in keys else (),
-        pip=_pip_specs(keys["pip"]) if "pip" in keys else (),
         channels=_channels(keys["channels"], accept_tos) if "channels" in keys else (),
         python_cite=python.cite if python else None,
     )
+    env = _with_packages(env, keys, accept_tos)
     return _with_file(env, keys["file"], folder) if "file" in keys else env
 
 

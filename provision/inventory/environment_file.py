@@ -30,13 +30,17 @@ def _conda_line(listing: Listing, line: Line) -> None:
         listing.conda.append(line)
 
 
-def _dependency(listing: Listing, item: Field, folder: Path) -> None:
+def _dependency(listing: Listing, item: Field, folder: Path, is_last: bool) -> None:
     if not isinstance(item.value, dict):
         if item.value is not None:
             _conda_line(listing, Line(item.text(), item.place))
         return
     for key, entry in item.entries().items():
-        if key == "pip":
+        if key == "pip" and entry.value is None and not is_last:
+            # YAML reads the items below it as conda's, if they are not indented further than its dash.
+            hint = "indent pip's items further than `- pip:`; if there are none, write `- pip`"
+            listing.reject(Line("- pip:", entry.place), "nothing is listed under `- pip:`", hint)
+        elif key == "pip":
             for each in entry.items():
                 for line in logical_lines(each.text() if each.value is not None else "", ""):
                     RequirementsReader(listing, folder).read_line(Line(line.text, each.place))
@@ -54,8 +58,9 @@ def _read_yaml(listing: Listing, document: Any, path: Path) -> None:
     for item in keys["channels"].items() if "channels" in keys else ():
         if item.matching(r"\w[^\s\"']*", "a channel", "give a name such as conda-forge, or a URL") != "nodefaults":
             listing.channels.append(item.text())
-    for item in keys["dependencies"].items() if "dependencies" in keys else ():
-        _dependency(listing, item, path.parent)
+    dependencies = keys["dependencies"].items() if "dependencies" in keys else []
+    for item in dependencies:
+        _dependency(listing, item, path.parent, is_last=item is dependencies[-1])
     for name, entry in (keys["variables"].entries() if "variables" in keys else {}).items():
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise entry.error(f"`{name}` cannot be the name of a variable", "use letters, digits and `_`")

@@ -1,10 +1,12 @@
 """An env's `file`, merged with what the inventory says beside it."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from provision.inventory.listed_frameworks import FrameworkLines, by_pip_name
+from provision.inventory.file_hashes import REQUIRE_HASHES, listed_hashes
+from provision.inventory.listed_frameworks import FrameworkLines, by_conda_name, by_pip_name
 from provision.inventory.listing import Line, Listing
+from provision.inventory.repeated_packages import refuse_contradictions
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import Citation, InputError, Problem
@@ -51,7 +53,10 @@ def _without_build(line: Line) -> Line:
 
 def _with_python(env: EnvWish, listing: Listing) -> tuple[EnvWish, bool]:
     """Also whether the inventory's Python is another than the file's."""
-    line = next((line for line in listing.conda if CondaSpec.parse(line.text).name == "python"), None)
+    lines = [line for line in listing.conda if CondaSpec.parse(line.text).name == "python"]
+    if not env.python:
+        refuse_contradictions(lines, [])
+    line = by_conda_name(lines).get("python")
     spec = CondaSpec.parse(_without_build(line).text) if line else None
     pinned = spec.pinned if spec and spec.pinned and "." in spec.pinned else None
     if env.python:
@@ -65,23 +70,53 @@ def _with_python(env: EnvWish, listing: Listing) -> tuple[EnvWish, bool]:
     return replace(env, python_choices=narrowed, python_cite=line.cite if line else None), False
 
 
-def _frameworks(env: EnvWish, listing: Listing) -> tuple[list[FrameworkWish], set[Line]]:
-    conda = {CondaSpec.parse(line.text).name: line for line in listing.conda}
-    pip, own = by_pip_name(listing.pip, listing.constraints), {wish.name: wish for wish in env.frameworks}
-    wishes, taken = dict(own), set()
+@dataclass
+class _Frameworks:
+    wishes: dict[str, FrameworkWish]
+    taken: set[Line] = field(default_factory=set)  # the lines that the resolver answers for
+    overridden: set[Line] = field(default_factory=set)  # those of them that the inventory replaces
+    extras: list[Line] = field(default_factory=list)
+
+
+def _with_namesakes(lines: set[Line], listing: Listing, conda: dict[str, Line], pip: dict[str, Line]) -> set[Line]:
+    """Add every line that one of these stands for."""
+    found = {line for line in listing.conda if conda[CondaSpec.parse(line.text).name] in lines}
+    found |= {x for x in (*listing.pip, *listing.constraints) if pip.get(pip_spec.name_of(x.text) or "") in lines}
+    return lines | found
+
+
+def _frameworks(env: EnvWish, listing: Listing) -> _Frameworks:
+    conda, pip = by_conda_name(listing.conda), by_pip_name(listing.pip, listing.constraints)
+    own = {wish.name: wish for wish in env.frameworks}
+    found = _Frameworks(dict(own))
     for lines in (FrameworkLines(name, listing, conda, pip) for name in FRAMEWORKS):
-        if lines.listed:
-            listed = lines.wish()
-            wishes[lines.name] = lines.overridden_by(own[lines.name]) if lines.name in own else listed
-            taken |= lines.taken(listed, lines.name in own)
-            if lines.name in own and listed.cite:
+        if not lines.listed:
+            continue
+        listed = lines.wish()
+        taken = _with_namesakes(lines.taken(listed, lines.name in own), listing, conda, pip)
+        found.taken |= taken
+        found.extras += lines.other_extras()
+        if lines.name in own:
+            found.wishes[lines.name] = lines.overridden_by(own[lines.name])
+            found.overridden |= taken
+            if listed.cite:
                 listing.notes.append(
                     f"`{lines.name}` replaces the file's `{listed.cite.text}`; packages built for that may not fit"
                 )
-    names = {pip_spec.name_of(line.text) for line in taken if line in (*listing.pip, *listing.constraints)}
-    return list(wishes.values()), taken | {
-        x for x in (*listing.pip, *listing.constraints) if pip_spec.name_of(x.text) in names
-    }
+        else:
+            lines.refuse_what_cannot_be_chosen()
+            found.wishes[lines.name] = listed
+    return found
+
+
+def _check_repeats(listing: Listing, overridden: set[Line]) -> None:
+    conda = [line for line in listing.conda if line not in overridden]
+    pip = [line for line in listing.pip if line not in overridden]
+    for wheel, line in listing.wheels:
+        if line not in overridden:
+            pip.append(replace(line, text=f"{wheel.name}=={wheel.version}"))
+    names = {pip_spec.name_of(line.text) for line in pip}
+    refuse_contradictions(conda, [*pip, *(x for x in listing.constraints if pip_spec.name_of(x.text) in names)])
 
 
 def with_listing(env: EnvWish, listing: Listing, through_conda: bool = False, build_strings: bool = True) -> EnvWish:
@@ -97,23 +132,41 @@ def with_listing(env: EnvWish, listing: Listing, through_conda: bool = False, bu
     inactive = {line for line in listing.pip if not _active([line], python)}
     pip = [line for line in listing.pip if line not in inactive or not framework_of(pip_spec.name_of(line.text) or "")]
     wheels = [(wheel, line) for wheel, line in listing.wheels if _active([line], python)]
-    listing = replace(listing, conda=conda, pip=[line for line in pip if line not in inactive], wheels=wheels)
+    active = [line for line in pip if line not in inactive]
+    constraints, active_constraints = listing.constraints, _active(listing.constraints, python)
+    listing = replace(listing, conda=conda, pip=active, constraints=active_constraints, wheels=wheels)
     _check_wheels(listing, python, env.python_cite)
-    frameworks, taken = _frameworks(env, listing)
-    own_conda, own_pip = {CondaSpec.parse(spec).name for spec in env.conda}, set(map(pip_spec.name_of, env.pip))
-    from_pip = [x.text for x in pip if x not in taken and pip_spec.name_of(x.text) not in own_pip - {None}]
-    from_conda = [x.text for x in conda if x not in taken and CondaSpec.parse(x.text).name not in own_conda]
+
+    frameworks = _frameworks(env, listing)
+    own_conda = {CondaSpec.parse(spec).name for spec in env.conda}
+    own_pip = {pip_spec.key_of(spec) for spec in env.pip}
+    overridden = set(frameworks.overridden)
+    overridden |= {line for line in conda if CondaSpec.parse(line.text).name in own_conda}
+    overridden |= {line for line in pip if pip_spec.key_of(line.text) in own_pip}
+    _check_repeats(listing, overridden)
+
+    hashes = listed_hashes(listing, inactive, overridden)
+    options = [option for option in listing.pip_options if option != REQUIRE_HASHES]
+    if hashes and not (overridden or env.pip or env.frameworks):  # else dependencies may lie outside the file
+        options.append(REQUIRE_HASHES)
+
+    left = frameworks.taken | overridden
+    from_pip = [line.text for line in (*pip, *frameworks.extras) if line not in left]
+    from_conda = [line.text for line in conda if line not in left]
     return replace(
         env,
         has_file=True,
-        frameworks=tuple(frameworks),
+        frameworks=tuple(frameworks.wishes.values()),
         conda=tuple(dict.fromkeys([*from_conda, *env.conda])),
         pip=tuple(dict.fromkeys([*from_pip, *env.pip])),
-        through_conda=tuple(from_pip) if through_conda else (),
-        wheels=(*(wheel for wheel, line in wheels if line not in taken), *env.wheels),
+        # conda's file would not be the one that a hash is for.
+        through_conda=tuple(spec for spec in from_pip if through_conda and pip_spec.key_of(spec) not in hashes),
+        wheels=(*(wheel for wheel, line in wheels if line not in frameworks.taken), *env.wheels),
         channels=env.channels or tuple(dict.fromkeys(listing.channels)),
-        pip_options=tuple(dict.fromkeys(listing.pip_options)),
-        pip_constraints=tuple(line.text for line in listing.constraints if line not in taken),
+        pip_options=tuple(dict.fromkeys(options)),
+        pip_constraints=tuple(line.text for line in constraints if line not in frameworks.taken),
+        pip_hashes=hashes,
         variables=listing.variables,
         notes=tuple(listing.notes),
+        cites={line.text: line.cite for line in (*conda, *pip, *constraints)} | env.cites,
     )

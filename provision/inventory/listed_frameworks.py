@@ -5,10 +5,12 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from provision.inventory.listing import Line, Listing
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
+from provision.model.errors import InputError, Problem
 from provision.model.frameworks import COMPANIONS, CONDA_NAMES, PIP_NAMES, build_in, build_named
 from provision.model.settings import CPU, LATEST, WHEEL, FrameworkWish
 from provision.model.versions import at_least, matches
@@ -44,8 +46,11 @@ def _padded(version: str) -> str:
 def _pip_version(requirement: Requirement) -> tuple[str, str, str | None]:
     """The version, the range and the build."""
     clauses = list(requirement.specifier)
+    exact = [clause for clause in clauses if clause.operator in ("==", "===") and "*" not in clause.version]
+    if exact:  # the others admit it, or the lines would have been refused
+        clauses = [max(exact, key=lambda clause: len(clause.version))]
     if len(clauses) != 1 or clauses[0].operator not in ("==", "==="):
-        return LATEST, ",".join(re.sub(r"\+.*", "", str(clause)) for clause in clauses), None
+        return LATEST, ",".join(sorted(re.sub(r"\+.*", "", str(clause)) for clause in clauses)), None
     version, _, local = clauses[0].version.partition("+")
     if version.endswith(".*"):
         return version[:-2], "", None
@@ -53,10 +58,17 @@ def _pip_version(requirement: Requirement) -> tuple[str, str, str | None]:
 
 
 def _conda_range(spec: CondaSpec) -> str:
-    clauses = spec.alternatives[0] if len(spec.alternatives) == 1 and not spec.pinned else ()
-    return ",".join(
-        sign + number.rstrip(".*") for sign, number in clauses if sign in ("<", "<=", ">", ">=", "!=", "~=")
-    )
+    """Return a spec's range in pip's spelling."""
+    if len(spec.alternatives) != 1 or spec.pinned:
+        return ""
+    clauses = []
+    for sign, number in spec.alternatives[0]:
+        stem = number.rstrip(".*")
+        if not stem:
+            continue
+        is_series = sign == "=" or (number.endswith("*") and sign in ("", "==", "!="))
+        clauses.append(f"{'==' if sign in ('', '=') else sign}{stem}{'.*' if is_series else ''}")
+    return ",".join(clauses)
 
 
 def _channel(name: str, spec: CondaSpec, channels: list[str]) -> str:
@@ -112,15 +124,18 @@ class FrameworkLines:
             build=next(filter(None, (build_in(spec.build) for spec in own)), None),
             range=_conda_range(main),
             likely_build=CPU if cpu_name else self._selected_build(),
-            companions={name: specs[name].pinned or "" for name in self.companions if name in specs},
+            companions={
+                name: specs[name].pinned or _conda_range(specs[name]) for name in self.companions if name in specs
+            },
             conda=tuple(self.conda[name].text for name in (*exact, *self.conda_parts)),
         )
 
     def _companion_versions(self) -> dict[str, str]:
         found = {name: "" for name in self.companions if name in self.conda}
         for name in filter(self.pip.__contains__, self.companions):
-            version = _pip_version(Requirement(self.pip[name].text))[0]
-            found[name] = version if version.count(".") == 2 else ""
+            version, span, _ = _pip_version(Requirement(self.pip[name].text))
+            is_series = version != LATEST and version.count(".") < 2
+            found[name] = f"=={version}.*" if is_series else span if version == LATEST else version
         return found
 
     def _from_pip(self) -> FrameworkWish:
@@ -168,6 +183,27 @@ class FrameworkLines:
             )
         return self._from_pip() if self._pip_has_the_last_word() else self._from_conda()
 
+    def refuse_what_cannot_be_chosen(self) -> None:
+        """The resolver chooses among releases, by one version or one range."""
+        hint = f"name a release here or with `{self.name}` beside `file`, or give a wheel's URL"
+        for name in self.in_conda:
+            if len(CondaSpec.parse(self.conda[name].text).alternatives) > 1:
+                raise InputError(Problem("a framework cannot be listed with `|`", (self.conda[name].cite,), hint=hint))
+        for name in self.in_pip:
+            for clause in Requirement(self.pip[name].text).specifier:
+                if clause.operator == "==" and "*" not in clause.version and Version(clause.version).is_prerelease:
+                    message = f"{name} {clause.version} is a pre-release, whose build cannot be chosen"
+                    raise InputError(Problem(message, (self.pip[name].cite,), hint=hint))
+
+    def other_extras(self) -> list[Line]:
+        """Return a line for the extras that do not choose a build, and so are not the resolver's to answer for."""
+        lines = []
+        for name in self.in_pip:
+            extras = sorted(x for x in Requirement(self.pip[name].text).extras if not re.search("cuda|cpu|gpu", x))
+            if extras:
+                lines.append(replace(self.pip[name], text=f"{name}[{','.join(extras)}]"))
+        return lines
+
     def taken(self, wish: FrameworkWish, overridden: bool) -> set[Line]:
         """The lines that the resolver now answers for."""
         from_pip = wish.source in ("pip", WHEEL) or overridden
@@ -181,15 +217,38 @@ class FrameworkLines:
         return replace(wish, companions=dict.fromkeys(names, "")) if not wish.build and not wish.wheel else wish
 
 
+def _merged(one: Line, other: Line) -> Line:
+    """Return one line that asks for all that two do, at the place of the one that names a version."""
+    first, second = Requirement(one.text), Requirement(other.text)
+    extras = ",".join(sorted(first.extras | second.extras))
+    text = f"{first.name}[{extras}]" if extras else first.name
+    cited = one if "==" in str(first.specifier) else other
+    return replace(cited, text=text + str(first.specifier & second.specifier))
+
+
 def by_pip_name(lines: list[Line], constraints: list[Line]) -> dict[str, Line]:
-    """Where a package is listed twice, or constrained, the line that says most."""
+    """Return a line for each package. Where it is listed twice, or constrained, that line stands for them all."""
     named: dict[str, Line] = {}
     for line, is_constraint in [*((line, False) for line in lines), *((line, True) for line in constraints)]:
         requirement = pip_spec.parse(line.text)
-        if requirement and not requirement.url:
-            name = canonicalize_name(requirement.name)
-            if (name not in named and not is_constraint) or (
-                name in named and "==" not in named[name].text.partition(";")[0]
-            ):
-                named[name] = line
+        if requirement is None or requirement.url:
+            continue
+        name = canonicalize_name(requirement.name)
+        if name in named:
+            named[name] = _merged(named[name], line)
+        elif not is_constraint:
+            named[name] = line
+    return named
+
+
+def by_conda_name(lines: list[Line]) -> dict[str, Line]:
+    """Return a line for each package. Where it is listed twice, that is the pinned one, or one with both ranges."""
+    named: dict[str, Line] = {}
+    for line in lines:
+        spec = CondaSpec.parse(line.text)
+        earlier = CondaSpec.parse(named[spec.name].text) if spec.name in named else None
+        if earlier is None or earlier.version == "*" or len(spec.pinned or "") > len(earlier.pinned or ""):
+            named[spec.name] = line
+        elif not earlier.pinned and spec.version != "*":
+            named[spec.name] = replace(line, text=f"{earlier.without_build()},{spec.version}")
     return named

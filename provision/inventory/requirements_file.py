@@ -1,9 +1,10 @@
 """pip's requirements files."""
 
+import hashlib
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import parse_qs
 
@@ -12,13 +13,19 @@ from provision.inventory.text import read_text, shown
 from provision.model import pip_spec
 from provision.model.errors import Place
 from provision.model.values import ControllerFile
-from provision.model.wheels import Wheel
+from provision.model.wheels import Wheel, checksum_in
 
 _SHORT = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url", "-f": "--find-links"}
 _ADDRESSES = ("--index-url", "--extra-index-url", "--find-links")
 _WITH_VALUE = (*_SHORT.values(), "--extra-index-url", "--trusted-host", "--no-binary", "--only-binary", "--use-feature")
-_FLAGS = ("--pre", "--prefer-binary", "--no-index")
+_FLAGS = ("--pre", "--prefer-binary", "--no-index", "--require-hashes")
+HASH_ALGORITHMS = ("sha256", "sha384", "sha512")  # those that pip takes for `--hash`
 _REMOTE = re.compile(r"(https?|(git|hg|svn|bzr)\+\w+)://\S+")
+
+
+@dataclass(frozen=True)
+class HashedLine(Line):
+    hashes: tuple[str, ...]  # each is `ALGORITHM:DIGEST`
 
 
 def logical_lines(text: str, name: str) -> Iterator[Line]:
@@ -86,8 +93,6 @@ class RequirementsReader:
             name, value = word.partition("=")[::2] if word.startswith("--") else (_SHORT.get(word[:2], word), word[2:])
             if name in _FLAGS:
                 self.listing.pip_options.append((name,))
-            elif name == "--require-hashes":
-                self.listing.note(line, "its hashes are not checked")
             elif name in _WITH_VALUE and (value := value or (words.pop(0) if words else "")):
                 self._option(line, name, value)
             else:
@@ -95,16 +100,25 @@ class RequirementsReader:
                 self.listing.reject(line, f"`{word}` {cause}", "correct or remove it")
                 return
 
+    def _local_wheel(self, line: Line, path: Path, address: str) -> Wheel:
+        if checksum := checksum_in(address):
+            with path.open("rb") as file:
+                found = hashlib.file_digest(file, checksum[0]).hexdigest()
+            if found != checksum[1]:
+                message = f"{path.name} has the {checksum[0]} digest {found}, not {checksum[1]}"
+                self.listing.reject(line, message, "download it again, or correct the digest")
+        return Wheel.at(ControllerFile(path.absolute()))
+
     def _wheel(self, line: Line, address: str, marker: str) -> bool:
-        path = self.folder / address.removeprefix("file://").removeprefix("file:")
+        path = self.folder / address.partition("#")[0].removeprefix("file://").removeprefix("file:")
         if not address.partition("#")[0].partition("?")[0].endswith(".whl"):
             return False
         if not _REMOTE.fullmatch(address) and not path.is_file():
             return False
         try:
-            wheel = Wheel.at(address if _REMOTE.fullmatch(address) else ControllerFile(path.absolute()))
+            wheel = Wheel.at(address) if _REMOTE.fullmatch(address) else self._local_wheel(line, path, address)
         except ValueError as error:
-            self.listing.reject(line, str(error), "keep the name that the wheel was published under")
+            self.listing.reject(line, str(error), "keep the name and digest that the wheel was published with")
         else:
             self.listing.wheels.append((wheel, replace(line, text=f"{wheel.name} @ {wheel.file_name}{marker}")))
         return True
@@ -119,7 +133,7 @@ class RequirementsReader:
         if name:
             self.listing.note(line, "a path on the machine that wrote the file is replaced by the package's name")
             return name + marker
-        if address.endswith(".whl"):
+        if address.partition("#")[0].endswith(".whl"):
             self.listing.reject(line, f"{address} does not exist", "paths are relative to the file")
         else:
             self.listing.notes.append(
@@ -127,13 +141,22 @@ class RequirementsReader:
             )
         return None
 
+    def _with_hashes(self, line: Line, options: list[str]) -> Line:
+        hashes = tuple(option.removeprefix("--hash").lstrip("= ").strip().lower() for option in options)
+        if not all(re.fullmatch(rf"({'|'.join(HASH_ALGORITHMS)}):[0-9a-f]+", each) for each in hashes):
+            self.listing.reject(line, "`--hash` needs an algorithm and a digest", "write `--hash=sha256:DIGEST`")
+        elif self.constrains:
+            self.listing.reject(line, "a constraint cannot carry hashes", "include this file with `-r` instead")
+        return HashedLine(line.text, line.place, hashes)
+
     def _requirement(self, line: Line) -> None:
         text, *options = re.split(r"\s+(?=--[a-z])", line.text)
+        hashes = [option for option in options if option.startswith("--hash")]
         for option in options:
-            if option.startswith("--hash"):
-                self.listing.note(line, "its hashes are not checked")
-            else:  # as in `torch==2.1.0 --index-url URL`, pasted from an install command
+            if option not in hashes:  # as in `torch==2.1.0 --index-url URL`, pasted from an install command
                 self._options(replace(line, text=option))
+        if hashes:
+            line = self._with_hashes(line, hashes)
         requirement = pip_spec.parse(text)
         spec: str | None = text
         if requirement and requirement.url:
@@ -141,7 +164,9 @@ class RequirementsReader:
             spec = self._located(line, name, requirement.url, f" ; {requirement.marker}" * bool(requirement.marker))
         elif not requirement:
             address, _, marker = text.partition("; ")
-            if _REMOTE.fullmatch(address.strip()) or re.match(r"[./~]|file:|[\w.-]+/|\S+\.(whl|zip|tar\.gz)$", address):
+            if _REMOTE.fullmatch(address.strip()) or re.match(
+                r"[./~]|file:|[\w.-]+/|\S+\.(whl|zip|tar\.gz)(#|$)", address
+            ):
                 spec = self._located(line, "", address.strip(), f" ; {marker}" * bool(marker))
             else:
                 one_sign = re.fullmatch(r"([\w.-]+)\s*=\s*(\d\S*)", text)

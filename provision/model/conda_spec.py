@@ -135,6 +135,14 @@ class CondaSpec:
             return True
         return _is_admitted(version, self.version)
 
+    def overlaps(self, other: "CondaSpec") -> bool:
+        """Whether any version meets both. Two ranges that meet do so at, or just above, one of their bounds."""
+        bounds = ["0"]
+        for clauses in (*self.alternatives, *other.alternatives):
+            bounds += [number.rstrip(".*") for _, number in clauses if number != "*"]
+        candidates = [*bounds, *(f"{bound}.0.0.1" for bound in bounds)]
+        return any(self.admits(version) and other.admits(version) for version in candidates)
+
     def met_by(self, installed: dict[str, tuple[str, str]]) -> bool:
         """`installed` has each package's version and build."""
         if self.name not in installed:

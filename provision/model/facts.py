@@ -54,6 +54,14 @@ class InstalledEnv:
     ours: bool = False
     origins: dict[str, str] = field(default_factory=dict)  # name -> the URL that pip took it from, if not an index
     arch: str = "x86_64"
+    requires: dict[str, tuple[str, ...]] | None = None  # each Python package's requirements, if they were read
+
+
+@dataclass(frozen=True)
+class MissingDependency:
+    name: str
+    requirement: str
+    needed_by: str
 
 
 @dataclass(frozen=True)

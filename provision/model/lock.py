@@ -46,6 +46,7 @@ class LockedEnv:
     asked: tuple[str, ...] = ()  # the inventory's packages and channels, which these meet
     conda: Entries = field(default_factory=dict)
     pip: Entries = field(default_factory=dict)
+    count: int = 0  # of its packages when it was recorded, so that a lost line shows; 0 if that is not known
 
     @property
     def installed(self) -> InstalledEnv:

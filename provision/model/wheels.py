@@ -1,5 +1,6 @@
 """The Pythons that an env can have, and what a wheel's name says about where it installs."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
@@ -21,6 +22,18 @@ def best_python(pythons: list[str]) -> str:
     """The default, or the nearest below it, for which the most packages are built."""
     mature = [python for python in pythons if at_least(DEFAULT_PYTHON, python)]
     return mature[-1] if mature else pythons[0]
+
+
+def checksum_in(address: str) -> tuple[str, str] | None:
+    """Return the algorithm and digest of a fragment such as `#sha256=...`. Raises ValueError if that is no digest."""
+    found = re.search(r"(?i)[#&](md5|sha\d+)=([^&]*)", "#" + address.partition("#")[2])
+    if not found:
+        return None
+    algorithm, digest = found[1].lower(), found[2].lower()
+    length = 2 * hashlib.new(algorithm, usedforsecurity=False).digest_size
+    if not re.fullmatch(rf"[0-9a-f]{{{length}}}", digest):
+        raise ValueError(f"`{algorithm}=` in the address needs a digest of {length} hexadecimal digits")
+    return algorithm, digest
 
 
 def _suits_python(tag: Tag, python: str) -> bool:
@@ -46,16 +59,15 @@ class Wheel:
     name: str
     version: str
     tags: frozenset[Tag]
-    sha256: str | None = None
+    checksum: tuple[str, str] | None = None  # algorithm, digest
 
     @classmethod
     def at(cls, source: str) -> "Wheel":
-        """Raises ValueError if the name is not a wheel's."""
+        """Raises ValueError if the name is not a wheel's, or its digest is malformed."""
         is_file = isinstance(source, ControllerFile)
         path = source if is_file else unquote(urlsplit(source).path)
         name, version, _, tags = parse_wheel_filename(path.rpartition("/")[2])
-        digest = None if is_file else re.search(r"#(?:.*&)?sha256=([0-9a-fA-F]{64})", source)
-        return cls(source, name, str(version), tags, digest[1].lower() if digest else None)
+        return cls(source, name, str(version), tags, None if is_file else checksum_in(source))
 
     @property
     def file_name(self) -> str:

@@ -34,6 +34,14 @@ def _without_blanks(value: Any) -> Any:
     return list(map(_without_blanks, value)) if isinstance(value, list | tuple) else value
 
 
+def _count_apt_packages(stack: dict[str, Any]) -> None:
+    """A line that is lost in a merge would otherwise leave apt to choose that package's version."""
+    toolkits = stack.get("toolkits", [])
+    for part in (stack.get("driver", {}), *toolkits, *(toolkit.get("cudnn", {}) for toolkit in toolkits)):
+        if "packages" in part:
+            part["count"] = len(part["packages"])
+
+
 class _Dumper(yaml.SafeDumper):
     def represent_mapping(self, tag: str, mapping: Any, flow_style: bool | None = None) -> yaml.MappingNode:
         is_package = bool(mapping.keys() <= {*_PIP, *_CONDA}) and all(isinstance(x, str) for x in mapping.values())
@@ -44,6 +52,7 @@ def lock_text(hosts: Mapping[str, HostLock]) -> str:
     stacks: dict[str, dict[str, Any]] = {}
     for name in sorted(hosts):
         fields = _without_blanks(asdict(hosts[name]))
+        _count_apt_packages(fields)
         stacks.setdefault(repr(fields), {"hosts": [], **fields})["hosts"].append(name)
     document = {MARK: FORMAT, "stacks": list(stacks.values())}
     return _HEADER + yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=1 << 30, allow_unicode=True)
@@ -77,6 +86,9 @@ class _Node:
             raise self.damaged(f"this cannot be the value of `{self.name}`")
         return "".join(as_typed(self.value))
 
+    def count(self) -> int:
+        return 0 if self.value is None else int(self.text(r"\d{1,9}"))
+
     def each(self, read: Callable[["_Node"], T]) -> tuple[T, ...]:
         return tuple(map(read, self.children(list)))
 
@@ -90,31 +102,35 @@ class _Node:
         return {node.name: entry(node) for node in self.children(dict)}
 
 
+def _apt_packages(found: dict[str, _Node]) -> Entries:
+    packages, count = found["packages"].entries(_APT), found["count"].count()
+    if len(packages) < count:
+        raise found["count"].damaged(f"it is incomplete, with {len(packages)} of the {count} packages recorded here")
+    return packages
+
+
 def _driver(node: _Node) -> LockedDriver:
-    found = node.fields("version modules source", "packages")
+    found = node.fields("version modules source", "packages", "count")
     kind = found["modules"].text("open|proprietary"), found["source"].text("nvidia|distro")
-    return LockedDriver(found["version"].text(_NUMBERS), *kind, found["packages"].entries(_APT))
+    return LockedDriver(found["version"].text(_NUMBERS), *kind, _apt_packages(found))
 
 
 def _cudnn(node: _Node) -> LockedCudnn:
-    found = node.fields("version method", "packages")
-    return LockedCudnn(
-        found["version"].text(_NUMBERS), found["method"].text("apt|archive"), found["packages"].entries(_APT)
-    )
+    found = node.fields("version method", "packages", "count")
+    return LockedCudnn(found["version"].text(_NUMBERS), found["method"].text("apt|archive"), _apt_packages(found))
 
 
 def _toolkit(node: _Node) -> LockedToolkit:
-    found = node.fields("version source", "packages", "cudnn")
+    found = node.fields("version source", "packages", "count", "cudnn")
     version, source = found["version"].text(r"\d+\.\d+"), found["source"].text("network|local")
-    return LockedToolkit(
-        version, source, found["packages"].entries(_APT), found["cudnn"].value and _cudnn(found["cudnn"])
-    )
+    return LockedToolkit(version, source, _apt_packages(found), found["cudnn"].value and _cudnn(found["cudnn"]))
 
 
 def _env(node: _Node) -> LockedEnv:
-    found = node.fields("name conda", "users", "asked", "pip")
+    found = node.fields("name conda", "users", "asked", "pip", "count")
     texts = found["users"].each(_Node.text), found["asked"].each(_Node.text)
-    env = LockedEnv(found["name"].text(_NAME), *texts, found["conda"].entries(_CONDA), found["pip"].entries(_PIP))
+    packages = found["conda"].entries(_CONDA), found["pip"].entries(_PIP)
+    env = LockedEnv(found["name"].text(_NAME), *texts, *packages, found["count"].count())
     if "python" not in env.conda:
         raise node.damaged(f"the env {env.name} has no python")
     return env

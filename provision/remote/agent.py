@@ -21,7 +21,7 @@ PROXY_SETTINGS = ("http_proxy", "https_proxy", "no_proxy")
 INHERITED = PROXY_SETTINGS + ("ssl_cert_file", "requests_ca_bundle")
 # The other modules are compiled only when one of their operations is asked for.
 MODULES = ["files", "commands", "probes", "envs", "kernels", "kept", "env_files", "libraries", "archives", "relay"]
-MODULES += ["variables", "wheel_check", "packages"]
+MODULES += ["variables", "env_needs", "wheel_check", "packages"]
 # These take a function that sends events, as their first argument.
 STREAMING = {"download": "download.download", "job": "jobs.run", "lock": "jobs.lock"}
 STREAMING.update(gateway="relay.gateway", tunnel="relay.tunnel")

@@ -1,6 +1,6 @@
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,8 @@ from provision.model.change import Finding
 from provision.model.diagnosis import SHELL_IS_REPLACED
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
-from provision.transport.agent import Call
+from provision.resources.check_packages import package_findings
+from provision.transport.agent import Call, call
 from provision.transport.session import Session
 
 _RESULT = re.compile(r"(?m)^(ok|failed|skipped|unproven): (.*?)\r?$")
@@ -52,13 +53,16 @@ class Check(Resource):
     )
     conda_env: str | None = arg("name", "Activate this env in that shell first", None)
     timeout: int = arg("number", "Seconds that it may take", 120)
+    packages: Mapping[str, Any] | None = arg(
+        "mapping", "Ours: an env's `wanted_packages`, to compare with what it has, in place of a command", None
+    )
     source: str = ""
     python: str = ""  # for the script, in place of the agent's
     first: str = ""  # shell commands
 
     def expand(self) -> Iterable[Resource]:
         self.exclusive("script", "expect")
-        if not self.script and not self.argv:
+        if not (self.script or self.argv or self.packages):
             raise self.origin.error("the task needs `argv` or `script`", "add one")
         if self.conda_env and not self.shell:
             raise self.origin.error("`conda_env` needs `shell`", "add `shell: interactive`")
@@ -78,13 +82,23 @@ class Check(Resource):
             f"{start}echo {_SHELL_IS_UP}; {self.first}" + " && ".join([*steps, shlex.join(words)]),
         ]
 
+    def concerns(self, folder: str) -> bool:
+        return self.packages["prefix"] == folder if self.packages else super().concerns(folder)
+
     def question(self, session: Session) -> Call:
+        if self.packages:
+            return call("env_with_needs", session.account, prefix=self.packages["prefix"])
         env = {"PROVISION_CHECK": self.source, "HISTFILE": "", "TERM": "dumb"}
         return session.looking(self._command(session.agent.python), env, self.timeout)
 
     def examine(self, session: Session, title: str) -> list[Finding]:
         question = self.question(session)
-        return self.findings(session.logged(question, session.agent.ask(question)), title)
+        return self.judge(session, question, session.agent.ask(question), title)
+
+    def judge(self, session: Session, question: Call, answer: Any, title: str) -> list[Finding]:
+        if self.packages:
+            return package_findings(self.packages, answer, title)
+        return self.findings(session.logged(question, answer), title)
 
     def findings(self, result: dict[str, Any], title: str) -> list[Finding]:
         if self.shell and not result["status"] and _SHELL_IS_UP not in result["stdout"]:

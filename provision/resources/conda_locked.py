@@ -1,16 +1,19 @@
 """Installing exactly the conda packages of a lock, with no solver."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from provision.artifacts.network import Network
+from provision.facts.parsers import missing_conda_dependencies
 from provision.model.change import RemoteFile
 from provision.model.errors import HostError
 from provision.model.facts import InstalledEnv
 from provision.model.lock import Entries, conda_release
 from provision.remote.download import GONE
-from provision.resources.vanished import vanished
+from provision.resources.check_packages import INCOMPLETE_LOCK_HINT
+from provision.resources.vanished import REPUBLISHED_HINT, vanished
 from provision.transport.session import Session
 
 _GATED = re.compile(r"https://(repo\.anaconda\.com|conda\.anaconda\.org/(main|anaconda|r|free))/")
@@ -24,6 +27,22 @@ def differing(locked: Entries, env: InstalledEnv | None) -> Entries:
 def gated(locked: Entries) -> list[str]:
     """Those under Anaconda's Terms of Service."""
     return [name for name, entry in locked.items() if _GATED.match(entry["url"])]
+
+
+def require_as_locked(session: Session, prefix: str, locked: Mapping[str, Any], is_whole: bool) -> None:
+    """Look at what conda made of an explicit list, in which it checks no dependency and no SHA-256."""
+    installed = session.do("conda_needs", prefix=prefix)
+    for name, entry in locked.items():
+        found = installed.get(name, {}).get("sha256")
+        if found and found != entry.get("sha256", found):
+            cause = f"it has the SHA-256 {found}, and the lock has {entry['sha256']}"
+            raise HostError(
+                f"{entry['url'].rpartition('/')[2]} is not the file that was locked", [cause], REPUBLISHED_HINT
+            )
+    missing = [each for each in missing_conda_dependencies(installed) if each.needed_by in locked]
+    if missing and is_whole:
+        causes = [f"{each.needed_by} needs {each.name}, which the lock lacks" for each in missing]
+        raise HostError("the lock is incomplete", causes, INCOMPLETE_LOCK_HINT)
 
 
 def _alternatives(session: Session, gone: dict[str, str]) -> Iterator[tuple[str, str, list[str]]]:

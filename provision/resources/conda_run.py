@@ -2,6 +2,7 @@
 
 import base64
 import json
+import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,10 +16,24 @@ from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import HostError
 from provision.remote.env_places import beside
+from provision.remote.wire import encode
 from provision.transport.session import CommandFailed, Session
 
 _QUIET = {"CONDA_NOTIFY_OUTDATED_CONDA": "false", "PYTHONUNBUFFERED": "1", "PYTHONNOUSERSITE": "1"}
 _PATIENT = {"remote_connect_timeout_secs": 30, "remote_read_timeout_secs": 180, "remote_max_retries": 5}
+# conda's defaults for the settings that change what an env holds.
+_AS_ASKED = {
+    "create_default_packages": [],
+    "disallowed_packages": [],
+    "track_features": [],
+    "channel_priority": "flexible",
+    "deps_modifier": "not_set",
+    "update_modifier": "update_specs",
+    "add_pip_as_python_dependency": True,
+    "ignore_pinned": False,
+    "dry_run": False,
+    "download_only": False,
+}
 MOST_ROUNDS = 25
 _UNSOLVED = re.compile(r"PackagesNotFound|ResolvePackageNotFound|Unsatisfiable")
 
@@ -53,6 +68,22 @@ class Solver:
     cuda: str | None
     accept_tos: bool
 
+    def _overrule_account(self, session: Session, folder: str) -> dict[str, str]:
+        """Return the variables under which no `.condarc` of the account has a say in what the env holds.
+
+        conda adds up the lists in all its files, unless a file that it reads earlier marks one as final. It reads
+        CONDA_ROOT before the home, so ours goes there, with links to the installation's own files after it.
+        """
+        final = {**_AS_ASKED, "pinned_packages": list(self.constraints)}
+        text = "".join(f"{key}: {json.dumps(value)} #!final\n" for key, value in final.items())
+        installation = posixpath.dirname(posixpath.dirname(self.conda))
+        root = f"{folder}/root"
+        session.do("make_directory", path=root)
+        session.do("write", path=f"{root}/.condarc", content=encode(text.encode()))
+        session.do("link", path=f"{root}/condarc", target=f"{installation}/.condarc")
+        session.do("link", path=f"{root}/condarc.d", target=f"{installation}/condarc.d")
+        return {"CONDA_ROOT": root}
+
     def _run(self, session: Session, verb: str, prefix: str, specs: Sequence[str]) -> None:
         variables = _QUIET | ({"CONDA_PLUGINS_AUTO_ACCEPT_TOS": "yes"} if self.accept_tos else {})
         # Before the first reboot conda sees no GPU, and would quietly take CPU builds.
@@ -68,6 +99,7 @@ class Solver:
             session.do(
                 "write", path=f"{folder}/condarc", content=base64.b64encode(json.dumps(condarc).encode()).decode()
             )
+            variables |= self._overrule_account(session, folder)
             command = [self.conda, verb, "-y", "-p", prefix, "--override-channels", *channels, *specs]
             command = without_secrets(session, command) if proxy else command
             fetching(session, lambda: session.change(command, variables | {"CONDARC": f"{folder}/condarc"}))

@@ -42,7 +42,7 @@ class Download:
     def at(cls, url: str, requires_python: str = "") -> "Download":
         """Raises ValueError if the name is not a package's."""
         file = unquote(urlsplit(url).path).rpartition("/")[2]
-        wheel = Wheel.at(url) if file.endswith(".whl") else None
+        wheel = Wheel.at(url.partition("#")[0]) if file.endswith(".whl") else None
         name, version = (wheel.name, wheel.version) if wheel else parse_sdist_filename(file)
         return cls(name, str(version), wheel, requires_python, url)
 

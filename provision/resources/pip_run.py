@@ -14,6 +14,8 @@ from provision.transport.session import CommandFailed, Session
 
 QUIET = {"PIP_NO_INPUT": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PYTHONUNBUFFERED": "1"}
 PATIENT = {"PIP_DEFAULT_TIMEOUT": "120", "PIP_RESUME_RETRIES": "100"}
+# These win over the account's pip.conf, where they would change what an env holds.
+AS_ASKED = {"PIP_NO_DEPS": "0", "PIP_PRE": "0", "PIP_UPGRADE": "0", "PIP_DRY_RUN": "0"}
 FIRST_WITH_RAW_PROGRESS = "24.1"
 
 

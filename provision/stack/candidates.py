@@ -82,11 +82,12 @@ def _outside_the_tables(
     if wish.name == "jax" and situation.on_gpu and older and not wish.build:
         cause = f"before {known[0].version}, its CUDA builds were not on PyPI"
         raise Conflict(problem(f"{asked(wish)} would be a CPU build", [wish.cite], cause))
-    if pinned or (situation.settings.compatibility == "warn" and wish.version != LATEST and wish.source == PIP):
+    message = f"{asked(wish)} is not a known release"
+    if pinned or (situation.waives(message) and wish.version != LATEST and wish.source == PIP):
         situation.warnings.append(f"{asked(wish)} is not in the tables, so only `verify` can tell whether it works")
         return uncatalogued.unknown_release(situation, wish, wish.version, known)
     hint = "if it exists, give all three of its numbers and the `python`" * (wish.source == PIP and not wish.range)
-    raise Conflict(problem(f"{asked(wish)} is not a known release", [wish.cite], cause, hint=hint))
+    raise Conflict(problem(message, [wish.cite], cause, hint=hint))
 
 
 def _releases(
@@ -109,8 +110,26 @@ def _releases(
     return builds or [_outside_the_tables(situation, env, wish, known, python)]
 
 
+def _within_companions_range(
+    situation: Situation, wish: FrameworkWish, builds: list[Build], name: str, wanted: str
+) -> list[Build]:
+    def fits(build: Build) -> bool:
+        version = dict(build.framework.companions).get(name)
+        # The `pytorch` channel's rows give a series, of which any release may be taken.
+        return (
+            not version or in_range(version, wanted) or (version.count(".") < 2 and in_range(f"{version}.99", wanted))
+        )
+
+    cause = f"it goes with {name} {dict(builds[-1].framework.companions).get(name)}"
+    conflict = partial(problem, f"{asked(wish)} does not go with {name}{wanted}", [wish.cite], cause)
+    return situation.narrow(builds, fits, conflict)
+
+
 def _of_named_build(situation: Situation, wish: FrameworkWish, builds: list[Build]) -> list[Build]:
     for name, version in (wish.companions or {}).items():
+        if version and not version[0].isdigit():
+            builds = _within_companions_range(situation, wish, builds, name, version)
+            continue
         paired = [b for b in builds if cut(dict(b.framework.companions).get(name) or version, 2) == cut(version, 2)]
         if version and not paired:
             cause = f"it goes with {name} {dict(builds[-1].framework.companions)[name]}"

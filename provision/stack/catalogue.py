@@ -32,7 +32,7 @@ def _tensorflow_build(tables: Tables, release: Row, version: str, on_gpu: bool) 
     pythons = release.get("python_by_version", {}).get(version, release["python"])
     pins = list(release.get("pins", ()))
     if within(version, "2.6", "2.9.99") and version != release["versions"][-1]:
-        pins.append("protobuf<3.20")
+        pins.append("protobuf<3.21")
     package = release["package"] if on_gpu else "tensorflow-cpu" if at_least(version, "2.1") else "tensorflow"
     framework = Framework("tensorflow", version, CPU, None, pip=(f"{package}=={version}",))
     is_open = at_least(version, "2.20")  # its extra takes any cuDNN 9

@@ -18,6 +18,7 @@ from provision.stack.channels import channels_of
 from provision.stack.cudnn_limits import range_limit
 from provision.stack.requirements import with_requirements
 from provision.stack.situation import Conflict, Situation, prefer, problem
+from provision.stack.undeclared_needs import fitting_users_pins
 
 
 def _pythons(builds: list[Build]) -> list[str]:
@@ -146,6 +147,7 @@ def solve_env(situation: Situation, env: EnvWish, installed: InstalledEnv | None
     for wish in sorted(env.frameworks, key=lambda wish: ("caffe", "tensorflow", "jax", "torch").index(wish.name)):
         wish, builds = candidates(situation, env, wish, installed, python)
         builds = _fitting_python(situation, env, wish, builds, pythons, origin)
+        builds = fitting_users_pins(situation, env, wish, builds, python)
         pythons = prefer(pythons, _pythons(builds).__contains__)
         origin = origin if python else f"{wish.name} in the same env needs Python {span(pythons)}"
         options.append((wish, builds))

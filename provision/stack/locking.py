@@ -64,13 +64,19 @@ def asked_of(wish: EnvWish) -> tuple[str, ...]:
     return tuple(sorted({redact(f"{kind} {text}") for kind, texts in found.items() for text in texts}))
 
 
+def _is_recordable(spec: str, env: InstalledEnv) -> bool:
+    """An env may do without a plain dependency, as after `pip install --no-deps`, but not without an extra."""
+    plain = pip_spec.missing_dependencies(pip_spec.name_of(spec) or spec, env)
+    return pip_spec.is_installed(spec, env) and set(pip_spec.missing_dependencies(spec, env)) <= set(plain)
+
+
 def unmet_in(wish: EnvWish, env: InstalledEnv) -> tuple[set[str], set[str]]:
     """The names of the conda and pip packages that the env lacks, or has at another version."""
     conda = {spec.name for spec in map(CondaSpec.parse, wish.conda) if not spec.met_by(env.conda)}
     held = [spec for spec in wish.pip_constraints if pip_spec.name_of(spec) in env.pip]
     by_url = [spec for spec in wish.pip if "://" in spec and pip_spec.name_of(spec) in (None, *env.pip)]
     specs = [spec for spec in (*wish.pip, *held) if spec not in by_url]
-    return conda, {str(pip_spec.name_of(spec)) for spec in specs if not pip_spec.is_met(spec, env)}
+    return conda, {str(pip_spec.name_of(spec)) for spec in specs if not _is_recordable(spec, env)}
 
 
 def _without(entries: Entries, names: Iterable[str]) -> Entries:
@@ -180,6 +186,14 @@ def _has_wrong_origin(facts: Facts, locked: LockedDriver | None) -> bool:
     return has_locked_driver(facts, locked) and facts.driver.source != locked.source
 
 
+def _gap_in(env: LockedEnv) -> str | None:
+    """Say how an env's entry shows that it has lost lines, as it may in a merge."""
+    have = len(env.conda) + len(env.pip)
+    if have < env.count:
+        return f"it has {have} of the {env.count} packages that were recorded"
+    return None
+
+
 def honour(settings: Settings, facts: Facts, tables: Tables, lock: HostLock) -> Honoured:
     here, lost = blank_lock(facts, tables), list[str]()
     if lock.driver and not facts.gpus and settings.gpu == AUTO and settings.driver.version != UNMANAGED:
@@ -193,6 +207,12 @@ def honour(settings: Settings, facts: Facts, tables: Tables, lock: HostLock) -> 
     if facts.arch not in lock.system:
         lost += [f"env {env.name}: its packages are for another architecture" for env in lock.envs]
         lock = replace(lock, envs=())
+    gaps = {env.name: gap for env in lock.envs if (gap := _gap_in(env))}
+    for wish in settings.present_envs:
+        if wish.name in gaps:
+            remedy = "restoring the lock from version control keeps its versions"
+            lost.append(f"env {wish.name} is incomplete: {gaps[wish.name]}; {remedy}")
+    lock = replace(lock, envs=tuple(env for env in lock.envs if env.name not in gaps))
     pins, refused = _fitting(settings, facts, tables, list(pins_for(settings, facts, lock)))
     pinned, parts = reduce(lambda each, pin: pin.apply(each), pins, settings), [pin.part for pin in pins]
     stack = resolve(pinned, facts, tables)

@@ -2,62 +2,39 @@
 
 from dataclasses import replace
 
-from packaging.requirements import Requirement
-
 from provision.model.conda_spec import CondaSpec
 from provision.model.frameworks import CONDA_NAMES
-from provision.model.pip_spec import name_of, parse
+from provision.model.pip_spec import name_of
 from provision.model.settings import CPU, PIP, WHEEL, EnvWish, FrameworkWish
 from provision.model.stack import Framework
-from provision.model.versions import major, matches
+from provision.model.versions import matches
 from provision.stack import torch_builds
 from provision.stack.builds import Build
-from provision.stack.cudnn_limits import newest_for_cards
 from provision.stack.situation import Situation
+from provision.stack.undeclared_needs import undeclared_pins
 
 
 def _companions(wish: FrameworkWish, build: Build, python: str) -> tuple[tuple[str, str], ...]:
     usual = dict(build.framework.companions)
     if wish.companions is not None:
-        return tuple((name, version or usual.get(name, "")) for name, version in wish.companions.items())
+        return tuple(
+            (name, version if version[:1].isdigit() else usual.get(name, ""))
+            for name, version in wish.companions.items()
+        )
     lacking = [name for name, without in build.lacks_companions if matches(python, without)]
     return tuple((name, version) for name, version in usual.items() if name not in lacking)
 
 
-def _excludes(spec: str, pin: Requirement) -> bool:
-    """Two ranges that meet do so at, or just above, one of their bounds."""
-    if not (theirs := parse(spec)) or name_of(spec) != pin.name:
-        return False
-    both = theirs.specifier & pin.specifier
-    bounds = [
-        clause.version.removesuffix(".*") for clause in both if clause.version.replace(".", "").strip("*").isdigit()
-    ]
-    return not any(both.contains(version + end) for version in ("0", *bounds) for end in ("", ".0.0.1"))
-
-
-def _undeclared_pins(situation: Situation, env: EnvWish, build: Build) -> list[str]:
-    """Where the user pins the same package to one version, theirs stands."""
-    pins, last = list(build.pins), newest_for_cards(situation.tables, situation.cards)
-    if build.takes_newest_cudnn and last:
-        pins.append(f"nvidia-cudnn-cu{major(build.framework.cuda or '0')}=={last}")
-    theirs = {spec.name: spec.pinned for spec in map(CondaSpec.parse, env.conda)}
-    theirs |= {str(name_of(spec)): spec.partition("==")[2].split(";")[0].strip(" =.*") for spec in env.pip}
-    for pin in map(Requirement, list(pins)):
-        if version := theirs.get(pin.name):
-            pins = [other for other in pins if name_of(other) != pin.name]
-            if not CondaSpec.parse(str(pin)).met_by({pin.name: (version, "")}):
-                label = f"{build.framework.name} {build.version}"
-                situation.warnings.append(f"env {env.name}: {label} needs {pin}, and {pin.name} is pinned to {version}")
-        elif clash := next((spec for spec in env.pip if _excludes(spec, pin)), None):
-            pins = [other for other in pins if name_of(other) != pin.name]
-            label = f"{build.framework.name} {build.version}"
-            situation.warnings.append(f"env {env.name}: {label} needs {pin}, and {clash} is asked for")
-    return pins
+def _companion_ranges(wish: FrameworkWish, framework: Framework) -> list[str]:
+    """Return the file's ranges for the companions whose version the tables do not give."""
+    listed = wish.companions or {}
+    return [name + listed[name] for name, version in framework.companions if listed.get(name) and not version]
 
 
 def with_requirements(situation: Situation, env: EnvWish, wish: FrameworkWish, build: Build, python: str) -> Framework:
     framework = replace(build.framework, companions=_companions(wish, build, python))
-    pip, conda, pins = list(framework.pip), list(framework.conda), _undeclared_pins(situation, env, build)
+    pip, conda = list(framework.pip), list(framework.conda)
+    pins = [*undeclared_pins(situation, env, wish, build, python), *_companion_ranges(wish, framework)]
     if framework.source in (PIP, WHEEL):
         if (framework.name, framework.source) == ("torch", PIP):
             pip = [torch_builds.pin("torch", framework.version, framework)]

@@ -43,9 +43,14 @@ class Situation:
     def declared_toolkits(self) -> list[str]:
         return [wish.version for wish in self.settings.toolkits if wish.version not in (AUTO, UNMANAGED)]
 
+    def waives(self, message: str) -> bool:
+        """Whether the inventory's `compatibility` lets the conflict with this message pass."""
+        compatibility = self.settings.compatibility
+        return compatibility == "warn" if isinstance(compatibility, str) else message in compatibility
+
     def refuse(self, conflict: Problem) -> None:
-        """Raises, unless the inventory says `compatibility: warn`."""
-        if self.settings.compatibility != "warn":
+        """Raise the conflict, or make it a warning if it is waived."""
+        if not self.waives(conflict.message):
             raise Conflict(conflict)
         self.warnings.append("; ".join([conflict.message, *conflict.causes]))
 

@@ -163,10 +163,9 @@ def test_more_environment_files(project):
             assert answer(project, f"--gpu {gpu} --file {shlex.quote(str(path))} {hint}")["packages"]
 
 
-def test_a_companion_is_solved_with_its_torch_and_a_range_against_a_pin_warns(project):
+def test_a_companion_is_solved_with_its_torch_and_a_range_against_a_pin_is_a_conflict(project):
     answer = project.resolve("--gpu", "4090", "--json", "torch==2.5.1", "torchvision==0.20.1").json
     assert answer["packages"]["torchvision"].startswith("0.20.1") and "file" not in str(answer["warnings"])
     assert "torch==2.5.1" in project.resolve("--gpu", "4090", "torch>=2,<2.3", "torchvision==0.20.1", expect=2).err
-    answer = project.resolve("--gpu", "4090", "--json", "torch==2.1", "numpy>=2").json
-    assert "needs numpy<2, and numpy>=2 is asked for" in str(answer["warnings"])
-    assert "numpy<2" not in str(answer["commands"])
+    error = project.resolve("--gpu", "4090", "torch==2.1", "numpy>=2", expect=2).err
+    assert "needs numpy<2" in error and "use `torch==2.3.1`" in error

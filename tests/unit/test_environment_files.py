@@ -38,6 +38,11 @@ def contents(project):
         ("torch==1.11.0\nsix", "python=3.10 | torch===1.11.0+cu113 numpy<2 six"),  # PyPI's build lacks sm_86
         ("Torch == 1.11\n", "python=3.10 | torch===1.11.0+cu113 numpy<2"),
         ("torch>=1.7,<1.13\ntorchvision", "python=3.10 | torch===1.12.1+cu116 torchvision===0.13.1+cu116 numpy<2"),
+        ("torch<2.3\ntorch>=2.1", "python=3.12 | torch===2.2.2 numpy<2"),
+        ("torch==2.5.1+cu121\ntorch==2.5.1", "python=3.12 | torch===2.5.1+cu121"),
+        ("torch\ntorchvision<0.17", "python=3.11 | torch===2.1.2 torchvision===0.16.2 numpy<2"),
+        ("torch[optree]==2.5.1", "python=3.12 | torch===2.5.1 torch[optree]"),
+        ("dependencies: [python>=3.8, python<3.11, six]", "python=3.10 six |"),
         ("torchvision==0.16.0", "python=3.11 | torch===2.1.0 torchvision===0.16.0 numpy<2"),
         ("torch==1.10.2+cu116", "python=3.9 | torch===1.10.2+cu113 numpy<2"),
         ("torch==2.5.1+cpu", "python=3.12 | torch===2.5.1"),
@@ -91,6 +96,25 @@ def test_a_host_with_no_gpu_gets_the_cpu_build_and_none_of_the_files_cuda(conten
     assert "gets a CPU build" in contents.warnings
 
 
+@pytest.mark.parametrize("option", ["-r", "-c"])
+def test_a_pin_that_contradicts_an_included_file_names_both_lines(contents, project, option):
+    project.write("base.txt", "six\ntorch==2.4.0\n")
+    with pytest.raises(InputError, match=r"(?s)(?=.*base\.txt:2)(?=.*requirements\.txt:2)"):
+        contents(f"{option} base.txt\ntorch==2.5.1")
+    assert "torch===2.7.1" in contents(f"{option} base.txt\ntorch==2.5.1", torch=2.7)
+
+
+def test_the_digest_of_a_local_wheel_is_checked(contents, project):
+    project.write("a-1-py3-none-any.whl", b"")
+    with pytest.raises(InputError, match="has the sha256 digest e3b0"):
+        contents("./a-1-py3-none-any.whl#sha256=" + "0" * 64)
+
+
+def test_a_series_from_a_channel_is_its_newest_release(contents):
+    contents("six", "1080ti", python="3.6", torch={"version": 0.1, "source": "soumith"})
+    assert contents.found.conda == ["soumith::pytorch=0.1.*=*cu*"]
+
+
 def test_the_inventory_wins_over_the_file(contents):
     text = "channels: [pytorch]\ndependencies: [python=3.8, pytorch=1.12.1, torchvision=0.13.1, cudatoolkit=11.3, "
     text += "six=1.16=py38_0]"
@@ -132,6 +156,22 @@ def test_the_files_index_follows_the_mirror(contents, mirror, options):
         ("jax==0.4.13", ["would be a CPU build", "`jax: 0.4."]),
         ("https://x.test/a-1-cp38-cp38-win_amd64.whl", ["it is for win_amd64"]),
         ("dependencies:\n  - numpy: 1.24", ["yml:2", "not a section"]),
+        ("dependencies:\n  - pip:\n  - easydict\n", ["yml:2", "nothing is listed under `- pip:`"]),
+        ("torch==2.4.0\nsix\ntorch==2.5.1", ["txt:1", "txt:3", "conflict"]),
+        ("tensorflow==2.10.0\ntensorflow-gpu==2.9.0", ["txt:1", "txt:2", "conflict"]),
+        ("six<1\nSix>=1.16", ["txt:1", "txt:2", "conflict"]),
+        (f"torch==2.5.1\n{WHL}/cu113/torch-1.11.0%2Bcu113-cp38-cp38-linux_x86_64.whl", ["txt:1", "txt:2"]),
+        ("dependencies:\n- python=3.9\n- python=3.11", ["yml:2", "yml:3", "conflict"]),
+        ("dependencies:\n- pytorch=2.4\n- pytorch=2.5", ["yml:2", "yml:3", "conflict"]),
+        ("torch==2.6.0.dev20241112", ["txt:1", "pre-release"]),
+        ("torch==2.1.2\nnumpy==2.1.0", ["txt:1", "txt:2", "needs numpy<2", "`torch: 2.3.1`"]),
+        ("dependencies:\n- numpy>=2\n- pip: [torch==2.1.2]", ["yml:2", "yml:3", "needs numpy<2"]),
+        ("torch==2.5.1\ntorchvision<0.17", ["does not go with torchvision<0.17"]),
+        ("six==1.16.0 --hash=sha256:00\ntomli==2.0.1", ["txt:2", "has no hash"]),
+        ("--require-hashes\nsix==1.16.0", ["txt:2", "has no hash"]),
+        ("six --hash=sha256:00", ["txt:1", "needs one version"]),
+        ("six==1.16.0 --hash=md5:00", ["txt:1", "`--hash` needs"]),
+        ("https://x.test/a-1-py3-none-any.whl#sha256=abc", ["txt:1", "64 hexadecimal digits"]),
         ("dependancies: [six]\n# dependencies", ["did you mean `dependencies`"]),
     ],
 )

@@ -40,7 +40,7 @@ def main(prefix: str, *packages: str) -> None:
     for fault in filter(None, faults):
         print("failed: " + fault)
     if not any(faults):
-        print("ok: its declared packages are there (`plan` compares their versions)")
+        print("ok: its declared packages are there, with their files")
 
 
 if __name__ == "__main__":

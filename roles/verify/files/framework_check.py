@@ -22,7 +22,8 @@ if MYPY:
 SIZE, KERNEL = 16, 3
 # Small whole numbers stay exact in TF32, so any real error is at least 1.
 TOLERANCE = 0.25
-NO_ROOM = ("out of memory", "OUT_OF_MEMORY", "ALLOC_FAILED", "busy or unavailable")
+NO_ROOM = re.compile(r"(?i)out.of.memory|OOM when|ALLOC_FAILED|busy or unavailable")
+COMPANIONS = ("torchvision", "torchaudio")
 
 
 class Failure(Exception):
@@ -57,6 +58,18 @@ def compare(operation, got, expected):
         raise Failure("the {} gave a wrong result".format(operation))
 
 
+def is_installed(package):
+    # type: (str) -> bool
+    return any(os.path.isfile(os.path.join(folder, package, "__init__.py")) for folder in sys.path if folder)
+
+
+def as_lists(tensor):
+    # type: (Any) -> Any
+    """Go through numpy where the env has it. A torch that was built for another numpy fails only there."""
+    tensor = tensor.cpu()
+    return tensor.numpy().tolist() if is_installed("numpy") else tensor.tolist()
+
+
 class Torch:
     def __init__(self):
         # type: () -> None
@@ -85,7 +98,7 @@ class Torch:
         results = torch.mm(*tensors[:2]), importlib.import_module("torch.nn.functional").conv2d(image, weights).data
         if any(result.is_cuda != on_gpu for result in results):
             raise Failure("the result is not on " + device)
-        return [result.cpu().tolist() for result in results]
+        return [as_lists(result) for result in results]
 
     def compute(self, device, a, b, kernel):
         # type: (str, Any, Any, Any) -> Any
@@ -96,7 +109,7 @@ class Torch:
         results = torch.mm(left, right), torch.nn.functional.conv2d(image, weights)
         if any(str(result.device) != device for result in results):
             raise Failure("the result is not on " + device)
-        return [result.cpu().tolist() for result in results]
+        return [as_lists(result) for result in results]
 
 
 class Jax:
@@ -232,13 +245,47 @@ def cuda_runtime():
     return found[0] if found else None
 
 
+def ask_nvidia_smi(query):
+    # type: (str) -> Any
+    try:
+        return subprocess.check_output(["nvidia-smi", query, "--format=csv,noheader"]).decode().split()
+    except (OSError, subprocess.CalledProcessError):
+        return []
+
+
 def others_use_a_gpu():
     # type: () -> bool
-    try:
-        pids = subprocess.check_output(["nvidia-smi", "--query-compute-apps=pid", "--format=csv,noheader"])
-    except (OSError, subprocess.CalledProcessError):
-        return False
-    return any(pid.isdigit() for pid in pids.decode().split())
+    return any(pid.isdigit() for pid in ask_nvidia_smi("--query-compute-apps=pid"))
+
+
+def hidden_cards(gpus):
+    # type: (int) -> Any
+    """Return the numbers of the cards that CUDA_VISIBLE_DEVICES leaves out."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return []
+    entries = [entry.strip() for entry in visible.split(",")]
+    shown = {int(entry) for entry in entries if entry.isdigit()}
+    prefixes = tuple(entry for entry in entries if entry.startswith("GPU-"))
+    if prefixes:
+        uuids = ask_nvidia_smi("--query-gpu=uuid")
+        shown.update(index for index, uuid in enumerate(uuids) if uuid.startswith(prefixes))
+    return [index for index in range(gpus) if index not in shown]
+
+
+def report_unseen_cards(name, seen, gpus, why):
+    # type: (str, int, int, str) -> None
+    shortfall = "{} sees {} of the {} GPUs in this shell{}".format(name, seen, gpus, why)
+    hidden = hidden_cards(gpus)
+    if "Enabled" in ask_nvidia_smi("--query-gpu=mig.mode.current"):
+        print("skipped: {}; MIG is on, and CUDA then shows one instance to a process".format(shortfall))
+    elif seen + len(hidden) >= gpus:
+        print("skipped: " + shortfall)
+        print(
+            "ok: {}: only cards that are hidden on purpose are unseen: GPU {}".format(name, ", ".join(map(str, hidden)))
+        )
+    else:
+        print("unproven: {}; if that is meant, list the cards to use in CUDA_VISIBLE_DEVICES".format(shortfall))
 
 
 def shadowing_libraries():
@@ -285,42 +332,59 @@ def load(name, version, prefix, others):
     return framework
 
 
+def check_device(name, framework, device, prefix, busy):
+    # type: (str, Any, str, str, bool) -> bool
+    """Return whether the device had room for the test."""
+    label = "{} {} on {}".format(name, framework.module.__version__, device)
+    inputs = random_matrix(SIZE), random_matrix(SIZE), random_matrix(KERNEL)
+    try:
+        got, expected = framework.compute(device, *inputs), expected_results(*inputs)
+        compare("matrix product", got[0], expected[0])
+        compare("convolution", got[1], expected[1])
+    except Exception as error:
+        if busy and NO_ROOM.search(str(error)):
+            print("skipped: {}, because the GPU is in use ({})".format(label, explain(error)))
+            return False
+        print("failed: {}: {}".format(label, explain(error)))
+        return True
+    folder = None if "cpu" in device.lower() else cuda_runtime()
+    if not folder:
+        cuda = ""
+    elif folder.startswith(os.path.realpath(prefix) + "/"):
+        cuda = ", with the env's own CUDA"
+    else:
+        cuda = ", with the CUDA in " + folder
+    print("ok: {}: matrix product and convolution are right{}".format(label, cuda))
+    return True
+
+
 def main(name, version, gpu_count, prefix, others, *companions):
     # type: (str, str, str, str, str, *str) -> None
-    gpus, hidden = int(gpu_count), os.environ.get("CUDA_VISIBLE_DEVICES")
-    why = "" if hidden is None else "; CUDA_VISIBLE_DEVICES=" + hidden
+    gpus, visible = int(gpu_count), os.environ.get("CUDA_VISIBLE_DEVICES")
+    why = "" if visible is None else "; CUDA_VISIBLE_DEVICES=" + visible
     busy = gpus > 0 and others_use_a_gpu()
+    no_room = "unproven: {} found no GPU with room to compute; verify again when one is free".format(name)
     try:
         framework = load(name, version, prefix, others)
         devices = framework.devices(gpus)
         if not devices:
             raise Failure("it sees no GPU")
-        for companion in companions:
-            importlib.import_module(companion)
+        for companion in COMPANIONS if name == "torch" else ():
+            if companion in companions or is_installed(companion):
+                importlib.import_module(companion)
     except Exception as error:
-        print("failed: {}: {}{}{}".format(name, explain(error), users_copy(name), why if gpus else ""))
+        if busy and NO_ROOM.search(str(error)):
+            print(no_room)
+        else:
+            print("failed: {}: {}{}{}".format(name, explain(error), users_copy(name), why if gpus else ""))
         return
-    if len(devices) < gpus:
-        print("skipped: {} sees {} of the {} GPUs in this shell{}".format(name, len(devices), gpus, why))
     if not gpus and framework.is_gpu_build():
         print("skipped: {} is a CUDA build; with no NVIDIA GPU and driver to use, only its CPU code ran".format(name))
-    for device in devices:
-        label = "{} {} on {}".format(name, framework.module.__version__, device)
-        inputs = random_matrix(SIZE), random_matrix(SIZE), random_matrix(KERNEL)
-        try:
-            got, expected = framework.compute(device, *inputs), expected_results(*inputs)
-            compare("matrix product", got[0], expected[0])
-            compare("convolution", got[1], expected[1])
-        except Exception as error:
-            if busy and any(text in str(error) for text in NO_ROOM):
-                print("skipped: {}, because the GPU is in use ({})".format(label, explain(error)))
-            else:
-                print("failed: {}: {}".format(label, explain(error)))
-        else:
-            folder = cuda_runtime() if gpus else None
-            inside = folder and folder.startswith(os.path.realpath(prefix) + "/")
-            cuda = "" if not folder else ", with the env's own CUDA" if inside else ", with the CUDA in " + folder
-            print("ok: {}: matrix product and convolution are right{}".format(label, cuda))
+    had_room = [check_device(name, framework, device, prefix, busy) for device in devices]
+    if not any(had_room):
+        print(no_room)
+    if len(devices) < gpus:
+        report_unseen_cards(name, len(devices), gpus, why)
 
 
 if __name__ == "__main__":

@@ -160,7 +160,8 @@ def bandwidth(cuda: Cuda) -> str:
     return "{:.1f} GB/s to the GPU, {:.1f} GB/s back".format(*rates)
 
 
-def check_gpu(cuda: Cuda, device: Any, label: str, busy: bool) -> None:
+def check_gpu(cuda: Cuda, device: Any, label: str, busy: bool) -> bool:
+    """Return whether the card had room for the test."""
     print("ok: {}: {}".format(label, describe(cuda, device)))
     context = None
     try:
@@ -176,11 +177,12 @@ def check_gpu(cuda: Cuda, device: Any, label: str, busy: bool) -> None:
     except CudaError as error:
         if busy and error.code in NO_ROOM:
             print("skipped: {}: kernel and bandwidth, because the GPU is in use ({})".format(label, error))
-        else:
-            print("failed: {}: {}".format(label, error))
+            return False
+        print("failed: {}: {}".format(label, error))
     finally:
         if context is not None:
             cuda.library.cuCtxDestroy_v2(context)
+    return True
 
 
 def main() -> None:
@@ -188,6 +190,7 @@ def main() -> None:
     unseen = {short_address(address) for address in sys.argv[1:]}
     os.environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # number them as nvidia-smi does
     os.environ["CUDA_CACHE_DISABLE"] = "1"  # leave no compiled kernel in the home
+    had_room = []
     try:
         cuda = Cuda()
         cuda.call("cuInit", 0)
@@ -195,10 +198,12 @@ def main() -> None:
             device = cuda.get(ctypes.c_int, "cuDeviceGet", index)
             address = short_address(cuda.text("cuDeviceGetPCIBusId", device))
             unseen.discard(address)
-            check_gpu(cuda, device, "GPU {}".format(index), address in busy)
+            had_room.append(check_gpu(cuda, device, "GPU {}".format(index), address in busy))
     except (OSError, CudaError) as error:
         print("failed: {}".format(error))
         return
+    if had_room and not any(had_room):
+        print("unproven: no GPU had room to run a kernel; verify again when one is free")
     partitioned = addresses_where("--query-gpu=pci.bus_id,mig.mode.current", lambda mode: mode == "Enabled")
     for address in sorted(unseen):
         if address in partitioned:

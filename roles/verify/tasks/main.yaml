@@ -94,6 +94,13 @@
     script: env_check.py
     argv: "{{ [item.prefix] + item.declared }}"
 
+- name: "{{ item.user }}'s env {{ item.name }}"
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ provision.envs }}"
+  check:
+    packages: "{{ item.wanted_packages }}"
+
 - name: "{{ item.user }}'s env {{ item.env }}"
   become: true
   become_user: "{{ item.user }}"

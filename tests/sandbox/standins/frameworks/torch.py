@@ -99,6 +99,13 @@ class Tensor:
     def tolist(self):
         return self._values
 
+    def numpy(self):
+        import numpy
+
+        if not numpy.__version__.startswith("1.") and _runtime.numbers(__version__.split("+")[0])[:2] < (2, 3):
+            raise RuntimeError("Numpy is not available")
+        return numpy.array(self._values)
+
 
 def tensor(data, device="cpu"):
     return Tensor(data, device)

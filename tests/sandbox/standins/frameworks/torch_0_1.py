@@ -37,6 +37,11 @@ class FloatTensor:
     def tolist(self):
         return self._values
 
+    def numpy(self):
+        import numpy
+
+        return numpy.array(self._values)
+
 
 class _CudaTensor(FloatTensor):
     is_cuda = True

@@ -1,0 +1,66 @@
+"""What the packages of an env say that they depend on."""
+
+import glob
+import json
+import os
+import re
+from typing import Any, Dict, List
+
+from provision.remote.envs import environment, in_sites, site_folders
+from provision.remote.probes import read
+
+
+def _from_requires_txt(text: str) -> List[str]:
+    """An egg lists its requirements under `[extra:marker]` headings."""
+    requirements = []
+    conditions = []  # type: List[str]
+    for line in filter(None, map(str.strip, text.splitlines())):
+        if line.startswith("["):
+            extra, _, marker = line.strip("[]").partition(":")
+            conditions = ["({})".format(marker)] if marker else []
+            if extra:
+                conditions.append('extra == "{}"'.format(extra))
+        elif conditions:
+            requirements.append("{} ; {}".format(line, " and ".join(conditions)))
+        else:
+            requirements.append(line)
+    return requirements
+
+
+def _python_package(path: str) -> Dict[str, Any]:
+    headers = read(path + "/METADATA").partition("\n\n")[0]
+    requires = re.findall(r"(?m)^Requires-Dist: *(.+)", headers) or _from_requires_txt(read(path + "/requires.txt"))
+    return {"requires": requires, "installer": read(path + "/INSTALLER").strip()}
+
+
+def python_needs(prefix: str) -> Dict[str, Any]:
+    """By the name of each package's metadata folder."""
+    prefix = os.path.expanduser(prefix)
+    if re.search(r"(?m)^include-system-site-packages *= *true", read(prefix + "/pyvenv.cfg")):
+        return {}  # its dependencies may lie outside it
+    sites = site_folders(prefix)
+    paths = in_sites(sites, "*.*-info") + in_sites(sites, "*.egg-link") + in_sites(sites, "*.egg")
+    return {os.path.basename(path): _python_package(path) for path in paths}
+
+
+def _field(record: str, name: str) -> Any:
+    """Most of a record is its list of files, which takes long to parse."""
+    found = re.search(r'(?m)^  "{}": '.format(name), record)
+    if found:
+        return json.JSONDecoder().raw_decode(record, found.end())[0]
+    return json.loads(record or "{}").get(name)
+
+
+def conda_needs(prefix: str) -> Dict[str, Any]:
+    packages = {}
+    for path in glob.glob(glob.escape(os.path.expanduser(prefix)) + "/conda-meta/*.json"):
+        record, name = read(path), os.path.basename(path).rsplit("-", 2)[0]
+        packages[name] = {"depends": _field(record, "depends") or [], "sha256": _field(record, "sha256")}
+    return packages
+
+
+def env_with_needs(prefix: str) -> Dict[str, Any]:
+    return {"listing": environment(prefix), "python": python_needs(prefix), "conda": conda_needs(prefix)}
+
+
+OPERATIONS = [python_needs, conda_needs, env_with_needs]  # type: list[Any]

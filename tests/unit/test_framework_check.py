@@ -1,0 +1,86 @@
+"""The `verify` role's framework check, on a made-up torch and nvidia-smi."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from provision.engine.roles import BUNDLED
+
+TORCH = """
+import os
+from types import SimpleNamespace
+
+__version__, version, device = "2.1.2", SimpleNamespace(cuda="12.1"), None
+cuda = SimpleNamespace(is_available=lambda: True, device_count=lambda: int(os.environ["SEEN"]))
+
+class tensor:
+    def __init__(self, values, device="cpu"):
+        self.values, self.device = values, device
+    def to(self, device):
+        if device in os.environ.get("FULL", ""):
+            raise RuntimeError("CUDA error: out of memory")
+        return tensor(self.values, device)
+    def cpu(self):
+        return self
+    def tolist(self):
+        return self.values
+    def numpy(self):
+        raise RuntimeError("Numpy is not available")
+
+def mm(a, b):
+    sums = [[sum(x * y for x, y in zip(row, column)) for column in zip(*b.values)] for row in a.values]
+    return tensor(sums, a.device)
+
+def conv2d(image, weights):
+    a, k, places = image.values[0][0], weights.values[0][0], range(14)
+    sums = [sum(a[i + y][j + x] * k[y][x] for y in range(3) for x in range(3)) for i in places for j in places]
+    return tensor(sums, image.device)
+
+nn = SimpleNamespace(functional=SimpleNamespace(conv2d=conv2d))
+"""
+NVIDIA_SMI = """#!/bin/sh
+case $1 in *compute-apps*) echo 4242;; *uuid) printf 'GPU-aa11\\nGPU-bb22\\nGPU-cc33\\n';; *mig*) echo "$MIG";; esac
+"""
+
+
+@pytest.fixture
+def check(project):
+    project.write("torch/__init__.py", TORCH)
+    project.write("nvidia-smi", NVIDIA_SMI).chmod(0o755)
+
+    def run(**variables):
+        variables |= {"PYTHONPATH": str(project.folder), "PATH": f"{project.folder}:{os.defpath}"}
+        script = (BUNDLED / "verify/files/framework_check.py").read_text()
+        command = [sys.executable, "-c", script, "torch", "2.1.2", "3", sys.prefix, ""]
+        lines = subprocess.check_output(command, env=variables, text=True).splitlines()
+        run.said = "\n".join(lines)
+        return {line.partition(":")[0] for line in lines}
+
+    return run
+
+
+@pytest.mark.parametrize("variables", [{}, {"CUDA_VISIBLE_DEVICES": "0,1"}])
+def test_cards_that_are_unseen_for_no_reason_leave_it_unproven(check, variables):
+    assert check(SEEN="1", **variables) == {"ok", "unproven"}
+
+
+@pytest.mark.parametrize("visible", ["1", "GPU-bb"])
+def test_cards_that_are_hidden_on_purpose_are_named(check, visible):
+    assert check(SEEN="1", CUDA_VISIBLE_DEVICES=visible) == {"ok", "skipped"}
+    assert "GPU 0, 2" in check.said
+
+
+def test_mig_explains_unseen_cards(check):
+    assert check(SEEN="1", MIG="Enabled") == {"ok", "skipped"} and "MIG" in check.said
+
+
+def test_it_is_unproven_only_if_no_card_had_room(check):
+    assert check(SEEN="3", FULL="cuda:0 cuda:1") == {"ok", "skipped"}
+    assert check(SEEN="3", FULL="cuda:0 cuda:1 cuda:2") == {"skipped", "unproven"}
+
+
+def test_a_torch_that_cannot_pass_a_tensor_to_the_envs_numpy_fails(check, project):
+    project.write("numpy/__init__.py", "")
+    assert check(SEEN="3") == {"failed"} and "Numpy is not available" in check.said
