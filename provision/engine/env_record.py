@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from provision.artifacts.network import Network
-from provision.facts.parsers import direct_url, installed_env, python_packages, with_needs
+from provision.facts.parsers import direct_url, installed_env, missing_conda_dependencies, python_packages, with_needs
 from provision.model.facts import Facts, InstalledEnv
 from provision.model.lock import Entries, LockedEnv
+from provision.model.pip_spec import missing_dependencies
 from provision.model.versions import at_least, numbers
 from provision.resources.pip_index import Download, offers, same_version
 from provision.transport.session import Session
@@ -65,6 +66,14 @@ def _conda_entries(session: Session, records: list[dict[str, str]], left_out: di
     return entries
 
 
+def _done_without(env: InstalledEnv, conda_needs: dict[str, Any], left_out: Collection[str]) -> tuple[str, ...]:
+    """Name what a rebuild from the lock will lack, as after `pip install --no-deps`, and is then no fault of it."""
+    missing = missing_conda_dependencies(conda_needs)
+    for name in env.pip:
+        missing += missing_dependencies(name, env)
+    return tuple(sorted({*(each.name for each in missing), *left_out}))
+
+
 def record_env(
     session: Session,
     facts: Facts,
@@ -80,7 +89,8 @@ def record_env(
     `hashes` are the user's own, which tell the file that pip took from others of its version.
     """
     found, left_out, fetched = session.do("env_record", prefix=prefix), dict[str, str](), _just_fetched(session)
-    env = with_needs(installed_env(found["listing"]), session.do("python_needs", prefix=prefix))
+    needs = session.do("env_with_needs", prefix=prefix)
+    env = with_needs(installed_env(found["listing"]), needs["python"])
     pip, tags = dict[str, dict[str, str]](), dict[str, list[str]]()
 
     def is_allowed(project: str, sha256: str | None) -> bool:
@@ -118,5 +128,6 @@ def record_env(
         elif project not in declared:
             left_out[project] = f"no index has its version {pip.pop(project)['version']}"
     conda = _conda_entries(session, found["conda"], left_out)
-    locked = LockedEnv(name, (session.account,), (), conda, dict(sorted(pip.items())), len(conda) + len(pip))
+    locked = LockedEnv(name, (session.account,), (), conda, dict(sorted(pip.items())))
+    locked = replace(locked, recorded=locked.package_names, without=_done_without(env, needs["conda"], left_out))
     return EnvRecord(locked, env, left_out, found, looked_up)

@@ -122,7 +122,7 @@ def env_variables(settings: Settings, mirror: Mirror, copy: Copy, env: Env) -> d
             "pip": list(copy.wish.pip),
             "frameworks": list(filter(None, map(pip_spec.name_of, contents.frameworks))),
             "locked": [],
-            "is_lock_counted": False,
+            "without": [],
         },
         "locked_conda": {},
         "locked_pip": {},
@@ -156,7 +156,7 @@ def under_lock(variables: dict[str, Any], locked: LockedEnv, is_whole: bool) -> 
         return variables
     solved = ("conda_packages", "conda_constraints", "through_conda", "pip_frameworks", "pip")
     have = {f"conda:{name}" for name in locked.conda} | {f"pip:{name}" for name in locked.pip}
-    from_lock = {"locked": [*locked.conda, *locked.pip], "is_lock_counted": bool(locked.count)}
+    from_lock = {"locked": [*locked.conda, *locked.pip], "without": list(locked.without)}
     return variables | {
         **{name: [] for name in solved},
         "pip_constraints": [line for line in variables["pip_constraints"] if " --hash=" in line],

@@ -20,6 +20,8 @@ _ADDRESSES = ("--index-url", "--extra-index-url", "--find-links")
 _WITH_VALUE = (*_SHORT.values(), "--extra-index-url", "--trusted-host", "--no-binary", "--only-binary", "--use-feature")
 _FLAGS = ("--pre", "--prefer-binary", "--no-index", "--require-hashes")
 HASH_ALGORITHMS = ("sha256", "sha384", "sha512")  # those that pip takes for `--hash`
+# `pip freeze` shows this for a package that conda installed.
+_CONDA_BUILD_FOLDER = re.compile(r"(_\d+|/(conda-bld|croot|build_artifacts)/.*)/work(/|$)")
 _REMOTE = re.compile(r"(https?|(git|hg|svn|bzr)\+\w+)://\S+")
 
 
@@ -130,10 +132,13 @@ class RequirementsReader:
         if _REMOTE.fullmatch(address):
             egg = parse_qs(address.partition("#")[2]).get("egg", [""])[0]
             return f"{name or egg} @ {address}{marker}" if name or egg else address
-        if name:
-            self.listing.note(line, "a path on the machine that wrote the file is replaced by the package's name")
+        if name and _CONDA_BUILD_FOLDER.search(address):
+            self.listing.note(line, "the folder in which conda's package was built is replaced by the package's name")
             return name + marker
-        if address.partition("#")[0].endswith(".whl"):
+        if name:  # an index's package of that name may be anyone's
+            hint = f"give its URL or the path of its wheel; if it is the index's `{name}`, write that name alone"
+            self.listing.reject(line, f"{name} comes from a path that a host does not have", hint)
+        elif address.partition("#")[0].endswith(".whl"):
             self.listing.reject(line, f"{address} does not exist", "paths are relative to the file")
         else:
             self.listing.notes.append(

@@ -46,7 +46,12 @@ class LockedEnv:
     asked: tuple[str, ...] = ()  # the inventory's packages and channels, which these meet
     conda: Entries = field(default_factory=dict)
     pip: Entries = field(default_factory=dict)
-    count: int = 0  # of its packages when it was recorded, so that a lost line shows; 0 if that is not known
+    recorded: tuple[str, ...] = ()  # its `package_names` when it was recorded, so that a lost line shows
+    without: tuple[str, ...] = ()  # dependencies that it did without when it was recorded
+
+    @property
+    def package_names(self) -> tuple[str, ...]:
+        return (*(f"conda {name}" for name in self.conda), *(f"pip {name}" for name in self.pip))
 
     @property
     def installed(self) -> InstalledEnv:

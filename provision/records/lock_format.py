@@ -127,10 +127,11 @@ def _toolkit(node: _Node) -> LockedToolkit:
 
 
 def _env(node: _Node) -> LockedEnv:
-    found = node.fields("name conda", "users", "asked", "pip", "count")
+    found = node.fields("name conda", "users", "asked", "pip", "recorded", "without")
     texts = found["users"].each(_Node.text), found["asked"].each(_Node.text)
     packages = found["conda"].entries(_CONDA), found["pip"].entries(_PIP)
-    env = LockedEnv(found["name"].text(_NAME), *texts, *packages, found["count"].count())
+    names = found["recorded"].each(_Node.text), found["without"].each(_Node.text)
+    env = LockedEnv(found["name"].text(_NAME), *texts, *packages, *names)
     if "python" not in env.conda:
         raise node.damaged(f"the env {env.name} has no python")
     return env

@@ -15,10 +15,6 @@ INCOMPLETE_LOCK_HINT = (
 )
 
 
-def _incomplete_lock(fault: str) -> str:
-    return f"the lock is incomplete: {fault}; {INCOMPLETE_LOCK_HINT}"
-
-
 def _unmet_conda(specs: Sequence[str], env: InstalledEnv) -> Iterator[tuple[str, str]]:
     for text in specs:
         spec = CondaSpec.parse(text)
@@ -44,21 +40,17 @@ def package_findings(asked: Mapping[str, Any], found: dict[str, Any], title: str
     if found["listing"] is None:
         return [Finding("failed", f"there is no env at {asked['prefix']}", title)]
     env = with_needs(installed_env(found["listing"]), found["python"])
-    faults = []
-    for name, fault in (*_unmet_conda(asked["conda"], env), *_unmet_pip(asked["pip"], env)):
-        is_lost_from_lock = asked["locked"] and name not in asked["locked"] and name not in env.pip | env.conda
-        faults.append(_incomplete_lock(fault) if is_lost_from_lock else fault)
-
+    faults = [*_unmet_conda(asked["conda"], env), *_unmet_pip(asked["pip"], env)]
     lacking = missing_conda_dependencies(found["conda"])
     for spec in (*asked["frameworks"], *asked["pip"]):
         lacking += pip_spec.missing_dependencies(spec, env)
     for each in dict.fromkeys(lacking):
-        fault = f"{each.needed_by} needs {each.requirement}, which is not installed"
-        if not asked["locked"] or each.name in asked["locked"]:
-            faults.append(fault)
-        # A lock that is known to be whole shows that the env was recorded without it on purpose.
-        elif not asked["is_lock_counted"]:
-            faults.append(_incomplete_lock(fault))
-    if faults:
-        return [Finding("failed", fault, title) for fault in faults]
-    return [Finding("ok", "its packages have the versions asked for, and their dependencies", title)]
+        if each.name not in asked["without"]:
+            faults.append((each.name, f"{each.needed_by} needs {each.requirement}, which is not installed"))
+
+    findings = []
+    for name, fault in faults:
+        if asked["locked"] and name not in (*asked["locked"], *env.pip, *env.conda):
+            fault = f"the lock is incomplete: {fault}; {INCOMPLETE_LOCK_HINT}"
+        findings.append(Finding("failed", fault, title))
+    return findings or [Finding("ok", "its packages have the versions asked for, and their dependencies", title)]

@@ -106,7 +106,10 @@ def _env(settings: Settings, wish: EnvWish, env: Env, stack: Stack, mirror: Mirr
         yield f'conda env config vars set LD_LIBRARY_PATH="{":".join(folders)}"'
         yield f"conda deactivate && conda activate {env.name}"
     if wanted := [*(wheel.source for wheel in contents.wheels), *contents.frameworks, *contents.pip]:
-        yield join(["python", "-m", "pip", "install", *contents.pip_options, *wanted])
+        if wish.pip_hashes:
+            yield "# pip checks the file's hashes only if it is given the file itself, with -r"
+        options = [word for word in contents.pip_options if word != "--require-hashes"]
+        yield join(["python", "-m", "pip", "install", *options, *wanted])
 
 
 def commands(settings: Settings, facts: Facts, stack: Stack, tables: Tables) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from provision.model import pip_spec
+from provision.model.change import abridged
 from provision.model.conda_spec import CondaSpec
 from provision.model.driver_names import DKMS_MODULE
 from provision.model.errors import InputError
@@ -186,12 +187,9 @@ def _has_wrong_origin(facts: Facts, locked: LockedDriver | None) -> bool:
     return has_locked_driver(facts, locked) and facts.driver.source != locked.source
 
 
-def _gap_in(env: LockedEnv) -> str | None:
-    """Say how an env's entry shows that it has lost lines, as it may in a merge."""
-    have = len(env.conda) + len(env.pip)
-    if have < env.count:
-        return f"it has {have} of the {env.count} packages that were recorded"
-    return None
+def _lost_lines(env: LockedEnv) -> str:
+    """Name the packages whose lines an env's entry has lost, as it may in a merge."""
+    return abridged(sorted(set(env.recorded) - set(env.package_names)))
 
 
 def honour(settings: Settings, facts: Facts, tables: Tables, lock: HostLock) -> Honoured:
@@ -207,11 +205,11 @@ def honour(settings: Settings, facts: Facts, tables: Tables, lock: HostLock) -> 
     if facts.arch not in lock.system:
         lost += [f"env {env.name}: its packages are for another architecture" for env in lock.envs]
         lock = replace(lock, envs=())
-    gaps = {env.name: gap for env in lock.envs if (gap := _gap_in(env))}
+    gaps = {env.name: gap for env in lock.envs if (gap := _lost_lines(env))}
     for wish in settings.present_envs:
         if wish.name in gaps:
             remedy = "restoring the lock from version control keeps its versions"
-            lost.append(f"env {wish.name} is incomplete: {gaps[wish.name]}; {remedy}")
+            lost.append(f"env {wish.name} is incomplete, since it has lost {gaps[wish.name]}; {remedy}")
     lock = replace(lock, envs=tuple(env for env in lock.envs if env.name not in gaps))
     pins, refused = _fitting(settings, facts, tables, list(pins_for(settings, facts, lock)))
     pinned, parts = reduce(lambda each, pin: pin.apply(each), pins, settings), [pin.part for pin in pins]

@@ -172,6 +172,7 @@ def test_the_files_index_follows_the_mirror(contents, mirror, options):
         ("six --hash=sha256:00", ["txt:1", "needs one version"]),
         ("six==1.16.0 --hash=md5:00", ["txt:1", "`--hash` needs"]),
         ("https://x.test/a-1-py3-none-any.whl#sha256=abc", ["txt:1", "64 hexadecimal digits"]),
+        ("ours @ file:///home/me/ours", ["txt:1", "a path that a host does not have"]),
         ("dependancies: [six]\n# dependencies", ["did you mean `dependencies`"]),
     ],
 )
