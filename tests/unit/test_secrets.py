@@ -1,0 +1,93 @@
+"""The one filter that all output passes through."""
+
+import base64
+import json
+import random
+import shlex
+from urllib.parse import quote
+
+import pytest
+
+from provision.model import secrets
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_known(monkeypatch):
+    monkeypatch.setattr(secrets, "_known", secrets._KnownSecrets())
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("ansible_become_pass", "db_password", "PGPASSWORD", "wandb_api_key", "HF_TOKEN", "githubToken"),
+        *("aws_secret_access_key", "vault_mirror", "X-Api-Key", "Authorization", "license_key", "password2"),
+    ],
+)
+def test_names_of_secrets(name):
+    assert secrets.is_secret_name(name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("key", "keyring", "tokenizer", "tiktoken", "bypass", "gpu_passthrough", "ssh_public_key", "gpg_key"),
+        *("ansible_ssh_private_key_file", "token_url", "PasswordAuthentication", "PASS_MAX_DAYS"),
+    ],
+)
+def test_names_of_other_things(name):
+    assert not secrets.is_secret_name(name)
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("+export HF_TOKEN=hf_abc", "+export HF_TOKEN=***"),
+        ("docker run --env=WANDB_API_KEY='a b' image", "docker run --env=WANDB_API_KEY=*** image"),
+        (" password = hunter2", " password = ***"),
+        ("-  db_password: hunter2  # old", "-  db_password: ***  # old"),
+        ('{"user": "me", "token": "a b"}', '{"user": "me", "token": ***}'),
+        ("login --token abc --quiet", "login --token *** --quiet"),
+        ("curl -H 'Authorization: Bearer abc' x", "curl -H 'Authorization: Bearer ***' x"),
+        ("https://me:hunter2@host/", "https://***@host/"),
+    ],
+)
+def test_a_secret_that_nobody_declared_is_known_by_its_name(text, shown):
+    assert secrets.mask(text) == shown
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tiktoken==0.5 token=1.2.* max_tokens=4096 use_token: true",
+        "sudo password: ",
+        "token: the host did not take it",
+        "export HF_TOKEN=$FROM_ELSEWHERE",
+        "pass -K or set ansible_become_password",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert secrets.mask(text) == text
+
+
+def test_secrets_are_found_at_any_depth_and_their_neighbours_are_not():
+    accounts = [{"name": "alice", "password": 4711}]
+    secrets.remember_secrets_in({"accounts": accounts, "credentials": {"user": "robot", "prod": "s3cret"}})
+    secrets.remember_secrets_in({"mirror": "https://me:p%40ssw0rd@host", "max_tokens": 4096})
+    assert secrets.mask("alice 4711 robot s3cret p@ssw0rd 4096") == "alice *** robot *** *** 4096"
+
+
+def test_a_short_password_is_masked_only_as_a_word():
+    secrets.remember("lab")
+    assert secrets.mask("echo lab | mysql -plab; available") == "echo *** | mysql -p***; available"
+
+
+def test_a_known_secret_survives_no_quoting_or_shortening():
+    chance = random.Random(1)
+    for _ in range(200):
+        secret = "".join(chance.choices("abcXYZ019'\"\\$ /:@é", k=chance.randint(4, 20)))
+        secret = f"Marked{chance.getrandbits(32):08x}{secret}End"
+        secrets.remember(secret)
+        for text in (secret, shlex.quote(secret), json.dumps(secret), repr(secret), quote(secret, safe="")):
+            assert secrets.mask(f"before {text} after").strip("before aft'\"") == "***"
+        assert secrets.mask(f"cut {secret[:13]}") == "cut ***"
+        assert secrets.mask(base64.b64encode(secret.encode()).decode()).rstrip("=") == "***"
