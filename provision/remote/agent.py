@@ -17,8 +17,8 @@ from provision.remote.wire import BOOTSTRAP, Failure, Frames, in_background
 
 HEARTBEAT_SECONDS = 3
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-PROXY_SETTINGS = ("http_proxy", "https_proxy", "no_proxy")
-INHERITED = PROXY_SETTINGS + ("ssl_cert_file", "requests_ca_bundle")
+FROM_LOGIN = ("http_proxy", "https_proxy", "no_proxy", "ssh_auth_sock")
+INHERITED = FROM_LOGIN + ("ssl_cert_file", "requests_ca_bundle")
 # The other modules are compiled only when one of their operations is asked for.
 MODULES = ["files", "commands", "probes", "envs", "kernels", "kept", "env_files", "libraries", "archives", "relay"]
 MODULES += ["variables", "env_needs", "wheel_check", "packages"]
@@ -198,8 +198,8 @@ def main(source: bytes) -> None:
         except Failure as error:
             hello.update(sudo_error=str(error), wrong_password=isinstance(error, sudo.WrongPassword))
         else:
-            # sudo drops the login's proxy settings.
-            proxies = {name: value for name, value in os.environ.items() if name.lower() in PROXY_SETTINGS}
+            # sudo drops the login's proxy settings and its forwarded SSH agent.
+            proxies = {name: value for name, value in os.environ.items() if name.lower() in FROM_LOGIN}
             order = json.dumps({"login": start.get("login") or login, "proxies": proxies})
             Frames(root.stdin).send_line(source + order.encode() + b"\n")
             serve_through(root, frames)

@@ -24,10 +24,11 @@ from provision.remote.wire import BOOTSTRAP, BOOTSTRAP_READY
 SILENCE_SECONDS = 90
 MAX_NOISE_BYTES = 1 << 20
 
-_PROXY_VARIABLES = [case(f"{name}_proxy") for name in ("http", "https", "no") for case in (str.lower, str.upper)]
+_LOGIN_VARIABLES = [case(f"{name}_proxy") for name in ("http", "https", "no") for case in (str.lower, str.upper)]
+_LOGIN_VARIABLES.append("SSH_AUTH_SOCK")
 _FROM_LOGIN = "provision-login"
 # Where sudo asks nothing, one Python does in place of two. sudo drops the login's proxies, so they are sent back.
-_SAY_LOGIN = f"echo; echo {_FROM_LOGIN} " + " ".join(f'"{name}=${name}"' for name in _PROXY_VARIABLES)
+_SAY_LOGIN = f"echo; echo {_FROM_LOGIN} " + " ".join(f'"{name}=${name}"' for name in _LOGIN_VARIABLES)
 _SUDO_FIRST = f'if [ -O / ]; then exec "$@"; fi; {_SAY_LOGIN}; sudo -n -- "$@" 2>/dev/null || exec "$@"'
 
 OnEvent = Callable[[dict[str, Any]], None]
@@ -130,7 +131,7 @@ class Agent:
                     self._started = True
                     self._channel.send(_payload() + json.dumps(start).encode() + b"\n")
                 elif (words := line.decode(errors="replace").rstrip()).startswith(_FROM_LOGIN):
-                    _, *pairs = re.split(f" ({'|'.join(_PROXY_VARIABLES)})=", words)
+                    _, *pairs = re.split(f" ({'|'.join(_LOGIN_VARIABLES)})=", words)
                     proxies = {name: value for name, value in zip(pairs[::2], pairs[1::2], strict=True) if value}
                     start |= {"proxies": proxies, "by_sudo": True}
                 elif (noise := noise + len(line) + 1) > MAX_NOISE_BYTES:
