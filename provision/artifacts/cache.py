@@ -27,7 +27,9 @@ def _store(folder: str, size: int, settings: str) -> Store:
         os.makedirs(folder, 0o700, exist_ok=True)
     except OSError as error:
         raise HostError(f"cannot make the cache {folder}: {error.strerror}", hint="set its `path`") from None
-    return Store(Sites(json.loads(settings)), folder, folder, size)
+    sites = Sites(json.loads(settings))
+    sites.upstream.private_sites = set()  # hosts must not reach what only the controller can
+    return Store(sites, folder, folder, size)
 
 
 def cache_store(wish: CacheWish, settings: dict[str, Any]) -> Store:

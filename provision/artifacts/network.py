@@ -10,8 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlsplit
 
 from provision.artifacts.cache import Tunnel, cache_store
+from provision.artifacts.logins import secrets_in
 from provision.artifacts.own_settings import OwnSettings, read_own_settings
 from provision.model.errors import HostError
 from provision.model.facts import Facts
@@ -19,9 +21,9 @@ from provision.model.secrets import without_credentials
 from provision.model.settings import MirrorWish
 from provision.remote import download
 from provision.remote.gateway import Gateway, server_context
-from provision.remote.sites import Sites, site_of
+from provision.remote.sites import NO_MIRROR, Sites, site_of
 from provision.remote.store import Store
-from provision.remote.wire import in_background
+from provision.remote.wire import Failure, in_background
 from provision.transport.agent import Agent, Call, OnEvent
 from provision.transport.session import Session
 
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 
 # A gateway answers only once it has the whole file, and times its sources itself.
 PATIENCE_SECONDS = 1_000_000
+NOT_PROXIED = ("localhost", "127.0.0.1")
 _APT_CONFIG = """\
 Acquire::http::Proxy "{proxy}";
 Acquire::https::Proxy "{proxy}";
@@ -41,6 +44,10 @@ Acquire::https::Timeout "{patience}";
 Acquire::Retries "0";
 """
 _URL = re.compile(r"https?://(?:[^\s/'\"]*@)?(?:[a-zA-Z0-9][a-zA-Z0-9.-]*|\[[0-9a-f:]+\])(?::\d{1,5})?")
+
+
+def _sites_in(texts: Iterable[str]) -> set[str]:
+    return set(map(site_of, _URL.findall(" ".join(texts))))
 
 
 def cache_folder(facts: Facts, account: str) -> str:
@@ -63,15 +70,20 @@ class Network:
     def __init__(
         self, wish: MirrorWish, facts: Facts, sources: list[dict[str, Any]], named: Callable[[], Iterable[str]]
     ) -> None:
-        """`named` gives the texts that name the host's other sources."""
-        self.wish, self._named = wish, named
+        """`named` gives the URLs that the host's tasks fetch from."""
+        self.wish, self._named, self._apt_sources = wish, named, facts.apt_sources
+        self._mirrors = [url for source in sources for url in source["order"]]
         self.cache_folder = partial(cache_folder, facts)
         self._settings = {"sources": sources, "measure": wish.measure, "proxy": wish.proxy, "ca": wish.ca}
+        self._settings["secrets"] = secrets_in(self._mirrors)
         self.sites = Sites(self._settings)
+        self._confided: dict[str, dict[str, str]] = {}  # by account
+        self._authority: Authority | None = None
         self.expected: dict[str, str] = {}  # SHA-256 by official address
         self.fetched: dict[str, str] = {}
         self.failures: list[str] = []
         self.fastest: dict[str, str] = {}
+        self.taken_from_maker: set[str] = set()  # for want of a digest to check the mirror's copy by
         self.begun: set[str] = set()  # our own downloads
         self._own: dict[str, OwnSettings] = {}
         self._ways: dict[tuple[Agent, str], Way] = {}
@@ -85,24 +97,43 @@ class Network:
         assert isinstance(session.network, Network)
         return session.network
 
-    @cached_property
-    def _authority(self) -> "Authority":
+    def _authority_for(self, session: Session) -> "Authority":
         from provision.artifacts.certificates import Authority  # slow to import, and most runs fetch nothing
 
-        return Authority()
+        if self._authority is None:
+            self._authority = Authority(session.do("clock"))
+        return self._authority
+
+    @cached_property
+    def _in_inventory(self) -> set[str]:
+        """The sites that the inventory, its roles and its lock name, and those of the sources' publishers."""
+        makers = [url for source in self.sites.settings["sources"] for url in source["makers"]]
+        allowed = self.wish.cache.allow if self.wish.cache else ()
+        return _sites_in([*self._mirrors, *makers, *self._named(), *allowed])
 
     @cached_property
     def _configured(self) -> set[str]:
-        ordered = [url for source in self.sites.settings["sources"] for url in source["order"]]
-        texts = [*ordered, *self._named(), *(self.wish.cache.allow if self.wish.cache else ())]
-        return set(map(site_of, _URL.findall(" ".join(texts))))
+        return self._in_inventory | _sites_in(self._apt_sources)
 
     @property
     def _cache(self) -> Store | None:
         return cache_store(self.wish.cache, self._settings) if self.wish.cache else None
 
     def _allows(self, site: str) -> bool:
-        return self._cache is None or site in self._configured or site in self._cache.linked_sites
+        if (store := self._cache) is None:
+            return True
+        assert store.sites.upstream.private_sites is not None
+        store.sites.upstream.private_sites.update(self._in_inventory)
+        return site in self._configured or site in store.linked_sites
+
+    def _intercepted(self, session: Session) -> set[str]:
+        names = [name for source in self.sites.settings["sources"] for name in source["names"]]
+        return self._configured | _sites_in([*names, *self.own(session).pip_urls])
+
+    def can_add_credentials(self, session: Session, url: str) -> bool:
+        """Whether a tool's requests for this address are opened by the gateway, if the tool uses it."""
+        is_local = urlsplit(url).hostname in NOT_PROXIED
+        return not is_local and site_of(url) in self._intercepted(session)
 
     def official(self, url: str) -> str:
         """As a lock has it."""
@@ -153,7 +184,7 @@ class Network:
                 return server_context(authority.identity([site]), folder)
 
         if session.agent not in self._tunnels:
-            token, authority = secrets.token_hex(16), self._authority
+            token, authority = secrets.token_hex(16), self._authority_for(session)
             gateway = Gateway(
                 store, token, lambda s: context(s) if self._allows(s) else None, True, self.hearing(session)
             )
@@ -164,19 +195,20 @@ class Network:
         return self._tunnels[session.agent]
 
     def _gateway(self, session: Session) -> str:
-        names = [name for source in self.sites.settings["sources"] for name in source["names"]]
-        sites = self._configured | set(map(site_of, _URL.findall(" ".join([*names, *self.own(session).pip_urls]))))
-        token, network = secrets.token_hex(16), self._on_host(session)
-        start = {"network": network, "token": token, "identity": self._authority.identity(sites), "sites": list(sites)}
+        sites, token = self._intercepted(session), secrets.token_hex(16)
+        identity = self._authority_for(session).identity(sites)
+        start = {"network": self._on_host(session), "token": token, "identity": identity, "sites": list(sites)}
         return self._listen(session, Call("gateway", start, session.account), token, self.hearing(session))
 
     def way(self, session: Session) -> Way:
         with self._opening:
+            if self._authority and self._authority.is_due_for_renewal:  # as after days of waiting for a job
+                self.close(session.agent)
             if (key := (session.agent, session.account)) not in self._ways:
                 proxy = self._tunnel(session, self._cache) if self._cache else self._gateway(session)
                 folder = session.do(
                     "tool_files",
-                    certificates=self._authority.certificate + (self.wish.ca or ""),
+                    certificates=self._authority_for(session).certificate + (self.wish.ca or ""),
                     ca_files=self._on_host(session)["ca_files"],
                     apt_config=_APT_CONFIG.format(proxy=proxy, patience=PATIENCE_SECONDS),
                 )
@@ -197,27 +229,52 @@ class Network:
         elif digests:
             session.do("expect", network=self._on_host(session), digests=dict(digests))
 
+    def secrets(self, session: Session) -> dict[str, str]:
+        """Return the account's addresses that have a password or token, each by how it is written without."""
+        return self.sites.secrets | self._confided.get(session.account, {})
+
+    def remember(self, session: Session, secrets: dict[str, str]) -> None:
+        self._confided.setdefault(session.account, {}).update(secrets)
+
     def confide(self, session: Session, secrets: dict[str, str]) -> None:
+        """Have the gateway add these to the requests that it opens."""
         if self._cache:
             self._cache.sites.secrets.update(secrets)
         elif secrets:
             session.do("confide", network=self._on_host(session), secrets=secrets)
 
+    def private_folder(self, session: Session) -> str:
+        self._on_host(session)
+        return str(session.do("private_folder"))
+
+    def known_digest(self, url: str) -> str | None:
+        """Return the SHA-256 that the inventory or the lock gives for a file."""
+        official = self.official(url)
+        endings = [ending for ending in self.wish.sha256 if unquote(official).endswith(f"/{ending}")]
+        return self.wish.sha256[max(endings, key=len)] if endings else self.expected.get(official)
+
     def download(self, session: Session, url: str, checksum: tuple[str, str] | None, **rest: Any) -> None:
         official, network = self.official(url), self._on_host(session)
-        checksum = checksum or (("sha256", self.expected[official]) if official in self.expected else None)
+        if not checksum and (digest := self.known_digest(url)):
+            checksum = ("sha256", digest)
+        if not checksum and session.account == "root":
+            rest["headers"] = rest["headers"] | {NO_MIRROR: "1"}  # nothing would show that a mirror's copy differs
         if self._cache:
             self._cache.expect({url: checksum[1]} if checksum and checksum[0] == "sha256" else {})
-            through = {"proxy": self.way(session).proxy, "ca": self._authority.certificate}
+            through = {"proxy": self.way(session).proxy, "ca": self._authority_for(session).certificate}
             network, rest["timeout"] = {"sources": [], "measure": False, **through}, PATIENCE_SECONDS
         start = Call("download", {"network": network, "url": url, "checksum": checksum, **rest}, session.account)
         self.fetched[official] = session.agent.ask(start, self.hearing(session))
 
-    def fetch_ahead(self, session: Session, url: str) -> None:
+    def fetch_ahead(self, session: Session, url: str, must_have: bool = False) -> None:
+        """With `must_have` it waits for a transfer that is under way, and fails if the file cannot be had."""
         if not self._cache:
-            session.do("fetch_ahead", network=self._on_host(session), url=url)
+            session.do("fetch_ahead", network=self._on_host(session), url=url, must_have=must_have)
         elif self._allows(site_of(url)):
-            self._cache.fetch_ahead(url)
+            try:
+                self._cache.fetch_ahead(url, must_have)
+            except Failure as error:
+                raise HostError(str(error)) from None
 
     def distrust(self, session: Session, complaint: str) -> bool:
         if self._cache:
@@ -271,6 +328,7 @@ class Network:
                 self.fastest |= chosen
         for opened in (self._users, self._ways, self._tunnels):
             opened.clear()
+        self._authority = None
         if ends and self._cache:
             self.fastest |= self._cache.sites.chosen
             self._cache.trim()

@@ -1,4 +1,4 @@
-"""How apt, conda and pip have been told to reach the network, in their own files on the host."""
+"""How apt, conda, pip and git have been told to reach the network, in their own files on the host."""
 
 import base64
 import re
@@ -10,6 +10,7 @@ from provision.transport.session import Session
 _FILES = {
     "conda": ["/etc/conda/*condarc", "/etc/conda/.condarc", "/etc/conda/condarc.d/*", "~/*/.condarc", "~/.condarc"],
     "pip": ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf"],
+    "git": ["/etc/gitconfig", "~/.config/git/config", "~/.gitconfig"],
 }
 _OWN_WAY = {
     "apt": r'(?mi)^Acquire::https?::(\S+::)?(Proxy\S*|Ssl\w+|Verify-\w+|CaInfo|Dl-Limit) "[^"]',
@@ -29,11 +30,11 @@ class OwnSettings:
 
 def parse_own_settings(texts: dict[str, str]) -> OwnSettings:
     ca_files = re.findall(
-        r"""(?m)^(?:ssl_verify|cert)\s*[=:]\s*["']?([/~][^"'\n]*?)["']?\s*$""", "\n".join(texts.values())
+        r"""(?mi)^(?:ssl_verify|cert|\s*sslCAInfo)\s*[=:]\s*["']?([/~][^"'\n]*?)["']?\s*$""", "\n".join(texts.values())
     )
     pip = re.sub(r"(?m)^\s*[#;].*", "", texts["pip"])
     return OwnSettings(
-        frozenset(tool for tool, text in texts.items() if re.search(_OWN_WAY[tool], text)),
+        frozenset(tool for tool, pattern in _OWN_WAY.items() if re.search(pattern, texts[tool])),
         list(dict.fromkeys(ca_files)),
         next(reversed(re.findall(r"(?m)^index[-_]url\s*[=:]\s*(\S+)", pip)), None),
         " ".join(re.findall(r"(?m)^extra[-_]index[-_]url\s*[=:](.*(?:\n[ \t].*)*)", pip)).split(),

@@ -14,9 +14,11 @@ from provision.model.errors import HostError, Unreachable
 from provision.model.events import Event
 from provision.model.values import ControllerFile
 from provision.remote.download import GONE
+from provision.remote.sites import NO_MIRROR
 from provision.transport.session import Session
 
 CHUNK_BYTES = 1 << 20
+DIGEST_HINT = "get the SHA-256 of the publisher's own file, on any machine that reaches it, and add that line"
 Checksum = tuple[str, str]  # algorithm, digest
 
 
@@ -27,6 +29,13 @@ def sha256(digest: str | None) -> Checksum | None:
 def file_name(source: str) -> str:
     path = source if isinstance(source, ControllerFile) else unquote(urlsplit(source).path)
     return posixpath.basename(path) or "index.html"
+
+
+def digest_advice(url: str) -> str:
+    name = file_name(url)
+    if "keyring" in name:  # each Ubuntu has its own, under one name
+        name = "/".join(urlsplit(url).path.strip("/").split("/")[-3:])
+    return f"another's copy is taken only with a digest, as in `mirror: {{sha256: {{{name}: DIGEST}}}}`"
 
 
 def cache_key(source: str) -> str:
@@ -80,13 +89,21 @@ def fetch_into(
             failures += str(error).splitlines()
         else:
             return path
-    raise HostError(f"cannot download {file_name(sources[0])}", dict.fromkeys(failures))
+    message, causes = f"cannot download {file_name(sources[0])}", list(dict.fromkeys(failures))
+    if sources[0] in network.taken_from_maker:
+        raise HostError(message, [*causes, digest_advice(sources[0])], DIGEST_HINT)
+    raise HostError(message, causes)
 
 
 def download_size(session: Session, source: str) -> int | None:
     if isinstance(source, ControllerFile):
         return source.path.stat().st_size
     return None if (size := Network.of(session).sizes(session, [source])[0]) == GONE else size
+
+
+def is_gone(session: Session, source: str) -> bool:
+    """Whether every mirror that answers says that it lacks the file."""
+    return not isinstance(source, ControllerFile) and Network.of(session).sizes(session, [source])[0] == GONE
 
 
 def _staging_folder(session: Session, source: str) -> str:
@@ -100,6 +117,13 @@ def _staging_folder(session: Session, source: str) -> str:
 def stage_ahead(session: Session, source: str) -> None:
     if source not in Network.of(session).begun:
         fetch_into(session, _staging_folder(session, source), [source])
+
+
+def stage_for_later(
+    session: Session, sources: Sequence[str], checksum: Checksum | None, headers: Mapping[str, str]
+) -> None:
+    """Fetch and check a file now, and leave it where `staged` will find it."""
+    fetch_into(session, _staging_folder(session, sources[0]), sources, checksum, headers)
 
 
 @contextmanager
@@ -135,13 +159,14 @@ def digest_on_page(page: str, name: str) -> str | None:
     return max(found, key=len).lower() if found else None
 
 
-def read_page(session: Session, url: str) -> str:
+def read_page(session: Session, url: str, headers: Mapping[str, str] | None = None) -> str:
     with scratch_folder(session) as folder:
-        page = session.do("describe", path=fetch_into(session, folder, [url]), content=16 << 20)
+        page = session.do("describe", path=fetch_into(session, folder, [url], None, headers), content=16 << 20)
     return base64.b64decode(page.get("content", "")).decode(errors="replace")
 
 
 def published_digest(session: Session, url: str, name: str) -> str:
-    if (digest := digest_on_page(read_page(session, url), name)) is None:
+    """Read a file's digest from that very address. A mirror's copy of the page would vouch only for the mirror."""
+    if (digest := digest_on_page(read_page(session, url, {NO_MIRROR: "1"}), name)) is None:
         raise HostError(f"{url} gives no digest for {name}", hint="a proxy or a login page may be in the way")
     return digest

@@ -1,16 +1,17 @@
 """Running apt, conda and pip so that their downloads go through the run's network."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from provision.artifacts.network import PATIENCE_SECONDS, Network
-from provision.model.secrets import without_credentials
+from provision.artifacts.credentials import without_secrets as without_secrets
+from provision.artifacts.network import NOT_PROXIED, PATIENCE_SECONDS, Network
 from provision.transport.session import CommandFailed, Session
 
 T = TypeVar("T")
 _BAD_HASH = re.compile(r"Hash Sum mismatch|unexpected size|ChecksumMismatch|DO NOT MATCH THE HASHES|is invalid\.")
+_MIRROR_REFUSES = "this mirror refuses the host"
 _CA_VARIABLES = (
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
@@ -34,7 +35,7 @@ def variables_for(session: Session, tool: str) -> dict[str, str]:
     if not network.serves(session, tool):
         return {}
     way = network.way(session)
-    proxies = {"http_proxy": way.proxy, "https_proxy": way.proxy, "no_proxy": "localhost,127.0.0.1"}
+    proxies = {"http_proxy": way.proxy, "https_proxy": way.proxy, "no_proxy": ",".join(NOT_PROXIED)}
     return {
         **proxies,
         **{name.upper(): value for name, value in proxies.items()},
@@ -42,26 +43,6 @@ def variables_for(session: Session, tool: str) -> dict[str, str]:
         **dict.fromkeys(_CA_VARIABLES, f"{way.folder}/ca.pem"),
         **dict.fromkeys(_TIMEOUTS, str(PATIENCE_SECONDS)),
     }
-
-
-def without_secrets(session: Session, arguments: Sequence[str]) -> list[str]:
-    """A command line is for all to see, so the gateway adds its URLs' passwords and tokens."""
-    secrets = {}
-
-    def plain(found: re.Match[str]) -> str:
-        url, bare = found[0], without_credentials(found[0])
-        if url == bare or re.match(r"https?://(localhost|127\.0\.0\.1)[:/]", bare):
-            return url
-        site, own_site = (re.match(r"https?://[^/]*", each) for each in (bare, url))
-        if site and own_site and "@" in own_site[0]:
-            secrets[site[0] + "/"] = own_site[0] + "/"
-        if re.sub(r"://[^/]*@", "://", url) != bare:
-            secrets[bare] = url
-        return bare
-
-    cleaned = [re.sub(r"https?://[^\s#]+", plain, word) for word in arguments]
-    Network.of(session).confide(session, secrets)
-    return cleaned
 
 
 def fetching(session: Session, command: Callable[[], T]) -> T:
@@ -77,5 +58,7 @@ def fetching(session: Session, command: Callable[[], T]) -> T:
             if not (complaint and network.distrust(session, complaint) and tries_left):
                 causes = (*error.problem.causes, *list(dict.fromkeys(network.failures[start:]))[:6])
                 error.problem = replace(error.problem, causes=causes)
+                if any(_MIRROR_REFUSES in cause for cause in causes):
+                    error.problem = replace(error.problem, hint="name another in `mirror`, or a list of them")
                 raise
             tries_left -= 1

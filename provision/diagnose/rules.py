@@ -8,6 +8,11 @@ from provision.model.errors import Problem
 
 _REMEDIES = (
     (
+        r"is taken only with a digest",
+        "get the SHA-256 of the publisher's own file, on any machine that reaches it, and add that line",
+    ),
+    (r"this mirror refuses the host", "name another mirror in `mirror`, or several, as in `mirror: [tuna, nju]`"),
+    (
         r"Conflicting values set for option Signed-By",
         "that repository is listed twice under /etc/apt; remove the older entry",
     ),

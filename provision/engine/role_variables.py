@@ -9,6 +9,7 @@ from provision.model.driver_names import DRIVER_PATTERNS, kernel_metapackages
 from provision.model.errors import InputError
 from provision.model.facts import Account, Conda, Facts
 from provision.model.lock import HostLock
+from provision.model.secrets import without_credentials
 from provision.model.settings import AUTO, UNMANAGED, EnvWish, Settings
 from provision.model.stack import Driver, Env, Stack, Toolkit
 from provision.model.versions import cut
@@ -41,6 +42,46 @@ class StackView:
         self.mirror = sources.mirror_for(settings.mirror, facts.arch)
         accounts = filter(None, map(facts.accounts.get, settings.accounts(facts.login)))
         self.accounts = [account for account in accounts if account.home_exists]
+
+    @property
+    def _names_a_mirror(self) -> bool:
+        """Whether the inventory says where everything comes from, be it `official`. `auto` writes nothing down."""
+        return self.settings.mirror.cite is not None and not self.settings.mirror.measure
+
+    def _mirror(self) -> dict[str, Any]:
+        """A source that a named mirror lacks has its official address, so that roles take an earlier mirror out."""
+        mirror = asdict(self.mirror)
+        if self._names_a_mirror:
+            official = self.tables.get("sources", "official")
+            mirror |= {source: mirror[source] or official[source] for source in ("apt", "pypi")}
+        return mirror
+
+    def _conda_mirror(self) -> dict[str, Any]:
+        """For the same reason these settings are not empty where a named mirror has no channels."""
+        settings = self.mirror.condarc()
+        return {"mirrored_channels": {}} if self._names_a_mirror and not settings else settings
+
+    def _repository(self) -> dict[str, Any]:
+        """Our own entry is stale too if it has another mirror's address, or a password."""
+        repository = sources.repository(self.mirror, self.facts, self.tables)
+        if self._names_a_mirror or "nvidia" in self.settings.mirror.urls:
+            own_file = f"/etc/apt/sources.list.d/{repository['name']}.list"
+            wanted = without_credentials(repository["url"]).rstrip("/")
+            is_stale = any(entry.file == own_file and entry.url != wanted for entry in self.facts.nvidia_sources)
+            if is_stale and own_file not in repository["stale_files"]:
+                repository["stale_files"].append(own_file)
+        return repository
+
+    def _refuse_plain_http(self, copy: Copy, channels: list[str]) -> None:
+        """conda runs a package's scripts, and checks it only against an index that comes from the same place."""
+        addresses = list(channels)
+        for wish in (self.settings.mirror, *self.settings.mirror.others):
+            mirrored = sources.carried_by(wish, self.facts.arch).get("channels", {})
+            addresses += [url for name, url in mirrored.items() if name in channels]
+        if url := next((url for url in addresses if url.startswith("http://")), None):
+            message = f"root would install the shared env `{copy.wish.name}` from {without_credentials(url)}, unchecked"
+            hint = "use an https:// address, with `mirror: {ca: FILE}` for a private CA; or take out `shared`"
+            raise InputError(problem(message, [copy.wish.cite], hint=hint))
 
     def _kernel(self) -> dict[str, Any]:
         kernel = self.facts.kernel
@@ -184,6 +225,8 @@ class StackView:
         if locked := self.lock.env(env.name, copy.owner):
             return under_lock(variables, locked, is_whole=True)
         seed = self.seeds.get(env.name)
+        if copy.wish.shared and (seed or not copy.installed):
+            self._refuse_plain_http(copy, variables["channels"])
         return under_lock(variables, seed, is_whole=False) if seed and not copy.installed else variables
 
     def variables(self) -> dict[str, Any]:
@@ -202,9 +245,9 @@ class StackView:
         return {
             "gpus": [gpu.address for gpu in self.facts.gpus] if settings.gpu == AUTO else [],
             "kernel": self._kernel(),
-            "mirror": asdict(self.mirror),
+            "mirror": self._mirror(),
             "exports": any(cite.text == "shell" for cite in settings.roles),
-            "repository": sources.repository(self.mirror, self.facts, self.tables),
+            "repository": self._repository(),
             "driver": self._driver(self.stack.driver) if self.stack.driver else None,
             "driver_patterns": list(DRIVER_PATTERNS),
             "toolkits": [self._toolkit(toolkit) for toolkit in self.stack.toolkits],
@@ -221,7 +264,7 @@ class StackView:
                 "managed": settings.conda.distribution != UNMANAGED,
                 "channels": list(settings.conda.channels),
                 "accept_tos": settings.conda.accept_tos,
-                "mirror_settings": self.mirror.condarc(),
+                "mirror_settings": self._conda_mirror(),
                 "shared": shared if any(env.shared for env in settings.present_envs) else None,
             },
             "users": [self._user(account) for account in self.accounts],

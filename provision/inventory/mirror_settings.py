@@ -75,12 +75,17 @@ def _cache(field: Field, folder: Path) -> CacheWish | None:
     return CacheWish(str(path.absolute()), size, allowed)
 
 
+def _digests(field: Field) -> dict[str, str]:
+    return {ending.strip("/"): entry.sha256() for ending, entry in field.entries().items()}
+
+
 def read_mirror(field: Field, folder: Path) -> MirrorWish:
-    keys = field.long_form("preset", (*_SOURCE_KEYS, "proxy", "ca", "cache"))
+    keys = field.long_form("preset", (*_SOURCE_KEYS, "proxy", "ca", "cache", "sha256"))
     hint = "write one such as http://proxy.example.org:3128; SOCKS is not supported"
     return replace(
         _with_urls(_presets(keys["preset"]) if "preset" in keys else MirrorWish(), keys),
         proxy=keys["proxy"].matching(r"http://[^\s/\"'\\]+/?", "an HTTP proxy", hint) if "proxy" in keys else None,
         ca=_certificates(keys["ca"], folder) if "ca" in keys else None,
         cache=_cache(keys["cache"], folder) if "cache" in keys else None,
+        sha256=_digests(keys["sha256"]) if "sha256" in keys else {},
     )

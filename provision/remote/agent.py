@@ -20,8 +20,8 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 FROM_LOGIN = ("http_proxy", "https_proxy", "no_proxy", "ssh_auth_sock")
 INHERITED = FROM_LOGIN + ("ssl_cert_file", "requests_ca_bundle")
 # The other modules are compiled only when one of their operations is asked for.
-MODULES = ["files", "commands", "probes", "envs", "kernels", "kept", "env_files", "libraries", "archives", "relay"]
-MODULES += ["variables", "env_needs", "wheel_check", "packages"]
+MODULES = ["files", "commands", "probes", "envs", "exposed", "kernels", "kept", "env_files", "libraries", "archives"]
+MODULES += ["relay", "variables", "env_needs", "wheel_check", "packages"]
 # These take a function that sends events, as their first argument.
 STREAMING = {"download": "download.download", "job": "jobs.run", "lock": "jobs.lock"}
 STREAMING.update(gateway="relay.gateway", tunnel="relay.tunnel")

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Dict, List, Optional
 
 from provision.remote.files import digest
-from provision.remote.sites import NETWORK_ERRORS, Emit, Sites, sites_for
+from provision.remote.sites import Emit, Sites, sites_for
 from provision.remote.store import Store, decoded
 from provision.remote.transfer import NotFetched, Transfer, alone_with, size_of, whole_size
+from provision.remote.upstream import NETWORK_ERRORS
 
 AT_ONCE = 8
 GONE = -1
@@ -40,6 +41,7 @@ def size_at(sites: Sites, url: str) -> Optional[int]:
     for candidate in sites.candidates(url, True):
         try:
             with sites.open(candidate, {"Range": "bytes=0-0"}, 10) as response:
+                response.read(1)  # so that the connection can be used again
                 return whole_size(response)
         except urllib.error.HTTPError as error:
             answer = GONE if error.code in (404, 410) else answer

@@ -9,9 +9,10 @@ import socket
 import ssl
 import tempfile
 import threading
+import time
 from typing import Any, Callable, Dict, List, Optional
 
-from provision.remote import download
+from provision.remote import download, keeper
 from provision.remote.gateway import Gateway, server_context
 from provision.remote.probes import read
 from provision.remote.sites import Emit, sites_for
@@ -19,6 +20,7 @@ from provision.remote.store import Store
 from provision.remote.wire import encode, in_background
 
 _held = {}  # type: Dict[str, Any]
+_keepers = []  # type: list[int]
 _starting = threading.Lock()
 _tunnelled = {}  # type: Dict[int, socket.socket]
 
@@ -31,6 +33,17 @@ def scratch() -> str:
         return str(_held["scratch"])
 
 
+def _kept_scratch() -> str:
+    """Return the scratch folder, for files that a command will be told of."""
+    if not _keepers:
+        _keepers.append(keeper.start(scratch(), None))
+    return scratch()
+
+
+def clock() -> float:
+    return time.time()
+
+
 def store_for(network: Dict[str, Any]) -> Store:
     made = Store(sites_for(network), os.path.expanduser(network["folder"]), scratch() + "/pages")
     return _held.setdefault("store", made)  # type: ignore[no-any-return]
@@ -40,6 +53,7 @@ def _accept_all(emit: Emit, serve: Callable[[socket.socket], None]) -> None:
     listener = _held["listener"] = socket.socket()
     listener.bind(("127.0.0.1", 0))
     listener.listen(64)
+    _keepers.append(keeper.start(scratch(), listener))
     emit({"port": listener.getsockname()[1]})
     with listener, contextlib.suppress(OSError):
         while True:
@@ -80,12 +94,17 @@ def tunnel_send(stream: int, data: str) -> bool:
 
 def tool_files(certificates: str, ca_files: List[str], apt_config: str) -> str:
     """The folder that has `ca.pem` and `apt.conf`."""
-    folder, system = scratch(), ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt"
+    folder, system = _kept_scratch(), ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt"
     with open(folder + "/ca.pem", "w", encoding="utf-8") as file:
         file.write("\n".join([certificates] + [read(os.path.expanduser(path)) for path in [system] + ca_files]))
     with os.fdopen(os.open(folder + "/apt.conf", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
         file.write(apt_config.replace("@FOLDER@", folder))
     return folder
+
+
+def private_folder() -> str:
+    """Make a folder for one command's passwords. It goes at the end of the run, or of a command that outlives it."""
+    return tempfile.mkdtemp(dir=_kept_scratch())
 
 
 def sizes(network: Dict[str, Any], urls: List[str]) -> List[Optional[int]]:
@@ -104,8 +123,8 @@ def confide(network: Dict[str, Any], secrets: Dict[str, str]) -> None:
     store_for(network).sites.secrets.update(secrets)
 
 
-def fetch_ahead(network: Dict[str, Any], url: str) -> None:
-    store_for(network).fetch_ahead(url)
+def fetch_ahead(network: Dict[str, Any], url: str, must_have: bool) -> None:
+    store_for(network).fetch_ahead(url, must_have)
 
 
 def distrust(network: Dict[str, Any], complaint: str) -> bool:
@@ -114,12 +133,17 @@ def distrust(network: Dict[str, Any], complaint: str) -> bool:
 
 def end_downloads(discard_parts: bool = False) -> Dict[str, str]:
     """Returns the mirror that measuring chose for each source."""
-    with contextlib.suppress(KeyError, OSError):
-        _held.pop("listener").shutdown(socket.SHUT_RDWR)
-    store = _held.pop("store", None)
-    for folder in filter(None, [_held.pop("scratch", None), store.folder if store and discard_parts else None]):
+    listener, folder, store = (_held.pop(name, None) for name in ("listener", "scratch", "store"))
+    if folder and not (_keepers and keeper.is_in_use(folder, listener.getsockname()[1] if listener else None)):
         shutil.rmtree(folder, ignore_errors=True)
+        if listener:
+            listener.shutdown(socket.SHUT_RDWR)
+    while _keepers:
+        os.close(_keepers.pop())
+    if store and discard_parts:
+        shutil.rmtree(store.folder, ignore_errors=True)
     return dict(store.sites.chosen) if store else {}
 
 
-OPERATIONS = [tunnel_send, tool_files, sizes, search, expect, confide, fetch_ahead, distrust, end_downloads]  # type: list[Any]
+OPERATIONS = [tunnel_send, tool_files, private_folder, clock, sizes, search, expect, confide]  # type: list[Any]
+OPERATIONS += [fetch_ahead, distrust, end_downloads]

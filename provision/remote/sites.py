@@ -1,27 +1,25 @@
 """Where a file can be had: its address on each mirror, the best first, and the way out to them."""
 
-import base64
-import contextlib
-import http.client
+import http.cookiejar
 import json
-import os
-import socket
-import ssl
+import string
 import threading
 import time
+import urllib.error
 import urllib.parse
 import urllib.request
 from typing import Any, Callable, Dict, List, Optional, Tuple
 
+from provision.remote.upstream import NETWORK_ERRORS, NotAllowed, Response, Upstream, basic
+from provision.remote.upstream import site_of as site_of
+
 SAMPLE_BYTES = 256 << 10
 SAMPLE_SECONDS = 8
-NETWORK_ERRORS = (OSError, http.client.HTTPException)
+MOST_REDIRECTS = 30
+# A request with this header is for a file that must come from its own address, never from a mirror's copy.
+NO_MIRROR = "Provision-No-Mirror"
+_REDIRECTS = (301, 302, 303, 307, 308)
 Emit = Callable[[Any], None]
-
-
-def site_of(url: str) -> str:
-    site = urllib.parse.urlsplit(url).netloc.rpartition("@")[2].lower()
-    return site[:-4] if site.endswith(":443") else site[:-3] if site.endswith(":80") else site
 
 
 def bare(url: str) -> str:
@@ -30,30 +28,31 @@ def bare(url: str) -> str:
     return site_of(url) + urllib.parse.unquote(parts.path) + ("?" + parts.query if parts.query else "")
 
 
-def basic(credentials: str) -> str:
-    return "Basic " + base64.b64encode(urllib.parse.unquote(credentials).encode()).decode()
+def _split_login(url: str) -> Tuple[str, str]:
+    """Return the URL without its login and fragment, and the login."""
+    parts = urllib.parse.urlsplit(url)
+    login, _, site = parts.netloc.rpartition("@")
+    return urllib.parse.urlunsplit(parts._replace(netloc=site, fragment="")), login
 
 
 class Sites:
-    """`settings` has `sources` (each with all its `names`, and the `order` to try), `measure` and `proxy`.
+    """`settings` has `sources` (each with all its `names`, and the `order` to try), `measure`, and what Upstream takes.
 
-    `ca` and `ca_files` are certificates to trust besides the system's. `secrets` has, for the start of an address
-    that a tool was given without its password or token, the same with it.
+    `secrets` has, for the start of an address that a tool was given without its password or token, the same with it.
     """
 
     def __init__(self, settings: Dict[str, Any]) -> None:
         self.settings = settings
+        self.upstream = Upstream(settings)
         named = [(bare(name) + "/", source) for source in settings["sources"] for name in source["names"]]
         self._named = sorted(named, key=lambda pair: -len(pair[0]))
         self._failed = {}  # type: dict[str, float]
         self._ranked = {}  # type: dict[tuple[str, bool], list[str]]
-        self._opener = None  # type: Any
-        self._starting, self._measuring = threading.Lock(), threading.Lock()
+        self._measuring = threading.Lock()
         self.chosen = {}  # type: dict[str, str]
-        self.secrets = {}  # type: dict[str, str]
+        self.secrets = dict(settings.get("secrets", {}))  # type: dict[str, str]
         self.given_up = {}  # type: dict[str, float]
-        proxy = settings.get("proxy")
-        self._proxies = {"http": proxy, "https": proxy} if proxy else urllib.request.getproxies()
+        self.silent = set()  # type: set[str]
 
     def locate(self, url: str) -> Optional[Tuple[Dict[str, Any], str]]:
         """Its source, and its path there."""
@@ -76,6 +75,11 @@ class Sites:
     def preferred(self, url: str) -> str:
         found = self.locate(url)
         return found[0]["order"][0] + found[1] if found else url
+
+    def is_makers(self, url: str) -> bool:
+        """Whether the address is a source's official one, or another of the same publisher."""
+        found = self.locate(url)
+        return bool(found and any(url.startswith(base + "/") for base in found[0].get("makers", ())))
 
     def failed(self, url: str) -> None:
         self._failed[site_of(url)] = time.monotonic()
@@ -116,50 +120,66 @@ class Sites:
                     self.chosen[name[0]] = order[0]
             return self._ranked[name]
 
-    def candidates(self, url: str, is_package: bool) -> List[str]:
+    def candidates(self, url: str, is_package: bool, is_checked: bool = False) -> List[str]:
+        """Return the addresses to try. `is_checked` says that the file's digest is known."""
         found = self.locate(url)
         if not found:
             return [url]
         source, path = found
-        measures = self.settings["measure"] and len(source["order"]) > 1
-        others = [base + path for base in (self._by_speed(source, path, is_package) if measures else source["order"])]
-        urls = others if measures else [url] + [other for other in others if bare(other) != bare(url)]
+        if self.settings["measure"] and len(source["order"]) > 1:
+            urls = [base + path for base in self._by_speed(source, path, is_package)]
+        else:
+            listed = [base + path for base in source["order"]]
+            others = [other for other in listed if bare(other) != bare(url)]
+            # Some mirrors' index pages link to the publisher's files, though the mirror has them too.
+            is_past_the_mirrors = is_checked and self.is_makers(url) and others == listed
+            urls = others + [url] if is_past_the_mirrors else [url] + others
         return sorted(urls, key=lambda each: self._failed.get(site_of(each), 0))
 
-    def _build_opener(self) -> Any:
-        context = ssl.create_default_context()
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # on from Python 3.13; many a private CA fails it
-        for path in self.settings.get("ca_files", ()):
-            with contextlib.suppress(OSError):  # the tool that names it will say so
-                context.load_verify_locations(os.path.expanduser(path))
-        if self.settings.get("ca"):
-            context.load_verify_locations(cadata=self.settings["ca"])
-        handlers = [urllib.request.ProxyHandler(self._proxies), urllib.request.HTTPSHandler(context=context)]
-        return urllib.request.build_opener(*handlers)
-
-    def open(self, url: str, headers: Dict[str, str], timeout: float, method: str = "GET", body: Any = None) -> Any:
-        with self._starting:
-            self._opener = self._opener or self._build_opener()
-        known = max((start for start in list(self.secrets) if url.startswith(start)), key=len, default=None)
-        parts = urllib.parse.urlsplit(self.secrets[known] + url[len(known) :] if known else url)
-        credentials, _, site = parts.netloc.rpartition("@")
-        address = urllib.parse.urlunsplit(parts._replace(netloc=site, fragment=""))
+    def request(self, method: str, url: str, headers: Dict[str, str], body: Any, timeout: float) -> Response:
+        """Send one request, with the password or token that is known for its address."""
+        starts = [start for start in list(self.secrets) if url.startswith(start) and site_of(start) == site_of(url)]
+        # An address with a token in its query is one file's, and nothing may be put after it.
+        known = max((start for start in starts if start == url or "?" not in self.secrets[start]), key=len, default="")
+        has_own_login = "Authorization" in headers or _split_login(url)[1]
+        # A login that is only known for the site as a whole gives way to the request's own.
+        if known and not (has_own_login and urllib.parse.urlsplit(known).path in ("", "/")):
+            url = self.secrets[known] + url[len(known) :]
+        address, login = _split_login(url)
         headers = dict({"User-Agent": "provision"}, **headers)
-        secret = headers.pop("Authorization", credentials and basic(credentials))
-        request = urllib.request.Request(address, body, headers, method=method)
-        if secret:
-            request.add_unredirected_header("Authorization", secret)
-        return self._opener.open(request, timeout=timeout)
+        headers.pop(NO_MIRROR, None)
+        if login:
+            headers["Authorization"] = basic(login)
+        return self.upstream.request(method, address, headers, body, timeout)
 
-    def connect(self, host: str, port: int, timeout: float) -> socket.socket:
-        proxy = self._proxies.get("https")
-        if not proxy or urllib.request.proxy_bypass(host):
-            return socket.create_connection((host, port), timeout)
-        credentials, _, site = proxy.rpartition("://")[2].strip("/").rpartition("@")
-        connection = http.client.HTTPConnection(site, timeout=timeout)
-        connection.set_tunnel(host, port, {"Proxy-Authorization": basic(credentials)} if credentials else {})
-        connection.connect()
-        return connection.sock
+    def open(self, url: str, headers: Dict[str, str], timeout: float) -> Any:
+        """Get a file, following redirects as pip and conda do. Any answer but success raises HTTPError."""
+        if not url.startswith(("http://", "https://")):
+            return urllib.request.urlopen(url, timeout=timeout)
+        headers, cookies = {name.title(): value for name, value in headers.items()}, http.cookiejar.CookieJar()
+        url, login = _split_login(url)
+        if login:
+            headers.setdefault("Authorization", basic(login))
+        for _ in range(MOST_REDIRECTS):
+            asked = urllib.request.Request(url, headers=headers)
+            cookies.add_cookie_header(asked)
+            sent = {name.title(): value for name, value in asked.header_items()}
+            response = self.request("GET", url, sent, None, timeout)
+            if response.status < 300:
+                return response
+            response.skip()
+            if response.status not in _REDIRECTS or "Location" not in response.headers:
+                raise urllib.error.HTTPError(url, response.status, response.reason, response.headers, None)
+            cookies.extract_cookies(response, asked)  # type: ignore[arg-type]
+            location = urllib.parse.quote(response.headers["Location"], string.punctuation, "latin-1")
+            following = urllib.parse.urljoin(url, location)
+            loses_tls = url.startswith("https://") and not following.startswith("https://")
+            if not following.startswith(("http://", "https://")) or (loses_tls and NO_MIRROR in headers):
+                raise NotAllowed("it redirects to {}, which is not HTTPS".format(following))
+            if loses_tls or site_of(following) != site_of(url):
+                headers = {name: value for name, value in headers.items() if name not in ("Authorization", "Cookie")}
+            url = following
+        raise NotAllowed("it redirects without end")
 
 
 _made = {}  # type: dict[str, Sites]

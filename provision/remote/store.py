@@ -9,7 +9,7 @@ import re
 import urllib.parse
 from typing import Any, Dict, Optional, Tuple
 
-from provision.remote.sites import Emit, Sites, bare, site_of
+from provision.remote.sites import NO_MIRROR, Emit, Sites, bare, site_of
 from provision.remote.transfer import (
     PACKAGE,
     NotFetched,
@@ -21,8 +21,12 @@ from provision.remote.transfer import (
     write_notes,
 )
 
+# How long a tool's only source may be silent. An index that is built on demand can take that long.
+PATIENCE_SECONDS = 180
 # Headers that do not change what an answer holds.
-_INCIDENTAL = re.compile(r"Accept.*|User-Agent|Cache-Control|Pragma|If-.*|Content-Type|Anaconda-.*|Conda-.*")
+_INCIDENTAL = re.compile(
+    r"Accept.*|User-Agent|Cache-Control|Pragma|If-.*|Content-Type|Anaconda-.*|Conda-.*|" + NO_MIRROR
+)
 _HASHED_LINK = re.compile(r"""href=["']([^"'#]+)#sha256=([0-9a-f]{64})""")
 _ENTRY = re.compile(r"([0-9a-f]{40})(\.part)?(\.json)?")
 
@@ -76,20 +80,25 @@ class Store:
                 if error.status is None:
                     transfer.emit({"line": "{} does not answer; the cache's copy is used".format(bare(transfer.url))})
                 return old
-            if error.status is None:
+            # What is refused for want of a login may be given to the next request, which has one.
+            if error.status in (None, 302, 401) or PACKAGE.search(bare(transfer.url)):
                 raise
             discard(transfer.path)
-            return {"refused": error.status, "why": re.sub(r"://[^/\s]*@", "://", str(error))}
+            why = re.sub(r"://[^/\s]*@", "://", str(error))
+            return {"refused": error.status, "why": why, "unmirrored": NO_MIRROR in transfer.headers}
 
     def _fill(self, url: str, path: str, headers: Dict[str, str], emit: Emit) -> Dict[str, Any]:
         old, digest = read_notes(path), self._digest_of(url)
         if not (os.path.exists(path) or "refused" in old) or (digest and old.get("sha256") != digest):
             old = {}
+        if NO_MIRROR in headers and not old.get("unmirrored"):
+            old = {}
         if old and (path in self._fresh or ("sha256" in old and (digest or is_fixed(self.sites, url)))):
             return old
         if self.limit is not None:  # a host's own copy is no use to the next host
             headers = {name: value for name, value in headers.items() if not name.startswith("If-")}
-        transfer = Transfer(self.sites, url, path, ["sha256", digest] if digest else None, dict(headers), emit)
+        checksum = ["sha256", digest] if digest else None
+        transfer = Transfer(self.sites, url, path, checksum, dict(headers), emit, patience=PATIENCE_SECONDS)
         notes = transfer.run() if self.limit is None else self._revalidated(transfer, old)
         write_notes(path, notes)
         self._fresh.add(path)
@@ -113,12 +122,21 @@ class Store:
             self.trim()
         return file, notes
 
-    def fetch_ahead(self, url: str) -> None:
+    def fetch_ahead(self, url: str, must_have: bool = False) -> None:
+        """With `must_have` it waits for another's transfer of the file, and fails if the file cannot be had."""
+
+        def ignore(event: Any) -> None:
+            pass
+
         path = self._path(url, {})
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-        with alone_with(path, None) as is_ours, contextlib.suppress(NotFetched):
-            if is_ours and self.sites.key(url) not in self.handed_on:
-                self._fill(url, path, {}, lambda event: event)
+        with alone_with(path, ignore if must_have else None) as is_ours:
+            try:
+                if is_ours and self.sites.key(url) not in self.handed_on:
+                    self._fill(url, path, {}, ignore)
+            except NotFetched:
+                if must_have:
+                    raise
 
     def size(self, url: str) -> Optional[int]:
         """Of a package that is here."""

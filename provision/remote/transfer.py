@@ -1,6 +1,7 @@
 """One file, from whichever mirror gives it. It gets its name only when it is whole and its hash is right."""
 
 import contextlib
+import email.utils
 import fcntl
 import json
 import os
@@ -12,28 +13,54 @@ import urllib.error
 from typing import Any, Dict, Iterator, List, Optional
 
 from provision.remote.files import digest
-from provision.remote.sites import NETWORK_ERRORS, Emit, Sites, bare, site_of
+from provision.remote.sites import NO_MIRROR, Emit, Sites, bare
+from provision.remote.upstream import NETWORK_ERRORS, NotAllowed, site_of
 from provision.remote.wire import Failure
 
-ROUNDS, ROUNDS_ONCE_BEGUN = 4, 6
+# As many tries as pip makes, with a wait that doubles from the first.
+ROUNDS, ROUNDS_ONCE_BEGUN, FIRST_WAIT_SECONDS = 6, 8, 0.25
+LONGEST_WAIT_SECONDS = 600
 TRICKLE_BYTES_PER_SECOND = 1000
 CHEAP_TO_REPEAT = 1 << 20
 PACKAGE = re.compile(r"\.(deb|whl|conda|zip|sh|tgz|tar\.(gz|bz2|xz|zst))$")
 _NEVER_HTML = re.compile(r"(\.(deb|whl|conda|zip|sh|tgz|gz|bz2|xz|zst|sha256)|/InRelease|/repodata\.json)$")
 _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|meta|script|\?xml|!--)", re.I)
-_KEPT_HEADERS = ("Content-Type", "Content-Encoding", "ETag", "Last-Modified", "Cache-Control")
+# conda and apt ask for these in case they exist, and do without them.
+_OPTIONAL = re.compile(
+    r"/(current_repodata\.json.*|repodata\.json\.\w+|repodata\.jlap|repodata_shards\..*|notices\.json|terms\.json)$"
+    r"|/dists/.*/(i18n|cnf|dep11|by-hash)/"
+)
+_KEPT_HEADERS = ("Content-Type", "Content-Encoding", "Content-Disposition", "ETag", "Last-Modified", "Cache-Control")
+# Any other header may be a token, and so goes only to the site that it was meant for.
+_FOR_ANY_SITE = re.compile(r"Accept.*|User-Agent|Cache-Control|Pragma|If-.*")
 
 
 class NotFetched(Failure):
-    """`status` is the HTTP status if a server said no, and None if none could say."""
+    """`status` is the HTTP status if a server said no, and None if none could say. `headers` go with it to a tool."""
 
-    def __init__(self, message: str, status: Optional[int] = None) -> None:
+    def __init__(self, message: str, status: Optional[int] = None, headers: Optional[Dict[str, str]] = None) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.headers = status, headers or {}
+
+
+class TryAgain(ConnectionError):
+    """`wait` is the time in seconds that the server asked for."""
+
+    def __init__(self, message: str, wait: float = 0) -> None:
+        super().__init__(message)
+        self.wait = wait
 
 
 class Stalled(OSError):
     pass
+
+
+def _asked_wait(headers: Any) -> float:
+    text = headers.get("Retry-After", "").strip()
+    date = email.utils.parsedate_tz(text)
+    if date:
+        return min(max(email.utils.mktime_tz(date) - time.time(), 0), LONGEST_WAIT_SECONDS)
+    return min(int(text), LONGEST_WAIT_SECONDS) if text.isdigit() else 0
 
 
 def size_of(path: str) -> int:
@@ -58,7 +85,8 @@ def read_notes(path: str) -> Dict[str, Any]:
 
 
 def write_notes(path: str, notes: Dict[str, Any]) -> None:
-    with open(path + ".json", "w", encoding="utf-8") as file:
+    """Only the account may read them, since an address can hold a token."""
+    with open(os.open(path + ".json", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
         json.dump(notes, file)
 
 
@@ -104,9 +132,11 @@ class Transfer:
         headers: Dict[str, str],
         emit: Emit,
         timeout: float = 30,
+        patience: float = 0,
     ) -> None:
+        """`patience` takes the place of a shorter `timeout` where there is no other mirror to turn to."""
         self.sites, self.url, self.path, self.checksum = sites, url, path, checksum
-        self.headers, self.emit, self.timeout = headers, emit, timeout
+        self.headers, self.emit, self.timeout, self.patience = headers, emit, timeout, patience
         self.part = path + ".part"
         self.notes = read_notes(self.part)
         self.is_fixed = bool(checksum) or is_fixed(sites, url)
@@ -116,15 +146,17 @@ class Transfer:
 
     def _request(self, url: str, have: int) -> Any:
         is_asked = site_of(url) == site_of(self.url)
-        headers = {name: value for name, value in self.headers.items() if is_asked or name != "Authorization"}
+        headers = {name: value for name, value in self.headers.items() if is_asked or _FOR_ANY_SITE.fullmatch(name)}
         if have:
             headers = {name: value for name, value in headers.items() if not name.startswith("If-")}
             headers["Range"] = "bytes={}-".format(have)
-        return self.sites.open(url, headers, self.timeout)
+        return self.sites.open(url, headers, self.timeout if self.has_others else max(self.timeout, self.patience))
 
     def _continues(self, url: str, notes: Dict[str, Any]) -> bool:
         """Whether this answer is the file that the part is a part of."""
         old, marks = self.notes, ("ETag", "Last-Modified", "Content-Encoding")
+        if notes["unmirrored"] and not old.get("unmirrored"):
+            return False
         if self.checksum or self.is_fixed or notes["size"] != old.get("size"):
             return bool(self.checksum) or notes["size"] == old.get("size")
         alike = old.get("url") == bare(url) and all(notes["headers"].get(x) == old["headers"].get(x) for x in marks)
@@ -158,7 +190,8 @@ class Transfer:
             if not position and _NEVER_HTML.search(bare(url)) and _HTML.match(first):
                 raise NotFetched("it gave a web page in place of the file; a login page may be in the way")
             headers = {name: response.headers[name] for name in _KEPT_HEADERS if name in response.headers}
-            notes = {"url": bare(url), "size": whole_size(response), "headers": headers, "final": response.geturl()}
+            notes = {"url": bare(url), "size": whole_size(response), "headers": headers, "final": response.url}
+            notes["unmirrored"] = NO_MIRROR in self.headers
             notes["final"] = re.sub(r"/t/[\w-]{16,}(?=/)|\?.*", "", notes["final"])
             if have and (position > have or not self._continues(url, notes)):
                 discard(self.part)
@@ -186,6 +219,20 @@ class Transfer:
             raise NotFetched(message) if len(givers) == 1 else ConnectionError(message)
         self.notes["sha256"] = found if self.checksum and self.checksum[0] == "sha256" else digest(self.part)
 
+    def _refusal(self, url: str, error: urllib.error.HTTPError) -> Exception:
+        cause = "HTTP {} {}".format(error.code, error.reason)
+        if error.code >= 500 or error.code in (408, 429):
+            return TryAgain(cause, _asked_wait(error.headers))
+        is_redirected = site_of(error.filename) != site_of(url)
+        if error.code == 401 and is_redirected:  # the tool may have a login of its own for that site
+            return NotFetched("{} from {}".format(cause, site_of(error.filename)), 302, {"Location": error.filename})
+        is_mirror = self.sites.locate(url) and not self.sites.is_makers(url)
+        if error.code == 403 and is_mirror and not is_redirected and not _OPTIONAL.search(bare(url)):
+            cause += ", so this mirror refuses the host"
+            self.emit({"failure": "{}: {}".format(url, cause)})
+        challenge = error.headers.get("WWW-Authenticate")
+        return NotFetched(cause, error.code, {"WWW-Authenticate": challenge} if challenge else {})
+
     def _from(self, url: str) -> None:
         """Goes on for as long as each try gets further."""
         while True:
@@ -193,48 +240,83 @@ class Transfer:
             try:
                 self._fetch_rest(url)
                 self._check()
+                self.sites.silent.discard(site_of(url))
                 return
             except urllib.error.HTTPError as error:
-                cause = "HTTP {} {}".format(error.code, error.reason)
                 if error.code != 416 or not before:
-                    is_passing = error.code >= 500 or error.code in (408, 429)
-                    raise ConnectionError(cause) if is_passing else NotFetched(cause, error.code) from None
+                    raise self._refusal(url, error) from None
                 discard(self.part)
+            except NotAllowed as error:
+                raise NotFetched(str(error)) from None
             except NETWORK_ERRORS as error:
                 reason = getattr(error, "reason", error) if isinstance(error, urllib.error.URLError) else error
                 if isinstance(reason, ssl.SSLError) and "CERTIFICATE" in str(reason):
                     raise NotFetched(str(reason)) from None
+                if isinstance(reason, socket.timeout) and not size_of(self.part):
+                    self.sites.silent.add(site_of(url))
                 has_stalled = isinstance(reason, (Stalled, socket.timeout)) and self.has_others
                 if has_stalled or size_of(self.part) <= before:
-                    raise ConnectionError(str(reason)) from None
+                    raise TryAgain(str(reason)) from None
+
+    def _worth_trying(self, urls: List[str], refused: Dict[str, NotFetched]) -> List[str]:
+        left = [url for url in urls if url not in refused]
+        if PACKAGE.search(bare(self.url)) or not any(error.status in (403, 404) for error in refused.values()):
+            return left
+        # The tool alone would have its answer by now, and it asks for many pages that do not exist.
+        if _OPTIONAL.search(bare(self.url)):
+            return []
+        return [url for url in left if site_of(url) not in self.sites.silent]
+
+    def _one_round(self, urls: List[str], refused: Dict[str, NotFetched], failed: Dict[str, TryAgain]) -> bool:
+        """Try each address once, and note why it failed. Return whether the file has come."""
+        for url in urls:
+            left = self._worth_trying(urls, refused)
+            if url not in left:
+                continue
+            self.has_others = len(left) > 1
+            if refused:  # one mirror has answered, so the rest get no more than the usual time
+                self.patience = 0
+            try:
+                self._from(url)
+                return True
+            except NotFetched as error:
+                if error.status == 304:
+                    raise
+                refused[url] = error
+                failed.pop(url, None)
+            except TryAgain as error:
+                failed[url] = error
+                self.sites.failed(url)
+                self.emit({"line": "{}: {}".format(url, error)})
+        return False
+
+    def _candidates(self) -> List[str]:
+        if NO_MIRROR in self.headers:
+            return [self.url]
+        return self.sites.candidates(self.url, bool(PACKAGE.search(bare(self.url))), bool(self.checksum))
 
     def run(self, patient: bool = True) -> Dict[str, Any]:
         """Returns the notes: `size`, `sha256`, `headers` and the `final` address."""
-        refused, causes, rounds, most = {}, {}, 0, size_of(self.part)  # type: tuple[Any, Any, int, int]
+        refused, failed = {}, {}  # type: tuple[dict[str, NotFetched], dict[str, TryAgain]]
+        rounds, most = 0, size_of(self.part)
         while True:
-            urls = self.sites.candidates(self.url, bool(PACKAGE.search(bare(self.url))))
-            for url in [url for url in urls if url not in refused]:
-                self.has_others = len(urls) - len(refused) > 1
-                try:
-                    self._from(url)
-                except NotFetched as error:
-                    if error.status == 304:
-                        raise
-                    refused[url], causes[url] = error.status, error
-                except ConnectionError as error:
-                    causes[url] = error
-                    self.sites.failed(url)
-                    self.emit({"line": "{}: {}".format(url, error)})
-                else:
-                    os.rename(self.part, self.path)
-                    discard(self.part + ".json")
-                    return self.notes
-            rounds, most = 1 if size_of(self.part) > most else rounds + 1, max(most, size_of(self.part))
-            left = [site_of(url) for url in urls if url not in refused]
-            just_failed = all(time.monotonic() - self.sites.given_up.get(site, -60) < 60 for site in left)
-            if not patient or just_failed or rounds >= (ROUNDS_ONCE_BEGUN if most else ROUNDS):
-                self.sites.given_up.update(dict.fromkeys(left if patient and not just_failed else (), time.monotonic()))
-                statuses = [refused[url] for url in urls if refused.get(url)]
-                message = "\n".join("{}: {}".format(url, causes[url]) for url in urls)
-                raise NotFetched(message, statuses[0] if statuses else None)
-            time.sleep(2 ** (rounds - 1))
+            urls = self._candidates()
+            if self._one_round(urls, refused, failed):
+                os.rename(self.part, self.path)
+                discard(self.part + ".json")
+                return self.notes
+            rounds = 1 if size_of(self.part) > most else rounds + 1
+            most = max(most, size_of(self.part))
+            left = self._worth_trying(urls, refused)
+            asked_wait = min((failed[url].wait for url in left if url in failed), default=0)
+            were_given_up = all(time.monotonic() - self.sites.given_up.get(site_of(url), -60) < 60 for url in left)
+            if not patient or (were_given_up and not asked_wait):
+                break
+            if rounds >= (ROUNDS_ONCE_BEGUN if most else ROUNDS):
+                self.sites.given_up.update(dict.fromkeys(map(site_of, left), time.monotonic()))
+                break
+            time.sleep(max(asked_wait, FIRST_WAIT_SECONDS * 2 ** (rounds - 1)))
+        causes = [(url, refused.get(url) or failed.get(url)) for url in urls]
+        message = "\n".join("{}: {}".format(url, cause) for url, cause in causes if cause)
+        answers = [refused[url] for url in urls if url in refused and refused[url].status]
+        raise NotFetched(message, answers[0].status, answers[0].headers) if answers else NotFetched(message)

@@ -10,7 +10,8 @@ from typing import Any, Dict, List, Optional
 
 from provision.remote.download import AT_ONCE
 from provision.remote.envs import site_folders
-from provision.remote.sites import NETWORK_ERRORS, Sites, sites_for
+from provision.remote.sites import Sites, sites_for
+from provision.remote.upstream import NETWORK_ERRORS
 
 TAIL_BYTES = 256 << 10
 

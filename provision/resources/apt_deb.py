@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from provision.artifacts.staging import fetch_into, file_name, scratch_folder, staged
+from provision.artifacts.trust import trusted_source
 from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.resources.apt_run import apt_get
@@ -36,6 +37,7 @@ class AptDeb(Resource):
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
         if not change.fetch and session.do("describe", path=self.source, follow=True)["kind"] != "file":
             raise NotYet(f"{self.source} does not exist on the host")
+        change = replace(change, fetch=tuple(trusted_source(session, url) for url in change.fetch))
         with scratch_folder(session) as folder:
             name, version = identify_deb(
                 session, fetch_into(session, folder, change.fetch) if change.fetch else self.source

@@ -11,6 +11,7 @@ from provision.facts.origins import Offer, parse_offers
 from provision.model.errors import HostError
 from provision.resources.apt_run import ENVIRONMENT, ONLY_WHAT_IS_NAMED, apt_get
 from provision.resources.apt_transaction import Transaction, parse_simulation
+from provision.resources.private_file import APT_LOGINS
 from provision.resources.state import FileInfo
 from provision.transport.session import CommandFailed, Session
 
@@ -18,6 +19,7 @@ _SCRATCH_CONFIG = """\
 Dir::Etc::SourceList "{0}/etc/apt/sources.list";
 Dir::Etc::SourceParts "{0}/etc/apt/sources.list.d";
 Dir::Etc::PreferencesParts "{0}/etc/apt/preferences.d";
+Dir::Etc::NetrcParts "{0}/etc/apt/auth.conf.d";
 Dir::State::Lists "{0}/lists";
 Dir::Cache "{0}/cache";
 Dir::Log "{0}/cache";
@@ -28,8 +30,9 @@ Debug::NoLocking "true";
 """
 _COPY_APT = """cd "$1" && chmod 755 . && mkdir -p etc/apt/sources.list.d etc/apt/preferences.d lists/partial cache
 cp -aL /etc/apt/sources.list /etc/apt/sources.list.d /etc/apt/preferences.d etc/apt/
+mkdir -m 700 etc/apt/auth.conf.d && cp -aL /etc/apt/auth.conf.d/* etc/apt/auth.conf.d/
 find /var/lib/apt/lists -maxdepth 1 -type f -name '*_*' -exec cp -p -t lists {} +"""
-_SIMULATED_FILES = ("/etc/apt/sources.list", "/etc/apt/preferences.d/")
+_SIMULATED_FILES = ("/etc/apt/sources.list", "/etc/apt/preferences.d/", APT_LOGINS)
 
 
 class Unsolvable(HostError):
@@ -56,7 +59,8 @@ class AptIndex:
         self._released: set[str] = set()
 
     def _write(self, session: Session, path: str, content: bytes) -> None:
-        session.do("write", path=path, content=base64.b64encode(content).decode())
+        attributes = {"mode": 0o600} if APT_LOGINS in path else {}
+        session.do("write", path=path, content=base64.b64encode(content).decode(), attributes=attributes)
 
     def _pin(self, session: Session) -> None:
         """apt reads its main preferences file first, and the first match wins."""
@@ -86,6 +90,7 @@ class AptIndex:
             "/etc/apt/sources.list",
             "/etc/apt/sources.list.d/*",
             "/etc/apt/*/*.gpg",
+            f"{APT_LOGINS}/*",
             "/usr/share/keyrings/*",
         ]
         fingerprint = [(found["path"], found["changed"]) for found in session.do("find", patterns=patterns)]
@@ -246,7 +251,7 @@ class ScratchAptIndex(AptIndex):
                     re.sub(rb"/usr/share/keyrings/[\w.-]+", to_scratch, info.content or b""),
                 )
                 self._written[path] = info.content
-                self._stale |= "sources.list" in path
+                self._stale |= "sources.list" in path or path.startswith(APT_LOGINS)
         if self._stale:
             session.say("output", "reading apt's package lists")
             self._update(session)

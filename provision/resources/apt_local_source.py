@@ -1,15 +1,16 @@
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from provision.artifacts.staging import file_name, sha256, staged
+from provision.artifacts.trust import trusted_source
 from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.resources.apt_deb import identify_deb
 from provision.resources.apt_run import run_waiting_for_locks
 from provision.resources.apt_source import binary_key
 from provision.resources.arguments import arg
-from provision.resources.base import Footprint, Resource
+from provision.resources.base import Download, Footprint, Resource
 from provision.resources.state import PACKAGES, FileInfo, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
@@ -59,6 +60,15 @@ class AptLocalSource(Resource):
             return Change("+", f"local repository {file_name(self.src)}", fetch=(self.src,))
         return Change("+", "trust the local repository's key") if self._untrusted(state) else None
 
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        if not change.fetch:
+            return change
+        source = self.src if "://" in self.src else self.origin.find(self.src, "files")
+        return replace(change, fetch=(trusted_source(session, source, self.sha256),))
+
+    def downloads(self, change: Change) -> list[Download]:
+        return [Download(change.fetch, sha256(self.sha256))] if change.fetch else []
+
     def footprint(self, change: Change) -> Footprint | None:
         return Footprint(patterns=tuple(_TRUSTED.args["patterns"]), packages=True)
 
@@ -70,7 +80,7 @@ class AptLocalSource(Resource):
 
     def apply(self, session: Session, state: State, change: Change) -> None:
         if change.fetch:
-            source = self.src if "://" in self.src else self.origin.find(self.src, "files")
+            source = change.fetch[0]
             with staged(session, [source], sha256(self.sha256)) as path:
                 name, _ = identify_deb(session, path)
                 if not fnmatchcase(name, self.name):

@@ -2,7 +2,9 @@ import base64
 import re
 from dataclasses import dataclass, replace
 
+from provision.artifacts.logins import without_login
 from provision.artifacts.staging import fetch_into, file_name, read_page, scratch_folder, staged
+from provision.artifacts.trust import trusted_source
 from provision.facts.gather import APT_SOURCES
 from provision.model.change import Change, PackageMove
 from provision.model.errors import HostError
@@ -12,6 +14,7 @@ from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
 from provision.resources.copy import Copy
 from provision.resources.file_tools import WritesFile, Writing
+from provision.resources.private_file import with_apt_login
 from provision.resources.state import PACKAGES, FileInfo, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
@@ -24,7 +27,7 @@ def _listed_elsewhere(state: State, repository: str, own_file: str) -> bool:
     address = re.escape(repository.partition("://")[2].rstrip("/"))
     others = [found.text for found in state.matches(_SOURCES) if found.path != own_file]
     stanzas = [part for text in others for part in text.split("\n\n") if not re.search(r"(?mi)^Enabled:\s*no", part)]
-    return any(re.search(rf"(?m)^[^#\n]*://{address}/?(\s|$)", stanza) for stanza in stanzas)
+    return any(re.search(rf"(?m)^[^#\n]*://([^/\s]*@)?{address}/?(\s|$)", stanza) for stanza in stanzas)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +61,9 @@ class KeyringPackage(Resource):
         return Change("+", f"{file_name(self.url)}: the repository and its key", self.keyring, fetch=(self.url,))
 
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        url = trusted_source(session, self.url)
         with scratch_folder(session) as folder:
-            package = fetch_into(session, folder, [self.url])
+            package = fetch_into(session, folder, [url])
             name, version = identify_deb(session, package)
             state.apt.add_package_files(session, package)
             session.output(["dpkg-deb", "-x", package, f"{folder}/files"])
@@ -67,7 +71,7 @@ class KeyringPackage(Resource):
         state.load([PACKAGES])
         before = state.packages[name].version if name in state.packages else None
         moves = (PackageMove(name, before, version),) * (before != version)
-        return replace(change, packages=moves, work=replace(own_list, path=self.source.dest))
+        return replace(change, fetch=(url,), packages=moves, work=replace(own_list, path=self.source.dest))
 
     def footprint(self, change: Change) -> Footprint | None:
         return Footprint(packages=True)
@@ -78,7 +82,7 @@ class KeyringPackage(Resource):
             state.will_exist(change.work.holding(change.work.content))
 
     def apply(self, session: Session, state: State, change: Change) -> None:
-        with staged(session, [self.url]) as package:
+        with staged(session, change.fetch) as package:
             run_waiting_for_locks(session, ["dpkg", "--force-confold", "--force-confmiss", "-i", package])
 
 
@@ -99,7 +103,7 @@ class Keyring(WritesFile):
         return None if state.file(self.reads()[0]).exists else Change("+", f"{self.path} from {self.url}", self.path)
 
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
-        if "BEGIN PGP PUBLIC KEY" not in (page := read_page(session, self.url)):
+        if "BEGIN PGP PUBLIC KEY" not in (page := read_page(session, trusted_source(session, self.url))):
             raise HostError(f"{self.url} is not an armoured key", hint="a proxy or a login page may be in the way")
         state.apt.add_key(session, self.path, binary_key(page))
         return replace(change, work=Writing(state.file(self.reads()[0]), binary_key(page)))
@@ -125,13 +129,14 @@ class AptSource(Resource):
         ):
             raise self.origin.error("the source would not be one valid line", "remove spaces, and `/` in `filename`")
         path = f"/etc/apt/sources.list.d/{self.filename}.list"
-        line = f"deb [signed-by={self.keyring}] {self.url} {self.suite}\n"
-        source = SourceList(origin=self.origin, dest=path, content=line, repository=self.url)
+        url = without_login(self.url)
+        line = f"deb [signed-by={self.keyring}] {url} {self.suite}\n"
+        source = SourceList(origin=self.origin, dest=path, content=line, repository=url)
+        keys: list[Resource] = []
         if self.key_url:
-            return [Keyring(origin=self.origin, url=self.key_url, path=self.keyring), source]
-        if not self.keyring_package:
-            return [source]
-        return [
-            KeyringPackage(origin=self.origin, url=self.keyring_package, keyring=self.keyring, source=source),
-            source,
-        ]
+            keys.append(Keyring(origin=self.origin, url=self.key_url, path=self.keyring))
+        if self.keyring_package:
+            keys.append(
+                KeyringPackage(origin=self.origin, url=self.keyring_package, keyring=self.keyring, source=source)
+            )
+        return with_apt_login(self.origin, self.filename, self.url, [*keys, source])

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from provision.artifacts.staging import file_name, sha256, staged
+from provision.artifacts.trust import trusted_source
 from provision.facts.parsers import cudnn_version
 from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.model.versions import cut, major, matches
 from provision.resources.arguments import arg
-from provision.resources.base import Footprint, Resource
+from provision.resources.base import Download, Footprint, Resource
 from provision.resources.state import FileInfo, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
@@ -103,6 +104,12 @@ class CudnnArchive(Resource):
             Change("~", f"make cuDNN in {self.toolkit} readable by all", self.toolkit, work=closed) if closed else None
         )
 
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        return replace(change, fetch=tuple(trusted_source(session, source, self.sha256) for source in change.fetch))
+
+    def downloads(self, change: Change) -> list[Download]:
+        return [Download(change.fetch, sha256(self.sha256))] if change.fetch else []
+
     def footprint(self, change: Change) -> Footprint | None:
         return Footprint(patterns=() if change.path == self._staging else tuple(self._files.args["patterns"]))
 
@@ -132,11 +139,11 @@ class CudnnArchive(Resource):
                 )
         return [names[member["name"]] for member in members]
 
-    def _install(self, session: Session, old: list[FileInfo]) -> None:
+    def _install(self, session: Session, sources: tuple[str, ...], old: list[FileInfo]) -> None:
         if session.do("describe", path=f"{self.toolkit}/lib64", follow=True)["kind"] != "directory":
             raise HostError(f"there is no CUDA toolkit in {self.toolkit}", hint="apply the `cuda` role first")
         folder = self._staging
-        with staged(session, [self.src or ""], sha256(self.sha256)) as archive:
+        with staged(session, sources, sha256(self.sha256)) as archive:
             session.do("make_directory", path=folder)
             try:
                 names = self._unpack(session, archive, folder)
@@ -155,7 +162,7 @@ class CudnnArchive(Resource):
     def apply(self, session: Session, state: State, change: Change) -> None:
         session.do("remove", path=self._staging)
         if change.fetch:
-            self._install(session, change.work)
+            self._install(session, change.fetch, change.work)
             return
         if isinstance(change.work, dict):
             session.agent.ask_all([call("link", path=path, target=target) for path, target in change.work.items()])

@@ -15,7 +15,7 @@ from provision.artifacts.staging import (
 )
 from provision.model.change import Change
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.base import Download, Resource
 from provision.resources.file_tools import WritesFile, Writing
 from provision.resources.state import FileInfo, State
 from provision.transport.agent import Call
@@ -92,6 +92,11 @@ class GetUrl(WritesFile):
                 path = fetch_into(session, folder, [self.url], None, self._headers, self.timeout)
                 expected = "sha256", session.do("describe", path=path, checksum="sha256")["checksum"]
         return self.attribute_change(info) if info.checksum == expected[1] else change
+
+    def downloads(self, change: Change) -> list[Download]:
+        algorithm, digest = self._checksum
+        checksum = (algorithm, digest.lower()) if digest and "://" not in digest else None
+        return [Download(change.fetch, checksum, self._headers)] if change.fetch else []
 
     def apply(self, session: Session, state: State, change: Change) -> None:
         if not change.fetch:

@@ -34,6 +34,7 @@ OURS = {
     "check": "check.Check",
     "conda_env": "conda_env.CondaEnv",
     "conda_install": "conda_install.CondaInstall",
+    "conda_records": "conda_records.CondaRecords",
     "config_merge": "config_merge.ConfigMerge",
     "cudnn_archive": "cudnn_archive.CudnnArchive",
     "driver_update": "updates.DriverUpdate",

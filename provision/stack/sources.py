@@ -23,6 +23,7 @@ class Mirror:
     apt: str | None = None
     conda: str | None = None
     pypi: str | None = None
+    pypi_files: str | None = None
     miniforge: str | None = None
     channels: dict[str, str] = field(default_factory=dict)
     torch_is_flat: bool = False
@@ -72,6 +73,9 @@ def carried_by(wish: MirrorWish, arch: str) -> dict[str, Any]:
     if base := wish.urls.get("conda"):
         cloud = {name: f"{base}/cloud/{name}" for name in ("conda-forge", "pytorch")}
         found["channels"] = {"defaults": f"{base}/pkgs/main", **cloud}
+    if "pypi" in wish.urls:  # a preset's index may be given by its address
+        same = [preset for preset in presets.values() if preset.get("pypi") == wish.urls["pypi"]]
+        found["pypi_files"] = same[0].get("pypi_files") if same else None
     found.update(wish.urls, channels=found.get("channels", {}) | wish.channels)
     found["torch_is_flat"] = any(p.get("torch_is_flat") and p["torch"] == found.get("torch") for p in presets.values())
     return {key: value for key, value in found.items() if value}

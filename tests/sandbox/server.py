@@ -70,7 +70,7 @@ class Handler(BaseHTTPRequestHandler):
         if self.shape.status:
             return self._answer(self.shape.status)
         if self.shape.login and self.headers.get("Authorization") != _basic(self.shape.login):
-            return self._answer(401)
+            return self._answer(401, {"WWW-Authenticate": 'Basic realm="site"'})
         try:
             found = self.server.routes.find(location)
         except urllib.error.HTTPError as error:

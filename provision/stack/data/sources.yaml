@@ -3,20 +3,26 @@ format: 1
 
 official:
   apt: http://archive.ubuntu.com/ubuntu
+  apt_security: http://security.ubuntu.com/ubuntu
   nvidia: https://developer.download.nvidia.com
   torch: https://download.pytorch.org/whl
   pypi: https://pypi.org/simple
   pypi_files: https://files.pythonhosted.org/packages
   nvidia_wheels: https://pypi.nvidia.com
 
-# Other addresses that index pages link to. Source: public install scripts.
+# Other addresses of the same publishers, which are trusted as the official ones are. Source: public install scripts.
 aliases:
   https://download-r2.pytorch.org/whl: torch
+  https://developer.download.nvidia.cn: nvidia
 
-# Sources: mirrorz-org/mirrorz-json-legacy; tuna/tunasync-scripts; ustclug/mirrorhelp; sjtug/mirror-docker-unified.
+# What only PyTorch's index has in the right build. Its other projects are copies of PyPI's.
+torch_projects: [torch, torchvision, torchaudio]
+
+# Sources: mirrorz-org/mirrorz-json-legacy; tuna/tunasync-scripts; ustclug/mirrorhelp; sjtug/mirror-intel.
 # A preset takes what it lacks from `official`. None has NVIDIA's repository or its conda channel.
 # `conda` has the installers, and `channels` gives each channel's own address. `miniforge` holds only the newest release.
-# `torch_is_flat`: a page of files for each build, and no index. `conda_arch`: the only architecture under `conda`.
+# `torch_is_flat`: a page of files for each build, and no index. `conda_arch`: the only architecture of its channels.
+# `pypi_files`: where PyPI's files are, if not in `packages` beside the index.
 mirrors:
   official: {}
   tuna:
@@ -40,16 +46,16 @@ mirrors:
       pytorch: *tuna_pytorch
     pypi: https://mirrors.ustc.edu.cn/pypi/simple
     miniforge: https://mirrors.ustc.edu.cn/github-release/conda-forge/miniforge/LatestRelease
-  sjtu:
+  sjtu: # its index pages for PyTorch redirect to PyTorch's own; the wheels are its copies
     apt: https://mirror.sjtu.edu.cn/ubuntu
     nvidia: *china
-    conda: https://mirror.sjtu.edu.cn/anaconda
     conda_arch: x86_64
     channels:
       defaults: https://mirror.sjtu.edu.cn/anaconda/pkgs/main
       conda-forge: https://mirror.sjtu.edu.cn/anaconda/cloud/conda-forge
       pytorch: https://mirror.sjtu.edu.cn/anaconda/cloud/pytorch
     pypi: https://mirror.sjtu.edu.cn/pypi/web/simple
+    pypi_files: https://mirror.sjtu.edu.cn/pypi-packages
     torch: https://mirror.sjtu.edu.cn/pytorch-wheels
   nju: # which channels it has is unverified
     apt: https://mirror.nju.edu.cn/ubuntu

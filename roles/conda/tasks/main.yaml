@@ -38,25 +38,25 @@
 - name: Send {{ item.name }}'s conda channels to the mirror
   become: true
   become_user: "{{ item.name }}"
-  when: provision.conda.mirror_settings | length > 0
   loop: "{{ conda_users }}"
   config_merge:
     path: "{{ item.home }}/.condarc"
     format: yaml
+    # With no values, it takes out a mirror that it wrote.
     replace: [default_channels, mirrored_channels]
     values: "{{ provision.conda.mirror_settings }}"
 
 - name: Send {{ item.name }}'s pip to the mirror
   become: true
   become_user: "{{ item.name }}"
-  when: provision.mirror.pypi is not none
   loop: "{{ conda_users }}"
   config_merge:
     path: "{{ item.home }}/.config/pip/pip.conf"
     format: ini
     values:
       global:
-        index-url: "{{ provision.mirror.pypi }}"
+        # If empty, it takes out a mirror that it wrote.
+        index-url: "{{ provision.mirror.pypi or '' }}"
 
 - name: Install the conda that holds the shared envs
   become: true
@@ -111,3 +111,11 @@
     locked: "{{ item.locked_conda }}"
     declared: "{{ item.declared_conda }}"
     later: "{{ item.pip_names }}"
+
+# `conda_install` does this for a conda that is managed.
+- name: Keep passwords out of {{ item.name }}'s conda records
+  become: true
+  become_user: "{{ item.name }}"
+  loop: "{{ [] if provision.conda.managed else provision.users | selectattr('conda') | list }}"
+  conda_records:
+    prefix: "{{ item.conda }}"

@@ -5,7 +5,7 @@
     filename: nvidia-container-toolkit
     url: "{{ container_toolkit_site }}/stable/deb/{{ 'arm64' if ansible_architecture == 'aarch64' else 'amd64' }}"
     keyring: /usr/share/keyrings/nvidia-container-toolkit-keyring.gpg
-    key_url: "{{ container_toolkit_site }}/gpgkey"
+    key_url: "{{ container_toolkit_key }}"
 
 - name: Install the container toolkit
   become: true

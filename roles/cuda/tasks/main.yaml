@@ -16,7 +16,7 @@
 
 - name: Use the Ubuntu mirror
   become: true
-  when: cuda_managed | length > 0 and provision.mirror.apt is not none
+  when: cuda_managed | length > 0
   apt_mirror:
     url: "{{ provision.mirror.apt }}"
 

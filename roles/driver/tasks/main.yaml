@@ -24,7 +24,7 @@
 
 - name: Use the Ubuntu mirror
   become: true
-  when: driver_is_managed and provision.mirror.apt is not none
+  when: driver_is_managed
   apt_mirror:
     url: "{{ provision.mirror.apt }}"
 

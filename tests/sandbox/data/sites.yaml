@@ -35,18 +35,21 @@ mirrors:
   mirrors?.(?:(?:tuna.tsinghua|ustc|bfsu|sjtu|nju).edu.cn|aliyun.com)/ubuntu/: archive.ubuntu.com/ubuntu/
 
   mirrors?.(?:tuna.tsinghua|sjtu|nju).edu.cn/anaconda/cloud/(conda-forge|pytorch)/: conda.anaconda.org/\1/
-  mirrors?.(?:tuna.tsinghua|sjtu|nju).edu.cn/anaconda/(pkgs/main|miniconda|archive)/: repo.anaconda.com/\1/
+  mirrors?.(?:tuna.tsinghua|nju).edu.cn/anaconda/(pkgs/main|miniconda|archive)/: repo.anaconda.com/\1/
+  mirror.sjtu.edu.cn/anaconda/pkgs/main/: repo.anaconda.com/pkgs/main/
   mirrors.ustc.edu.cn/anaconda/cloud/conda-forge/: conda.anaconda.org/conda-forge/
   mirrors.ustc.edu.cn/anaconda/miniconda/: repo.anaconda.com/miniconda/
   mirrors.sustech.edu.cn/anaconda-extra/cloud/nvidia/: conda.anaconda.org/nvidia/
   mirrors?.(?:ustc|bfsu|nju).edu.cn/github-release/: mirrors.tuna.tsinghua.edu.cn/github-release/
 
-  mirrors?.(?:tuna.tsinghua|bfsu|sjtu|nju).edu.cn/pypi/web/: pypi.tuna.tsinghua.edu.cn/
+  mirrors?.(?:tuna.tsinghua|bfsu|nju).edu.cn/pypi/web/: pypi.tuna.tsinghua.edu.cn/
+  mirror.sjtu.edu.cn/pypi/web/simple/: pypi.org/simple/
+  mirror.sjtu.edu.cn/pypi-packages/: files.pythonhosted.org/packages/
   mirrors.(?:ustc.edu.cn|aliyun.com)/pypi/: pypi.tuna.tsinghua.edu.cn/
   pypi.tuna.tsinghua.edu.cn/simple/: pypi.org/simple/
   pypi.tuna.tsinghua.edu.cn/packages/: files.pythonhosted.org/packages/
 
-  mirror.sjtu.edu.cn/pytorch-wheels/: download.pytorch.org/whl/
+  mirror.sjtu.edu.cn/pytorch-wheels/(.+\.(?:whl|html))$: download.pytorch.org/whl/\1
   mirror.nju.edu.cn/pytorch/whl/: download.pytorch.org/whl/
   mirrors.aliyun.com/pytorch-wheels/(\w+/[^/]+\.whl)$: download.pytorch.org/whl/\1
   # PyTorch's index carries a few of PyPI's projects, and no others.
@@ -59,15 +62,15 @@ links:
   pypi.tuna.tsinghua.edu.cn/: *beside
   mirrors.ustc.edu.cn/pypi/: *beside
   mirrors.bfsu.edu.cn/pypi/: *beside
-  mirror.sjtu.edu.cn/pypi/: *beside
+  mirror.sjtu.edu.cn/pypi/: {pypi: /pypi-packages/}
   mirror.nju.edu.cn/pypi/: *beside
   mirrors.aliyun.com/pypi/: *beside
-  mirror.sjtu.edu.cn/pytorch-wheels/: {pytorch: /pytorch-wheels/, pypi: /pypi/web/packages/}
   mirror.nju.edu.cn/pytorch/whl/: {pytorch: /pytorch/whl/, pypi: /pypi/web/packages/}
 
 # For what is not a copy of anything above.
 redirects:
   mirrors.ustc.edu.cn/anaconda/: mirrors.tuna.tsinghua.edu.cn/anaconda/
+  mirror.sjtu.edu.cn/pytorch-wheels/: download.pytorch.org/whl/
 
 # Channels whose index is built from conda.yaml, and where the files of their real packages come from.
 own_index:
