@@ -17,7 +17,7 @@ OFFICIAL = "http://archive.ubuntu.com/ubuntu"
 _SOURCES = ("/etc/apt/sources.list", "/etc/apt/sources.list.d/ubuntu.sources")
 _OFFICIAL = re.compile(r"https?://(?:[\w.-]+\.)?archive\.ubuntu\.com/ubuntu/?")
 _ADDRESS = re.compile(r"https?://\S+")
-_MARK = re.compile(r"(?m)^# provision wrote (\S+) in place of (\S+)\n")
+_MARK = re.compile(r"(?m)^# provision wrote the mirror (\S+)(?: in place of (\S+))?\n")
 
 
 def _entries(text: str) -> list[tuple[str, str]]:
@@ -61,7 +61,7 @@ class UbuntuSources(EditedFile):
                 ours[plain(self.url)] = OFFICIAL
             for copy in earlier:
                 ours |= _moved_since(copy, text)
-        return ours | dict(_MARK.findall(text))
+        return ours | {mirror: original or OFFICIAL for mirror, original in _MARK.findall(text)}
 
     def _moved(self, text: str, ours: dict[str, str]) -> str:
         mirror = plain(self.url) if self.url and plain(self.url) != OFFICIAL else None
@@ -82,7 +82,8 @@ class UbuntuSources(EditedFile):
         if "".join(lines) == unmarked:
             return text
         if mirror:
-            lines.insert(0, f"# provision wrote {mirror} in place of {originals[0]}\n")
+            replaced = "" if originals[0] == OFFICIAL else f" in place of {originals[0]}"
+            lines.insert(0, f"# provision wrote the mirror {mirror}{replaced}\n")
         return "".join(lines)
 
     def change(self, state: State) -> Change | None:

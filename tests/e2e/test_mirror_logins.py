@@ -25,7 +25,7 @@ def host(sandbox):
 def open_files_with_token(host):
     conda = "~lab/miniforge3"
     places = f"/etc /var/lib/apt /var/cache /var/log /tmp ~lab/.[a-z]* {conda}/pkgs {conda}/envs"
-    small = r"-type f -perm /044 ! -name '*.py*' ! -name '*.so*' ! -name '*.h' -size -4M"
+    small = r"-type f -perm /044 ! -name '*.py*' ! -name '*.so' ! -name '*.so.*' ! -name '*.h' -size -4M"
     return host.root(f"find {places} {small} -print0 2>/dev/null | xargs -0 grep -l {TOKEN}; true").split()
 
 
