@@ -10,8 +10,9 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from provision.artifacts.credentials import hiding_credentials, without_secrets
 from provision.artifacts.staging import scratch_folder
-from provision.artifacts.tools import fetching, variables_for, without_secrets
+from provision.artifacts.tools import fetching, variables_for
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import HostError
@@ -88,7 +89,8 @@ class Solver:
         variables = _QUIET | ({"CONDA_PLUGINS_AUTO_ACCEPT_TOS": "yes"} if self.accept_tos else {})
         # Before the first reboot conda sees no GPU, and would quietly take CPU builds.
         variables |= {"CONDA_OVERRIDE_CUDA": self.cuda} if self.cuda else {}
-        condarc = {**_PATIENT, **self.settings, "pinned_packages": list(self.constraints)}
+        settings = json.loads(without_secrets(session, [json.dumps(dict(self.settings))])[0])
+        condarc = {**_PATIENT, **settings, "pinned_packages": list(self.constraints)}
         variables |= variables_for(session, "conda")
         if proxy := variables.get("https_proxy"):  # the account's own `proxy_servers` would win over the variables
             condarc["proxy_servers"] = {"http": proxy, "https": proxy}
@@ -101,8 +103,8 @@ class Solver:
             )
             variables |= self._overrule_account(session, folder)
             command = [self.conda, verb, "-y", "-p", prefix, "--override-channels", *channels, *specs]
-            command = without_secrets(session, command) if proxy else command
-            fetching(session, lambda: session.change(command, variables | {"CONDARC": f"{folder}/condarc"}))
+            with hiding_credentials(session, "conda", command, variables) as (command, variables):
+                fetching(session, lambda: session.change(command, variables | {"CONDARC": f"{folder}/condarc"}))
 
     def _lacking(self, session: Session, prefix: str, specs: Sequence[str], lines: Sequence[str]) -> list[str]:
         """conda names one at a time, so it is asked again without those."""
@@ -136,7 +138,7 @@ class Solver:
 
     def install_exactly(self, session: Session, verb: str, prefix: str, urls: Sequence[str]) -> None:
         with scratch_folder(session) as folder:
-            content = base64.b64encode("\n".join(["@EXPLICIT", *urls, ""]).encode()).decode()
+            content = base64.b64encode("\n".join(["@EXPLICIT", *without_secrets(session, urls), ""]).encode()).decode()
             session.do("write", path=f"{folder}/explicit.txt", content=content)
             replace(self, constraints=())._run(session, verb, prefix, ["--file", f"{folder}/explicit.txt"])
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from provision.artifacts.credentials import hiding_credentials, without_logins
 from provision.artifacts.staging import cache_key, staged
-from provision.artifacts.tools import without_secrets
 from provision.facts.parsers import python_packages, with_needs
 from provision.model.change import Change, abridged
 from provision.model.errors import HostError
@@ -270,7 +270,8 @@ class Pip(Resource):
         variables = network_variables(session, command)
         if self.break_system_packages:
             variables["PIP_BREAK_SYSTEM_PACKAGES"] = "1"
-        result = session.look(without_secrets(session, command) if variables else command, QUIET | variables, 900)
+        with hiding_credentials(session, "pip", command, QUIET | variables) as (command, variables):
+            result = session.look(command, variables, 900)
         return change if result["status"] or "Would install" in result["stdout"] else None
 
     def footprint(self, change: Change) -> Footprint | None:
@@ -357,7 +358,7 @@ class Pip(Resource):
                 settings |= AS_ASKED
             if held or is_inventorys_env:  # even an empty file takes the place of one in the account's pip.conf
                 settings["PIP_CONSTRAINT"] = f"{confinement['TMPDIR']}/constraints.txt"
-                content = base64.b64encode("\n".join([*held, ""]).encode()).decode()
+                content = base64.b64encode(without_logins(session, "\n".join([*held, ""])).encode()).decode()
                 session.do("write", path=settings["PIP_CONSTRAINT"], content=content)
             pip = PipRun(session, self._pip(change), settings | confinement, folder, env, self._specs(state))
             if self.state == "absent":

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from provision.artifacts.credentials import without_logins
 from provision.artifacts.staging import scratch_folder
 from provision.model import pip_spec
 from provision.model.errors import HostError
@@ -54,7 +55,7 @@ class Hashes:
 def run_with_hashes(pip: PipRun, arguments: Sequence[str], lines: Sequence[str]) -> None:
     with scratch_folder(pip.session) as folder:
         listing = f"{folder}/requirements.txt"
-        pip.session.do("write", path=listing, content=encode("\n".join(lines).encode()))
+        pip.session.do("write", path=listing, content=encode(without_logins(pip.session, "\n".join(lines)).encode()))
         try:
             pip(*arguments, REQUIRE_HASHES, "-r", listing)
         except CommandFailed as error:

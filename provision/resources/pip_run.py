@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from provision.artifacts.credentials import hiding_credentials
 from provision.artifacts.network import Network
-from provision.artifacts.tools import fetching, variables_for, without_secrets
+from provision.artifacts.tools import fetching, variables_for
 from provision.model.facts import InstalledEnv
 from provision.remote.env_places import PIP_SCRATCH
 from provision.resources.pip_causes import explained
@@ -57,11 +58,13 @@ class PipRun:
 
     def __call__(self, *arguments: str) -> None:
         session, command = self.session, [*self.program, *arguments]
-        settings = {**self.settings, **(through_gateway := network_variables(session, arguments))}
-        command = without_secrets(session, command) if through_gateway else command
+        settings = {**self.settings, **network_variables(session, arguments)}
         try:
-            fetching(session, lambda: session.change(command, settings, self.folder, progress=_download_progress))
+            with hiding_credentials(session, "pip", command, settings) as (command, settings):
+                fetching(session, lambda: session.change(command, settings, self.folder, progress=_download_progress))
         except CommandFailed as error:
+            if error.problem.hint:  # a source has said what is wrong
+                raise
             known = (
                 self.env and self.env.python and explained(self.session, self.wanted, arguments, self.env, error.lines)
             )
