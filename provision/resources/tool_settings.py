@@ -56,11 +56,15 @@ def _replaced_settings(text: str) -> list[tuple[str, str, Any]]:
 
 @dataclass(frozen=True, kw_only=True)
 class CondaChannels(ConfigMerge):
+    """`had_logins` are addresses whose login goes to ~/.netrc."""
+
+    had_logins: tuple[str, ...] = ()
+
     def edit(self, text: str) -> str:
-        wanted = _addresses_in(self.values)
-        return super().edit(
-            URL.sub(lambda url: without_login(url[0]) if without_login(url[0]) in wanted else url[0], text)
-        )
+        for url in self.had_logins:
+            scheme, _, address = without_login(url).partition("://")
+            text = re.sub(rf"(?<={scheme}://)[^/\s]*@(?={re.escape(address)}(?![\w-]))", "", text)
+        return super().edit(text)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,15 +174,16 @@ def _with_logins_apart(task: ConfigMerge, mark: str) -> tuple[Mapping[str, Any],
 def settings_of_conda_role(task: ConfigMerge) -> list[Resource]:
     """Return what one of the role's `config_merge` tasks stands for, in the bundled role or a copy of it."""
     name, arguments = posixpath.basename(task.path), vars(task)
+    with_logins = filter(has_credentials, _addresses_in(task.values))
     if name == "pip.conf" and {section: list(options) for section, options in task.values.items()} == {
         "global": ["index-url"]
     }:
         return [PipMirror(**arguments, index=task.values["global"]["index-url"] or None)]
     if name == ".condarc" and "mirrored_channels" in task.replace:
         values, netrc = _with_logins_apart(task, "provision-mirror")
-        had_logins = tuple(filter(has_credentials, _addresses_in(task.values)))
-        return [replace(CondaMirror(**arguments), values=values, had_logins=had_logins), netrc]
+        return [replace(CondaMirror(**arguments), values=values, had_logins=tuple(with_logins)), netrc]
     if name == ".condarc" and list(task.values) == ["channels"]:
         values, netrc = _with_logins_apart(task, "provision-channels")
-        return [replace(CondaChannels(**arguments), values=values), netrc]
+        moved = tuple(url for url in with_logins if without_login(url) in _addresses_in(values))
+        return [replace(CondaChannels(**arguments), values=values, had_logins=moved), netrc]
     return [task]

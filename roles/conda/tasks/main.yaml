@@ -36,17 +36,18 @@
 
 # Channel by channel: no mirror carries them all, and one 404 fails a whole solve.
 - name: Send {{ item.name }}'s conda channels to the mirror
+  # With no values, it takes out a mirror that it wrote.
   become: true
   become_user: "{{ item.name }}"
   loop: "{{ conda_users }}"
   config_merge:
     path: "{{ item.home }}/.condarc"
     format: yaml
-    # With no values, it takes out a mirror that it wrote.
     replace: [default_channels, mirrored_channels]
     values: "{{ provision.conda.mirror_settings }}"
 
 - name: Send {{ item.name }}'s pip to the mirror
+  # With no index, it takes out a mirror that it wrote.
   become: true
   become_user: "{{ item.name }}"
   loop: "{{ conda_users }}"
@@ -55,7 +56,6 @@
     format: ini
     values:
       global:
-        # If empty, it takes out a mirror that it wrote.
         index-url: "{{ provision.mirror.pypi or '' }}"
 
 - name: Install the conda that holds the shared envs
