@@ -86,6 +86,8 @@ class Project:
             "lock",
             "capture",
             "doctor",
+            "history",
+            "prune",
         )
         # A lock of the sandbox's packages must not land beside a shipped example.
         lock = ["--lock", Path(inventory).stem + ".lock"] * Path(inventory).is_relative_to(CHECKOUT)

@@ -27,6 +27,8 @@ _EXAMPLES = {
     "lock": ("lab.yaml", "lab.yaml --update --only driver"),
     "capture": ("me@workstation -o mine.yaml", "--local"),
     "rollback": ("lab.yaml --limit ws-1", "lab.yaml --partial"),
+    "history": ("lab.yaml", "lab.yaml --limit ws-1 -v"),
+    "prune": ("lab.yaml --dry-run", "lab.yaml --keep 1 --yes"),
     "status": ("lab.yaml", "me@workstation"),
     "doctor": ("me@workstation", "--local --env research"),
     "verify": ("lab.yaml --json",),
@@ -41,6 +43,12 @@ _EXAMPLES = {
 def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError("give a whole number, 1 or more")
+    return int(text)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError("give a whole number")
     return int(text)
 
 
@@ -68,7 +76,7 @@ def _add_change_flags(parser: argparse.ArgumentParser) -> None:
     in_the_way = parser.add_mutually_exclusive_group().add_argument
     in_the_way("--wait", action="store_true", help="wait for GPU jobs to end and other users to leave")
     in_the_way("--force", action="store_true", help="go on despite GPU jobs, other users and inhibitors")
-    add("--serial", type=_positive, metavar="N", help="N hosts at a time, stopping after a batch with a failure")
+    add("--serial", type=_positive, metavar="N", help="at most N hosts out of service; stop after a failure")
     add("--no-reboot", action="store_true", help="do all else, and exit with 3 if a reboot is due")
     add("-C", "--check", "--dry-run", dest="dry_run", action="store_true", help="show the plan, and stop")
 
@@ -128,7 +136,9 @@ def build_parser() -> argparse.ArgumentParser:
         sub = plain(name, summary)
         _add_input_flags(sub, takes)
         if connects:
-            _add_host_flags(sub, has_tags=name not in ("update", "rollback", "lock", "capture", "doctor"))
+            _add_host_flags(
+                sub, has_tags=name not in ("update", "rollback", "lock", "capture", "doctor", "history", "prune")
+            )
         return sub
 
     parser.set_defaults(
@@ -141,6 +151,7 @@ def build_parser() -> argparse.ArgumentParser:
         locked=False,
         local=False,
         own_name=None,
+        diff=False,
     )
     apply = command("apply", "plan, ask once on a terminal, change, verify", True, "an inventory, or a saved plan")
     _add_change_flags(apply)
@@ -166,6 +177,14 @@ def build_parser() -> argparse.ArgumentParser:
     _add_change_flags(rollback)
     rollback.add_argument("--edits", choices=("keep", "discard"), help="what to do with changes made since that apply")
     rollback.add_argument("--partial", action="store_true", help="leave the packages that no repository has any more")
+    for each in (apply, plan, update, rollback):
+        each.add_argument("-D", "--diff", action="store_true", help="show the contents of private files too")
+    history = command("history", "list what rollback can undo, and the space that is kept", True)
+    prune = command("prune", "free the space of rollback records and download caches", True)
+    prune.add_argument("--keep", type=_count, default=0, metavar="N", help="keep the last N records (default 0)")
+    prune.add_argument("--saved", action="store_true", help="also delete people's files that were moved aside")
+    prune.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    prune.add_argument("-C", "--check", "--dry-run", dest="dry_run", action="store_true", help="list it, and stop")
     status = command("status", "one line for each host", True, None)
     status.set_defaults(dry_run=True)
     doctor = command("doctor", "say why a framework cannot see the GPU", True, None)
@@ -174,12 +193,13 @@ def build_parser() -> argparse.ArgumentParser:
         each.add_argument("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
     doctor.add_argument("--env", action="append", default=[], metavar="NAME", help="only this conda env")
     verify = command("verify", "prove that each host's stack works", True)
-    for each in (apply, plan, update, verify, status, rollback, doctor):
+    for each in (apply, plan, update, verify, status, rollback, doctor, history, prune):
         each.add_argument("--local", action="store_true", help="only this machine, with no SSH")
         each.add_argument("--as", dest="own_name", metavar="HOST", help="with --local: the host that this machine is")
     _add_resolve_flags(plain("resolve", "say which versions fit together, offline"))
     command("validate", "report every input error, without connecting", False)
-    command("inventory", "list hosts, groups and variables, without connecting", False)
+    listing = command("inventory", "list hosts, groups and variables, without connecting", False)
+    listing.add_argument("--show-secrets", action="store_true", help="print passwords, tokens and keys too")
     schema = plain("schema", "print a JSON Schema, for editors")
     kinds = ("inventory", "variables", "tasks")
     schema.add_argument("of", nargs="?", choices=kinds, default=kinds[0], help="the kind of file (default: inventory)")

@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.text import Text
 
 from provision.cli.host_commands import connect
-from provision.cli.json_output import print_json, problems_document, redacted, to_json
+from provision.cli.json_output import print_json, problems_document, to_json
 from provision.cli.outcome import DONE
 from provision.cli.plan_file import inventory_of, saved_plan_in
 from provision.cli.terminal import Terminal, styled
@@ -21,20 +21,25 @@ from provision.inventory.settings import hidden_envs
 from provision.inventory.text import shown
 from provision.inventory.tree import Inventory
 from provision.model.errors import Place, bad_input, merge_problems
+from provision.model.secrets import masked_variables, remember_secrets_in, show_secrets
 from provision.records.saved_plan import SavedPlan
 
 
 def _list_inventory(arguments: Namespace, terminal: Terminal, inventory: Inventory, hosts: list[str]) -> int:
+    if arguments.show_secrets:
+        show_secrets()
     if arguments.json:
-        print_json(redacted(inventory.listing(hosts)))
+        listing = inventory.listing(hosts)
+        hostvars = listing["_meta"]["hostvars"]
+        listing["_meta"]["hostvars"] = {host: masked_variables(variables) for host, variables in hostvars.items()}
+        print_json(listing)
         return DONE
     for host in hosts:
         groups = ", ".join(group.name for group in inventory.groups_of(host)[1:])
         lines = [styled((host, "bold"), (f"  {groups}", "dim"))]
         variables = inventory.variables(host)
         for name, value in variables.items():
-            is_secret = any(word in str(name) for word in ("pass", "secret", "token"))
-            text = "***" if is_secret else to_json(value, None)
+            text = to_json(masked_variables(value, name), None)
             lines.append(
                 styled(f"  {name}: {text}", (f"  # {variables.places[name]}" * bool(arguments.verbose), "dim"))
             )
@@ -91,10 +96,20 @@ def _hosts(arguments: Namespace) -> tuple[Inventory, list[str], SavedPlan | None
     return inventory, _selected(inventory, arguments), None
 
 
+def _remember_secrets(inventory: Inventory) -> None:
+    """Those that templates produce are remembered as they are evaluated."""
+    remember_secrets_in(inventory.extra_vars)
+    for group in inventory.groups.values():
+        remember_secrets_in([group.vars, group.file_vars])
+    for host in inventory.hosts.values():
+        remember_secrets_in(host.vars)
+
+
 def run(arguments: Namespace, terminal: Terminal) -> int:
     offline = {"inventory": _list_inventory, "validate": _validate}
     try:
         inventory, hosts, saved = _hosts(arguments)
+        _remember_secrets(inventory)
         if not hosts and arguments.command != "inventory":
             what = "the saved plan has none of these hosts" if saved else "the inventory has no hosts"
             raise bad_input(

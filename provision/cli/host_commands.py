@@ -5,6 +5,8 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -20,12 +22,15 @@ from provision.cli.terminal import Terminal, styled
 from provision.cli.wrapping import show
 from provision.engine.fleet import Fleet
 from provision.engine.guard import Consent
-from provision.engine.lock_file import LockFile
+from provision.engine.lock_file import LockFile, readable_lock
+from provision.engine.neighbours import Neighbours
 from provision.engine.prepare import for_update, prepare
 from provision.engine.steps import Selection
+from provision.inventory.login import read_login
 from provision.inventory.tree import Inventory
 from provision.model.errors import InputError, Place, bad_input, merge_problems, suggest
 from provision.model.events import HostReport
+from provision.model.secrets import remember_secrets_in
 from provision.records.saved_plan import SavedPlan
 from provision.transport.connector import Connector
 
@@ -80,7 +85,8 @@ class _Run:
         def stop_soon(*_: object) -> None:
             signal.signal(signal.SIGINT, signal.default_int_handler)
             consent.stop.set()
-            os.write(2, b"\nStopping once the running steps have ended. Press Ctrl-C again to leave at once.\n")
+            with suppress(OSError):
+                os.write(2, b"\nStopping once the running steps have ended. Press Ctrl-C again to leave at once.\n")
 
         signal.signal(signal.SIGINT, stop_soon)
         with self.progress.stage(sum(not report.error for report in reports), lists_steps=True):
@@ -138,20 +144,43 @@ class _Run:
         fleet.verify()
         return result_lines(reports, applied=False, verbose=bool(arguments.verbose))
 
+    def tidy(self, fleet: Fleet, reports: list[HostReport]) -> None:
+        from provision.cli.history_text import freed_lines, history_lines
+        from provision.engine.housekeeping import Housekeeping, Pruning
+
+        arguments, housekeeping = self.arguments, Housekeeping(fleet)
+        pruning = Pruning(arguments.keep, arguments.saved) if arguments.command == "prune" else None
+        with self.progress.stage(len(reports), lists_steps=False):
+            housekeeping.survey(pruning)
+        self.show(history_lines(reports, is_pruning=pruning is not None, verbose=bool(arguments.verbose)))
+        if pruning is None or arguments.dry_run or not any(report.kept for report in reports):
+            return
+        if not arguments.yes and not (self.terminal.interactive and self.terminal.confirm("Delete these?")):
+            for report in (report for report in reports if report.kept):
+                report.status = "pending"
+                report.pending.append("nothing was deleted; run it again with --yes")
+            self.terminal.err.print("Nothing was deleted. To go ahead, run it again with --yes.")
+            return
+        with self.progress.stage(len(reports), lists_steps=False):
+            housekeeping.prune()
+        self.show(freed_lines(reports))
+
     def execute(self, fleet: Fleet, inventory: Inventory) -> int:
         arguments, reports = self.arguments, list(fleet.reports.values())
         if arguments.command in ("plan", "apply", "update", "rollback"):
             self.plan(fleet, reports)
             if not arguments.dry_run:
                 self.apply(fleet, reports)
+        elif arguments.command in ("history", "prune"):
+            self.tidy(fleet, reports)
         else:
             with self.progress.stage(len(reports), lists_steps=arguments.command == "lock"):
                 found = self.look(fleet, inventory, reports)
             if lines := list(found):
                 self.show(lines)
         self.show_errors(reports)
-        if any(report.error for report in reports):
-            self.terminal.err.print(styled(f"The full log is {self.log.path}"))
+        if self.log.problem or any(report.error for report in reports):
+            self.terminal.err.print(styled(self.log.whereabouts))
         if arguments.json:
             print_json((status_document if arguments.command == "status" else hosts_document)(reports, self.log.path))
         if self.was_interrupted:
@@ -176,12 +205,12 @@ def connect(
         from provision.cli.lock_commands import check_capture_output
 
         lock = check_capture_output(arguments)
-    else:  # `verify` says whether the host works, whatever the lock has
-        lock = (
-            None
-            if arguments.command in ("verify", "doctor") or not inventory.path.exists()
-            else LockFile(inventory.path, arguments.lock, arguments.locked)
-        )
+    elif arguments.command in ("doctor", "history", "prune") or not inventory.path.exists():
+        lock = None
+    elif arguments.command == "verify":
+        lock = readable_lock(inventory.path, arguments.lock)
+    else:
+        lock = LockFile(inventory.path, arguments.lock, arguments.locked)
     for name in (name for name in arguments.new_host_key if name.rpartition("@")[2] not in hosts):
         raise bad_input(f"{name} is not among the hosts", Place("--new-host-key"), suggest(name, hosts))
     out = new_plan(arguments, inventory) if arguments.out else None
@@ -189,6 +218,8 @@ def connect(
     become_password = terminal.secret("sudo password: ") if arguments.ask_become_pass else None
     selection = Selection(_tags(arguments.tags), _tags(arguments.skip_tags), arguments.command == "verify")
     targets = prepare(inventory, hosts, selection, password, become_password, arguments.local)
+    for target in targets:  # an environment file's are in no variable
+        remember_secrets_in([[env.variables, env.pip, env.pip_options, env.channels] for env in target.settings.envs])
     if arguments.command == "update":
         targets = [for_update(target) for target in targets]
     if arguments.command == "lock":
@@ -204,14 +235,17 @@ def connect(
     run = _Run(arguments, terminal, saved, out)
     try:
         connector = Connector(config, ask, ask_secret, [name.rpartition("@")[2] for name in arguments.new_host_key])
-        with kind(targets, connector, run.progress, arguments.forks, lock) as fleet:
+        login_of = partial(read_login, inventory, password=password, become_password=become_password)
+        neighbours = Neighbours(inventory.hosts, connector, None if arguments.local else login_of)
+        with kind(targets, neighbours, run.progress, arguments.forks, lock) as fleet:
+            fleet.shows_private = arguments.diff
             return run.execute(fleet, inventory)
     except InputError as error:
         run.log.write("-", f"error: {error}")
-        error.add_note(f"The full log is {run.log.path}")
+        error.add_note(run.log.whereabouts)
         raise
     except KeyboardInterrupt:
         terminal.err.print(styled("\nInterrupted. Commands that had started go on; run it again to finish."))
-        terminal.err.print(styled(f"The full log is {run.log.path}"))
+        terminal.err.print(styled(run.log.whereabouts))
         sys.stderr.flush()
         os._exit(INTERRUPTED)  # a worker may be waiting on a host

@@ -5,15 +5,16 @@ import math
 import re
 import sys
 from dataclasses import asdict
-from typing import Any
+from typing import Any, get_args
 
 from provision.model.change import Change
 from provision.model.diagnosis import Diagnosis
 from provision.model.errors import Problem
-from provision.model.events import HostReport
-from provision.model.secrets import redact
+from provision.model.events import HostReport, Status
+from provision.model.secrets import mask
 from provision.model.values import TypedFloat, Vault, as_typed
 
+_STATUSES = (*get_args(Status), "skipped", "broken", "note")
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)\.\d+")
 
 
@@ -41,16 +42,17 @@ def to_json(value: Any, indent: str | None = "") -> str:
 
 
 def print_json(document: Any) -> None:
-    sys.stdout.write(to_json(document) + "\n")
+    sys.stdout.write(to_json(_masked(document)) + "\n")
     sys.stdout.flush()
 
 
-def redacted(value: Any) -> Any:
+def _masked(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: redacted(item) for key, item in value.items()}
+        # Scripts go by these words, even if somebody's password is one of them.
+        return {key: item if key == "status" and item in _STATUSES else _masked(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [redacted(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
+        return [_masked(item) for item in value]
+    return mask(value) if isinstance(value, str) else value
 
 
 def _change(change: Change) -> dict[str, Any]:
@@ -70,13 +72,15 @@ def _change(change: Change) -> dict[str, Any]:
         "path",
         "fetch_bytes",
         "unknown",
+        "may_run",
+        "private",
     )
     return {name: getattr(change, name) for name in shown} | {"packages": [asdict(move) for move in change.packages]}
 
 
 def problems_document(problems: list[Problem]) -> list[dict[str, Any]]:
     return [
-        redacted({"message": p.message, "hosts": p.hosts, "causes": p.causes, "hint": p.hint})
+        {"message": p.message, "hosts": p.hosts, "causes": p.causes, "hint": p.hint}
         | {"places": [asdict(cite.place) for cite in p.cites]}
         | {
             "fixes": [
@@ -102,12 +106,13 @@ def hosts_document(reports: list[HostReport], log: str) -> dict[str, Any]:
             "pending": report.pending,
             "warnings": [*report.preliminaries, *report.warnings],
             "locked": {name: {"before": move[0], "after": move[1]} for name, move in report.locked.items()},
+            "kept": [asdict(item) for item in report.kept],
             **asdict(report.outlook),
             **(_diagnosis(report.diagnosis) if report.diagnosis else {}),
         }
         for report in reports
     }
-    return {"hosts": redacted(hosts), "log": log}
+    return {"hosts": hosts, "log": log}
 
 
 def status_document(reports: list[HostReport], log: str) -> dict[str, Any]:
@@ -116,4 +121,4 @@ def status_document(reports: list[HostReport], log: str) -> dict[str, Any]:
         | (asdict(report.condition) if report.condition else {})
         for report in reports
     }
-    return {"hosts": redacted(hosts), "log": log}
+    return {"hosts": hosts, "log": log}

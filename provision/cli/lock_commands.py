@@ -20,7 +20,7 @@ from provision.inventory.text import shown
 from provision.inventory.tree import Inventory
 from provision.model.errors import Place, bad_input, suggest
 from provision.model.events import HostReport
-from provision.model.secrets import redact
+from provision.model.secrets import mask
 from provision.model.values import as_typed
 from provision.records.user_files import replace_file
 
@@ -73,7 +73,7 @@ def _login(inventory: Inventory, host: str) -> dict[str, Any]:
     given = {
         name: as_typed(variables[name]) for end in _SAVED_FROM_EXTRA_VARS if (name := f"ansible_{end}") in variables
     }
-    return {name: value for name, value in given.items() if redact(value) == value}
+    return {name: value for name, value in given.items() if mask(value) == value}
 
 
 def write_capture(

@@ -11,7 +11,7 @@ from provision.inventory.settings import SETTING_NAMES
 from provision.inventory.text import read_text, shown
 from provision.inventory.tree import Inventory
 from provision.model.errors import Place, bad_input
-from provision.model.secrets import redact
+from provision.model.secrets import masked_variables
 from provision.model.values import TypedFloat, TypedInt, as_typed
 from provision.records.saved_plan import SavedPlan, is_saved_plan, parse_saved_plan
 
@@ -31,7 +31,7 @@ def new_plan(arguments: Namespace, inventory: Inventory) -> SavedPlan:
     if path.exists() and path.stat().st_size and not is_saved_plan(path.read_text("utf-8", "replace")):
         raise bad_input(f"{shown(path)} exists, and is not a saved plan", Place("--out"), "name another file")
     settings = {name: _plain(value) for name, value in inventory.extra_vars.items() if name in SETTING_NAMES}
-    overrides = {name: value for name, value in settings.items() if redact(json.dumps(value)) == json.dumps(value)}
+    overrides = {name: value for name, value in settings.items() if masked_variables(value) == value}
     withheld = [str(name) for name in inventory.extra_vars if name not in overrides]
     return SavedPlan(
         os.path.relpath(inventory.path, path.parent),

@@ -27,9 +27,11 @@ def _change(change: Change, width: int, verbose: bool) -> Iterator[Text]:
     amount = f"  {size(change.fetch_bytes)}" * (change.fetch_bytes >= 1e6)
     tail = amount + f"  [{', '.join(marks)}]" * bool(marks)
     yield sentence([mark, f"{change.role:<{width}}  "], change.summary, aside=tail.lstrip())
-    # What goes away is never folded.
-    for detail in change.details if verbose else [line for line in change.details if line.startswith("- ")]:
+    # What goes away or moves is never folded.
+    for detail in change.details if verbose else [line for line in change.details if line.startswith(("- ", "> "))]:
         yield styled((f"      {detail}", COLOURS.get(detail[:1], "dim")))
+    if change.private and change.before != change.after and (verbose or change.before is not None):
+        yield styled(("      the file is private; --diff shows its contents", "dim"))
     lines = change.diff.splitlines()[2:] if verbose or change.before is not None else []
     for line in lines if verbose else lines[:DIFF_LINES]:
         yield styled((f"      {line}", COLOURS.get(line[:1], "dim")))
@@ -79,10 +81,22 @@ def costs(group: list[HostReport]) -> str:
     return "; ".join(parts)
 
 
+def _may_run(report: HostReport, verbose: bool) -> Iterator[Text]:
+    listed = report.outlook.may_run
+    if not listed:
+        return
+    tasks = list(dict.fromkeys(f"{each.role}: {each.task}" for each in listed))
+    text = f"{count(len(tasks), 'later task')} may run, depending on what `{listed[0].after}` and those after it do"
+    yield sentence([("  ? ", "dim")], text if verbose else f"{text}; -v lists them")
+    for task in tasks if verbose else ():
+        yield styled((f"      {task}", "dim"))
+
+
 def steps(report: HostReport, verbose: bool) -> Iterator[Text]:
     width = max((len(change.role) for change in report.changes), default=0)
     for change in report.changes:
         yield from _change(change, width, verbose)
+    yield from _may_run(report, verbose)
 
 
 def alike(reports: list[HostReport]) -> list[list[HostReport]]:
@@ -96,7 +110,7 @@ def alike(reports: list[HostReport]) -> list[list[HostReport]]:
 
 def totals(reports: list[HostReport]) -> str:
     planned = [report for report in reports if not report.error]
-    kinds = [change.kind for report in planned for change in report.changes if not change.reboot]
+    kinds = [change.kind for report in planned for change in report.changes if not (change.reboot or change.may_run)]
     changes = f"{kinds.count('+')} to add, {kinds.count('~')} to change, {kinds.count('-')} to remove"
     unplanned = f" {len(reports) - len(planned)} could not be planned." * (len(planned) < len(reports))
     return f"{count(len(planned), 'host')}: {changes}, {count(sum(r.reboot for r in planned), 'reboot')}.{unplanned}"

@@ -22,24 +22,42 @@ KEPT_LOGS = 100
 PLAIN_PROGRESS_SECONDS = 15
 
 
+def _new_log(command: str) -> tuple[int, str]:
+    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "provision/logs"
+    prefix = time.strftime(f"%Y%m%d-%H%M%S-{command}-")
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        for old in sorted(folder.glob("*.log"))[:-KEPT_LOGS]:
+            old.unlink(missing_ok=True)
+        return tempfile.mkstemp(".log", prefix, folder)
+    except OSError:  # a home that is read-only or full
+        return tempfile.mkstemp(".log", "provision-" + prefix)
+
+
 class RunLog:
+    """A run goes on without its log, and `problem` then says why."""
+
     def __init__(self, command: str) -> None:
-        folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "provision/logs"
-        prefix = time.strftime(f"%Y%m%d-%H%M%S-{command}-")
-        try:
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            for old in sorted(folder.glob("*.log"))[:-KEPT_LOGS]:
-                old.unlink(missing_ok=True)
-            descriptor, self.path = tempfile.mkstemp(".log", prefix, folder)
-        except OSError:  # a home that is read-only or full
-            descriptor, self.path = tempfile.mkstemp(".log", "provision-" + prefix)
-        self._file = os.fdopen(descriptor, "w", encoding="utf-8", buffering=1)
+        self.path, self.problem = "", ""
         self._lock = threading.Lock()
+        try:
+            self._descriptor, self.path = _new_log(command)
+        except OSError as error:
+            self.problem = f"This run has no log: {error.strerror}"
+
+    @property
+    def whereabouts(self) -> str:
+        return self.problem or f"The full log is {self.path}"
 
     def write(self, host: str, text: str) -> None:
         stamp = time.strftime("%H:%M:%S")
+        unwritten = "".join(f"{stamp} {host} {line}\n" for line in harmless(text).splitlines()).encode()
         with self._lock:
-            self._file.writelines(f"{stamp} {host} {line}\n" for line in harmless(text).splitlines())
+            try:
+                while unwritten and not self.problem:
+                    unwritten = unwritten[os.write(self._descriptor, unwritten) :]
+            except OSError as error:
+                self.problem = f"The log {self.path} is incomplete: {error.strerror}"
 
 
 @dataclass
@@ -92,7 +110,7 @@ class Progress:
             self._print(event.host, "  " + event.text)
         elif not self.is_live and now - row.printed > PLAIN_PROGRESS_SECONDS:
             row.printed = now
-            self._print(event.host, f"  {row.progress} {row.line}".rstrip()[:200])
+            self._print(event.host, harmless(f"  {row.progress} {row.line}").rstrip()[:200])
 
     def _table(self) -> RenderableType:
         rows = list(self._rows.items())

@@ -65,7 +65,7 @@ def result_lines(reports: list[HostReport], applied: bool, verbose: bool) -> Ite
         yield from _result(group[0], applied)
     statuses = [report.status for report in reports]
     counts = [f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses)]
-    verified = sum(bool(report.findings) and report.status in SOUND for report in reports)
+    verified = sum(report.is_verified for report in reports)
     skipped = sum(finding.status == "skipped" for report in reports for finding in report.findings)
     unchecked = f", with {count(skipped, 'check')} skipped" * bool(skipped)
     yield Text()

@@ -9,7 +9,7 @@ from typing import Any
 
 from rich.text import Text
 
-from provision.cli.json_output import print_json, redacted
+from provision.cli.json_output import print_json
 from provision.cli.resolve_input import imagined_host, read_wishes
 from provision.cli.terminal import Terminal, styled
 from provision.cli.wrapping import sentence, show
@@ -147,7 +147,7 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
     facts, stack = _answer(arguments, settings, tables)
     warnings, commands = _warnings(arguments, settings, facts, stack), by_hand.commands(settings, facts, stack, tables)
     if arguments.json:
-        print_json(redacted(_document(facts, stack, warnings, commands)))
+        print_json(_document(facts, stack, warnings, commands))
     else:
         show(terminal.out, _lines(settings, facts, stack, warnings, commands))
     return 0

@@ -1,12 +1,11 @@
 """Carries a plan out on one host: fetch, drain, changes, handlers, at most one reboot, checks, resume."""
 
-import getpass
-import socket
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from typing import Protocol
 
+from provision.engine.downloads_first import fetch_for, fetch_packages, takes_something_away
 from provision.engine.env_work import EnvWork
 from provision.engine.fetch_ahead import FetchAhead
 from provision.engine.guard import STILL_DRAINED, Consent, HeldBack, stop_if_in_use
@@ -19,84 +18,104 @@ from provision.engine.next_boot import (
     require_safe_boot,
 )
 from provision.engine.planner import examine
-from provision.engine.reboot import reboot, why_not_to_reboot
+from provision.engine.promise import Promise
+from provision.engine.reboot import reboot, why_not_to_reboot, why_the_user_must_reboot
 from provision.engine.recorder import Recorder
-from provision.engine.shared_paths import turn_at
+from provision.engine.shared_paths import shared_name, turn_at
 from provision.engine.steps import Step, Steps
 from provision.engine.verifier import NotVerified, verify
 from provision.engine.way_back import way_back
 from provision.facts.kernel import KERNELS
-from provision.model.change import Change, abridged
+from provision.model.change import Change
 from provision.model.errors import HostError, Unreachable
 from provision.records.journal import Journal
-from provision.resources.apt_files import ARCHIVES, download
 from provision.resources.apt_index import AptIndex
 from provision.resources.kernel_module import KernelModule
 from provision.resources.reboot import Reboot
 from provision.resources.state import LeftAsItWas, State
 
 
+class Undoing(Protocol):
+    """What a rollback adds to a run."""
+
+    def begin(self) -> None:
+        """Called under the host's lock, before the first step."""
+
+    def expect_former_stack(self) -> None:
+        """Called before the checks."""
+
+
 class Applier:
-    def __init__(
-        self, host: Host, planned: list[Change], consent: Consent, before_checks: Callable[[], None] | None = None
-    ) -> None:
-        """With `before_checks` the run is a rollback, and is not itself recorded."""
-        self.host, self.consent, self.before_checks = host, consent, before_checks
-        self.planned = {change.id: change for change in planned}
+    def __init__(self, host: Host, planned: list[Change], consent: Consent, undoing: Undoing | None = None) -> None:
+        """A rollback is not itself recorded."""
+        self.host, self.consent, self.undoing = host, consent, undoing
+        self.promise = Promise(host, planned, is_saved=consent.exact)
+        self.planned = self.promise.changes
         self.awaiting_reboot: list[tuple[Step, Change]] = []
-        self.envs = EnvWork(host, consent)
+        self.envs = EnvWork(host, consent, planned)
         self.not_done = list(host.steps.changes)
         self.recorder: Recorder | None = None
         self.state: State | None = None
-        self.journal = host.journal
-        self.has_drained = self.is_draining = False
+        self.notes: list[str] = []
+        self.was_unfinished = False  # an earlier run had left its record open
+        self.has_drained = self.is_draining = self.is_apart = self.has_all_downloads = False
+
+    @property
+    def journal(self) -> Journal:
+        return self.host.journal
 
     def _take_over(self) -> State:
-        host, person = self.host, f"{getpass.getuser()}@{socket.gethostname()}"
-        host.session().do("lock", holder=f"{person} at {time.strftime('%Y-%m-%d %H:%M:%S %Z')}")
-        self.journal = Journal(host.agent)
-        self.journal.refresh()
-        self.recorder = None if self.before_checks else Recorder(host, self.journal, person, self.consent.began)
+        host, had_record = self.host, bool(self.recorder and self.recorder.has_begun)
+        person = host.lock_for_changes()
+        if self.state is None:
+            self.was_unfinished = self.journal.open_record is not None
         self.state = State(host.agent, AptIndex(host.package_pins))
-        self.state.awaited_boot = self.journal.awaited_boot
+        self.state.awaited_boot, self.state.notes = self.journal.awaited_boot, self.notes
+        self.recorder = None if self.undoing else Recorder(host, self.journal, person, self.consent.began, self.state)
+        if self.recorder and had_record:
+            self.recorder.take_up_after_reboot()
         return self.state
 
     def _check_approval(self, step: Step, change: Change) -> None:
-        planned, again = self.planned.get(step.id), "which the plan did not show; apply again"
-        if surprise := sorted(set(change.removals) - set(planned.removals if planned else ())):
-            raise HeldBack(f"`{step.title}` would now remove {abridged(surprise)}, {again}")
-        if change.disruptive and not (planned and planned.disruptive) and not self.envs.has_begun(change):
-            raise HeldBack(f"`{step.title}` would now disturb the stack, {again}")
-        extra = [str(move) for move in change.packages if not planned or move not in planned.packages]
-        if extra and self.consent.exact and not (planned and planned.provisional):
-            raise HeldBack(f"`{step.title}` would now make the change {abridged(extra)}, {again}")
+        if not self.is_apart:
+            self.promise.check(step, change, self.envs.has_begun(change))
 
     def _fetch_first(self, state: State, step: Step, change: Change) -> None:
-        """From a new driver to the reboot the GPU is of no use, so that time is not spent downloading."""
-        session = self.host.session(step)
-        if self.recorder:
-            self.recorder.keep_packages(step, change)
-        if incoming := {move.name: move.after for move in change.packages if move.after and self.recorder}:
-            download(session, incoming, ARCHIVES, state.apt.options)
-        for later in (self.planned.get(each.id) for each in self.not_done[1:] if self.recorder):
-            if later and later.files:
-                incoming = {move.name: move.after for move in later.packages if move.after}
-                try:
-                    download(session, incoming, ARCHIVES, state.apt.options)
-                except Unreachable:
-                    raise
-                except HostError as error:  # as when a later step has yet to add their repository
-                    session.say("output", f"not fetched ahead: {error}")
+        """A failed download must leave the host as it was. Nor is a GPU's time without a driver spent on downloads."""
+        if not self.recorder:
+            return
+        self.recorder.keep_packages(step, change)
+        fetch_packages(self.host, state, step, change)
+        if self.has_all_downloads:
+            return
+        for later in self.not_done:
+            if later.id in self.planned and not self.envs.is_held(later):
+                with self.host.blaming(later):
+                    fetch_for(self.host, state, later, self.planned[later.id])
+        self.has_all_downloads = True
+
+    def _owing_marks(self, step: Step) -> Callable[[Sequence[str], Sequence[str]], None]:
+        earlier = self.journal.marks or {"held": [], "automatic": []}
+
+        def owe(held: Sequence[str], automatic: Sequence[str]) -> None:
+            # The driver's role holds its own packages, and may mean to let some of them go.
+            held = [] if step.role == "driver" else held
+            marks = {"held": [*earlier["held"], *held], "automatic": [*earlier["automatic"], *automatic]}
+            if (marks if any(marks.values()) else None) != self.journal.marks:
+                self.journal.marks = marks if any(marks.values()) else None
+                self.journal.save()
+
+        return owe
 
     def _run_apart(self, steps: Steps) -> None:
         """Drain and resume roles. What they do is not part of the stack, so it is not recorded."""
-        recorder, self.recorder = self.recorder, None
+        recorder, self.recorder, self.is_apart = self.recorder, None, True
         try:
             for step in steps.changes:
                 self._carry_out(step)
             self._run_handlers(steps.handlers)
         finally:
-            self.recorder = recorder
+            self.recorder, self.is_apart = recorder, False
 
     def _make_way(self, what: str, rebooting: bool) -> None:
         if not self.has_drained and (self.host.drain_steps.changes or self.host.resume_steps.changes):
@@ -109,7 +128,7 @@ class Applier:
 
     @property
     def _will_reboot(self) -> bool:
-        return any(c.reboot for c in self.planned.values()) and not why_not_to_reboot(self.host, self.consent)
+        return self.promise.has_reboot and not why_not_to_reboot(self.host, self.consent)
 
     def _stop_if_asked(self, what: str) -> None:
         if self.consent.stop.is_set():
@@ -125,7 +144,11 @@ class Applier:
         resource = step.resource
         if step.id in self.planned:
             self._stop_if_asked(f"`{step.title}`")
-        with turn_at(host, self.planned.get(step.id)), host.blaming(step):
+        # Drain roles run inside another step, which has the turn already.
+        shared = None if self.is_apart else self.planned.get(step.id)
+        with turn_at(host, step, shared), host.blaming(step):
+            if shared and shared_name(host, shared.path):
+                state.forget()  # another host may have had its turn since this was read
             if self.envs.is_held(step) or (change := examine(host, state, step)) is None:
                 return
             if change.reboot:
@@ -136,8 +159,9 @@ class Applier:
                     self.journal.save()
                 return
             self._check_approval(step, change)
-            if change.interrupts:
+            if takes_something_away(change):
                 self._fetch_first(state, step, change)
+            if change.interrupts:
                 self._make_way(f"`{step.title}`", self._will_reboot)
                 # The wait may have been long.
                 state.forget()
@@ -147,6 +171,7 @@ class Applier:
             if not self.envs.may_begin(step, change):
                 return
             self.journal.notify(step.notify)
+            state.owe_marks = self._owing_marks(step)
             host.network.expect(host.session(step), {file.url: file.sha256 for file in change.files if file.sha256})
             try:
                 with self.recorder.around(step, change) if self.recorder else nullcontext():
@@ -159,7 +184,7 @@ class Applier:
             state.load(resource.reads())
             if left := resource.remaining(host.session(step), state):
                 raise HostError("the change did not take", [f"still to do: {left.summary}"])
-            host.report.changes.append(step.label(change))
+            host.report.changes.append(self.promise.as_shown(step, change))
 
     def _run_handlers(self, handlers: list[Step]) -> None:
         for name in dict.fromkeys(step.handles for step in handlers):
@@ -186,7 +211,7 @@ class Applier:
         host, state = self.host, self.state
         assert state
         host.note_next_boot(notes_on_next_boot(host, state.kernel))
-        if state.kernel.next != host.facts.kernel.next and not self.before_checks:
+        if state.kernel.next != host.facts.kernel.next and not self.undoing:
             kernel = replace(host.facts.kernel, running=state.kernel.running, next=state.kernel.next)
             host.facts = replace(host.facts, kernel=kernel)
             host.expand(quietly=True)
@@ -199,6 +224,9 @@ class Applier:
         if any(isinstance(step.resource, KernelModule) for step, _ in waiting):
             self.journal.awaited_boot = {"after": host.facts.boot_id, "inputs": state.kernel.inputs}
             self.journal.save()
+        host.awaits_users_reboot = why_the_user_must_reboot(host, self.consent) is not None
+        if not self.promise.has_reboot:
+            raise HeldBack("a reboot is due, which the plan did not show; run it again")
         if reason := why_not_to_reboot(host, self.consent):
             raise HeldBack(reason)
         self._stop_if_asked("the reboot")
@@ -229,6 +257,10 @@ class Applier:
             stop_if_in_use(host, consent, f"nothing was changed, since `{first.task}`", self._will_reboot)
         state = self._take_over()
         state.load([KERNELS, *(read for step in host.steps.changes for read in step.resource.reads())])
+        if self.undoing:
+            self.undoing.begin()
+        else:
+            self.promise.check_files(state)
         # Once the changes are made, nothing on the host shows that a module waits for a boot. The plan knows.
         state.reboot_due = any(change.reboot for change in planned)
         self.journal.notify(host.notified)
@@ -240,58 +272,87 @@ class Applier:
         finally:
             ahead.stop()
             host.note_left_undone(state.left_undone)
+        if self.journal.marks:
+            self.journal.marks = None
+            self.journal.save()
+        if host.steps.is_whole:
+            self.envs.complete(state)
         self._run_handlers(host.steps.handlers)
         self._follow_new_kernel()
         if self.awaiting_reboot or self.journal.reboot_asked_in == host.facts.boot_id:
             self._reboot()
         self._check_against_real_kernel()
 
-    def _settle(self, unfinished: Iterable[Step]) -> list[str]:
-        if (notes := self.envs.settle(unfinished)) and self.recorder:
-            self.recorder.note_envs()
-        return notes + [STILL_DRAINED] * (self.journal.drained and not self.is_draining)
+    def _settle(self, unfinished: Iterable[Step], is_checked: bool = False) -> list[str]:
+        if self.state is None:
+            return []
+        notes = self.envs.settle(self.state, unfinished, is_checked and self.host.steps.is_whole)
+        if self.recorder:
+            self.recorder.note_settled_envs()
+        return notes
+
+    def _drain_note(self) -> list[str]:
+        return [STILL_DRAINED] if self.journal.drained and not self.is_draining else []
 
     def _close(self) -> None:
-        """The host is verified: its record is whole, and it may take work again."""
-        self.envs.settle([])
-        self.host.end_downloads(discard_parts=True)
+        """The checks have passed: the record is whole, and after all of them the host may take work again."""
+        host, is_whole = self.host, self.host.steps.is_whole
+        host.end_downloads(discard_parts=True)
         is_open = self.journal.open_record or self.journal.drained or self.journal.awaited_boot
-        if is_open and self.host.steps.is_whole:
-            if self.state is None:
-                self._take_over()
+        if not is_open or (self.state is None and not is_whole):
+            return
+        if self.state is None:
+            self._take_over()
+        if is_whole:
             if self.journal.drained:
-                self._run_apart(self.host.resume_steps)
-            self.journal.open_record, self.journal.drained = None, False
-            self.journal.awaited_boot = None
-            self.journal.save()
+                self._run_apart(host.resume_steps)
+            self.journal.drained, self.journal.awaited_boot = False, None
+        # A run of some tags finishes its own work, but not that of an earlier run.
+        if is_whole or not self.was_unfinished:
+            self.journal.open_record = None
+        self.journal.save()
+        if self.recorder and self.journal.open_record is None:
+            self.recorder.close()
+
+    def _check(self) -> None:
+        host = self.host
+        self._stop_if_asked("the checks")
+        if self.undoing:
+            self.undoing.expect_former_stack()
+        unproven = verify(host, self.envs.held)
+        host.report.pending += self._settle(unproven, is_checked=True)
+        if not unproven or self.undoing:
+            self._close()
+        host.is_verified = not unproven
+        host.report.pending += self._drain_note()
+
+    def _after_failure(self, error: HostError) -> list[str]:
+        notes = []
+        with suppress(HostError):  # on a full disk it cannot; the next run does
+            notes += self._settle(error.steps if isinstance(error, NotVerified) else self.not_done)
+        notes += self._drain_note()
+        if self.recorder and self.recorder.has_effect:
+            with suppress(HostError):
+                notes.append(way_back(self.host, self.recorder.record))
+        return notes
 
     def run(self) -> bool:
-        """Whether it got as far as verifying the host."""
-        report = self.host.report
+        """Whether all changes were made, and no check failed."""
         try:
             if self.planned:
                 self._change()
-            self._stop_if_asked("the checks")
-            if self.before_checks:
-                self.before_checks()
-            verify(self.host, self.envs.held)
-            self._close()
+            self._check()
             return True
         except HeldBack as held:
-            report.pending += [str(held), *self._settle(self.not_done)]
+            self.host.report.pending += [str(held), *self._settle(self.not_done), *self._drain_note()]
             return False
         except Unreachable:
             raise
         except HostError as error:
-            notes = []
-            with suppress(HostError):  # on a full disk it cannot; the next run does
-                notes = self._settle(error.steps if isinstance(error, NotVerified) else self.not_done)
-            if self.recorder and self.recorder.has_effect:
-                with suppress(HostError):
-                    notes.append(way_back(self.host, self.recorder.record))
-            error.problem = replace(error.problem, causes=(*error.problem.causes, *notes))
+            error.problem = replace(error.problem, causes=(*error.problem.causes, *self._after_failure(error)))
             raise
         finally:
+            self.host.report.warnings += self.notes
             if self.state:
                 with suppress(HostError):
                     self.state.apt.close(self.host.session())

@@ -27,7 +27,7 @@ def condition(host: Host, changes: list[Change] | None) -> Condition:
         cuda=facts.toolkit_versions,
         cudnn=next(iter(installed_cudnn(facts, default).values()), None) if default else None,
         envs=tuple(dict.fromkeys(name for conda in condas for name in conda.envs)),
-        drift=None if changes is None else sum(not change.reboot for change in changes),
+        drift=None if changes is None else sum(not (change.reboot or change.may_run) for change in changes),
         reboot_due=asked_by_system or stale or only_a_reboot,
         busy=tuple(gpu_jobs(host)),
         drained=host.journal.drained,

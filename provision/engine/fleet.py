@@ -11,31 +11,40 @@ from typing import Self
 from provision.engine.applier import Applier
 from provision.engine.guard import STILL_DRAINED, Consent
 from provision.engine.host import Host
+from provision.engine.in_service import candidate, outcome, was_left_out_of_service
 from provision.engine.lock_file import LockFile
 from provision.engine.lock_notes import notes_on_drift
+from provision.engine.neighbours import Neighbours
 from provision.engine.outlook import foresee
 from provision.engine.planner import plan
 from provision.engine.prepare import Target
+from provision.engine.rollout import Outcome, Rollout
 from provision.engine.shared_paths import clashes
 from provision.engine.verifier import verify
 from provision.inventory.settings import overridden_settings
-from provision.model.change import Change, abridged
+from provision.model.change import Change
 from provision.model.errors import HostError, InputError, NoPython, Problem, Unreachable, merge_problems
 from provision.model.events import Emit, Event, HostReport
 from provision.records.saved_plan import SavedPlan
 from provision.stack.pins import pinned, pins_of
-from provision.transport.connector import Connector
 
 LOCKED_SETTINGS = ("driver", "cuda", "cudnn", "envs", "gpu", "roles")
 
 
+def _keep_to(saved: SavedPlan, report: HostReport) -> None:
+    """What the saved plan did not list as "may run" must not run."""
+    report.changes = [each for each in report.changes if not each.may_run or saved.lists(report.name, each.id)]
+    report.outlook.may_run = [each for each in report.outlook.may_run if saved.lists(report.name, each.id)]
+
+
 class Fleet:
     def __init__(
-        self, targets: list[Target], connector: Connector, emit: Emit, forks: int, lock: LockFile | None = None
+        self, targets: list[Target], neighbours: Neighbours, emit: Emit, forks: int, lock: LockFile | None = None
     ) -> None:
         self.lock = lock
+        self.shows_private = False  # the contents of private files
         self.targets = {target.name: target for target in targets}
-        self._connector, self._emit = connector, emit
+        self._neighbours, self._connector, self._emit = neighbours, neighbours.connector, emit
         self._pool = ThreadPoolExecutor(forks)
         self.hosts: dict[str, Host] = {}
         self._bad_input: list[Problem] = []
@@ -49,6 +58,7 @@ class Fleet:
         self._pool.shutdown(wait=False, cancel_futures=True)
         for host in list(self.hosts.values()):
             host.agent.close()
+        self._neighbours.close()
 
     def _attempt(self, work: Callable[[str], None], name: str) -> None:
         report = self.reports[name]
@@ -66,6 +76,10 @@ class Fleet:
         except InputError as error:
             report.status, report.error = "failed", error.problems[0].on(name)
             self._bad_input += [problem.on(name) for problem in error.problems] * self._bad_input_stops_all
+        except OSError as error:  # the host's own come as HostError
+            self._emit(Event(name, "log", traceback.format_exc()))
+            message = f"on this machine: {error.strerror or error}" + (f": {error.filename}" if error.filename else "")
+            report.status, report.error = "failed", Problem(message, hint="see to that, then run it again").on(name)
         except Exception as error:  # a fault of ours must not take the other hosts down half-changed
             self._emit(Event(name, "log", traceback.format_exc()))
             hint = "this is a fault in provision; please report it with the log"
@@ -88,7 +102,8 @@ class Fleet:
             raise InputError(*problems)
 
     def open(self, name: str, target: Target | None = None) -> Host:
-        host = self.hosts[name] = Host(target or self.targets[name], self._connector, self._emit, self.reports[name])
+        host = self.hosts[name] = Host(target or self.targets[name], self._neighbours, self._emit, self.reports[name])
+        host.shows_private = self.shows_private
         host.read_facts()
         return host
 
@@ -142,6 +157,8 @@ class Fleet:
             self.plan_host(host)
             host.report.warnings += notes_on_drift(host)
             host.report.warnings += overridden_settings(target.inventory, name)
+            if saved:
+                _keep_to(saved, host.report)
             if saved and (moved := saved.moved(name, host.report.changes)):
                 causes = (*moved[:20], *[f"and {len(moved) - 20} more"] * (len(moved) > 20))
                 raise InputError(
@@ -155,11 +172,16 @@ class Fleet:
     def add_to(self, saved: SavedPlan) -> None:
         for name, report in self.reports.items():
             if not report.error and name in self.hosts:
-                saved.add(name, pins_of(report.stack) if report.stack else None, report.changes)
+                pins = pins_of(report.stack) if report.stack else None
+                saved.add(name, pins, report.changes, [each.id for each in report.outlook.may_run])
 
     def verify(self) -> None:
         def work(name: str) -> None:
             host = self.open(name)
+            if self.lock and host.target.settings.envs:
+                from provision.engine.lock_checks import envs_still_as_locked  # it brings the resolver
+
+                host.lock = envs_still_as_locked(host, self.lock)
             host.expand()
             if host.resume_steps.changes:
                 host.journal.refresh()
@@ -231,15 +253,15 @@ class Fleet:
             waiting = {name: route for name, route in waiting.items() if wave and name not in wave}
 
     def apply(self, consent: Consent, serial: int | None = None) -> None:
-        self._bad_input_stops_all, failed = False, list[str]()
+        def change(batch: list[str]) -> dict[str, Outcome]:
+            self.each(batch, partial(self._apply_to, consent))
+            return dict(zip(batch, self._pool.map(outcome, [self.hosts[name] for name in batch]), strict=True))
+
+        self._bad_input_stops_all = False
+        read = [name for name, host in self.hosts.items() if hasattr(host, "journal")]
+        rollout = Rollout(serial, [name for name in read if was_left_out_of_service(self.hosts[name])])
         for wave in list(self._waves()):
-            for batch in (
-                wave[start : start + (serial or len(wave))] for start in range(0, len(wave), serial or len(wave))
-            ):
-                if not failed:
-                    self.each(batch, partial(self._apply_to, consent))
-                    failed = [name for name in batch if serial and self.reports[name].error]
-                    continue
-                for report in map(self.reports.__getitem__, batch):
-                    report.status, report.changes, report.reboot = "pending", [], False
-                    report.pending.append(f"not started, since {abridged(failed)} failed")
+            for name, reason in rollout.run([candidate(self.hosts[name]) for name in wave], change).items():
+                report = self.reports[name]
+                report.status, report.changes, report.reboot = "pending", [], False
+                report.pending.append(f"not started, since {reason}")

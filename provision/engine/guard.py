@@ -11,7 +11,7 @@ from provision.model.change import abridged
 
 IF_STILL_IN_USE = "; apply leaves it as it is while that runs"
 LATER = "try again later, or with --wait or --force"
-STILL_DRAINED = "the host stays drained until `provision apply` or `rollback` verifies it"
+STILL_DRAINED = "the host stays drained until a whole `provision apply` verifies it"
 POLL_SECONDS = 3
 
 
@@ -63,10 +63,8 @@ def interrupted_by(host: Host, rebooting: bool) -> str | None:
     return " and ".join(reasons) or None
 
 
-def env_users(host: Host, folder: str) -> str | None:
-    """The programs that are running from an env, in words."""
-    processes = [f"pid {each['pid']} ({each['command']})" for each in host.session().do("processes_in", prefix=folder)]
-    return f"the env {folder.rpartition('/')[2]} is in use by {abridged(processes)}" if processes else None
+def peoples_work(host: Host) -> list[str]:
+    return [f"pid {each['pid']} ({each['command']})" for each in host.session().do("peoples_processes")]
 
 
 def in_the_way(host: Host, consent: Consent, look: Callable[[], str | None]) -> str | None:

@@ -1,5 +1,8 @@
 """One host for the length of a run: its connection, facts, steps and report."""
 
+import getpass
+import socket
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,6 +12,8 @@ from typing import TYPE_CHECKING
 from provision.artifacts.network import Network
 from provision.diagnose.rules import with_remedy
 from provision.engine.fact_variables import fact_variables
+from provision.engine.neighbours import Neighbours
+from provision.engine.path_variables import asking
 from provision.engine.prepare import Target
 from provision.engine.roles import Role
 from provision.engine.steps import HIDDEN, Selection, Step, Steps, expand_roles
@@ -17,9 +22,11 @@ from provision.model.errors import Citation, HostError, InputError, Problem, Unr
 from provision.model.events import Emit, Event, HostReport
 from provision.model.lock import HostLock
 from provision.records.journal import Journal
+from provision.resources.declared_urls import declared_urls
+from provision.resources.state import State
 from provision.stack.conda_homes import candidate_prefixes
 from provision.stack.routes import routes_for
-from provision.transport.connector import Connector
+from provision.transport.agent import Agent
 from provision.transport.session import CommandFailed, Session
 
 if TYPE_CHECKING:
@@ -30,8 +37,16 @@ if TYPE_CHECKING:
 class Host:
     """Connects, and works out what the host should have. Changes nothing."""
 
-    def __init__(self, target: Target, connector: Connector, emit: Emit, report: HostReport) -> None:
-        self.target, self.connector, self.emit, self.report = target, connector, emit, report
+    journal: Journal
+    planning_state: State  # what the plan read
+
+    def __init__(self, target: Target, neighbours: Neighbours, emit: Emit, report: HostReport) -> None:
+        self.target, self.neighbours, self.emit, self.report = target, neighbours, emit, report
+        self.connector = connector = neighbours.connector
+        self.shows_private = False  # the contents of private files
+        self.foreseen_steps: set[str] = set()  # the plan knew exactly what these would find
+        self.has_had_driver = False
+        self.is_verified = self.awaits_users_reboot = False
         self.foreign_envs: dict[str, InputError] = {}
         self.package_pins: dict[str, str] = {}
         self.lock: HostLock | None = None
@@ -39,11 +54,11 @@ class Host:
         self.left_out: list[str] = []  # of its lock
         self.notified: tuple[str, ...] = ()  # handlers that are due whatever the steps do
         self.is_lock_strict = False
+        self._locked_through: Agent | None = None
         self._boot_notes: list[str] = []
         self.announce("connecting")
         self.route = connector.route(target.login)
         self.agent = connector.connect(target.login, self.route)
-        self.journal = Journal(self.agent)
 
     def read_facts(self) -> None:
         settings = self.target.settings
@@ -54,6 +69,7 @@ class Host:
         self.facts = gather(self.agent, prefixes)
         self.report.system = self.facts.system
         if not hasattr(self, "network"):
+            self.journal = Journal(self.agent, self.facts)
             channels = [*settings.conda.channels, *(channel for env in settings.envs for channel in env.channels)]
             routes = routes_for(settings.mirror, self.facts.arch, self.facts.apt_sources, channels)
             self.network = Network(settings.mirror, self.facts, routes, self._named_sources)
@@ -61,7 +77,7 @@ class Host:
     def _named_sources(self) -> list[str]:
         groups = (self.steps, self.drain_steps, self.resume_steps)
         resources = [step.resource for group in groups for step in (*group.changes, *group.handlers)]
-        return [*self.facts.apt_sources, *(str(value) for each in resources for value in vars(each).values())]
+        return [url for resource in resources for url in declared_urls(resource)]
 
     def end_downloads(self, discard_parts: bool = False) -> None:
         if hasattr(self, "network"):
@@ -74,10 +90,13 @@ class Host:
         self.view = cache(partial(self._view, HostReport("") if quietly else self.report))
         target, variables = self.target, fact_variables(self.facts, lambda: self.view().variables())
 
+        login, variables_of = self.agent.login, asking(self.agent)
+
         def steps(roles: list[Role], selection: Selection) -> Steps:
-            return expand_roles(target.inventory, target.name, roles, selection, variables, self.agent.login)
+            return expand_roles(target.inventory, target.name, roles, selection, variables, login, variables_of)
 
         self.steps = steps(target.roles, target.selection)
+        self.report.has_all_checks = self.steps.is_whole
         self.drain_steps, self.resume_steps = (
             steps(target.drain_roles, Selection()),
             steps(target.resume_roles, Selection()),
@@ -121,6 +140,17 @@ class Host:
         """These take the place of the plan's, once the changes have been made."""
         self.report.warnings = [text for text in self.report.warnings if text not in self._boot_notes] + notes
         self._boot_notes = notes
+
+    def lock_for_changes(self) -> str:
+        """Take the host's lock and read its journal afresh. Returns who holds the lock."""
+        person = f"{getpass.getuser()}@{socket.gethostname()}"
+        holder = f"{person} at {time.strftime('%Y-%m-%d %H:%M:%S %Z')}"
+        if self._locked_through is not self.agent:
+            self.session().do("lock", holder=holder, folder=self.journal.folder)
+            self._locked_through = self.agent
+        self.journal = Journal(self.agent, self.facts)
+        self.journal.refresh()
+        return person
 
     def announce(self, text: str) -> None:
         self.emit(Event(self.target.name, "step", text))

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from provision.diagnose.boot import how_to_free_boot
-from provision.engine.guard import IF_STILL_IN_USE, env_users, interrupted_by
+from provision.engine.env_use import env_users
+from provision.engine.guard import IF_STILL_IN_USE, interrupted_by, peoples_work
 from provision.engine.host import Host
-from provision.model.change import Change
+from provision.model.change import Change, abridged
 from provision.model.errors import HostError
 from provision.model.outlook import Space
 from provision.model.sizes import size
@@ -35,12 +36,16 @@ def _space(host: Host, changes: Sequence[Change]) -> list[Space]:
 
 
 def _interruptions(host: Host, changes: Sequence[Change]) -> list[str]:
-    found = [env_users(host, folder) for folder in dict.fromkeys(change.env for change in changes if change.env)]
-    found = [users and users + IF_STILL_IN_USE for users in found]
+    found = []
+    for folder, account in {change.env: change.account for change in changes if change.env}.items():
+        if users := env_users(host, folder, account):
+            found.append(users + IF_STILL_IN_USE)
     first = next((change for change in changes if change.interrupts), None)
     if first and (reasons := interrupted_by(host, rebooting=any(change.reboot for change in changes))):
         found.append(f"{reasons}; apply stops before {'the reboot' if first.reboot else f'`{first.task}`'}")
-    return list(filter(None, found))
+    elif any(change.reboot for change in changes) and (work := peoples_work(host)):
+        found.append(f"the reboot would end {abridged(work)}")
+    return found
 
 
 def foresee(host: Host, changes: Sequence[Change], from_inventory: bool = True) -> None:

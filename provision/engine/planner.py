@@ -5,14 +5,22 @@ from contextlib import suppress
 from dataclasses import replace
 
 from provision.artifacts.network import cache_folder
-from provision.artifacts.staging import download_size
+from provision.artifacts.staging import download_size, file_name, is_gone
+from provision.engine.downloads_first import certain_downloads
 from provision.engine.host import Host
 from provision.engine.next_boot import for_next_kernel, has_brought_a_kernel, notes_on_next_boot
-from provision.engine.steps import Step, Steps
+from provision.engine.private_files import with_privacy
+from provision.engine.steps import MARKS_ROLE, Step, Steps
 from provision.model.change import Change
 from provision.model.errors import HostError, Unreachable
+from provision.model.outlook import MayRun
+from provision.model.values import NOWHERE
 from provision.records.history import History
+from provision.records.journal import Journal
 from provision.resources.apt_index import ScratchAptIndex
+from provision.resources.arguments import Origin
+from provision.resources.file_tools import WithAttributes
+from provision.resources.restore import RestoredAutomaticMarks, RestoredHolds
 from provision.resources.state import NotYet, State
 
 
@@ -51,9 +59,18 @@ def _require_sudo(host: Host, steps: list[Step]) -> None:
         raise HostError(message, [host.agent.sudo_error], hint)
 
 
+def _require_sources(host: Host, step: Step, change: Change) -> None:
+    for download in certain_downloads(step, change):
+        # A site that wants headers may well deny having the file to those who ask without.
+        if not download.headers and all(is_gone(host.session(step), source) for source in download.sources):
+            causes = [f"{source}: not found" for source in download.sources]
+            raise HostError(f"cannot download {file_name(download.sources[0])}", causes, "check its address")
+
+
 def _with_download_sizes(host: Host, step: Step, change: Change) -> Change:
     if not change.fetch:
         return change
+    _require_sources(host, step, change)
     sizes = [download_size(host.session(step), source) for source in change.fetch]
     total, space = sum(filter(None, sizes)), dict(change.space)
     space[cache_folder(host.facts, step.resource.account)] = total
@@ -72,19 +89,37 @@ def _with_download_sizes(host: Host, step: Step, change: Change) -> Change:
 
 def _plan_steps(host: Host, state: State, steps: Steps, notified: set[str]) -> list[Change]:
     changes = []
+    unforeseeable: Step | None = None  # the first step whose effects are not known exactly
     state.load(read for step in steps.changes for read in step.resource.reads())
     try:
         for step in (*steps.changes, *steps.handlers):
+            change = None
             if step.handles is None or step.handles in notified:
                 with host.blaming(step):
                     change = plan_step(host, state, for_next_kernel(host, state, step))
-                if change:
-                    changes.append(step.label(_with_download_sizes(host, step, change)))
-                    notified.update(step.notify)
+                    change = change and _with_download_sizes(host, step, change)
+            if change:
+                notified.update(step.notify)
+            if unforeseeable is None:
+                host.foreseen_steps.add(step.id)
+            elif change is None:
+                change = _what_may_run(host, step, unforeseeable)
+            if change:
+                changes.append(step.label(change))
+                is_exact = change.reboot or (isinstance(step.resource, WithAttributes) and not state.uncertain)
+                unforeseeable = unforeseeable or (None if is_exact else step)
     finally:
         with suppress(Unreachable):
             state.apt.close(host.session())
-    return changes
+    return with_privacy(host, state, changes)
+
+
+def _what_may_run(host: Host, step: Step, after: Step) -> Change | None:
+    """A command is shown with its text. Other steps are only listed, since what they would do is not known."""
+    change = step.resource.possible_change() if step.handles is None else None
+    if change is None:
+        host.report.outlook.may_run.append(MayRun(step.id, step.role, step.title, after.title))
+    return change
 
 
 def _with_drain(host: Host, changes: list[Change]) -> list[Change]:
@@ -113,6 +148,33 @@ def _reboot(summary: str) -> Change:
     return Change("~", summary, reboot=True, role="reboot", task="reboot")
 
 
+def _owed_marks(journal: Journal) -> list[Step]:
+    """Return steps that put back the marks that an interrupted apt transaction left off."""
+    if not journal.marks:
+        return []
+    root = Origin(NOWHERE, "root", (), str, str, bool)
+    holds = RestoredHolds(origin=root, held=dict.fromkeys(journal.marks["held"], True))
+    automatic = RestoredAutomaticMarks(origin=root, automatic=frozenset(journal.marks["automatic"]))
+    return [
+        Step(f"{MARKS_ROLE}:holds", MARKS_ROLE, "Hold again what an interrupted run released", holds),
+        Step(f"{MARKS_ROLE}:automatic", MARKS_ROLE, "Mark again what was installed automatically", automatic),
+    ]
+
+
+def _read_unfinished_run(host: Host) -> None:
+    journal, facts = host.journal, host.facts
+    record = History(host.agent, journal).read(journal.open_record) if journal.open_record else None
+    # A first driver that an unfinished run installed, and that has not been loaded yet, has served nobody.
+    is_our_first = bool(record and record.start and record.start["driver"] is None)
+    host.has_had_driver = bool(facts.loaded_driver or (facts.driver and not is_our_first))
+    if record and record.has_effect and not host.report.undoing:
+        warning = "the last apply did not finish, unless it is still running;"
+        warning += " this goes on from there, and `provision rollback` undoes it"
+        if record.rollback_began:
+            warning = "a rollback did not finish; this goes back to the inventory, and `provision rollback` finishes it"
+        host.report.warnings.append(warning)
+
+
 def plan(host: Host) -> list[Change]:
     steps, journal = host.steps, host.journal
     groups = (steps, host.drain_steps, host.resume_steps)
@@ -123,13 +185,10 @@ def plan(host: Host) -> list[Change]:
     state.load([journal.read, *(read for step in steps.changes for read in step.resource.reads())])
     journal.load(state.value(journal.read))
     state.awaited_boot = journal.awaited_boot
-    history = History(host.agent, journal.folder)
-    is_unfinished = journal.open_record and not host.report.undoing and history.read(journal.open_record).has_effect
-    if is_unfinished:
-        host.report.warnings.append(
-            "the last apply did not finish, unless it is still running;"
-            " this goes on from there, and `provision rollback` undoes it"
-        )
+    host.planning_state = state
+    _read_unfinished_run(host)
+    if not host.report.undoing:
+        steps.changes += _owed_marks(journal)
     changes = _plan_steps(host, state, steps, {*journal.handlers, *host.notified})
     host.note_left_undone([*_roles_that_cannot_update(host), *state.left_undone])
     if not state.reboot_due and has_brought_a_kernel(host, state.kernel):

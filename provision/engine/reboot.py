@@ -4,8 +4,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from provision.engine.guard import Consent
+from provision.engine.guard import Consent, peoples_work
 from provision.engine.host import Host
+from provision.model.change import abridged
 from provision.model.errors import HostError, Unreachable, Untrusted
 from provision.resources.state import BOOT
 
@@ -20,7 +21,7 @@ def is_controller(host: Host) -> bool:
     return host.target.login.local or (own.exists() and own.read_text().strip() == host.facts.boot_id)
 
 
-def why_not_to_reboot(host: Host, consent: Consent) -> str | None:
+def why_the_user_must_reboot(host: Host, consent: Consent) -> str | None:
     due, again = "a reboot is due", "then run this again"
     if is_controller(host):
         return f"{due}, and provision never reboots the machine it runs on; reboot, {again}"
@@ -28,11 +29,20 @@ def why_not_to_reboot(host: Host, consent: Consent) -> str | None:
         return f"{due}; reboot the host, {again} to verify it"
     if not host.agent.is_root:
         return f"{due}, and {host.agent.login} cannot use sudo; reboot the host, {again}"
-    return (
-        f"{due} on a host that works; run this again with --yes"
-        if host.facts.driver_works and not consent.approved
-        else None
-    )
+    return None
+
+
+def why_not_to_reboot(host: Host, consent: Consent) -> str | None:
+    """Only a host that has never had a driver, and that runs nobody's work, is rebooted without consent."""
+    if reason := why_the_user_must_reboot(host, consent):
+        return reason
+    if consent.approved:
+        return None
+    if host.has_had_driver:
+        return "a reboot is due on a host that has been in use; run this again with --yes"
+    if work := peoples_work(host):
+        return f"a reboot is due, and it would end {abridged(work)}; run this again with --yes"
+    return None
 
 
 def _reconnect(host: Host, timeout: int) -> None:

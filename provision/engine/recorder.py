@@ -13,22 +13,27 @@ from provision.facts.parsers import dpkg_packages
 from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.model.facts import Package
-from provision.model.secrets import redact
-from provision.records.history import UNKNOWN, History, Record
+from provision.model.secrets import mask
+from provision.records.history import UNKNOWN, History, Kept, Record
 from provision.records.journal import Journal
+from provision.remote.env_places import KEPT_ENVS
 from provision.remote.kept import copy_name
 from provision.resources.apt_files import already_fetched, download
 from provision.resources.base import Footprint
-from provision.resources.state import PACKAGES
+from provision.resources.state import PACKAGES, State
 from provision.stack.cudnn import installed_cudnn
 from provision.transport.agent import call
 
 
+def copy_of_env(prefix: str, kept: Kept) -> str:
+    return f"{kept.folder}/{posixpath.basename(prefix)}"
+
+
 class Recorder:
-    def __init__(self, host: Host, journal: Journal, holder: str, began: float) -> None:
-        self.began = began
+    def __init__(self, host: Host, journal: Journal, holder: str, began: float, state: State) -> None:
+        self.began, self.state = began, state
         self.host, self.journal, self.holder = host, journal, holder
-        self.history = History(host.agent, journal.folder)
+        self.history = History(host.agent, journal)
         self._record: Record | None = None
 
     def _start(self) -> dict[str, Any]:
@@ -43,26 +48,41 @@ class Recorder:
         }
 
     def _reopen(self, record: Record) -> None:
-        """People go on working after a failed apply, so its old copies may no longer be what this one replaces."""
+        """Go on with the record of a run that did not finish.
+
+        People have gone on working since, or a rollback was cut off. So what is as it was before has its copy made
+        again, and what somebody else has changed is noted.
+        """
         if not record.has_effect and not record.lasting:
-            self.history.discard(record)
+            self.state.note_saved(self.history.discard(record))
             return
-        self._record, unchanged = record, record.unchanged()
-        kept = [(path, each, "fingerprint", "path") for path, each in record.files.items()]
-        kept += [(path, each, "env_contents", "prefix") for path, each in record.envs.items()]
-        now = self.host.agent.ask_all([call(op, each.account, **{key: path}) for path, each, op, key in kept])
-        edited = [path for (path, each, *_), found in zip(kept, now, strict=True) if each.after not in (UNKNOWN, found)]
-        copies = [
-            call(
-                "remove",
-                each.account,
-                path=f"{each.folder}/{posixpath.basename(path) if path in record.envs else copy_name(path)}",
-            )
-            for path, each, *_ in kept
-            if path in unchanged and each.folder
-        ]
-        self.host.agent.ask_all(copies)
-        self._append(runs=[self.began], unchanged=unchanged, edited=[path for path in edited if path not in unchanged])
+        self._record = record
+        agent, unchanged, edited = self.host.agent, record.unchanged(), []
+        found = agent.ask_all([call("fingerprint", kept.account, path=path) for path, kept in record.files.items()])
+        found += agent.ask_all(
+            [call("sound_env_contents", kept.account, prefix=path) for path, kept in record.envs.items()]
+        )
+        for (path, kept), now in zip([*record.files.items(), *record.envs.items()], found, strict=True):
+            if now == kept.before:
+                unchanged.append(path)
+            elif kept.after not in (UNKNOWN, now) and path not in unchanged and now is not None:
+                edited.append(path)
+
+        outdated = [(path, kept) for path, kept in record.files.items() if path in unchanged and kept.folder]
+        envs = [(path, kept) for path, kept in record.envs.items() if path in unchanged and kept.folder]
+        self._append(runs=[self.began], unchanged=unchanged, edited=edited)
+        agent.ask_all(
+            [call("remove", kept.account, path=f"{kept.folder}/{copy_name(path)}") for path, kept in outdated]
+        )
+        for path, kept in envs:
+            self.state.note_saved(agent.ask(call("forget_env", kept.account, copy=copy_of_env(path, kept))))
+
+    def take_up_after_reboot(self) -> None:
+        self._record = self.history.read(str(self.journal.open_record))
+
+    @property
+    def has_begun(self) -> bool:
+        return self._record is not None
 
     @property
     def has_effect(self) -> bool:
@@ -100,11 +120,13 @@ class Recorder:
 
     def _keep_env(self, step: Step, prefix: str) -> None:
         if prefix not in self.record.envs:
-            folder = f"{posixpath.dirname(prefix)}/.provision-kept/{self.record.name}"
+            # On the env's own disk, so that the copy can be hard links.
+            place = self.host.session(step).do("env_situation", prefix=prefix)["place"]
+            folder = f"{posixpath.dirname(place)}/{KEPT_ENVS}/{self.record.name}"
             self._append(account=step.resource.account, folder=folder)
-            before = self.host.session(step).do(
-                "keep_env", prefix=prefix, copy=f"{folder}/{posixpath.basename(prefix)}"
-            )
+            session, copy = self.host.session(step), f"{folder}/{posixpath.basename(prefix)}"
+            self.state.note_saved(session.do("forget_env", copy=copy))  # an interrupted run may have left one
+            before = session.do("keep_env", prefix=prefix, copy=copy)
         else:
             folder, before = self.record.envs[prefix].folder, None
         self._append(account=step.resource.account, folder=folder, envs={prefix: before})
@@ -131,6 +153,7 @@ class Recorder:
                 name: [side[name].version if name in side else None for side in (before, after)] for name in names
             },
             held={name: before[name].held for name in names if name in before},
+            moved_holds=any(before[name].held != after[name].held for name in before.keys() & after.keys()),
         )
 
     def _note_intent(self, step: Step, change: Change, packages: dict[str, Package]) -> None:
@@ -149,9 +172,24 @@ class Recorder:
             now = self.host.session().as_account(account).do("env_contents", prefix=prefix)
             self._append(account=account, envs_after={prefix: now})
 
+    def note_settled_envs(self) -> None:
+        """The run changes its envs no further."""
+        self.note_envs()
+        for prefix, kept in list(self._record.envs.items()) if self._record else ():
+            session = self.host.session().as_account(kept.account)
+            session.do("drop_peoples_files_from", copy=copy_of_env(prefix, kept), prefix=prefix)
+            if kept.before is None and prefix not in self.record.unlisted:
+                self._append(unlisted={prefix: session.do("unlisted_files", prefix=prefix)})
+
+    def close(self) -> None:
+        """The host has verified. A run that left nothing to undo, as by only running commands, keeps no record."""
+        if self._record and not self._record.has_effect:
+            self.state.note_saved(self.history.discard(self._record))
+        self.state.note_saved(self.history.trim())
+
     @contextmanager
     def around(self, step: Step, change: Change) -> Iterator[None]:
-        footprint, summary = step.resource.footprint(change), redact(step.label(change).summary)
+        footprint, summary = step.resource.footprint(change), mask(step.label(change).summary)
         lasting = [summary] * (footprint is None and step.handles is None)
         footprint = footprint or Footprint()
         in_kept_env = any(f"{change.path}/".startswith(f"{prefix}/") for prefix in self.record.envs)

@@ -1,14 +1,19 @@
 """A host's last record as steps, and the stack that they must lead back to."""
 
 import posixpath
+import re
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from provision.engine.guard import HeldBack
 from provision.engine.host import Host
+from provision.engine.recorder import copy_of_env
 from provision.engine.roles import load_role
 from provision.engine.steps import Selection, Step
 from provision.engine.way_back import packages_that_must_stay
+from provision.facts.parsers import dpkg_packages
 from provision.model.change import abridged
 from provision.model.driver_names import CUDA_LIBRARY, kernel_of_image
 from provision.model.errors import Citation, InputError
@@ -28,21 +33,29 @@ from provision.model.settings import (
 )
 from provision.model.values import NOWHERE
 from provision.model.versions import cut
-from provision.records.history import UNKNOWN, History, Record
-from provision.records.journal import Journal
+from provision.records.history import UNKNOWN, History, Kept, Record
 from provision.resources.arguments import Origin
 from provision.resources.base import Resource
 from provision.resources.command import Command
+from provision.resources.env_situation import EnvSituation, FilesInEnv
 from provision.resources.kernel_module import KernelModule
 from provision.resources.reboot import RebootIfDue
-from provision.resources.restore import RestoredEnv, RestoredFile, RestoredHolds, RestoredLink, RestoredPackages
+from provision.resources.restore import (
+    RestoredAutomaticMarks,
+    RestoredEnv,
+    RestoredFile,
+    RestoredHolds,
+    RestoredLink,
+    RestoredPackages,
+)
+from provision.resources.state import PACKAGES, notes_on_saved
 from provision.stack.candidates import installed_build
 from provision.stack.conda_homes import installed_env
 from provision.stack.cudnn import installed_cudnn
 from provision.stack.differences import differences
 from provision.stack.packaging import module_file
 from provision.stack.resolve import resolve
-from provision.transport.agent import call
+from provision.transport.agent import Call, call
 
 ROLE = "rollback"
 
@@ -67,18 +80,32 @@ def _restored_env(settings: Settings, facts: Facts, wish: EnvWish) -> EnvWish | 
     )
 
 
+def _python_in(contents: list[str] | None) -> str | None:
+    """Return the Python version of an env with these records; None for no env."""
+    if contents is None:
+        return None
+    versions = [found[1] for name in contents if (found := re.match(r"python-(\d+\.\d+)", name))]
+    return versions[0] if versions else "3"
+
+
 class Rollback:
     def __init__(self, host: Host, edits: str | None, partial: bool) -> None:
         self.host, self.asked, self.edits, self.partial = host, host.target, edits, partial
         self.staying: list[str] = []  # packages that a partial rollback leaves as they are
         self.edited: list[str] = []
-        journal = Journal(host.agent)
-        journal.refresh()
-        paths = History(host.agent, journal.folder).paths()
-        self.record = History(host.agent, journal.folder).read(paths[-1]) if paths else None
+        self.envs_with_saved_files: set[str] = set()
+        self._seen: dict[Call, Any] = {}  # what the plan found of the files and envs that it restores
+        history = History(host.agent, host.journal)
+        paths = history.paths()
+        self.record = history.read(paths[-1]) if paths else None
+        self.written_at = 0.0  # by this machine's monotonic clock
+        if paths:
+            self.written_at = time.monotonic() - host.agent.ask(call("seconds_since_written", path=paths[-1]))
         self.root = _origin("root" if host.agent.is_root else host.agent.login)
 
     def _may_restore(self, label: str, now: Any, before: Any, after: Any, has_edits: bool = False) -> bool:
+        if now is None and self.record and self.record.rollback_began:  # it was cut off between removing and restoring
+            return True
         if now == before or (not has_edits and after in (UNKNOWN, now)):
             return True
         self.edited.append(label)
@@ -101,6 +128,8 @@ class Rollback:
         )
         held = {name: was_held for name, was_held in record.held.items() if name not in self.staying}
         yield RestoredHolds(origin=self.root, held=held)
+        if automatic := record.automatic.difference(self.staying):
+            yield RestoredAutomaticMarks(origin=self.root, automatic=frozenset(automatic))
 
     @property
     def _keeps_driver(self) -> bool:
@@ -113,34 +142,54 @@ class Rollback:
             return {"version": driver.version, "modules": driver.modules}
         return record.start.get("driver")
 
+    def _look(self, question: Call) -> Any:
+        self._seen[question] = self.host.agent.ask(question)
+        return self._seen[question]
+
     def _files(self, record: Record) -> list[RestoredFile]:
         entries = list(reversed(record.files.items()))
-        found = self.host.agent.ask_all([call("fingerprint", kept.account, path=path) for path, kept in entries])
-        return [
-            RestoredFile(
-                origin=_origin(kept.account),
-                path=path,
-                marks=kept.before,
-                folder=kept.folder,
-                hidden=path in record.hidden,
-            )
-            for (path, kept), now in zip(entries, found, strict=True)
-            if self._may_restore(path, now, kept.before, kept.after, path in record.edited)
-        ]
-
-    def _envs(self, record: Record) -> Iterator[Resource]:
-        for prefix, kept in record.envs.items():
-            now, name = (
-                self.host.agent.ask(call("env_contents", kept.account, prefix=prefix)),
-                posixpath.basename(prefix),
-            )
-            files = self.host.agent.ask(call("peoples_files", kept.account, prefix=prefix))
-            at_risk = files["edited"] + files["added"] * (kept.before is None) if kept.after != UNKNOWN else []
-            label = f"{kept.account}'s env {name}" + f" ({abridged(at_risk, 3)})" * bool(at_risk)
-            if self._may_restore(label, now, kept.before, kept.after, bool(at_risk) or prefix in record.edited):
-                yield RestoredEnv(
-                    origin=_origin(kept.account), prefix=prefix, contents=kept.before, copy=f"{kept.folder}/{name}"
+        questions = [call("fingerprint", kept.account, path=path) for path, kept in entries]
+        files = []
+        for (path, kept), question, now in zip(entries, questions, self.host.agent.ask_all(questions), strict=True):
+            if self._may_restore(path, now, kept.before, kept.after, path in record.edited):
+                self._seen[question] = now
+                origin, is_hidden = _origin(kept.account), path in record.hidden
+                files.append(
+                    RestoredFile(
+                        origin=origin, path=path, marks=kept.before, seen=now, folder=kept.folder, hidden=is_hidden
+                    )
                 )
+        return files
+
+    def _env(self, record: Record, prefix: str, kept: Kept) -> RestoredEnv | None:
+        session, copy = self.host.session().as_account(kept.account), copy_of_env(prefix, kept)
+        label = f"{kept.account}'s env {posixpath.basename(prefix)}"
+        now = self._look(call("sound_env_contents", kept.account, prefix=prefix))
+        situation = EnvSituation.of(session.do("env_situation", prefix=prefix))
+        found = self._look(call("peoples_files", kept.account, prefix=prefix))
+
+        shared = session.do("shared_with_copy", prefix=prefix, copy=copy, names=found["edited"])
+        edited = [name for name in found["edited"] if name not in shared]
+        displaced = edited
+        if kept.before is None:
+            displaced = edited + [name for name in found["foreign"] if name not in record.unlisted.get(prefix, ())]
+        if kept.after == UNKNOWN or situation.is_half_built:  # an installer's leavings cannot be told from work
+            displaced = []
+        named = f"{label} ({abridged(displaced, 3)})" if displaced else label
+        if not self._may_restore(named, now, kept.before, kept.after, bool(displaced) or prefix in record.edited):
+            return None
+
+        fates = FilesInEnv(found["foreign"], edited, situation.saved_in).lines(_python_in(kept.before))
+        fates += [f"> {name} keeps its edit, since the copy is the same file; reinstall its package" for name in shared]
+        self.envs_with_saved_files.add(named)
+        return RestoredEnv(
+            origin=_origin(kept.account),
+            prefix=prefix,
+            contents=kept.before,
+            copy=copy,
+            was_interrupted=kept.after == UNKNOWN,
+            fates=tuple(fates),
+        )
 
     def _links(self, record: Record) -> Iterator[Resource]:
         for link in record.links.values():
@@ -166,7 +215,8 @@ class Rollback:
             files = [file for file in files if not file.path.startswith("/etc/apt/preferences.d/00-provision")]
         # What was added inside a package's folders goes first, so that they can go with it.
         early = [file for file in files if not file.marks and file.path.startswith("/usr/")]
-        yield from (*early, *packages, *self._envs(record))
+        envs = [self._env(record, prefix, kept) for prefix, kept in record.envs.items()]
+        yield from (*early, *packages, *filter(None, envs))
         yield from (file for file in files if file not in early)
         yield from self._links(record)
         yield from (Command(origin=self.root, argv=tuple(argv)) for argv in record.commands)
@@ -185,12 +235,18 @@ class Rollback:
             "cudnn", next(iter(installed_cudnn(facts, default).values()), None) if default else None, was["cudnn"]
         )
 
-    def prepare(self, runs: list[float]) -> None:
-        """Puts the steps back in place of the inventory's, if its record is from one of those runs."""
+    def prepare(self, runs: list[float], doubt: str | None) -> None:
+        """Put the steps back in place of the inventory's, if its record is from one of those runs.
+
+        A `doubt` is the reason why it is not known which run was the latest.
+        """
         host, record = self.host, self.record
         host.report.pending.clear()
         host.report.warnings = ["there is no apply to roll back"] if record is None else []
         host.foreign_envs, host.steps.changes, host.steps.checks = {}, [], []
+        if record and doubt:
+            host.report.pending.append(f"nothing is undone, since {doubt}; name the hosts to roll back with --limit")
+            record = self.record = None
         if record and runs and not set(runs) & set(record.runs):
             host.report.warnings.append(
                 "the latest apply did not change it; to undo its own last, name it with --limit"
@@ -206,8 +262,13 @@ class Rollback:
             )
             self.record = None
             return
-        outcome = "is left as it is" if self.edits == "keep" else "loses those changes"
-        host.report.warnings += [f"{label} has been changed since, and {outcome}" for label in self.edited]
+        for label in self.edited:
+            outcome = "loses those changes"
+            if self.edits == "keep":
+                outcome = "is left as it is"
+            elif label in self.envs_with_saved_files:
+                outcome = "is undone all the same, with its files kept as listed"
+            host.report.warnings.append(f"{label} has been changed since, and {outcome}")
         if record.start:
             host.report.undoing = f"the apply of {record.start['time']} by {record.start['by']}"
             host.report.outlook.stack = [each for each in self._differences(record) if each.kind != "="]
@@ -223,6 +284,34 @@ class Rollback:
             Step(f"{ROLE}:{index}", ROLE, f"restore {resource.subject or 'packages'}", resource)
             for index, resource in enumerate(resources)
         ]
+
+    def _changed_since_plan(self, record: Record) -> list[str]:
+        host, history = self.host, History(self.host.agent, self.host.journal)
+        if history.paths()[-1:] != [record.path] or history.read(record.path) != record:
+            return ["the record of the last apply"]
+        changed = []
+        for (question, then), now in zip(self._seen.items(), host.agent.ask_all(list(self._seen)), strict=True):
+            path = question.args.get("path") or question.args["prefix"]
+            if question.op == "peoples_files" and record.envs[path].before is not None:
+                then, now = then["edited"], now["edited"]  # the others are carried over, however many
+            if now != then:
+                changed.append(path)
+        packages = dpkg_packages(host.agent.ask(PACKAGES)["stdout"])
+        changed += [name for name in record.packages if packages.get(name) != host.facts.packages.get(name)]
+        return list(dict.fromkeys(changed))
+
+    def begin(self) -> None:
+        """Look again, since people have gone on working while the plan was on the screen."""
+        host, record = self.host, self.record
+        assert record
+        if changed := self._changed_since_plan(record):
+            raise HeldBack(
+                f"nothing is undone, since {abridged(changed)} changed after the plan was made; run it again"
+            )
+        # If this is cut off, an apply adds to the same record, so that a rollback still leads to a host that worked.
+        History(host.agent, host.journal).append(record, {"rollback_began": True})
+        host.journal.open_record = record.path
+        host.journal.save()
 
     def _former_settings(self, record: Record) -> Settings:
         host, settings, was = self.host, self.asked.settings, record.start
@@ -269,6 +358,14 @@ class Rollback:
 
     def finish(self) -> None:
         if self.record:
-            journal = Journal(self.host.agent)
-            journal.refresh()
-            History(self.host.agent, journal.folder).discard(self.record)
+            saved = History(self.host.agent, self.host.journal).discard(self.record)
+            self.host.report.warnings += notes_on_saved(saved)
+
+    def give_up(self) -> str:
+        """All has been undone and the host still does not verify, so this record must not block the earlier ones."""
+        host = self.host
+        host.lock_for_changes()
+        host.journal.open_record = None
+        host.journal.save()
+        self.finish()
+        return "that apply has been undone in full; the next `provision rollback` undoes the one before it"

@@ -2,21 +2,30 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from provision.engine.host import Host
 from provision.engine.steps import Step
 from provision.model.change import Change, abridged
-from provision.model.errors import Problem
+from provision.model.errors import Problem, Unreachable
+from provision.transport.agent import call
 
-_turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+_turns: defaultdict[tuple[str, str], threading.Lock] = defaultdict(threading.Lock)
 
 
-def _shared_name(host: Host, path: str | None) -> str | None:
-    mounts = host.facts.network_mounts
-    point = max((point for point in mounts if f"{path}/".startswith(point)), key=len, default=None)
-    return f"{mounts[point].rstrip('/')}/{f'{path}/'.removeprefix(point)}".rstrip("/") if point else None
+def _mount_of(host: Host, path: str | None) -> str | None:
+    """Return the network mount that has this path, with a last slash."""
+    return max((point for point in host.facts.network_mounts if f"{path}/".startswith(point)), key=len, default=None)
+
+
+def shared_name(host: Host, path: str | None) -> str | None:
+    """Return the file server's name for a path, or None if the path is on a disk of the host's own."""
+    mount = _mount_of(host, path)
+    if not mount:
+        return None
+    source = host.facts.network_mounts[mount].rstrip("/")
+    return f"{source}/{f'{path}/'.removeprefix(mount)}".rstrip("/")
 
 
 def _path_of(host: Host, step: Step) -> str:
@@ -25,10 +34,23 @@ def _path_of(host: Host, step: Step) -> str:
     return account.home + path[1:] if account and path.startswith("~/") else path
 
 
-def turn_at(host: Host, change: Change | None) -> AbstractContextManager[object]:
-    """One host writes it, and the next finds it written."""
-    name = _shared_name(host, change.path) if change else None
-    return _turns[name] if name else nullcontext()
+@contextmanager
+def turn_at(host: Host, step: Step, change: Change | None) -> Iterator[None]:
+    """One host writes a shared path, and the next finds it written, whichever controller runs each."""
+    path = change.path if change else None
+    mount = _mount_of(host, path)
+    if not mount:
+        yield
+        return
+    account, session = step.resource.account, host.session()
+    # This run's own hosts wait here, which is quicker than watching the file system.
+    with _turns[host.facts.network_mounts[mount], account]:
+        host.agent.ask(call("take_turn", user=account, mount=mount, path=path), session.relay)
+        try:
+            yield
+        finally:
+            with suppress(Unreachable):
+                host.agent.ask(call("end_turn"))
 
 
 def clashes(hosts: Iterable[Host]) -> list[Problem]:
@@ -38,7 +60,7 @@ def clashes(hosts: Iterable[Host]) -> list[Problem]:
         changes = {change.id: change for change in host.report.changes}
         for step in host.steps.changes:
             change = changes.get(step.id)
-            if name := _shared_name(host, change.path if change else _path_of(host, step)):
+            if name := shared_name(host, change.path if change else _path_of(host, step)):
                 own = wishes[name].setdefault(host.target.name, [])
                 own += [(change.after, change.details, change.summary.replace(str(change.path), ""))] if change else []
     hint = "give those hosts the same settings, or keep what differs on a local disk"

@@ -1,24 +1,29 @@
 """A host's roles to steps: conditions tested, loops unrolled, templates filled in."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from provision.engine.path_variables import AccountVariables, PathVariables, not_connected
 from provision.engine.roles import Role, Task
 from provision.inventory.fields import Field
 from provision.inventory.host_scope import host_scope
+from provision.inventory.size_limits import check_loop_size
 from provision.inventory.templating import OMIT, NeedsHost, Scope
 from provision.inventory.text import read_text, shown
 from provision.inventory.tree import Inventory
 from provision.model.change import Change
 from provision.model.errors import InputError, Place, Problem, bad_input, suggest
-from provision.model.values import place_of
+from provision.model.secrets import remember_secrets_in
+from provision.model.values import parse_bool, place_of
 from provision.resources.arguments import Origin, check_names, convert, declared
 from provision.resources.base import Resource
 from provision.resources.check import Check
 
 HIDDEN = "(hidden by no_log)"
+MARKS_ROLE = "repair"
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Step:
         """The change as others may see it."""
         reversible = (
             change.reboot
+            or self.role == MARKS_ROLE
             or self.handles is not None
             or self.role == "rollback"
             or bool(self.resource.footprint(change))
@@ -69,7 +75,10 @@ class Steps:
 
 
 class _Expansion:
-    def __init__(self, role: Role, task: Task, scope: Scope, login: str, inventory_folder: Path) -> None:
+    def __init__(
+        self, role: Role, task: Task, scope: Scope, login: str, inventory_folder: Path, variables_of: AccountVariables
+    ) -> None:
+        self.variables_of = variables_of
         self.role, self.task, self.scope, self.login = role, task, scope, login
         self.inventory_folder = inventory_folder
 
@@ -101,6 +110,7 @@ class _Expansion:
                 self.task.keywords.places["loop"],
                 "for a mapping, add `| dict2items`",
             )
+        check_loop_size(len(loop.value), loop.place)
         return [self.scope.including({"item": item}) for item in loop.value]
 
     def account(self, scope: Scope) -> str:
@@ -112,7 +122,7 @@ class _Expansion:
             raise user.error("`become_user` does nothing without `become`", "add `become: true`")
         return (user.text() if user else "root") if become and become.flag() else self.login
 
-    def resource(self, scope: Scope) -> Resource:
+    def resource(self, scope: Scope, environment: Mapping[str, str]) -> Resource:
         task, place = self.task, self.task.place
 
         def render(path: Path) -> str:
@@ -121,14 +131,18 @@ class _Expansion:
         def holds(condition: Any) -> bool:
             return scope.holds(condition, place)
 
+        account = self.account(scope)
+        expanded = PathVariables(account, environment, self.variables_of).expand
         values = {}
         for argument in declared(task.resource):
             raw = task.arguments.get(argument.name)
             value = raw if argument.kind == "conditions" else scope.resolve(raw)
+            remember_secrets_in(value)
             if value is not None and not (isinstance(value, str) and value == OMIT):
-                values[argument.name] = convert(task.action, argument, value, task.arguments.places[argument.name])
+                written_at = task.arguments.places[argument.name]
+                values[argument.name] = convert(task.action, argument, value, written_at, expanded)
         check_names(task.action, task.resource, dict.fromkeys(values, place), place)
-        origin = Origin(place, self.account(scope), (self.role.folder, self.inventory_folder), read_text, render, holds)
+        origin = Origin(place, account, (self.role.folder, self.inventory_folder), read_text, render, holds, expanded)
         return task.resource(origin=origin, **values)
 
     def steps(self, prefix: str, is_handler: bool) -> Iterator[Step]:
@@ -137,9 +151,10 @@ class _Expansion:
             variables = {
                 name: str(entry.value) for name, entry in (environment.entries() if environment else {}).items()
             }
+            remember_secrets_in(variables)
             secret = bool(no_log and no_log.flag())
             name = None if secret else self.keyword(scope, "name")
-            for part, resource in enumerate(self.resource(scope).expand()):
+            for part, resource in enumerate(self.resource(scope, variables).expand()):
                 yield Step(
                     id=f"{prefix}.{number}.{part}",
                     role=self.role.name,
@@ -160,6 +175,13 @@ def _unknown_handlers(roles: list[Role]) -> Iterator[Problem]:
             yield from bad_input(f"there is no handler `{cite.text}`", cite.place, hint).problems
 
 
+def _hidden(error: InputError, task: Task) -> list[Problem]:
+    """The message may quote an argument of a `no_log` task, so only its place is given."""
+    places = [cite.place for problem in error.problems for cite in problem.cites] or [task.place]
+    hint = "take out `no_log` for a moment, and run `provision validate` to see why"
+    return list(bad_input(f"`{task.action}` cannot take this argument {HIDDEN}", places[0], hint).problems)
+
+
 def expand_roles(
     inventory: Inventory,
     host: str,
@@ -167,12 +189,14 @@ def expand_roles(
     selection: Selection,
     facts: Mapping[str, Any] | None = None,
     login: str = "",
+    variables_of: AccountVariables = not_connected,
 ) -> Steps:
     """Without `facts`, tasks that use them are passed over, and the rest are checked."""
     steps, problems = Steps(), list(_unknown_handlers(roles))
     # As in Ansible, every role sees the others' defaults and vars, and its own win.
     defaults = {name: value for role in roles for name, value in role.defaults.items()}
     role_vars = {name: value for role in roles for name, value in role.vars.items()}
+    times_seen = Counter[str]()
     for role in roles:
         own = {**role_vars, **role.vars, "role_name": role.name, "role_path": str(role.folder)}
         scope = host_scope(inventory, host, defaults | role.defaults, facts, role_vars=own)
@@ -183,13 +207,18 @@ def expand_roles(
         for task, is_handler in tasks:
             target = steps.handlers if is_handler else steps.checks if task.resource is Check else steps.changes
             prefix = f"{role.name}/{'handlers' if is_handler else 'tasks'}:{task.place.line}"
+            # Tasks may share a line, and a role may be listed twice.
+            times_seen[prefix] += 1
+            if times_seen[prefix] > 1:
+                prefix += f"+{times_seen[prefix] - 1}"
             try:
-                target += _Expansion(role, task, scope, login, inventory.folder).steps(prefix, is_handler)
+                target += _Expansion(role, task, scope, login, inventory.folder, variables_of).steps(prefix, is_handler)
             except NeedsHost:
                 if facts is not None:  # a task must never vanish from a real run
                     raise
             except InputError as error:
-                problems += error.problems
+                may_be_secret = parse_bool(task.keywords.get("no_log", False)) is not False
+                problems += _hidden(error, task) if may_be_secret else error.problems
     if problems:
         raise InputError(*dict.fromkeys(problems))
     return steps

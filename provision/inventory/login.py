@@ -9,6 +9,7 @@ from provision.inventory.host_scope import host_scope
 from provision.inventory.templating import NeedsHost
 from provision.inventory.tree import Inventory
 from provision.model.errors import bad_input
+from provision.model.secrets import remember
 from provision.model.settings import Login
 from provision.model.values import Vault, as_typed
 
@@ -40,7 +41,9 @@ def _ssh_args(field: Field) -> list[str]:
 def _password(field: Field | None) -> str | None:
     if field and isinstance(field.value, bool | dict | list):
         raise bad_input(f"YAML did not read `{field.name}` as text", field.place, "put the password in quotes")
-    return as_typed(field.value) if field else None
+    password = as_typed(field.value) if field else None
+    remember(password)
+    return password
 
 
 def read_login(

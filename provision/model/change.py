@@ -52,6 +52,8 @@ class Change:
     env: str | None = None  # an env's folder, if its running programs would be disturbed
     reboot: bool = False
     provisional: bool = False  # depends on what an earlier step does
+    may_run: bool = False  # it has nothing to do unless an earlier step makes it necessary
+    private: bool = False  # not every account may read the file, so its contents are not shown
     # What the resource needs to carry it out; it may hold secrets, and is never shown.
     work: Any = field(default=None, repr=False, compare=False)
     # The engine fills these in.
@@ -69,7 +71,7 @@ class Change:
     @property
     def diff(self) -> str:
         before, after = self.before or b"", self.after or b""
-        if before == after or b"\0" in before + after or len(before + after) > DIFF_LIMIT:
+        if self.private or before == after or b"\0" in before + after or len(before + after) > DIFF_LIMIT:
             return ""
         old, new = (data.decode(errors="replace").splitlines(keepends=True) for data in (before, after))
         source = "/dev/null" if self.before is None else str(self.path)

@@ -7,7 +7,7 @@ from typing import Literal
 from provision.model.change import Change, Finding
 from provision.model.diagnosis import Diagnosis
 from provision.model.errors import Problem
-from provision.model.outlook import Condition, Outlook
+from provision.model.outlook import Condition, KeptItem, Outlook
 from provision.model.stack import Stack
 
 Status = Literal["ok", "changed", "pending", "failed", "unreachable"]
@@ -37,6 +37,7 @@ class HostReport:
     undoing: str = ""
     diagnosis: Diagnosis | None = None
     condition: Condition | None = None
+    kept: list[KeptItem] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
@@ -45,3 +46,9 @@ class HostReport:
     locked: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)  # what moved in the lock
     reboot: bool = False  # planned, or done
     error: Problem | None = None
+    has_all_checks: bool = True  # no tag has left one out
+
+    @property
+    def is_verified(self) -> bool:
+        has_proof = any(finding.status == "ok" for finding in self.findings)
+        return has_proof and self.has_all_checks and self.status in ("ok", "changed")

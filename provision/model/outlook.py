@@ -40,12 +40,23 @@ class Space:
     at_least: bool = False  # some of what goes there has no known size
 
 
+@dataclass(frozen=True)
+class MayRun:
+    """A step that has nothing to do now, after one whose effects cannot be foreseen."""
+
+    id: str
+    role: str
+    task: str
+    after: str  # that earlier task
+
+
 @dataclass
 class Outlook:
     stack: list[Difference] = field(default_factory=list)
     impact: list[Impact] = field(default_factory=list)
     interrupts: list[str] = field(default_factory=list)
     space: list[Space] = field(default_factory=list)
+    may_run: list[MayRun] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -61,3 +72,14 @@ class Condition:
     reboot_due: bool
     busy: tuple[str, ...]
     drained: bool
+
+
+@dataclass(frozen=True)
+class KeptItem:
+    """Something that holds space on a host, in `provision history`."""
+
+    kind: Literal["record", "cache", "saved"]
+    name: str  # a record's time and author, a cache's name, or a saved folder
+    bytes: int
+    changes: tuple[str, ...] = ()  # what a record's apply did
+    is_unfinished: bool = False

@@ -4,6 +4,7 @@ A record stays open until an apply verifies, so that one rollback undoes a faile
 """
 
 import base64
+import glob
 import json
 import time
 import uuid
@@ -11,10 +12,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from provision.model.errors import HostError
+from provision.records.journal import Journal
 from provision.transport.agent import Agent, call
 
-FORMAT = 2  # format 1 listed the changes, and kept too little to undo them
+FORMAT = 2
 KEPT_RECORDS = 5
+EXPIRED = ".expired"
 UNKNOWN = "unknown"  # the run was cut off before it could say what it left
 
 
@@ -45,10 +48,14 @@ class Record:
     runs: list[float] = field(default_factory=list)  # when each run that added to it began, on its controller
     edited: set[str] = field(default_factory=set)  # by someone, between two of those runs
     folders: set[tuple[str, str]] = field(default_factory=set)  # account, folder of copies
+    summaries: list[str] = field(default_factory=list)
+    moved_holds: bool = False
+    rollback_began: bool = False
+    unlisted: dict[str, list[str]] = field(default_factory=dict)  # by env: files in no package when the run ended
 
     @property
     def name(self) -> str:
-        return self.path.rpartition("/")[2].removesuffix(".jsonl")
+        return self.path.rpartition("/")[2].partition(".jsonl")[0]
 
     @property
     def package_folder(self) -> str:
@@ -61,15 +68,24 @@ class Record:
 
     @property
     def has_effect(self) -> bool:
-        return len(self.unchanged()) < len(self.files) + len(self.envs) + len(self.packages) or bool(self.links)
+        """Whether a rollback would have anything to undo."""
+        touched = len(self.files) + len(self.envs) + len(self.packages)
+        return len(self.unchanged()) < touched or bool(self.links) or self.moved_holds
+
+    @property
+    def own_folder(self) -> str:
+        return self.package_folder.rpartition("/")[0]
 
     def take_in(self, entry: dict[str, Any]) -> None:
         """The first word on what something was stands, and the last on what it became."""
-        if entry["format"] < FORMAT:
-            self.lasting.append(entry["summary"])
-            return
         self.start = self.start or entry.get("start", {})
+        self.moved_holds |= entry.get("moved_holds", False)
+        self.rollback_began |= entry.get("rollback_began", False)
+        self.unlisted |= entry.get("unlisted", {})
+        if "summary" in entry:
+            self.summaries.append(entry["summary"])
         for name in entry.get("unchanged", ()):
+            self.edited.discard(name)
             self.files.pop(name, None)
             self.envs.pop(name, None)
         self.edited.update(entry.get("edited", ()))
@@ -94,12 +110,18 @@ class Record:
 
 
 class History:
-    def __init__(self, agent: Agent, folder: str) -> None:
-        self.agent, self.folder = agent, f"{folder}/runs"
+    def __init__(self, agent: Agent, journal: Journal) -> None:
+        self.agent = agent
+        self.folder = f"{journal.folder}/runs"
+        self._searched = [f"{folder}/runs" for folder in reversed(journal.folders)]
+
+    def _find(self, ending: str) -> list[str]:
+        patterns = [f"{glob.escape(folder)}/*{ending}" for folder in self._searched]
+        return [found["path"] for found in self.agent.ask(call("find", patterns=patterns))]
 
     def paths(self) -> list[str]:
         """Oldest first."""
-        return [found["path"] for found in self.agent.ask(call("find", patterns=[f"{self.folder}/*.jsonl"]))]
+        return self._find(".jsonl")
 
     def read(self, path: str) -> Record:
         found, record = self.agent.ask(call("describe", path=path, content=64 << 20)), Record(path)
@@ -118,8 +140,6 @@ class History:
 
     def new(self) -> Record:
         paths = self.paths()
-        for path in paths[: max(len(paths) + 1 - KEPT_RECORDS, 0)]:
-            self.discard(self.read(path))
         # Counted, since clocks are wrong and two applies may share a second.
         last = max((int(path.rpartition("/n")[2][:6]) for path in paths if "/runs/n" in path), default=0)
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
@@ -133,7 +153,29 @@ class History:
         )
         record.take_in(entry)
 
-    def discard(self, record: Record) -> None:
-        copies = [call("forget", account, folder=folder) for account, folder in record.folders]
-        own = call("forget", folder=record.package_folder.rpartition("/")[0])
-        self.agent.batch([call("remove", path=record.path), *copies, own])
+    def discard(self, record: Record) -> list[str]:
+        """Delete a record with its copies. Returns the folders to which people's files in those were saved."""
+        # Renamed first, so that no rollback starts on half of its copies, and an interruption loses track of none.
+        expired = record.path.removesuffix(EXPIRED) + EXPIRED
+        self.agent.ask(call("move", source=record.path, path=expired))
+        forgetting = [call("forget", account, folder=folder) for account, folder in sorted(record.folders)]
+        results = self.agent.batch(
+            [*forgetting, call("forget", folder=record.own_folder), call("remove", path=expired)]
+        )
+        return [folder for result in results for folder in result.get("value") or ()]
+
+    def trim(self, keep: int = KEPT_RECORDS) -> list[str]:
+        """Keep the last records that have something to undo, and discard the older ones."""
+        saved = []
+        for path in self._find(EXPIRED):
+            saved += self.discard(self.read(path))
+        paths = self.paths()
+        if len(paths) <= keep:
+            return saved
+        for path in reversed(paths):
+            record = self.read(path)
+            if keep == 0:
+                saved += self.discard(record)
+            elif record.has_effect:
+                keep -= 1
+        return saved

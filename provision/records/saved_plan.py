@@ -10,7 +10,7 @@ from typing import Any
 
 from provision.model.change import Change
 from provision.model.errors import Place, bad_input
-from provision.model.secrets import redact
+from provision.model.secrets import mask
 from provision.records.user_files import replace_file
 
 FORMAT = 1
@@ -34,15 +34,20 @@ class SavedPlan:
     def _entry(self, change: Change) -> dict[str, Any]:
         return {
             "role": change.role,
-            "task": redact(change.task),
-            "path": change.path,
+            "task": mask(change.task),
+            "path": change.path and mask(change.path),
             "packages": {move.name: [move.before, move.after] for move in change.packages},
             "before": self._digest(change.before),
             "work": self._digest(change.kind, change.summary, change.details, change.after, change.fetch),
         }
 
-    def add(self, host: str, pins: dict[str, Any] | None, changes: Sequence[Change]) -> None:
-        self.hosts[host] = {"pins": pins, "changes": {change.id: self._entry(change) for change in changes}}
+    def add(self, host: str, pins: dict[str, Any] | None, changes: Sequence[Change], may_run: Sequence[str]) -> None:
+        """`may_run` are the ids of the steps that have nothing to do unless an earlier one makes it necessary."""
+        entries = {change.id: self._entry(change) for change in changes}
+        self.hosts[host] = {"pins": pins, "changes": entries, "may_run": list(may_run)}
+
+    def lists(self, host: str, step: str) -> bool:
+        return step in self.hosts[host]["changes"] or step in self.hosts[host].get("may_run", ())
 
     def package_pins(self, host: str) -> dict[str, str]:
         moves = (move for entry in self.hosts[host]["changes"].values() for move in entry["packages"].items())

@@ -20,10 +20,11 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 FROM_LOGIN = ("http_proxy", "https_proxy", "no_proxy", "ssh_auth_sock")
 INHERITED = FROM_LOGIN + ("ssl_cert_file", "requests_ca_bundle")
 # The other modules are compiled only when one of their operations is asked for.
-MODULES = ["files", "commands", "probes", "envs", "exposed", "kernels", "kept", "env_files", "libraries", "archives"]
-MODULES += ["relay", "variables", "env_needs", "wheel_check", "packages"]
+MODULES = ["files", "commands", "probes", "envs", "exposed", "kernels", "env_moves", "kept", "env_files", "libraries"]
+MODULES += ["archives", "relay", "variables", "env_needs", "saved", "space", "people", "wheel_check", "packages"]
 # These take a function that sends events, as their first argument.
 STREAMING = {"download": "download.download", "job": "jobs.run", "lock": "jobs.lock"}
+STREAMING.update(take_turn="turns.take_turn", end_turn="turns.end_turn")
 STREAMING.update(gateway="relay.gateway", tunnel="relay.tunnel")
 _operations = {}  # type: dict[str, Callable[..., Any]]
 _loaded = {}  # type: dict[str, Any]

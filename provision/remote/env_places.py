@@ -6,6 +6,8 @@ import re
 from provision.remote.probes import read
 
 OWNER_MARKER, PIP_SCRATCH = ".provision", ".provision-tmp"
+KEPT_ENVS = ".provision-kept"  # beside the envs, with a folder of copies for each rollback record
+SAVED = ".provision-saved"  # beside the envs, with the files that were not ours to delete
 _OUR_COMMAND = re.compile(r"# cmd: .* create -y -p .* --override-channels")
 
 

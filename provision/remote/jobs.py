@@ -13,7 +13,7 @@ import tempfile
 import time
 from typing import Any, Callable, Dict, List, Optional
 
-from provision.remote.commands import account_entry, identity, waiter_for
+from provision.remote.commands import account_entry, identity, unnamed_file, waiter_for
 from provision.remote.probes import started_at
 from provision.remote.wire import Failure
 
@@ -37,7 +37,7 @@ def enter():
 try:
     argv = [word.encode() for word in job["argv"]]
     env = {name.encode(): value.encode() for name, value in job["env"].items()}
-    process = subprocess.Popen(argv, env=env, stdin=subprocess.PIPE, preexec_fn=enter)
+    process = subprocess.Popen(argv, env=env, stdin=subprocess.PIPE, preexec_fn=enter, pass_fds=job["pass_fds"])
     process.communicate(job["stdin"].encode())
     status = process.returncode
 except OSError as error:
@@ -47,6 +47,7 @@ with open(job["status"], "w") as file:
     file.write(str(status))
 """
 _held = []  # type: list[int]
+turns = []  # type: list[int]  # each stays taken while its descriptor is open anywhere
 
 
 def state_folder() -> str:
@@ -56,9 +57,11 @@ def state_folder() -> str:
     return folder
 
 
-def lock(emit: Callable[[Any], None], holder: str) -> str:
-    """Take the host's lock until this agent ends. Returns the state folder."""
-    folder = state_folder()
+def lock(emit: Callable[[Any], None], holder: str, folder: str) -> None:
+    """Take the host's lock, which is in its folder of records, until this agent ends."""
+    jobs = os.path.join(state_folder(), "jobs")
+    folder = os.path.expanduser(folder)
+    os.makedirs(folder, 0o700, exist_ok=True)
     descriptor = os.open(os.path.join(folder, "lock"), os.O_RDWR | os.O_CREAT, 0o600)
     waiting, heard, since = False, os.fstat(descriptor).st_mtime, time.monotonic()
     while True:
@@ -81,10 +84,9 @@ def lock(emit: Callable[[Any], None], holder: str) -> str:
     os.ftruncate(descriptor, 0)
     os.write(descriptor, "{} {} {}".format(os.getpid(), started_at(os.getpid()), holder).encode())
     _held.append(descriptor)
-    jobs = os.path.join(folder, "jobs")
     for name in sorted(os.listdir(jobs))[: -2 * KEPT_JOBS]:
-        os.remove(os.path.join(jobs, name))
-    return folder
+        with contextlib.suppress(FileNotFoundError):  # another host may share the folder
+            os.remove(os.path.join(jobs, name))
 
 
 def still_here() -> None:
@@ -113,6 +115,16 @@ def expanded(word: str, env: Dict[str, str]) -> str:
     return env["HOME"] + word[1:] if word.split("/")[0] == "~" else os.path.expanduser(word)
 
 
+def _script_for(entry: pwd.struct_passwd, script: str) -> Any:
+    file = unnamed_file()
+    os.fchmod(file.fileno(), 0o600)
+    os.fchown(file.fileno(), entry.pw_uid, -1)
+    file.write(script.encode() + b"\n")
+    file.flush()
+    file.seek(0)
+    return file
+
+
 def run(
     emit: Callable[[Any], None],
     argv: List[str],
@@ -122,7 +134,9 @@ def run(
     stdin: str,
     keep_log: bool,
     expand: bool,
+    script: Optional[str],
 ) -> int:
+    """A `script` becomes the last argument, as a file with no name: every account can read a command line."""
     entry = account_entry(user) if user else pwd.getpwuid(os.getuid())
     folder = os.path.join(state_folder(), "jobs")
     log, log_path = tempfile.mkstemp(".log", time.strftime("%Y%m%d-%H%M%S-"), folder)
@@ -131,15 +145,22 @@ def run(
     job.update(account=entry.pw_name, uid=entry.pw_uid, gid=entry.pw_gid)
     job["env"] = dict(dict(os.environ, **identity(entry)), **env)
     job["argv"] = [expanded(word, job["env"]) for word in argv] if expand else argv
+    job["pass_fds"] = []
+    if script is not None:
+        script_file = _script_for(entry, script)
+        job["pass_fds"] = [script_file.fileno()]
+        job["argv"] = job["argv"] + ["/dev/fd/{}".format(script_file.fileno())]
     supervisor = subprocess.Popen(
         [sys.executable, "-I", "-S", "-c", SUPERVISOR],
         stdin=subprocess.PIPE,
         stdout=log,
         stderr=log,
-        pass_fds=_held,
+        pass_fds=_held + turns + job["pass_fds"],
         start_new_session=True,
     )  # type: Any
     os.close(log)
+    if script is not None:
+        script_file.close()
     with supervisor.stdin:
         supervisor.stdin.write(json.dumps(job).encode())
     follow(log_path, supervisor, emit)

@@ -5,12 +5,13 @@ import errno
 import glob
 import hashlib
 import os
-import shutil
 from typing import Any, Dict, List, Optional
 
 from provision.remote import env_places, envs, files
 from provision.remote.commands import run
-from provision.remote.env_files import peoples_files
+from provision.remote.env_moves import take_apart
+from provision.remote.paths import locate
+from provision.remote.saved import save_copy
 from provision.remote.wire import Failure
 
 LARGEST_HASHED = 64 << 20
@@ -22,8 +23,10 @@ def fingerprint(path: str) -> Optional[Dict[str, Any]]:
         return None
     marks = {name: value for name, value in found.items() if name in ("kind", "mode", "uid", "gid", "target")}  # type: Any
     if found["kind"] == "file":
-        small = found["size"] <= LARGEST_HASHED
-        marks["content"] = files.digest(path) if small else "{} {}".format(found["size"], int(found["modified"]))
+        if found["size"] <= LARGEST_HASHED:
+            marks["content"] = files.describe(path, checksum="sha256").get("checksum")
+        else:
+            marks["content"] = "{} {}".format(found["size"], int(found["modified"]))
     return dict(marks)
 
 
@@ -44,9 +47,10 @@ def clone(source: str, path: str) -> None:
     partial = path + ".partial"
     for options in ("-al", "-a"):
         files.remove(partial)
-        outcome = run(["cp", options, source, partial], timeout=3600)
+        with locate(source) as old, locate(partial) as new:
+            outcome = run(["cp", "-T", options, old.entry, new.entry], timeout=3600)
         if not outcome["status"]:
-            os.rename(partial, path)
+            files.move(partial, path)
             return
     files.remove(partial)
     raise Failure("cannot keep a copy of {}: {}".format(source, outcome["stderr"].strip()[-300:]))
@@ -68,16 +72,25 @@ def files_left(patterns: List[str], folder: str) -> Dict[str, Any]:
     for path, marks in found.items():
         copy = copy_of(path, folder)
         if marks["kind"] == "file" and os.path.exists(copy) and os.path.samefile(path, copy):
-            with files.replacing(copy) as temporary:
-                shutil.copy2(path, temporary)
+            files.copy_file(path, copy)
     return found
 
 
-def restore_file(path: str, marks: Optional[Dict[str, Any]], folder: str) -> None:
+def restore_file(path: str, marks: Optional[Dict[str, Any]], folder: str, seen: Optional[Dict[str, Any]]) -> List[str]:
+    """`seen` is what the plan found there. A file that has changed since then is saved first; this returns where."""
+    now = fingerprint(path)
+    is_new_work = now and now["kind"] == "file" and now["content"] != (seen or {}).get("content")
+    saved = [save_copy(path)] if is_new_work else []
+    _put_back(path, marks, folder)
+    return saved
+
+
+def _put_back(path: str, marks: Optional[Dict[str, Any]], folder: str) -> None:
     copy, now = copy_of(path, folder), files.describe(path)["kind"]
     if marks is None and now == "directory":
         try:
-            os.rmdir(path)
+            with locate(path) as place:
+                os.rmdir(place.entry)
         except OSError as error:
             if error.errno != errno.ENOTEMPTY:  # what was put there since stays
                 raise
@@ -89,13 +102,15 @@ def restore_file(path: str, marks: Optional[Dict[str, Any]], folder: str) -> Non
     if marks["kind"] == "link":
         files.link(path, marks["target"])
     elif marks["kind"] == "file":
-        with files.replacing(path) as temporary:
-            shutil.copy2(copy, temporary)
+        files.copy_file(copy, path)
     elif now != "directory":
         files.remove(path)
-        clone(copy, path) if os.path.isdir(copy) else os.mkdir(path)
+        if os.path.isdir(copy):
+            clone(copy, path)
+        else:
+            files.make_directory(path)
     with contextlib.suppress(PermissionError):
-        os.lchown(path, marks["uid"], marks["gid"])
+        files.set_attributes(path, None, str(marks["uid"]), str(marks["gid"]))
     files.set_attributes(path, marks["mode"])
 
 
@@ -104,46 +119,55 @@ def env_contents(prefix: str) -> Optional[List[str]]:
     return sorted(listing["conda"] + listing["pip"]) if listing else None
 
 
+def sound_env_contents(prefix: str) -> Optional[List[str]]:
+    """As they are once any unfinished work on the env has been undone."""
+    source = os.path.realpath(env_places.last_sound_env(prefix))
+    return None if env_places.is_half_built(source) else env_contents(source)
+
+
 def keep_env(prefix: str, copy: str) -> Optional[List[str]]:
     """conda and pip replace files and never write into them, so links to the old ones stay true."""
-    source = env_places.set_aside(prefix) if os.path.isdir(env_places.set_aside(prefix)) else os.path.realpath(prefix)
-    half_built = source != env_places.set_aside(prefix) and os.path.exists(env_places.building_marker(prefix))
-    contents = None if half_built else env_contents(source)
+    source = os.path.realpath(env_places.last_sound_env(prefix))
+    contents = sound_env_contents(prefix)
     if contents is not None and not os.path.isdir(copy):
-        os.makedirs(os.path.dirname(copy), exist_ok=True)
+        # An env's records may have a mirror's password, which is taken out of the env but not of its copy.
+        os.makedirs(os.path.dirname(copy), 0o700, exist_ok=True)
         clone(source, copy)
-        for path in glob.glob(glob.escape(copy) + "/conda-meta/history") + envs.in_sites(
-            envs.site_folders(copy), "*.pth"
-        ):
-            with files.replacing(path) as temporary:  # these few are written into
-                shutil.copy2(path, temporary)
+        written_into = glob.glob(glob.escape(copy) + "/conda-meta/history")
+        written_into += envs.in_sites(envs.site_folders(copy), "*.pth")
+        for path in written_into:
+            if not os.path.islink(path):
+                files.copy_file(path, path)
     return contents
 
 
-def restore_env(prefix: str, copy: Optional[str]) -> None:
-    """Files that belong to no package come along."""
-    target, discarded = os.path.realpath(prefix), env_places.discarded(os.path.realpath(prefix))
-    files.remove(discarded)
-    for name in peoples_files(target)["foreign"] if copy else ():
-        source, path = os.path.join(target, name), os.path.join(copy or "", name)
-        files.make_directory(os.path.dirname(path))
-        if not os.path.lexists(path) or not os.path.samestat(os.lstat(source), os.lstat(path)):
-            files.remove(path)
-            clone(source, path)
-    if os.path.lexists(target):
-        os.rename(target, discarded)
-    for leftover in (env_places.building_marker(prefix), env_places.set_aside(prefix)):
-        files.remove(leftover)
-    if copy:
-        shutil.move(copy, target)
-    files.remove(discarded)
+def shared_with_copy(prefix: str, copy: str, names: List[str]) -> List[str]:
+    """Return the files that the env and its copy have in common. An edit in place is in both."""
+    shared = []
+    for name in names:
+        with contextlib.suppress(OSError):
+            if os.path.samefile(os.path.join(prefix, name), os.path.join(copy, name)):
+                shared.append(name)
+    return shared
 
 
-def forget(folder: str) -> None:
-    folder = os.path.expanduser(folder)
+def forget_env(copy: str) -> List[str]:
+    envs_folder = copy.partition("/" + env_places.KEPT_ENVS + "/")[0]
+    return take_apart(copy, envs_folder, os.path.basename(copy), is_copy=True)
+
+
+def forget(folder: str) -> List[str]:
+    """Delete a record's copies. Returns the folders to which files that only a copy still had were saved."""
+    folder, saved = os.path.expanduser(folder), []
+    parent = os.path.dirname(folder)
+    if os.path.basename(parent) == env_places.KEPT_ENVS and os.path.isdir(folder):
+        for name in os.listdir(folder):
+            saved += forget_env(os.path.join(folder, name))
     files.remove(folder)
     with contextlib.suppress(OSError):
-        os.rmdir(os.path.dirname(folder))
+        os.rmdir(parent)
+    return saved
 
 
-OPERATIONS = [fingerprint, files_left, keep_files, restore_file, env_contents, keep_env, restore_env, forget]  # type: list[Any]
+OPERATIONS = [fingerprint, files_left, keep_files, restore_file, env_contents, keep_env]  # type: list[Any]
+OPERATIONS += [sound_env_contents, shared_with_copy, forget_env, forget]

@@ -143,7 +143,10 @@ def carry_out(session: Session, state: State, request: Request) -> None:
     automatic = list(request.automatic)
     if named:
         automatic += session.output(["apt-mark", "showauto", *named]).split()
-    with holds_released(session, held_among(transaction, state)):
+    held = held_among(transaction, state)
+    state.owe_marks(held, automatic)
+    with holds_released(session, held):
         apt_get(session, [*options, request.verb, *request.specs], request.lock_timeout)
     if automatic:
         run_waiting_for_locks(session, ["apt-mark", "auto", *automatic])
+    state.owe_marks([], [])

@@ -66,6 +66,10 @@ class Resource:
         """What differs. Pure: it looks only at what `reads` declared."""
         raise NotImplementedError
 
+    def possible_change(self) -> Change | None:
+        """What it would do if an earlier step made that necessary, where that can be said ahead."""
+        return None
+
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
         """Find out more about a difference, changing nothing. None if there turns out to be none."""
         return change
@@ -93,7 +97,10 @@ class Resource:
         """After applying and reading again: what did not take."""
         return self.change(state)
 
-    def settle(self, session: Session, change: Change, succeeded: bool) -> str | None:
+    def complete(self, session: Session, state: State, change: Change) -> None:
+        """Do what had to wait until all other steps had changed the env. The checks come next."""
+
+    def settle(self, session: Session, state: State, change: Change, succeeded: bool) -> str | None:
         """Once the run's outcome for its env is known. Says so if it took the change back."""
         return None
 

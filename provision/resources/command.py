@@ -1,7 +1,8 @@
+import glob
 import posixpath
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import ClassVar
 
@@ -30,7 +31,8 @@ class Runs(Resource):
         return shlex.join(self.words)
 
     def _find(self, pattern: str) -> Call:
-        path = pattern if pattern.startswith("~") else posixpath.join(self.chdir or "~", pattern)
+        pattern = self.origin.expanded(pattern)
+        path = pattern if pattern.startswith("~") else posixpath.join(glob.escape(self.chdir or "~"), pattern)
         return call("find", self.account, patterns=[path])
 
     def _exists(self, state: State, pattern: str) -> bool:
@@ -46,14 +48,23 @@ class Runs(Resource):
             self.removes and not self._exists(state, self.removes)
         ):
             return None
+        return replace(self._running("run"), provisional=state.uncertain)
+
+    def _running(self, verb: str) -> Change:
         first, *rest = self.shown.strip().splitlines() or [""]
-        return Change("~", f"run {first}" + " ..." * bool(rest), details=tuple(rest), provisional=state.uncertain)
+        return Change("~", f"{verb} {first} ..." if rest else f"{verb} {first}", details=tuple(rest))
+
+    def possible_change(self) -> Change | None:
+        return replace(self._running("may run"), may_run=True, provisional=True)
 
     def apply(self, session: Session, state: State, change: Change) -> None:
         folder = session.do("describe", path=self.chdir)["path"] if self.chdir else None
-        session.change(
-            self.words, cwd=folder, stdin="" if self.stdin is None else self.stdin + "\n", expand=self.expands
-        )
+        stdin = "" if self.stdin is None else self.stdin + "\n"
+        session.change(self.words, cwd=folder, stdin=stdin, expand=self.expands, script=self.script)
+
+    @property
+    def script(self) -> str | None:
+        return None
 
     @property
     def expands(self) -> bool:
@@ -93,7 +104,11 @@ class Shell(Runs):
 
     @property
     def words(self) -> list[str]:
-        return [self.executable, "-c", self.cmd]
+        return [self.executable]
+
+    @property
+    def script(self) -> str | None:
+        return self.cmd
 
     @property
     def shown(self) -> str:

@@ -1,13 +1,9 @@
-import base64
-import json
 import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from packaging.utils import canonicalize_name
-
-from provision.facts.parsers import installed_env, requested_packages
+from provision.facts.parsers import installed_env
 from provision.model import pip_spec
 from provision.model.change import Change, abridged
 from provision.model.conda_spec import CondaSpec
@@ -15,17 +11,23 @@ from provision.model.errors import HostError, Unreachable
 from provision.model.facts import InstalledEnv
 from provision.model.lock import conda_release
 from provision.model.versions import cut, matches
-from provision.remote.env_places import OWNER_MARKER, building_marker, discarded, set_aside
+from provision.remote.env_places import set_aside
+from provision.resources.added_packages import (
+    AddedPackage,
+    added_packages,
+    carry_conda_packages,
+    carry_pip_packages,
+)
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
-from provision.resources.conda_locked import LockedInstall, differing
+from provision.resources.conda_locked import LockedInstall, differing, require_as_locked
 from provision.resources.conda_run import Solver, conda_spec_for
+from provision.resources.env_situation import EnvSituation, FilesInEnv
 from provision.resources.state import FileInfo, NotYet, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
 
-_MARKER = base64.b64encode(json.dumps({"format": 1, "made_by": "provision"}).encode() + b"\n").decode()
-CREATE, REBUILD, INSTALL, REMOVE, FINISH = "create", "rebuild", "install", "remove", "finish"
+CREATE, REBUILD, INSTALL, REMOVE, FINISH, PUT_BACK = "create", "rebuild", "install", "remove", "finish", "put back"
 
 
 def _from_to(spec: str, env: InstalledEnv) -> str:
@@ -35,7 +37,7 @@ def _from_to(spec: str, env: InstalledEnv) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class CondaEnv(Resource):
-    """A conda env with a Python, pip and packages. Packages that are there besides stay, unless it must be rebuilt."""
+    """A conda env with a Python, pip and packages. Packages and files that are there besides are kept."""
 
     fetches_with, makes_env = "conda", True
     prefix: str = arg("path", "The env's folder")
@@ -80,11 +82,28 @@ class CondaEnv(Resource):
         return [f"python={self.python}", *["pip"] * (not has_pip), *self.packages]
 
     def reads(self) -> list[Call]:
-        paths = (self.prefix, building_marker(self.prefix), set_aside(self.prefix), self.conda)
         return [
             call("environment", self.account, prefix=self.prefix),
-            *(call("describe", self.account, path=p) for p in paths),
+            call("env_situation", self.account, prefix=self.prefix),
+            call("describe", self.account, path=self.prefix),
+            call("describe", self.account, path=self.conda),
         ]
+
+    def _env(self, state: State) -> InstalledEnv | None:
+        return state.env(self.reads()[0])
+
+    def _situation(self, state: State) -> EnvSituation:
+        situation = EnvSituation.of(state.value(self.reads()[1]))
+        if self.prefix in state.envs or self.prefix in state.rebuilt_envs:  # an earlier task has seen to it
+            return EnvSituation(situation.place)
+        return situation
+
+    def _conda_program(self, state: State) -> FileInfo:
+        return state.file(self.reads()[3])
+
+    @property
+    def _name(self) -> str:
+        return posixpath.basename(self.prefix)
 
     def _missing(self, env: InstalledEnv) -> list[str]:
         broken = [spec for spec in self.constraints if CondaSpec.parse(spec).name in env.conda]
@@ -98,70 +117,127 @@ class CondaEnv(Resource):
         offered = [f"where conda has them, {abridged(self._offered(env))}"] * bool(self._offered(env))
         return "; ".join(filter(None, [abridged(specs), *offered]))
 
-    def change(self, state: State) -> Change | None:
-        env = state.env(self.reads()[0])
-        folder, unfinished, old, conda = map(state.file, self.reads()[1:])
-        label, path = f"env {posixpath.basename(self.prefix)}", folder.path
-        if self.state == "absent":
-            there = env or unfinished.exists or old.exists
-            return Change("-", label, path, disruptive=True, env=path, work=REMOVE) if there else None
-        if not conda.exists:
-            raise NotYet(f"there is no conda at {conda.path}", hint="apply the `conda` role first")
-        if env is None and folder.exists and not unfinished.exists:
-            raise HostError(f"{folder.path} exists and is not a conda env", hint="move it away")
-        specs = [*self._off_lock(None), *self._specs]
-        everything = self._summary(
-            [f"{len(self.locked)} locked packages", *self._specs] if self.locked else specs, None
-        )
-        if env is None or unfinished.exists:
-            return Change(
-                "+", f"{label}: {everything}", path, details=tuple(f"+ {spec}" for spec in specs), work=CREATE
-            )
+    def _other_python(self, env: InstalledEnv) -> str | None:
         have, wanted = cut(env.python or str(self.python), 2), cut(str(self.python), 2)
-        if reason := f"Python {have} -> {wanted}" if have != wanted else self.rebuild:
-            return Change(
-                "~", f"{label}: rebuild ({reason}): {everything}", path, disruptive=True, env=path, work=REBUILD
+        return f"Python {have} -> {wanted}" if have != wanted else None
+
+    @property
+    def _everything(self) -> str:
+        return self._summary(
+            [f"{len(self.locked)} locked packages", *self._specs] if self.locked else self._specs, None
+        )
+
+    def _rebuilding(self, path: str, reason: str) -> Change:
+        summary = f"env {self._name}: rebuild ({reason}): {self._everything}"
+        return Change("~", summary, path, disruptive=True, env=path, work=REBUILD)
+
+    def _installing(self, path: str, env: InstalledEnv) -> Change | None:
+        missing = [*self._off_lock(env), *self._missing(env)]
+        if not missing and not self._offered(env):
+            return None
+        return Change(
+            "~",
+            f"env {self._name}: {self._summary(missing, env)}",
+            path,
+            details=tuple(_from_to(spec, env) for spec in missing),
+            # Someone has moved these since they were locked.
+            disruptive=any(CondaSpec.parse(spec).name in env.conda for spec in self._off_lock(env)),
+            env=path,
+            work=INSTALL,
+        )
+
+    def _after_unfinished_rebuild(self, path: str, env: InstalledEnv | None, situation: EnvSituation) -> Change:
+        old = situation.predecessor
+        assert old
+        if env and not situation.is_ours:
+            raise HostError(
+                f"the env {self._name} was made by hand while a rebuild was unfinished",
+                [f"the env from before that rebuild is in {set_aside(situation.place)}"],
+                "move away the one that you do not want to use, then apply again",
             )
-        if (missing := [*self._off_lock(env), *self._missing(env)]) or self._offered(env):
-            return Change(
-                "~",
-                f"{label}: {self._summary(missing, env)}",
-                path,
-                details=tuple(_from_to(spec, env) for spec in missing),
-                # Someone has moved these since they were locked.
-                disruptive=any(CondaSpec.parse(spec).name in env.conda for spec in self._off_lock(env)),
-                env=path,
-                work=INSTALL,
-            )
-        return Change("~", f"{label}: finish an interrupted rebuild", path, work=FINISH) if old.exists else None
+        reason = self._other_python(old) or self.rebuild
+        if not reason:
+            summary = f"env {self._name}: put back the env that an unfinished rebuild set aside"
+            rest = self._installing(path, old) or Change("~", "")
+            return replace(rest, summary=summary, path=path, env=path, work=PUT_BACK)
+        if env is None or situation.is_half_built or self._other_python(env) or self._installing(path, env):
+            return self._rebuilding(path, reason)
+        return Change("~", f"env {self._name}: finish an interrupted rebuild", path, work=FINISH)
+
+    def change(self, state: State) -> Change | None:
+        env, situation, path = self._env(state), self._situation(state), state.file(self.reads()[2]).path
+        if self.state == "absent":
+            is_there = env or situation.predecessor or situation.is_half_built or situation.has_leftover
+            return Change("-", f"env {self._name}", path, disruptive=True, env=path, work=REMOVE) if is_there else None
+
+        if not self._conda_program(state).exists:
+            raise NotYet(f"there is no conda at {self._conda_program(state).path}", hint="apply the `conda` role first")
+        if situation.predecessor:
+            return self._after_unfinished_rebuild(path, env, situation)
+        if env is None and situation.exists and not (situation.is_half_built or situation.has_leftover):
+            raise HostError(f"{path} exists and is not a conda env", hint="move it away")
+        if env is None or situation.is_half_built:
+            details = tuple(f"+ {spec}" for spec in (*self._off_lock(None), *self._specs))
+            in_use = path if situation.exists else None
+            return Change("+", f"env {self._name}: {self._everything}", path, details=details, env=in_use, work=CREATE)
+        if reason := self._other_python(env) or self.rebuild:
+            return self._rebuilding(path, reason)
+        if change := self._installing(path, env):
+            return change
+        if situation.is_unfinished:
+            return Change("~", f"env {self._name}: finish what an interrupted run began", path, work=FINISH)
+        return None
 
     def _locked_install(self, session: Session, env: InstalledEnv | None) -> LockedInstall:
         entries = differing(dict(self.locked or {}), env)
-        return LockedInstall.find(session, entries, self.accept_tos, posixpath.basename(self.prefix))
+        return LockedInstall.find(session, entries, self.accept_tos, self._name)
+
+    def _added_packages(self, session: Session, folder: str) -> list[AddedPackage]:
+        declared = [*(CondaSpec.parse(spec).name for spec in self._specs), *self.later, *(self.locked or ())]
+        return added_packages(session, folder, declared)
+
+    def _with_downloads(self, session: Session, change: Change, starting_from: InstalledEnv | None) -> Change:
+        exact = self._locked_install(session, starting_from)
+        return replace(
+            change,
+            unknown="" if self._is_all_locked else "dependencies",
+            files=exact.files,
+            fetch_bytes=exact.size,
+            space={str(change.path): 4 * exact.size},
+        )
+
+    def _with_what_the_env_holds(self, session: Session, situation: EnvSituation, change: Change) -> Change:
+        """Say what becomes of everything in an env that is about to be replaced or removed."""
+        details, removals = [], []
+        outgoing = set_aside(situation.place) if situation.predecessor else situation.place
+        for package in self._added_packages(session, outgoing):
+            if change.work == REBUILD and package.can_be_carried:
+                details.append(f"> {package} is carried over, if it fits the new env")
+            else:
+                details.append(f"- {package} is lost")
+                removals.append(package.name)
+        files = FilesInEnv.read(session, situation)
+        if change.work == REMOVE:
+            return replace(change, details=(*details, *files.lines(None)), removals=(*removals, *files.names))
+        return replace(change, details=(*details, *files.lines(str(self.python))), removals=tuple(removals))
 
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
-        if change.work in (CREATE, REBUILD, INSTALL):
-            exact = self._locked_install(session, state.env(self.reads()[0]) if change.work == INSTALL else None)
-            change = replace(
-                change,
-                unknown="" if self._is_all_locked else "dependencies",
-                files=exact.files,
-                fetch_bytes=exact.size,
-                space={str(change.path): 4 * exact.size},
-            )
-        if change.work not in (REBUILD, REMOVE):
-            return change
-        old = state.file(self.reads()[3])
-        listing = state.env(self.reads()[0]) or InstalledEnv(None, {}, {})
-        found = requested_packages(
-            session.do("requested_packages", prefix=old.path if old.exists else change.path), listing
-        )
-        kept = {
-            canonicalize_name(name)
-            for name in (*(CondaSpec.parse(spec).name for spec in self._specs), *self.later, *(self.locked or ()))
-        }
-        lost = {name: text for name, text in found.items() if canonicalize_name(name) not in kept}
-        return replace(change, details=tuple(f"- {text} is lost" for text in lost.values()), removals=tuple(lost))
+        situation = self._situation(state)
+        if change.work in (CREATE, REBUILD, REMOVE):
+            situation.require_movable(self._name)
+        if change.work in (CREATE, REBUILD):
+            change = self._with_downloads(session, change, None)
+        elif change.work == INSTALL:
+            change = self._with_downloads(session, change, self._env(state))
+        if change.work in (REBUILD, REMOVE):
+            change = self._with_what_the_env_holds(session, situation, change)
+        elif change.work == PUT_BACK and not situation.is_half_built:
+            files = FilesInEnv.read(session, replace(situation, predecessor=None))
+            change = replace(change, details=(*change.details, *files.lines(str(self.python))))
+        if situation.is_half_built and situation.exists:
+            note = f"> what is in the half-built env is moved to {situation.saved_in}"
+            change = replace(change, details=(*change.details, note))
+        return change
 
     def footprint(self, change: Change) -> Footprint | None:
         return Footprint(env=change.path)
@@ -171,87 +247,109 @@ class CondaEnv(Resource):
         if change.work == REMOVE:
             state.will_exist(FileInfo(path))
             return
-        env = state.env(self.reads()[0]) if change.work in (INSTALL, FINISH) else None
+        env = None
+        if change.work in (INSTALL, FINISH):
+            env = self._env(state)
+        elif change.work == PUT_BACK:
+            env = self._situation(state).predecessor
         env = env or InstalledEnv(self.python, {}, {}, ours=True)
         python = env.python if env.python and matches(env.python, str(self.python)) else str(self.python)
         state.envs[self.prefix] = replace(
             env, python=python, conda={"pip": ("0", ""), **env.conda, "python": (python, "")}
         )
         state.will_exist(FileInfo(path, "directory", 0o755))
-        state.will_exist(FileInfo(building_marker(path)))
         if change.work == REBUILD:
             state.will_exist(FileInfo(f"{path}/etc"))
 
     def _solver(self, state: State) -> Solver:
-        conda = state.file(self.reads()[4]).path
+        conda = self._conda_program(state).path
         return Solver(conda, self.channels, self.settings or {}, self.constraints, self.cuda, self.accept_tos)
 
     def _add_missing(self, session: Session, state: State, prefix: str) -> None:
         env = installed_env(session.do("environment", prefix=prefix))
         if self._missing(env) or self._offered(env):
             # Naming a package that is there would let conda upgrade it.
-            exact = [f"python={env.python}"] * matches(env.python or "", str(self.python))
+            exact = [f"python={env.python}"] if matches(env.python or "", str(self.python)) else []
             pinned = [spec for spec in self.packages if CondaSpec.parse(spec).build != "*"]
             specs = list(dict.fromkeys([*exact, *pinned, *self._missing(env)]))
             self._solver(state).install(session, "install", prefix, specs, self._offered(env))
 
-    def _create(self, session: Session, state: State, prefix: str, keep_old: bool) -> None:
-        marker = building_marker(prefix)
-        session.do("make_directory", path=posixpath.dirname(prefix))
-        # An env cannot be moved, so the new one is built in the old one's place.
-        if keep_old:
-            session.do("move", source=prefix, path=set_aside(prefix))
-        session.do("write", path=marker, content=_MARKER)
-        session.do("remove", path=prefix)  # only what an interrupted run of ours left can be there
+    def _after_locked_create(self, session: Session, prefix: str) -> None:
+        require_as_locked(session, prefix, self.locked or {}, is_whole=self._is_all_locked)
+        session.do("restate_history", prefix=prefix, specs=[f"python={self.python}", *self.declared])
+
+    def _create(self, session: Session, state: State, place: str, is_rebuild: bool) -> None:
+        state.note_saved(session.do("begin_env", prefix=place, is_rebuild=is_rebuild))
         try:
             if self.locked:
-                self._solver(state).install_exactly(
-                    session, "create", prefix, self._locked_install(session, None).lines
-                )
-                session.do("restate_history", prefix=prefix, specs=[f"python={self.python}", *self.declared])
-                self._add_missing(session, state, prefix)
+                self._solver(state).install_exactly(session, "create", place, self._locked_install(session, None).lines)
+                self._after_locked_create(session, place)
+                self._add_missing(session, state, place)
             else:
-                self._solver(state).install(session, "create", prefix, self._specs, self._offered(None))
+                self._solver(state).install(session, "create", place, self._specs, self._offered(None))
         except Unreachable:
             raise
         except HostError:
-            session.do("remove", path=prefix)
-            session.do("remove", path=marker)
+            state.note_saved(session.do("abandon_env", prefix=place))
             raise
-        session.do("move", source=marker, path=f"{prefix}/{OWNER_MARKER}")
+
+    def _install(self, session: Session, state: State, prefix: str) -> None:
+        env = installed_env(session.do("environment", prefix=prefix))
+        if lines := self._locked_install(session, env).lines:
+            self._solver(state).install_exactly(session, "install", prefix, lines)
+            session.do("restate_history", prefix=prefix, specs=[])
+            require_as_locked(session, prefix, self.locked or {}, is_whole=self._is_all_locked)
+        self._add_missing(session, state, prefix)
+
+    def _finish(self, session: Session, state: State, place: str) -> None:
+        """Mark a whole env as ours, and give it what people had in the env before it."""
+        session.do("mark_env", prefix=place)
+        # Before the files, which may include pins that only suited the old env.
+        carry_conda_packages(session, self._solver(state), place, self._added_packages(session, set_aside(place)))
+        state.note_saved(session.do("carry_into_env", prefix=place))
+        state.rebuilt_envs.add(self.prefix)
 
     def apply(self, session: Session, state: State, change: Change) -> None:
-        prefix, env = str(change.path), state.env(self.reads()[0])
+        situation, prefix = self._situation(state), str(change.path)
         if change.work == REMOVE:
-            session.do("write", path=building_marker(prefix), content=_MARKER)  # a half-removed env is still ours
-            for path in (prefix, set_aside(prefix), building_marker(prefix)):
-                session.do("remove", path=path)
-        elif change.work == INSTALL:
-            if lines := self._locked_install(session, env).lines:
-                self._solver(state).install_exactly(session, "install", prefix, lines)
-                session.do("restate_history", prefix=prefix, specs=[])
-            self._add_missing(session, state, prefix)
-        elif change.work != FINISH:
-            self._create(session, state, prefix, change.work == REBUILD and not state.file(self.reads()[3]).exists)
+            state.note_saved(session.do("remove_env", prefix=prefix))
+        elif change.work == PUT_BACK:
+            state.note_saved(session.do("put_env_back", prefix=prefix))
+            self._install(session, state, prefix)
+        elif change.work in (CREATE, REBUILD):
+            self._create(session, state, situation.place, is_rebuild=change.work == REBUILD)
+            self._finish(session, state, situation.place)
+        else:
+            if self.locked and situation.is_just_created:
+                self._after_locked_create(session, prefix)
+            if situation.is_unfinished:
+                self._finish(session, state, situation.place)
+            if change.work == INSTALL:
+                self._install(session, state, prefix)
 
     def remaining(self, session: Session, state: State) -> Change | None:
         locked = self.locked if self._is_all_locked else None  # other packages may move them
-        left = replace(self, rebuild=None, optional=(), locked=locked).change(state)
-        return None if left and left.work == FINISH else left
+        return replace(self, rebuild=None, optional=(), locked=locked).change(state)
 
-    def settle(self, session: Session, change: Change, succeeded: bool) -> str | None:
-        """Drops an env that was set aside, or puts it back and says so."""
-        prefix = str(change.path)
-        if session.do("describe", path=set_aside(prefix))["kind"] == "absent":
+    def complete(self, session: Session, state: State, change: Change) -> None:
+        """pip's packages are carried over last, so that none of them can choose the framework's build."""
+        if self.state == "absent" or change.work == INSTALL:
+            return
+        place = EnvSituation.of(session.agent.ask(self.reads()[1])).place
+        if packages := self._added_packages(session, set_aside(place)):
+            carry_pip_packages(session, place, packages)
+            env = installed_env(session.do("environment", prefix=place))
+            if left := [str(each) for each in packages if each.can_be_carried and not each.is_in(env)]:
+                state.notes.append(
+                    f"these do not fit the rebuilt env {self._name}, and were left out: {', '.join(left)}"
+                )
+
+    def settle(self, session: Session, state: State, change: Change, succeeded: bool) -> str | None:
+        """Drop the env that was set aside, or put it back and say so."""
+        if not session.agent.ask(self.reads()[1])["predecessor"]:
             return None
         if succeeded:
-            session.do("remove", path=discarded(prefix))
-            session.do("move", source=set_aside(prefix), path=discarded(prefix))
-            session.do("remove", path=discarded(prefix))
+            state.note_saved(session.do("drop_predecessor", prefix=self.prefix))
             return None
-        session.do("write", path=building_marker(prefix), content=_MARKER)
-        session.do("remove", path=prefix)
-        # In this order, or an interruption would leave the old env looking half-built.
-        session.do("remove", path=building_marker(prefix))
-        session.do("move", source=set_aside(prefix), path=prefix)
-        return f"the env {posixpath.basename(prefix)} was put back as it was"
+        state.note_saved(session.do("put_env_back", prefix=self.prefix))
+        return f"the env {self._name} was put back as it was"

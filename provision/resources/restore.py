@@ -1,5 +1,6 @@
 """The steps of a rollback. Each leaves alone what someone has changed since."""
 
+import stat
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +14,7 @@ from provision.resources.apt_files import ARCHIVES, already_fetched, listed, spa
 from provision.resources.apt_request import Request, carry_out, simulated
 from provision.resources.apt_run import run_waiting_for_locks
 from provision.resources.base import Resource
+from provision.resources.env_situation import EnvSituation
 from provision.resources.kernel_companions import kernels_after
 from provision.resources.state import PACKAGES, State
 from provision.transport.agent import Call, call
@@ -123,9 +125,35 @@ class RestoredHolds(Resource):
 
 
 @dataclass(frozen=True, kw_only=True)
+class RestoredAutomaticMarks(Resource):
+    """A transaction puts these back as its last act, so this has work only after an interrupted one."""
+
+    automatic: frozenset[str]
+
+    def reads(self) -> list[Call]:
+        # apt-mark would otherwise write apt's cache, and a plan changes nothing.
+        no_cache = ["-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache="]
+        return [PACKAGES, call("run", argv=["apt-mark", *no_cache, "showauto"])]
+
+    def change(self, state: State) -> Change | None:
+        if state.packages_will_change:
+            return None
+        marked = state.value(self.reads()[1])["stdout"].split()
+        names = sorted(self.automatic.intersection(state.packages).difference(marked))
+        return Change("~", f"mark {abridged(names, 3)} as automatically installed", work=names) if names else None
+
+    def predict(self, state: State, change: Change) -> None:
+        pass
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        run_waiting_for_locks(session, ["apt-mark", "auto", *change.work])
+
+
+@dataclass(frozen=True, kw_only=True)
 class RestoredFile(Resource):
     path: str
     marks: Mapping[str, Any] | None  # None: it was not there
+    seen: Mapping[str, Any] | None  # what the plan found there
     folder: str
     hidden: bool = False  # its contents may be secret
 
@@ -148,13 +176,17 @@ class RestoredFile(Resource):
                 f"the copy of {self.path} has been removed from {self.folder}", hint="restore that file by hand"
             )
         shown = not self.hidden and current.content is not None and copy.content is not None
-        return Change("~" if now else "+", self.path, self.path, *((current.content, copy.content) if shown else ()))
+        before, after = (current.content, copy.content) if shown else (None, None)
+        was_private = not self.marks["mode"] & stat.S_IROTH
+        return Change("~" if now else "+", self.path, self.path, before, after, private=was_private)
 
     def predict(self, state: State, change: Change) -> None:
         state.packages_will_change = True
 
     def apply(self, session: Session, state: State, change: Change) -> None:
-        session.do("restore_file", path=self.path, marks=self.marks, folder=self.folder)
+        state.note_saved(
+            session.do("restore_file", path=self.path, marks=self.marks, folder=self.folder, seen=self.seen)
+        )
 
     def remaining(self, session: Session, state: State) -> Change | None:
         now = state.value(self.reads()[0])
@@ -175,40 +207,48 @@ class RestoredEnv(Resource):
     prefix: str
     contents: list[str] | None  # None: it was not there
     copy: str
+    was_interrupted: bool  # the run that changed it was cut off, and may have left half a package
+    fates: tuple[str, ...]  # what becomes of people's files in it, for the plan
 
     def reads(self) -> list[Call]:
         return [
-            call("env_contents", self.account, prefix=self.prefix),
+            call("sound_env_contents", self.account, prefix=self.prefix),
             call("env_contents", self.account, prefix=self.copy),
+            call("env_situation", self.account, prefix=self.prefix),
         ]
 
     def change(self, state: State) -> Change | None:
-        now, kept = map(state.value, self.reads())
+        now, kept, found = map(state.value, self.reads())
+        situation = EnvSituation.of(found)
         label = f"env {self.prefix.rpartition('/')[2]}"
-        if now == self.contents:
+        is_tidy = not (situation.predecessor or situation.has_leftover or situation.is_half_built)
+        if now == self.contents and is_tidy:
             return None
+        change = Change("-", label, self.prefix, details=self.fates, disruptive=True, env=self.prefix)
         if self.contents is None:
-            return Change("-", label, self.prefix, disruptive=True, env=self.prefix)
-        if kept != self.contents:
+            return change
+        if now != self.contents and kept != self.contents:
             raise HostError(
                 f"the copy of {label} in {self.copy} is missing or changed", hint="rebuild the env with `apply`"
             )
-        sides = [{name.rpartition(".")[0] for name in side or ()} for side in (now, kept)]
-        details = [
-            *(f"- {name}" for name in sorted(sides[0] - sides[1])),
-            *(f"+ {name}" for name in sorted(sides[1] - sides[0])),
-        ]
-        return Change(
-            "~" if now else "+",
-            f"{label}, as it was",
-            self.prefix,
-            details=tuple(details),
-            disruptive=True,
-            env=self.prefix,
+        going, coming = ({name.rpartition(".")[0] for name in side or ()} for side in (now, self.contents))
+        details = [f"- {name}" for name in sorted(going - coming)] + [f"+ {name}" for name in sorted(coming - going)]
+        return replace(
+            change,
+            kind="~" if now else "+",
+            summary=f"{label}, as it was",
+            details=(*details, *self.fates),
+            work=now != self.contents,  # whether the copy is needed
         )
 
     def predict(self, state: State, change: Change) -> None:
         pass
 
     def apply(self, session: Session, state: State, change: Change) -> None:
-        session.do("restore_env", prefix=self.prefix, copy=None if self.contents is None else self.copy)
+        if self.contents is None:
+            saved = session.do("remove_env", prefix=self.prefix)
+        elif change.work:
+            saved = session.do("restore_env", prefix=self.prefix, copy=self.copy, was_interrupted=self.was_interrupted)
+        else:
+            saved = session.do("put_env_back", prefix=self.prefix) + session.do("clear_leftover", prefix=self.prefix)
+        state.note_saved(saved)

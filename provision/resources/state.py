@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -68,6 +68,10 @@ class FileInfo:
         return replace(written, modified=FUTURE, changed=FUTURE)
 
 
+def notes_on_saved(folders: Iterable[str]) -> list[str]:
+    return [f"files that are not provision's to delete were moved to {folder}" for folder in folders]
+
+
 class State:
     def __init__(self, agent: Agent, apt: "AptIndex") -> None:
         self.agent = agent
@@ -75,6 +79,10 @@ class State:
         self.reboot_due = False
         self.awaited_boot: dict[str, str] | None = None  # as the journal has it
         self.left_undone: list[str] = []  # updates that cannot be made, each with its reason
+        self.notes: list[str] = []  # what a change did that its owner must hear of
+        self.rebuilt_envs: set[str] = set()  # by this run
+        # Called before and after a transaction that disturbs apt's marks, so that an interruption loses none.
+        self.owe_marks: Callable[[Sequence[str], Sequence[str]], None] = lambda held, automatic: None
         self._kernel: Kernel | None = None
         self._results: dict[Call, dict[str, Any]] = {}
         self._packages: dict[str, Package] | None = None
@@ -130,6 +138,17 @@ class State:
             return FileInfo(found.path, "directory", 0o755)
         return found
 
+    def edited_since(self, earlier: "State", reads: Iterable[Call]) -> list[str]:
+        """Return the files among these reads whose contents are not what the earlier state read."""
+        edited = []
+        for read in reads:
+            if read.op != "describe" or not read.args.get("content") or read not in earlier._results:
+                continue
+            then, now = (state._results[read].get("value", {}) for state in (earlier, self))
+            if now.get("kind") == "file" and any(now.get(key) != then.get(key) for key in ("content", "checksum")):
+                edited.append(now["path"])
+        return edited
+
     def matches(self, read: Call) -> list[FileInfo]:
         found = [self.files.get(entry["path"]) or FileInfo.of(entry) for entry in self.value(read)]
         return [info for info in found if info.exists]
@@ -137,6 +156,9 @@ class State:
     def files_after(self, change: Change) -> dict[str, FileInfo]:
         """The predicted files, with this change's new content among them."""
         return {**self.files, str(change.path): FileInfo(str(change.path)).holding(change.after)}
+
+    def note_saved(self, folders: Iterable[str]) -> None:
+        self.notes += notes_on_saved(folders)
 
     def will_exist(self, info: FileInfo) -> None:
         self.files[info.path] = info

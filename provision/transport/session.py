@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from provision.model.errors import HostError
 from provision.model.events import Emit, Event
+from provision.model.secrets import mask
 from provision.transport.agent import Agent, Call
 
 KEPT_LINES = 200
@@ -56,7 +57,7 @@ class Session:
         )
 
     def logged(self, question: Call, result: Any) -> Any:
-        self.say("log", f"{self.account}$ {shlex.join(question.args['argv'])[:2000]}")
+        self.say("log", f"{self.account}$ {mask(shlex.join(question.args['argv']))[:2000]}")
         self.say("log", (result["stdout"] + result["stderr"]).rstrip())
         return result
 
@@ -79,8 +80,12 @@ class Session:
         stdin: str = "",
         progress: ProgressReader | None = None,
         expand: bool = False,
+        script: str | None = None,
     ) -> list[str]:
-        """Run a command as a detached job, with its output live. Returns its last lines."""
+        """Run a command as a detached job, with its output live. Returns its last lines.
+
+        A `script` is handed to the command as a file, so that it is on no command line.
+        """
         lines: deque[str] = deque(maxlen=KEPT_LINES)
 
         def on_lines(event: dict[str, Any]) -> None:
@@ -91,7 +96,7 @@ class Session:
                     lines.append(line)
                     self.say("output", line)
 
-        self.say("log", f"{self.account}$ {shlex.join(argv)}")
+        self.say("log", f"{self.account}$ {shlex.join(argv)} {script or ''}".rstrip())
         job: dict[str, Any] = {
             "argv": list(argv),
             "user": self.account,
@@ -99,7 +104,7 @@ class Session:
             "stdin": stdin,
             "keep_log": not self.secret,
         }
-        job |= {"env": {**(env or {}), **self.environment}, "expand": expand}
+        job |= {"env": {**(env or {}), **self.environment}, "expand": expand, "script": script}
         status = self.agent.ask(Call("job", job), on_lines)
         if status:
             raise CommandFailed(argv[0].rpartition("/")[2], status, list(lines))

@@ -50,15 +50,15 @@ def test_up_and_down_across_cuda_majors_keeps_what_was_added_by_hand(project, ho
     assert any(name.startswith("six-") for name in packages(host, "up"))
 
 
-def test_a_rebuild_lists_what_is_lost_and_a_failed_one_is_undone(project, host, declare):
+def test_a_rebuild_carries_over_what_was_added_and_a_failed_one_is_undone(project, host, declare):
     declare(work={"python": 3.11, "torch": 2.7})
     project.apply()
     host.sh("conda activate work && pip install -q python-dateutil && conda install -qy tomli")
     before = host.sh(DISK.format(f"{ENVS}/work"))
 
     declare(work={"python": 3.12, "torch": 2.7, "pip": ["no-such-project-x9"]})
-    lost = [line.split()[1] for line in project.run("plan", "--json").details() if line.endswith("is lost")]
-    assert sorted(lost) == ["python-dateutil", "tomli"]
+    carried = [line.split()[1] for line in project.run("plan", "--json").details() if "is carried over" in line]
+    assert sorted(carried) == ["python-dateutil", "tomli"]
     assert "again with --yes" in project.apply(expect=3).host()["pending"][0]
     assert "the env work was put back" in project.apply("--yes", expect=1).host()["error"]
     assert host.sh(DISK.format(f"{ENVS}/work")) == before
@@ -72,7 +72,8 @@ def test_a_rebuild_lists_what_is_lost_and_a_failed_one_is_undone(project, host, 
     assert host.sh(DISK.format(f"{ENVS}/work")) == before
 
     assert project.apply("--yes").passed("has Python 3.12")
-    assert not re.search("provision-(old|building|discarded)", host.sh(f"ls -A {ENVS}"))
+    assert host.in_env("work", "import dateutil, tomli; print('both')") == "both"
+    assert not re.search("provision-(old|building|discarded|saved)", host.sh(f"ls -A {ENVS}"))
     project.assert_converged()
 
 

@@ -54,3 +54,25 @@ def test_a_sysv_service_is_disabled_and_enabled(project, host):
         project.apply()
         assert host.sh("cd /etc/rc3.d && ls *legacy").startswith(link)
         project.assert_converged()
+
+
+def test_variables_in_paths_are_the_hosts(project, host):
+    host.root("echo 'LAB=\"vision\"' >> /etc/environment; install -d -m 777 /x '/x/[a]'")
+    project.write("roles/mine/files/tree/$USER", "a name that was read, not written in a task")
+    project.role("""
+        - shell: echo ran >> $HOME/marker
+          args: {creates: $HOME/marker}
+        - shell: echo ran >> lab
+          args: {chdir: "/x/[a]", creates: $USER}
+        - {command: "false", args: {removes: /x/$USER/none}}
+        - file: {path: "/x/$USER/${LAB}/$UNSET", state: directory}
+        - {file: {path: /x/$USER$HOME, state: directory}, become: true, become_user: guest}
+        - {copy: {src: $HOME/marker, remote_src: true, dest: $TOP/copied}, environment: {TOP: /x}}
+        - file: {src: $HOME/marker, path: /x/$LOGNAME.link, state: link}
+        - copy: {src: tree, dest: /x}
+    """)
+    project.apply()
+    project.assert_converged()
+    assert host.sh("cat marker /x/?a?/lab /x/copied /x/lab.link").split() == ["ran"] * 4
+    for path in ("/x/lab/vision/$UNSET", "/x/guest/home/guest", "/x/tree/$USER"):
+        assert host.has(f"'{path}'")

@@ -159,7 +159,7 @@ def test_an_envs_contents_come_back_unless_its_user_has_changed_it_since(ws):
     assert state(ws.host) == before and ws.host.sh(f"cat {ENVS}/research/model.ckpt") == "weights"
 
     ws.project.apply("-e", "envs={research: {torch: 2.5, pip: [six]}}")
-    ws.host.sh(f"touch -d +1hour {ENVS}/research/lib/python3.11/site-packages/six.py")
+    ws.host.sh(f"echo '# mine' >> {ENVS}/research/lib/python3.11/site-packages/six.py")
     assert "six.py" in ws.project.run("rollback", "--yes", "--json", expect=3).host()["pending"][0]
     assert ws.host.in_env("research", "import six, tomli; print('both')") == "both"
     ws.project.run("rollback", "--yes", "--edits", "discard")

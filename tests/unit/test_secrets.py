@@ -88,6 +88,6 @@ def test_a_known_secret_survives_no_quoting_or_shortening():
         secret = f"Marked{chance.getrandbits(32):08x}{secret}End"
         secrets.remember(secret)
         for text in (secret, shlex.quote(secret), json.dumps(secret), repr(secret), quote(secret, safe="")):
-            assert secrets.mask(f"before {text} after").strip("before aft'\"") == "***"
+            assert secrets.mask(f"say {text} now") in ("say *** now", "say '***' now", 'say "***" now')
         assert secrets.mask(f"cut {secret[:13]}") == "cut ***"
         assert secrets.mask(base64.b64encode(secret.encode()).decode()).rstrip("=") == "***"
