@@ -8,7 +8,7 @@ import pexpect
 import pytest
 
 from tests.e2e.test_bad_network import wait_for
-from tests.faults.trials import Bench, Trial
+from tests.faults.trials import Bench, Cut, Trial
 from tests.project import exit_status
 
 WAIT = {"shell": "touch began; until test -e go; do sleep .1; done; touch ended", "args": {"creates": "ended"}}
@@ -17,23 +17,33 @@ WAIT = {"shell": "touch began; until test -e go; do sleep .1; done; touch ended"
 @pytest.fixture(scope="module")
 def bench(sandbox, tmp_path_factory):
     bench = Bench(sandbox, tmp_path_factory.mktemp("faults"), "cut")
-    bench.operations, bench.expected = bench.undisturbed()
+    bench.undisturbed("install")
     yield bench
     sandbox.remove("cut")
 
 
+def halfway(bench, change, command, fault, kind, number=0):
+    if (change, command) not in bench.operations:
+        bench.undisturbed(change)
+    seconds = [seconds for each, seconds in bench.operations[change, command] if each == kind][number]
+    return Trial(change, command, (Cut(fault, kind, number, seconds / 2),))
+
+
+def test_after_a_power_cut_in_a_rollback_apply_converges_and_the_next_rollback_verifies(bench):
+    assert bench.run(halfway(bench, "upgrade", "rollback", "power cut", "apt-get install")) != [0]
+
+
 @pytest.mark.parametrize(
-    ("fault", "kind", "number"),
+    ("change", "fault", "kind", "number"),
     [
-        ("power cut", "apt-get install", 1),
-        ("disk full", "conda create", 0),
-        ("killed", "pip install", 0),
-        ("link cut", "bash", 0),
+        ("install", "power cut", "apt-get install", 1),
+        pytest.param("install", "disk full", "conda create", 0, marks=pytest.mark.real),
+        pytest.param("install", "link cut", "bash", 0, marks=pytest.mark.real),
+        pytest.param("rebuild", "killed", "pip install", 0, marks=pytest.mark.real),
     ],
 )
-def test_the_next_apply_converges(bench, fault, kind, number):
-    seconds = [seconds for each, seconds in bench.operations if each == kind][number]
-    assert bench.run(Trial(fault, kind, number, seconds / 2), bench.expected) != 0
+def test_the_next_apply_converges(bench, change, fault, kind, number):
+    assert bench.run(halfway(bench, change, "apply", fault, kind, number)) != [0]
 
 
 def test_ctrl_c_stops_at_a_safe_point_and_says_where(project, box):

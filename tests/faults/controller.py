@@ -19,7 +19,10 @@ from tests.sandbox import Sandbox
 LOOKS = {"describe", "find", "run", "boot", "account", "pci_devices", "environment", "environments", "env_contents"}
 LOOKS |= {"conda_installations", "lost_package_files", "filesystems", "sizes", "search", "env_record", "list_archive"}
 LOOKS |= {"requested_packages", "processes_in", "holders", "gateway", "expect", "confide", "end_downloads"}
-LOOKS |= {"machine", "first_lines"}
+LOOKS |= {"machine", "first_lines", "account_variables"}
+
+LOOKS |= {"env_situation", "sound_env_contents", "peoples_files", "unlisted_files", "unneeded_conda_packages"}
+LOOKS |= {"peoples_processes", "closed_to_others", "fingerprint", "kernels", "file_clashes", "shared_with_copy"}
 
 
 def kind_of(call):
@@ -28,7 +31,9 @@ def kind_of(call):
     if call.op == "job":
         argv = call.args["argv"]
         program = "pip" if "pip" in argv[:3] else os.path.basename(argv[0])
-        return " ".join([program, *(word for word in argv if word in ("update", "install", "create", "hold"))][:2])
+        return " ".join(
+            [program, *(word for word in argv if word in ("update", "install", "create", "hold", "unhold", "auto"))][:2]
+        )
     return None if call.op in LOOKS else call.op
 
 
@@ -56,7 +61,8 @@ def watch(order):
         entry = [kind, 0]
         seen.append(entry)
         timer = None
-        if order.get("kind") == kind and sum(each[0] == kind for each in seen) == order["number"] + 1:
+        counted = [each for each in seen if order.get("kind") in (None, each[0])]
+        if "fault" in order and order["kind"] in (None, kind) and len(counted) == order["number"] + 1:
             timer = threading.Timer(order["delay"], strike, [agent])
             # Filling takes longer than a quick operation does, which would then never meet it.
             strike(agent) if order["fault"] == "disk full" and order["delay"] < 0.2 else timer.start()
