@@ -153,7 +153,9 @@ class PipMirror(ConfigMerge):
         if self.index is None or self.index == PYPI:
             return self._taken_back(text)
         has_our_comments = any(line.startswith(REPLACED) and self._is_ours(line, text) for line in split_lines(text))
-        if merge_ini(text, self.values) == text and not has_our_comments:
+        # A line that is right already is not claimed, unless its password shows that it came from the inventory.
+        lacks_mark = has_credentials(self.index) and plain(self.index) not in marked(text)
+        if merge_ini(text, self.values) == text and not has_our_comments and not lacks_mark:
             return text
         return with_mark(merge_ini(self._taken_back(text), self.values), [plain(self.index)])
 
