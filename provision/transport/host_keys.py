@@ -1,5 +1,6 @@
 """Host keys against known_hosts. `ssh-keygen` does the lookup, so hashed names and wildcards work."""
 
+import ipaddress
 import os
 import shlex
 import threading
@@ -29,14 +30,19 @@ class KnownKey:
         return f"{self.kind} {entry.key.fingerprint if entry and entry.key else ''} in {self.file}"
 
 
-def known_keys(hop: Hop) -> list[KnownKey]:
+def known_keys(hop: Hop, name: str) -> list[KnownKey]:
     found = []
     for file in filter(os.path.isfile, (*hop.known_hosts, *hop.system_known_hosts)):
-        for line in openssh("ssh-keygen", "-F", hop.key_name, "-f", file).stdout.splitlines():
+        for line in openssh("ssh-keygen", "-F", name, "-f", file).stdout.splitlines():
             words = line.split() if line.startswith("@") else ["", *line.split()]
             if not line.startswith("#") and len(words) >= 4:
                 found.append(KnownKey(words[0], words[2], words[3], file))
     return found
+
+
+def _vouches_for(known: list[KnownKey], offered: str) -> bool:
+    markers = {entry.marker for entry in known if entry.key == offered}
+    return "" in markers and "@revoked" not in markers
 
 
 def _remember(hop: Hop, key: paramiko.PKey) -> None:
@@ -55,24 +61,52 @@ class HostKeyPolicy(paramiko.MissingHostKeyPolicy):
 
     def __init__(self, hop: Hop, ask: Callable[[str], bool] | None, keys: RunKeys, name: str | None) -> None:
         """`name` is the inventory's, unless this hop is a jump host."""
+        self.address: str | None = None  # of the socket's other end, once it is connected
         self.hop = hop
         self.ask = ask
         self.name, self.keys, self.accepted = name, keys, keys.accepted
-        self.known = known_keys(hop)
+        self.known = known_keys(hop, hop.key_name)
 
     def preferred(self, algorithms: tuple[str, ...]) -> list[str]:
-        """Known kinds of key first, or a host with several would look changed."""
+        """Return those of paramiko's algorithms that the config allows, in the order in which ssh would ask."""
+        allowed = self.hop.algorithms.host_keys
+        plain = [name for name in allowed if name in algorithms and "-cert-" not in name]
+        # ssh's own list starts with certificates. A list that the user wrote keeps its order.
+        if "-cert-" not in allowed[0]:
+            return plain
+        # Known kinds of key come first, or a host with several would look changed.
         kinds = {key.kind for key in self.known if not key.marker}
-        plain = [name for name in algorithms if "-cert-" not in name]
         return sorted(plain, key=lambda name: ("ssh-rsa" if name.startswith("rsa-") else name) not in kinds)
+
+    def _check_address(self, key: paramiko.PKey, shown: str) -> None:
+        """With `CheckHostIP`, what is known of the host's address must not speak against the key."""
+        hop = self.hop
+        if not hop.checks_address or not self.address or ipaddress.ip_address(self.address).is_loopback:
+            return
+        name = self.address if hop.port == 22 else f"[{self.address}]:{hop.port}"
+        known = [] if name == hop.key_name else known_keys(hop, name)
+        is_revoked = any(entry.marker == "@revoked" and entry.key == key.get_base64() for entry in known)
+        others = [entry for entry in known if not entry.marker]
+        differs = others and not _vouches_for(known, key.get_base64()) and hop.strict in ("true", "ask")
+        if is_revoked or differs:
+            hint = f"if the address has passed to this host, run `{shlex.join(['ssh-keygen', '-R', name])}`"
+            raise Untrusted(f"the host key of {hop.alias} is not the one known for {name}", [shown], hint)
 
     def missing_host_key(self, client: Any, hostname: str, key: paramiko.PKey) -> None:
         hop, offered = self.hop, key.get_base64()
         shown = f"{key.get_name()} {key.fingerprint}"
         if any(known.marker == "@revoked" and known.key == offered for known in self.known):
             raise Untrusted(f"the host key of {hop.alias} is revoked", [shown], "give the host a new key")
+        if key.get_name() == "ssh-rsa" and key.get_bits() < hop.algorithms.least_rsa_bits:
+            message = f"the host key of {hop.alias} has {key.get_bits()} bits, fewer than RequiredRSASize asks for"
+            raise Untrusted(message, [shown], "give the host a new key")
+        if self.name not in self.keys.renewed:
+            self._check_address(key, shown)
         trusted = [known for known in self.known if not known.marker]
-        if any(known.key == offered for known in trusted):
+        is_known = _vouches_for(trusted, offered)
+        if not trusted and hop.portless_key_name:
+            is_known = _vouches_for(known_keys(hop, hop.portless_key_name), offered)
+        if is_known:
             self.accepted.setdefault(hop.key_name, offered)
             return
         if self.name in self.keys.renewed and hop.key_name not in self.accepted:
@@ -102,7 +136,7 @@ class HostKeyPolicy(paramiko.MissingHostKeyPolicy):
         self.keys.replaced[str(self.name)] = [f"its key is now {shown}{old}"]
 
     def _accepts(self, shown: str) -> bool:
-        if self.hop.strict == "ask" and self.ask:
+        if self.hop.strict == "ask" and self.ask and self.hop.may_ask:
             return self.ask(
                 f"{self.hop.alias} ({self.hop.key_name}) has a key that is not known:\n  {shown}\nTrust it?"
             )

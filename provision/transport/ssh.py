@@ -16,6 +16,7 @@ from paramiko.ssh_exception import IncompatiblePeer
 from provision.model.errors import NotLetIn, Unreachable
 from provision.model.settings import Login
 from provision.transport.agent import SILENCE_SECONDS
+from provision.transport.agent_forwarding import forward_agent
 from provision.transport.host_keys import HostKeyPolicy
 from provision.transport.known_hosts import RunKeys
 from provision.transport.ssh_auth import Authenticator, KeyRing
@@ -23,6 +24,26 @@ from provision.transport.ssh_config import Hop
 
 BANNER_ATTEMPTS = 3
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
+
+
+class NoCommonAlgorithm(NotLetIn):
+    """paramiko has none that both the host and the config allow. No password has been tried."""
+
+
+def _allowed(configured: tuple[str, ...], supported: Any) -> list[str]:
+    return [name for name in configured if name in supported]
+
+
+def _connect(hop: Hop) -> socket.socket:
+    failure = OSError("the name has no address")
+    for *_, address in socket.getaddrinfo(hop.hostname, hop.port, hop.family, socket.SOCK_STREAM):
+        try:
+            return socket.create_connection(
+                (socket.getnameinfo(address, socket.NI_NUMERICHOST)[0], hop.port), hop.timeout
+            )
+        except OSError as error:
+            failure = error
+    raise failure
 
 
 class Trust:
@@ -47,15 +68,16 @@ class SshChannel:
                 transport = self._reach(hop, transport, login.password if hop is route[-1] else None, trust)
             assert transport
             self._channel = transport.open_session(timeout=hop.timeout)
+            if hop.forwarded_agent:
+                forward_agent(self._channel, hop.forwarded_agent)
             self._channel.exec_command(command)
             self._channel.settimeout(SILENCE_SECONDS + 10)  # or a send to a dead peer would wait for ever
         except (OSError, EOFError, paramiko.SSHException) as error:
             self.close()
             cause = getattr(error, "strerror", None) or str(error) or "the connection was closed"
             message = f"cannot reach {hop.alias} at {hop.hostname} port {hop.port}: {cause}"
-            raise (NotLetIn if isinstance(error, IncompatiblePeer) else Unreachable)(
-                message, hint=f"check that `ssh {hop.user}@{hop.alias}` works"
-            ) from error
+            kind = NoCommonAlgorithm if isinstance(error, IncompatiblePeer) else Unreachable
+            raise kind(message, hint=f"check that `ssh {hop.user}@{hop.alias}` works") from error
         except BaseException:
             self.close()
             raise
@@ -77,7 +99,7 @@ class SshChannel:
             self._opened.callback(proxy.wait)
             self._opened.callback(proxy.terminate)
             return ours
-        direct = socket.create_connection((hop.hostname, hop.port), hop.timeout)
+        direct = _connect(hop)
         direct.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return direct
 
@@ -100,12 +122,19 @@ class SshChannel:
 
         def make_transport(sock: Any, **options: Any) -> paramiko.Transport:
             transport = paramiko.Transport(sock, **options)
-            security = transport.get_security_options()
+            security, algorithms = transport.get_security_options(), hop.algorithms
+            security.ciphers = _allowed(algorithms.ciphers, security.ciphers)
+            security.digests = _allowed(algorithms.macs, security.digests)
+            security.kex = _allowed(algorithms.key_exchange, security.kex)
+            refused = [name for name in transport.preferred_pubkeys if name not in algorithms.user_keys]
+            transport.disabled_algorithms = {"pubkeys": refused}
             security.key_types = policy.preferred(tuple(security.key_types))
             return transport
 
         sock = self._socket(hop, through)
         self._opened.callback(sock.close)
+        if hop.checks_address:
+            policy.address = sock.getpeername()[0]
         connection = fabric.Connection(
             hop.hostname,
             user=hop.user,

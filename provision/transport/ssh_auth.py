@@ -102,16 +102,43 @@ class Authenticator:
             self.tried.append(f"refused: {what}")
         return transport.is_authenticated()
 
+    def _objection_to(self, key: paramiko.PKey) -> str:
+        """Return why the SSH config rules this key out, or ""."""
+        allowed, kind = self.hop.algorithms, key.get_name()
+        is_rsa = kind.startswith("ssh-rsa")
+        # A certificate that lies beside a key file is loaded with it.
+        plain_kind = kind.removesuffix("-cert-v01@openssh.com")
+        if not {*allowed.user_keys} & ({"rsa-sha2-256", "rsa-sha2-512"} if is_rsa else {kind, plain_kind}):
+            return "PubkeyAcceptedAlgorithms leaves out its kind"
+        bits = getattr(key, "inner_key", None) or key
+        if is_rsa and 0 < bits.get_bits() < allowed.least_rsa_bits:
+            return "it is shorter than RequiredRSASize"
+        return ""
+
+    def _send_password(self, transport: paramiko.Transport, password: str) -> None:
+        user, methods = self.hop.user, self.hop.methods
+        if "password" in methods:
+            transport.auth_password(user, password, fallback="keyboard-interactive" in methods)
+        else:
+            transport.auth_interactive(user, lambda _title, _text, prompts: [password] if len(prompts) == 1 else [])
+
     def authenticate(self, transport: paramiko.Transport) -> None:
         user, agent = self.hop.user, _Agent(self.hop.agent_socket)
         with agent.socket:
-            for number, (what, key) in enumerate(self._keys(agent), 1):
+            keys = self._keys(agent) if "publickey" in self.hop.methods else iter(())
+            for number, (what, key) in enumerate(keys, 1):
+                if objection := self._objection_to(key):
+                    self.tried.append(f"did not use {what}: {objection}")
+                    continue
                 if self._attempt(transport, what, partial(transport.auth_publickey, user, key)):
                     return
                 if not transport.is_active() or (self.password and number >= MAX_KEYS_BEFORE_PASSWORD):
                     break
-        by_password = partial(transport.auth_password, user, self.password or "")
-        if self.password and transport.is_active() and self._attempt(transport, "the password", by_password):
-            return
+        if self.password and self.hop.methods <= {"publickey"}:
+            self.tried.append("did not use the password: the SSH config does not allow one")
+        elif self.password and transport.is_active():
+            by_password = partial(self._send_password, transport, self.password)
+            if self._attempt(transport, "the password", by_password):
+                return
         hint = f"check that `ssh {self.hop.alias}` works; for a password, use -k or ansible_password"
         raise NotLetIn(f"cannot log in to {self.hop.alias} as {user}", self.tried or ["no key was found"], hint)

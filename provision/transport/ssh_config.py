@@ -3,6 +3,7 @@
 import getpass
 import os
 import re
+import socket
 import subprocess
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -11,6 +12,24 @@ from provision.model.errors import Unreachable
 from provision.model.settings import Login
 
 MAX_JUMPS = 8
+# paramiko cannot honour these, so a host that has one of them is reached by the system's `ssh`.
+_ONLY_IN_OPENSSH = (
+    *("certificatefile", "pkcs11provider", "bindaddress", "bindinterface", "proxyusefdpass", "refuseconnection"),
+    *("knownhostscommand", "revokedhostkeys", "verifyhostkeydns", "nohostauthenticationforlocalhost"),
+)
+_FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
+
+
+@dataclass(frozen=True)
+class Algorithms:
+    """What the config allows, in its order."""
+
+    ciphers: tuple[str, ...]
+    key_exchange: tuple[str, ...]
+    macs: tuple[str, ...]
+    host_keys: tuple[str, ...]
+    user_keys: tuple[str, ...]
+    least_rsa_bits: int
 
 
 @dataclass(frozen=True)
@@ -29,6 +48,13 @@ class Hop:
     hash_known_hosts: bool
     timeout: float
     proxy_command: str | None
+    algorithms: Algorithms
+    methods: frozenset[str]  # of logging in
+    portless_key_name: str | None  # under which ssh looks next, if the port is not 22
+    checks_address: bool
+    may_ask: bool
+    family: int
+    forwarded_agent: str | None
     needs_openssh: bool = False
     has_master: bool = False
 
@@ -51,6 +77,30 @@ def _options(alias: str, arguments: list[str]) -> dict[str, list[str]]:
     return options
 
 
+def _algorithms(first: dict[str, str]) -> Algorithms:
+    return Algorithms(
+        ciphers=tuple(first["ciphers"].split(",")),
+        key_exchange=tuple(first["kexalgorithms"].split(",")),
+        macs=tuple(first["macs"].split(",")),
+        host_keys=tuple(first["hostkeyalgorithms"].split(",")),
+        # OpenSSH 8.5 renamed this option.
+        user_keys=tuple((first.get("pubkeyacceptedalgorithms") or first["pubkeyacceptedkeytypes"]).split(",")),
+        least_rsa_bits=int(first.get("requiredrsasize", 1024)),
+    )
+
+
+def _is_on(first: dict[str, str], option: str) -> bool:
+    return first.get(option, "no") not in ("no", "false")
+
+
+def _methods(options: dict[str, list[str]], first: dict[str, str]) -> frozenset[str]:
+    switches = {"publickey": "pubkeyauthentication"}
+    if first.get("numberofpasswordprompts") != "0":
+        switches |= {"password": "passwordauthentication", "keyboard-interactive": "kbdinteractiveauthentication"}
+    preferred = options.get("preferredauthentications", [",".join(switches)])[0].split(",")
+    return frozenset(method for method, switch in switches.items() if _is_on(first, switch) and method in preferred)
+
+
 def _hop(alias: str, options: dict[str, list[str]]) -> Hop:
     first = {key: values[0] for key, values in options.items() if values[0] != "none"}
     hostname, port, user = first["hostname"], first["port"], first["user"]
@@ -70,8 +120,17 @@ def _hop(alias: str, options: dict[str, list[str]]) -> Hop:
         # ssh prints these unquoted, so a space separates only where a new path starts.
         return paths(*re.split(r" (?=[/~%.])", first[key])) if key in first else ()
 
-    agent = options.get("identityagent", ["SSH_AUTH_SOCK"])[0]
-    from_environment = agent == "SSH_AUTH_SOCK" or agent.startswith("$")
+    def socket_at(text: str) -> str | None:
+        if text == "SSH_AUTH_SOCK" or text.startswith("$"):
+            return os.environ.get(text.strip("${}"))
+        return None if text == "none" else paths(text)[0]
+
+    agent_socket = socket_at(options.get("identityagent", ["SSH_AUTH_SOCK"])[0])
+    forwarded_agent = None
+    if _is_on(first, "forwardagent"):
+        forwarded_agent = agent_socket if first["forwardagent"] == "yes" else socket_at(first["forwardagent"])
+    is_named_by_address = "hostkeyalias" not in first
+    is_direct = "proxycommand" not in first and "proxyjump" not in first
     return Hop(
         alias=alias,
         hostname=hostname,
@@ -79,7 +138,7 @@ def _hop(alias: str, options: dict[str, list[str]]) -> Hop:
         user=user,
         identity_files=paths(*options.get("identityfile", [])),
         identities_only=first.get("identitiesonly") == "yes",
-        agent_socket=os.environ.get(agent.lstrip("$")) if from_environment else paths(agent)[0],
+        agent_socket=agent_socket,
         known_hosts=path_list("userknownhostsfile"),
         system_known_hosts=path_list("globalknownhostsfile"),
         key_name=first.get("hostkeyalias") or (hostname if port == "22" else f"[{hostname}]:{port}"),
@@ -87,10 +146,14 @@ def _hop(alias: str, options: dict[str, list[str]]) -> Hop:
         hash_known_hosts=first.get("hashknownhosts") == "yes",
         timeout=float(first.get("connecttimeout", 0)) or 20,
         proxy_command=expand(first["proxycommand"]) if "proxycommand" in first else None,
-        needs_openssh=bool(
-            first.keys() & {"certificatefile", "pkcs11provider", "knownhostscommand", "bindaddress", "bindinterface"}
-        )
-        or first.get("proxyusefdpass") == "yes",
+        algorithms=_algorithms(first),
+        methods=_methods(options, first),
+        portless_key_name=hostname if is_named_by_address and port != "22" else None,
+        checks_address=_is_on(first, "checkhostip") and is_direct,
+        may_ask=not _is_on(first, "batchmode"),
+        family=_FAMILIES.get(first.get("addressfamily", ""), socket.AF_UNSPEC),
+        forwarded_agent=forwarded_agent,
+        needs_openssh=any(_is_on(first, option) for option in _ONLY_IN_OPENSSH),
         has_master="controlpath" in first,
     )
 
