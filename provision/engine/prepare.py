@@ -8,6 +8,7 @@ from typing import TypeVar
 from provision.engine.own_tables import tables_beside
 from provision.engine.roles import BUNDLED, Role, load_role
 from provision.engine.steps import Selection, check_tags, expand_roles
+from provision.engine.unused_settings import check_settings_are_used
 from provision.inventory.login import read_login
 from provision.inventory.settings import read_settings
 from provision.inventory.tree import Inventory
@@ -50,6 +51,12 @@ def _within_roles(settings: Settings) -> Settings:
     if "conda" not in roles and settings.conda == CondaWish():
         settings = replace(settings, conda=CondaWish(UNMANAGED))
     return settings
+
+
+def _knowing_each_other(roles: list[Role]) -> list[Role]:
+    """Give each role the names of all, in the variable that Ansible has for that."""
+    names = [role.name for role in roles]
+    return [replace(role, vars=role.vars.with_values({"ansible_role_names": names, **role.vars})) for role in roles]
 
 
 def _check_stack(settings: Settings, tables: Tables) -> None:
@@ -109,6 +116,10 @@ def prepare(
         if selection.checks_only and "verify" not in [cite.text for cite in named]:
             named.append(Citation(NOWHERE, "verify"))
         roles = [role for cite in named if (role := attempt(host, partial(role_named, cite)))]
+        if len(roles) == len(named):
+            own = roles[: len(settings.roles)]
+            attempt(host, partial(check_settings_are_used, inventory, host, settings, own))
+        roles = _knowing_each_other(roles)
         settings = _within_roles(settings)
         if settings not in sound:
             before = len(problems)

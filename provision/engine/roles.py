@@ -8,10 +8,11 @@ from typing import Any
 
 from provision.inventory.fields import Field
 from provision.inventory.load import split_pairs
+from provision.inventory.size_limits import check_variables_in_one_place
 from provision.inventory.text import shown
 from provision.inventory.yaml_file import expect_mapping, load_yaml
 from provision.model.errors import Citation, InputError, Place, Problem, bad_input, suggest
-from provision.model.values import NOWHERE, PlacedDict, PlacedList, Template, text_or_template
+from provision.model.values import NOWHERE, PlacedDict, PlacedList, Template, parse_bool, text_or_template
 from provision.resources.arguments import check_names
 from provision.resources.base import Resource
 from provision.resources.registry import SHARED_WITH_ANSIBLE, TASKS, task_class
@@ -144,7 +145,15 @@ def _task(entry: Any, place: Place) -> Task:
     action = _action(entry)
     tags = frozenset(tag.text() for tag in _literal(entry, "tags"))
     notify = tuple(Citation(item.place, item.text()) for item in _literal(entry, "notify"))
-    return Task(action, task_class(action), _arguments(entry, action), entry, entry.places[action], tags, notify)
+    try:
+        arguments = _arguments(entry, action)
+    except InputError:
+        if parse_bool(entry.get("no_log", False)) is False:
+            raise
+        # A misplaced space can turn part of a secret into the name of an argument.
+        message = f"the arguments of `{action}` are wrong, and `no_log` hides how"
+        raise bad_input(message, entry.places[action], "take out `no_log` and run `provision validate`") from None
+    return Task(action, task_class(action), arguments, entry, entry.places[action], tags, notify)
 
 
 def _main(folder: Path) -> Path | None:
@@ -168,7 +177,11 @@ def _tasks(folder: Path, problems: list[Problem]) -> Iterator[Task]:
 
 def _variables(folder: Path) -> PlacedDict:
     path = _main(folder)
-    return expect_mapping(load_yaml(path), "the file", Place(shown(path), 1)) if path else PlacedDict()
+    if path is None:
+        return PlacedDict()
+    variables = expect_mapping(load_yaml(path), "the file", Place(shown(path), 1))
+    check_variables_in_one_place(len(variables), variables.place)
+    return variables
 
 
 def load_role(named: Citation, inventory_folder: Path) -> Role:

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from provision.inventory.templating import OMIT, Lazy, NeedsHost, Scope, Unsupported
+from provision.inventory.jinja import Unsupported
+from provision.inventory.templating import OMIT, Lazy, NeedsHost, Scope
 from provision.inventory.text import read_text
 from provision.inventory.tree import Inventory
+from provision.model.secrets import remember_secrets_in
 
 # The facts that templates can use, as `ansible_facts.NAME` or `ansible_NAME`.
 FACT_NAMES = (
@@ -33,7 +35,11 @@ class _OnDemand(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name not in self._names:
             raise KeyError(name)
-        return self._compute(name)
+        value = self._compute(name)
+        return list(value) if isinstance(value, list) else value  # a template may change its own copy
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -66,7 +72,9 @@ def host_scope(
 
     def lookup(kind: str, name: str, default: str = "") -> str:
         if kind.removeprefix("ansible.builtin.") == "env":
-            return os.environ.get(name, default)
+            value = os.environ.get(name, default)
+            remember_secrets_in(value, name)
+            return value
         if kind.removeprefix("ansible.builtin.") == "file":
             return read_text(inventory.folder / os.path.expanduser(name)).rstrip()
         raise Unsupported(f"the `{kind}` lookup is not supported", "use `env` or `file`")
@@ -93,4 +101,4 @@ def host_scope(
     hint = f"it may be in {vaults[0]}, which is encrypted; pass it with `-e NAME=VALUE`" if vaults else ""
     variables = {"ansible_managed": "Ansible managed", **(defaults or {}), **inventory.variables(host)}
     variables |= {**(role_vars or {}), **inventory.extra_vars}
-    return Scope({**variables, **own_facts, **magic}, as_written, hint)
+    return Scope({**variables, **own_facts, **magic}, as_written, hint, inventory.refusals)

@@ -6,6 +6,7 @@ import shlex
 import warnings
 from typing import Any
 
+from provision.inventory.size_limits import check_variables_in_all
 from provision.inventory.tree import Inventory
 from provision.inventory.yaml_file import MAX_DEPTH, lookalike_hint
 from provision.model.errors import Place, bad_input, suggest
@@ -61,7 +62,17 @@ def _add_host_line(inventory: Inventory, group: str, line: str, place: Place) ->
     inventory.add_hosts(group, words[0], variables, place)
 
 
+def _check_length(text: str, name: str) -> None:
+    """Count first, since reading a value takes far longer."""
+    count = 0
+    for number, line in enumerate(text.split("\n"), 1):
+        if "=" in line and line.lstrip()[0] not in "#;":
+            count += len(re.findall(r"(?:^|\s)\w+ *=", line))
+            check_variables_in_all(count, Place(name, number))
+
+
 def read_ini(inventory: Inventory, text: str, name: str) -> None:
+    _check_length(text, name)
     group, kind = "ungrouped", "hosts"
     declared = {"all", "ungrouped"}
     mentioned: dict[str, Place] = {}
@@ -84,7 +95,9 @@ def read_ini(inventory: Inventory, text: str, name: str) -> None:
         elif kind == "vars":
             key, equals, value = line.partition("=")
             if not equals:
-                raise bad_input(f"a line under [{group}:vars] has no `=`", place, "write key=value")
+                raise bad_input(
+                    f"a line under [{group}:vars] has no `=`", place, lookalike_hint(line) or "write key=value"
+                )
             inventory.set_group_var(group, key.strip(), _value(value.strip(), place), place)
         elif child := _CHILD.fullmatch(line):
             inventory.add_child(group, child[1], place)

@@ -6,12 +6,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from provision.inventory.ini_format import read_ini
+from provision.inventory.lookalikes import lookalike_hint
+from provision.inventory.misplaced import check_variables
+from provision.inventory.size_limits import check_variables_in_one_place
 from provision.inventory.text import read_text, shown
 from provision.inventory.tree import Inventory
 from provision.inventory.yaml_file import expect_mapping, load_yaml, parse_yaml
 from provision.inventory.yaml_format import read_yaml
 from provision.model.errors import InputError, Place, Problem, bad_input
-from provision.model.values import PlacedDict, Vault, text_or_template
+from provision.model.values import NOWHERE, PlacedDict, Vault, text_or_template
 
 _YAML_SUFFIXES = (".yml", ".yaml", ".json")
 
@@ -42,14 +45,20 @@ def _read_variable_folder(inventory: Inventory, folder: Path, targets: dict[str,
             hint = f"merge it into {found[0]}; Ansible would read only that one"
             problems += bad_input(f"`{name}` has two variable files", Place(shown(folder / found[1])), hint).problems
         for path in _variable_files(folder / found[0]) if found else ():
+            place = Place(shown(path), 1)
             try:
                 content = load_yaml(path)
                 if isinstance(content, Vault):
                     inventory.vaults[name] = content
-                else:
-                    target.absorb(expect_mapping(content, "a variable file", Place(shown(path), 1)))
+                    continue
+                variables = check_variables(expect_mapping(content, "a variable file", place))
             except InputError as error:
                 problems += error.problems
+                continue
+            # Past a limit, the other files are not read.
+            target.absorb(variables)
+            check_variables_in_one_place(len(target), place)
+            inventory.count_variables(len(variables), place)
     return problems
 
 
@@ -86,7 +95,7 @@ def split_pairs(text: str, place: Place) -> dict[str, str]:
         raise bad_input("a quote is not closed", place, hint) from None
     pairs = [word.partition("=") for word in words]
     if not all(key.isidentifier() and equals for key, equals, _ in pairs):
-        raise bad_input("a word here is not KEY=VALUE", place, hint)
+        raise bad_input("a word here is not KEY=VALUE", place, lookalike_hint(text) or hint)
     return {key: text_or_template(value, place) for key, _, value in pairs}
 
 
@@ -109,7 +118,7 @@ def load_inventory(path: Path, extra_vars: Sequence[str] = ()) -> Inventory:
     if problems:
         raise InputError(*problems)
     for argument in extra_vars:
-        inventory.extra_vars.absorb(_extra_vars(argument))
+        inventory.extra_vars.absorb(check_variables(_extra_vars(argument)))
     return inventory
 
 
@@ -119,10 +128,12 @@ def named_hosts(targets: Sequence[str], extra_vars: Sequence[str] = (), with_rol
     for target in targets:
         (user, _, name), place = target.rpartition("@"), Place(target)
         variables = PlacedDict(place)
-        for key, value in {**({} if with_roles else {"roles": []}), **({"ansible_user": user} if user else {})}.items():
-            variables.put(key, value, place)
+        if not with_roles:
+            variables.put("roles", [], NOWHERE)
+        if user:
+            variables.put("ansible_user", user, place)
         inventory.add_hosts("all", name, variables, place)
     inventory.finish()
     for argument in extra_vars:
-        inventory.extra_vars.absorb(_extra_vars(argument))
+        inventory.extra_vars.absorb(check_variables(_extra_vars(argument)))
     return inventory

@@ -17,8 +17,9 @@ _LOOKS_LIKE = {
     "envs": ("", dict),
     "gpu": ("auto|none", None),
     "roles": ("", list),
+    "extra_roles": ("", list),
 }
-_ORDINARY_WORDS = {"rules", "ansible_hosts", "ansible_users", "ansible_ports", "cpu", "cpu_users", "tpu"}
+_ORDINARY_WORDS = {"rules", "extra_rules", "ansible_hosts", "ansible_users", "ansible_ports", "cpu", "cpu_users", "tpu"}
 
 
 def _distance(left: str, right: str) -> int:
@@ -37,7 +38,7 @@ def _distance(left: str, right: str) -> int:
 @lru_cache(maxsize=4096)
 def _near(name: str, known: tuple[str, ...]) -> list[str]:
     word = name.lower().replace("-", "_")
-    close = [x for x in known if abs(len(x) - len(word)) <= 2]
+    close = [x for x in known if abs(len(x) - len(word)) <= 2 and len(set(x) ^ set(word)) <= 4]
     return [x for x in close if _distance(word, x) <= (2 if len(x.removeprefix("ansible_")) > 10 else 1)]
 
 

@@ -1,5 +1,6 @@
 """A JSON Schema of the YAML inventory, for editors. It knows shapes; `validate` also knows what fits together."""
 
+from functools import cache
 from typing import Any
 
 from provision.model.frameworks import FRAMEWORKS
@@ -48,7 +49,13 @@ def _settings() -> dict[str, tuple[str, Schema]]:
     urls = dict.fromkeys(("apt", "nvidia", "conda", "pypi", "torch"), _TEXT) | {"channels": {"type": "object"}}
     presets = _listed(_either("preset", preset=_TEXT, **urls))
     mirror = _either(
-        "preset", preset=presets, **urls, proxy=_TEXT, ca=_TEXT, cache={"type": ["boolean", "string", "object"]}
+        "preset",
+        preset=presets,
+        **urls,
+        proxy=_TEXT,
+        ca=_TEXT,
+        sha256={"type": "object"},
+        cache={"type": ["boolean", "string", "object"]},
     )
     distribution = choice("miniforge", "miniconda", "anaconda", "unmanaged")
     conda = _either("distribution", distribution=distribution, prefix=_TEXT, channels=_WORDS, accept_tos=FLAG)
@@ -77,11 +84,32 @@ def _settings() -> dict[str, tuple[str, Schema]]:
         ),
         "reboot": ("Whether apply may reboot", choice("auto", "never")),
         "gpu": ("none treats the host as having no GPU", choice("auto", "none")),
-        "compatibility": ("warn goes on despite a conflict of versions", choice("strict", "warn")),
-        "roles": ("The roles to apply, in order", _WORDS),
+        "compatibility": (
+            "warn goes on despite every conflict of versions, and waive despite those listed",
+            {"anyOf": [choice("strict", "warn"), mapping(waive=_WORDS)]},
+        ),
+        "roles": ("The roles to apply, in order, in place of the default ones", _WORDS),
+        "extra_roles": ("Roles to apply after the default or given ones, before the checks", _WORDS),
         "drain_roles": ("Roles to run before a disruptive step", _WORDS),
         "resume_roles": ("Roles to run once the host is verified again", _WORDS),
     }
+
+
+@cache
+def setting_names() -> frozenset[str]:
+    return frozenset(_settings())
+
+
+def _keys_in(schema: Schema) -> set[str]:
+    keys = set(schema.get("properties", ()))
+    for alternative in schema.get("anyOf", ()):
+        keys |= _keys_in(alternative)
+    return keys
+
+
+def keys_of_setting(name: str) -> set[str]:
+    """Return the keys of a setting's long form."""
+    return _keys_in(_settings()[name][1])
 
 
 def variables_schema() -> Schema:

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from provision.inventory.env_settings import account_names, read_conda, read_envs
+from provision.inventory.env_settings import account_names, read_compatibility, read_conda, read_envs
 from provision.inventory.fields import Field
 from provision.inventory.host_scope import host_scope
 from provision.inventory.login import CONNECTION_VARIABLES
 from provision.inventory.mirror_settings import read_mirror
 from provision.inventory.misspellings import likely_setting
+from provision.inventory.size_limits import check_variables_in_one_place
 from provision.inventory.system_settings import read_cudnn, read_driver, read_toolkits
 from provision.inventory.templating import NeedsHost
 from provision.inventory.tree import Inventory
@@ -25,13 +26,20 @@ from provision.model.values import NOWHERE, as_typed
 
 SETTING_NAMES = (
     *("driver", "cuda", "cudnn", "mirror", "conda", "envs", "gpu_users", "ld_library_path", "reboot", "gpu"),
-    *("compatibility", "roles", "drain_roles", "resume_roles"),
+    *("compatibility", "roles", "extra_roles", "drain_roles", "resume_roles"),
 )
 
 
 def _roles(field: Field) -> tuple[Citation, ...]:
     names = {x.matching(r"\w[\w.-]*", "a role name", "name a folder in roles/"): x.place for x in field.words()}
     return tuple(Citation(place, name) for name, place in names.items())
+
+
+def _with_extra_roles(roles: tuple[Citation, ...], extra: tuple[Citation, ...]) -> tuple[Citation, ...]:
+    """Extra roles come after the others, and before a closing `verify`. A role that is in both runs once."""
+    names = [cite.text for cite in roles]
+    position = len(roles) - 1 if names[-1:] == ["verify"] else len(roles)
+    return (*roles[:position], *(cite for cite in extra if cite.text not in names), *roles[position:])
 
 
 def read_settings(inventory: Inventory, host: str) -> Settings:
@@ -48,12 +56,14 @@ def read_settings(inventory: Inventory, host: str) -> Settings:
         "ld_library_path": lambda field: field.choice(AUTO, "global", "never"),
         "reboot": lambda field: field.choice(AUTO, "never"),
         "gpu": lambda field: field.choice(AUTO, "none"),
-        "compatibility": lambda field: field.choice("strict", "warn"),
+        "compatibility": read_compatibility,
         "roles": _roles,
+        "extra_roles": _roles,
         "drain_roles": _roles,
         "resume_roles": _roles,
     }
     variables, scope = inventory.variables(host), host_scope(inventory, host, as_written=True)
+    check_variables_in_one_place(len(variables), next(reversed(variables.places.values()), NOWHERE))
     problems: list[Problem] = []
     for name, value in variables.items():
         if likely := likely_setting(str(name), value, (*SETTING_NAMES, *CONNECTION_VARIABLES)):
@@ -77,6 +87,7 @@ def read_settings(inventory: Inventory, host: str) -> Settings:
             )
     if problems:
         raise InputError(*problems)
+    values["roles"] = _with_extra_roles(values["roles"], values.pop("extra_roles", ()))
     toolkits = values.pop("cuda", Settings.toolkits)
     values["absent_toolkits"] = tuple(toolkit.version for toolkit in toolkits if toolkit.absent)
     values["toolkits"] = tuple(t for t in toolkits if not t.absent) or (ToolkitWish(UNMANAGED, cite=toolkits[0].cite),)

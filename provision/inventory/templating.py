@@ -1,108 +1,53 @@
 """`{{ }}` in users' values. Variables are evaluated when first used, as in Ansible."""
 
 import re
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
-from types import GeneratorType, TracebackType
+from types import TracebackType
 from typing import Any
 
 import jinja2
-from jinja2 import nodes
-from jinja2.runtime import Context
-from jinja2.sandbox import SandboxedEnvironment
-from jinja2.utils import missing
 
-from provision.inventory.filters import FILTERS, TESTS, plain
-from provision.inventory.text import read_text
+from provision.inventory.jinja import SCOPE, LazyVariables, Undefined, Unsupported, environment_for, split_header
+from provision.inventory.template_budget import METER, Budget, OverLimit, measure, tick
+from provision.inventory.text import read_text, shown
 from provision.model.errors import InputError, Place, bad_input, suggest
-from provision.model.values import PlacedDict, PlacedList, Template, as_typed, place_of
+from provision.model.patterns import SlowPattern
+from provision.model.secrets import remember_secrets_in
+from provision.model.values import HEADER, PlacedDict, PlacedList, Template
 
-MAX_RENDERED_CHARACTERS = 16 * 1024 * 1024
 OMIT = "\0omit"
-_SCOPE = "\0scope"
+# The templates that have gone past a limit, by their text and place. They are not tried again for the next host.
+Refusals = dict[tuple[str, Place], "_PastLimit"]
 
 
 class NeedsHost(Exception):
     """The value depends on facts, and no host has been asked yet."""
 
 
-class Unsupported(Exception):
-    """A message and a hint; the template that met it adds the place."""
-
-
 class _UndefinedVariable(InputError):
     pass
 
 
-class _Undefined(jinja2.StrictUndefined, jinja2.ChainableUndefined):
-    """`a.b.c | default(1)` works, and any other use fails."""
-
-    __slots__ = ()
-    __getattr__ = __getitem__ = jinja2.ChainableUndefined.__getattr__
-
-    def __repr__(self) -> str:
-        self._fail_with_undefined_error()
-
-
-class _Context(Context):
-    """Looks variables up in the scope only when used; Jinja would copy, and so evaluate, them all."""
-
-    def resolve_or_missing(self, key: str) -> Any:
-        for source in (self.vars, self.parent, self.parent[_SCOPE], self.environment.globals):
-            if key in source:
-                return source[key]
-        return missing
-
-
-class _Loader(jinja2.BaseLoader):
-    """`{% include %}`, from the folder of the template."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def get_source(self, environment: jinja2.Environment, template: str) -> tuple[str, str, None]:
-        if not (path := self.folder / template).is_file():
-            raise jinja2.TemplateNotFound(template, f"{path} does not exist")
-        return read_text(path), str(path), None
-
-
-def _show(value: Any) -> Any:
-    return "" if value is None else plain(value)
-
-
-@lru_cache
-def _environment(as_written: bool, folder: Path | None = None) -> jinja2.Environment:
-    environment = SandboxedEnvironment(
-        undefined=_Undefined,
-        trim_blocks=True,
-        finalize=(lambda value: "" if value is None else as_typed(value)) if as_written else _show,
-        loader=_Loader(folder) if folder else None,
-        extensions=["jinja2.ext.loopcontrols"],
-    )
-    environment.context_class = _Context
-    environment.filters.update(FILTERS)
-    environment.tests.update(TESTS)
-    return environment
+class _PastLimit(InputError):
+    pass
 
 
 @lru_cache(maxsize=4096)
-def _compile(source: str, environment: jinja2.Environment, native: bool) -> tuple[jinja2.Template, bool]:
-    """The template, and whether it is one expression whose value keeps its type."""
-    tree = environment.parse(source)
-    body = tree.body
-    if native and len(body) == 1 and isinstance(body[0], nodes.Output) and len(body[0].nodes) == 1:
-        expression = body[0].nodes[0]
-        tree = nodes.Template([nodes.Assign(nodes.Name("result", "store"), expression, lineno=1)], lineno=1)
-        tree.set_environment(environment)
-        return environment.from_string(tree), True
-    return environment.from_string(tree), False
+def _compile(source: str, environment: jinja2.Environment, literal_backslashes: bool) -> jinja2.Template:
+    if literal_backslashes and "\\" in source:
+        source = _doubling_backslashes(source, environment)
+    return environment.from_string(source)
 
 
 def _doubling_backslashes(source: str, environment: jinja2.Environment) -> str:
     """As in Ansible, a backslash in a string inside `{{ }}` is itself, since YAML has had its escapes."""
     pieces, inside = [], False
-    for _, kind, text in environment.lex(source):
+    # The lexer drops a closing newline, and so does the one that reads the result.
+    for _, kind, text in environment.lex(source + "\n"):
+        tick()
         inside = kind == "variable_begin" or (inside and kind != "variable_end")
         pieces.append(text.replace("\\", "\\\\") if inside and kind == "string" else text)
     return "".join(pieces)
@@ -111,28 +56,39 @@ def _doubling_backslashes(source: str, environment: jinja2.Environment) -> str:
 def _with_newlines_of(source: str, text: str) -> str:
     """Jinja drops a closing newline; as in Ansible, the result ends with at least as many as its source."""
     wanted, present = (len(each) - len(each.rstrip("\n")) for each in (source, text))
-    return text + "\n" * (wanted - present) if wanted > present else text
+    return text + "\n" * max(wanted - present, 0)
 
 
-def _defined(value: Any) -> Any:
-    if isinstance(value, jinja2.Undefined):
-        value._fail_with_undefined_error()
-    if isinstance(value, PlacedDict | PlacedList):
-        return value
-    if isinstance(value, dict):
-        return {key: _defined(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range | GeneratorType | type({}.keys()) | type({}.values())):
-        return [_defined(item) for item in value]
-    return value
-
-
-def _template_line(trace: TracebackType | None) -> int:
-    line = 1
+def _place_in_file(error: Exception, name: str, first_line: int) -> Place:
+    """Return the line of a template file, or of a file that it includes, at which an error arose."""
+    if isinstance(error, jinja2.TemplateSyntaxError):
+        if error.filename:
+            return Place(shown(Path(error.filename)), error.lineno)
+        return Place(name, error.lineno + first_line - 1)
+    place = Place(name, 1)
+    trace: TracebackType | None = error.__traceback__
     while trace:
-        if trace.tb_frame.f_code.co_filename == "<template>":
-            line = trace.tb_lineno
+        frame = trace.tb_frame
+        if frame.f_code.co_filename == "<template>":
+            place = Place(name, trace.tb_lineno + first_line - 1)
+        elif "__jinja_exception__" in frame.f_globals:
+            place = Place(shown(Path(frame.f_code.co_filename)), trace.tb_lineno)
         trace = trace.tb_next
-    return line
+    return place
+
+
+def _limit_met(error: Exception) -> tuple[str, str] | None:
+    """Return a message and a hint, if the error is that of a limit."""
+    hint = "look for a loop, range or repeat that is larger than you meant; docs/inventory.md has the limits"
+    if isinstance(error, OverLimit):
+        return f"the template {error}", hint
+    if isinstance(error, MemoryError):
+        return "the template goes past the limit of this machine's memory", hint
+    if isinstance(error, RecursionError):
+        return "macros, includes or variables nest past the limit of Python's stack", "look for one that uses itself"
+    if isinstance(error, SlowPattern):
+        return str(error), error.hint
+    return None
 
 
 class Lazy:
@@ -142,21 +98,38 @@ class Lazy:
         self.compute = compute
 
 
-class Scope(Mapping[str, Any]):
+class Scope(LazyVariables):
     """Variables, evaluated on first use. With `as_written`, `{{ 3.10 }}` keeps its zero."""
 
-    def __init__(self, raw: Mapping[str, Any], as_written: bool = False, missing_hint: str = "") -> None:
+    def __init__(
+        self,
+        raw: Mapping[str, Any],
+        as_written: bool = False,
+        missing_hint: str = "",
+        refusals: Refusals | None = None,
+    ) -> None:
         self._raw = raw
         self._as_written = as_written
         self._missing_hint = missing_hint
-        self._values: dict[str, Any] = {}
+        self._refusals = {} if refusals is None else refusals
+        self._budget = Budget()
         self._active: list[str] = []
+        # Each value is kept with the epoch in which it was evaluated.
+        self._values: dict[str, tuple[int, Any]] = {}
+        # The items of a loop share the values that do not depend on the item.
+        self._extra: Mapping[str, Any] = {}
+        self._shared = self._values
+        self._for_loops: dict[tuple[str, ...], dict[str, tuple[int, Any]]] = {}
+        self._uses_of_extra = 0
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._raw)
+        """As in Ansible, these are the variables that are plain data."""
+        for name, value in self._raw.items():
+            if name not in ("hostvars", "lookup", "omit") and not isinstance(value, Lazy):
+                yield name
 
     def __len__(self) -> int:
-        return len(self._raw)
+        return sum(1 for _ in self)
 
     def __contains__(self, name: object) -> bool:
         return name in self._raw
@@ -166,52 +139,71 @@ class Scope(Mapping[str, Any]):
         try:
             return self.value_of(name)
         except _UndefinedVariable as error:
-            return _Undefined(hint=name, exc=lambda _, error=error: error)  # type: ignore[arg-type]
+            return Undefined(hint=name, exc=lambda _, error=error: error)  # type: ignore[arg-type]
 
     def value_of(self, name: str) -> Any:
-        if name not in self._values:
-            raw = self._raw[name]
-            if name in self._active:
-                chain = " -> ".join([*self._active[self._active.index(name) :], name])
-                place = getattr(raw, "place", None)
-                raise bad_input(f"`{name}` is defined by itself: {chain}", place, "rename one of them")
-            self._active.append(name)
-            try:
-                self._values[name] = raw.compute() if isinstance(raw, Lazy) else self.resolve(raw)
-            finally:
-                self._active.pop()
-        return self._values[name]
+        for values in (self._shared, self._values):
+            if name in values and values[name][0] == METER.epoch:
+                if values is not self._shared:
+                    self._uses_of_extra += 1
+                return values[name][1]
+        uses_before = self._uses_of_extra
+        if name in self._extra:
+            self._uses_of_extra += 1
+        value = self._compute(name)
+        values = self._shared if self._uses_of_extra == uses_before else self._values
+        values[name] = (METER.epoch, value)
+        return value
+
+    def _compute(self, name: str) -> Any:
+        raw = self._raw[name]
+        if name in self._active:
+            chain = " -> ".join([*self._active[self._active.index(name) :], name])
+            place = getattr(raw, "place", None)
+            raise bad_input(f"`{name}` is defined by itself: {chain}", place, "rename one of them")
+        if isinstance(raw, Lazy):
+            with METER.turn, METER.paused():
+                return raw.compute()
+        self._active.append(name)
+        try:
+            value = self.resolve(raw)
+        finally:
+            self._active.pop()
+        remember_secrets_in(value, name)
+        return value
 
     def including(self, extra: Mapping[str, Any]) -> "Scope":
-        return Scope({**self._raw, **extra}, self._as_written, self._missing_hint)
+        raw = ChainMap[str, Any](dict(extra), self._raw)  # type: ignore[arg-type]
+        inner = Scope(raw, self._as_written, self._missing_hint, self._refusals)
+        inner._budget = self._budget
+        inner._extra = extra
+        inner._shared = self._for_loops.setdefault(tuple(extra), {})
+        return inner
 
     def resolve(self, value: Any) -> Any:
         """The value with every template in it evaluated."""
         if isinstance(value, Template):
-            return self._evaluate(value, value.place, native=True, literal_backslashes=True)
-        if isinstance(value, PlacedDict):
-            mapping = PlacedDict(value.place)
-            for key, item in value.items():
-                mapping.put(key, self.resolve(item), value.places[key])
-            return mapping
-        if isinstance(value, PlacedList):
-            items = PlacedList(value.place)
-            for index, item in enumerate(value):
-                items.put(self.resolve(item), place_of(value, index, value.place))
-            return items
-        if type(value) is dict:
-            return {key: self.resolve(item) for key, item in value.items()}
-        return [self.resolve(item) for item in value] if type(value) is list else value
+            return self._evaluate(value, value.place, literal_backslashes=True)
+        if isinstance(value, dict):
+            mapping = {key: self.resolve(item) for key, item in value.items()}
+            return value.with_values(mapping) if isinstance(value, PlacedDict) else mapping
+        if isinstance(value, list):
+            items = [self.resolve(item) for item in value]
+            return value.with_values(items) if isinstance(value, PlacedList) else items
+        return value
 
     def render_file(self, path: Path, name: str) -> str:
-        return str(self._evaluate(read_text(path), Place(name), native=False, folder=path.parent))
+        # Included files are looked for where Ansible looks, in its order.
+        tops = [Path(self._raw[folder]) for folder in ("role_path", "inventory_dir") if folder in self._raw]
+        folders = tuple(folder for top in (*tops, path.parent) for folder in (top / "templates", top))
+        return str(self._evaluate(read_text(path), Place(name), folders))
 
     def holds(self, condition: Any, place: Place) -> bool:
         """A `when` or `that`: an expression without braces."""
         if isinstance(condition, Template):
             result = self.resolve(condition)
         elif isinstance(condition, str):
-            result = self._evaluate("{{ " + condition + " }}", place, native=True)
+            result = self._evaluate("{{ " + condition + " }}", place)
         else:
             result = condition
         if not isinstance(result, bool):
@@ -221,36 +213,59 @@ class Scope(Mapping[str, Any]):
         return result
 
     def _evaluate(
-        self, source: str, place: Place, native: bool, folder: Path | None = None, literal_backslashes: bool = False
+        self, source: str, place: Place, folders: tuple[Path, ...] = (), literal_backslashes: bool = False
     ) -> Any:
-        try:
-            environment = _environment(self._as_written, folder)
-            code = _doubling_backslashes(source, environment) if literal_backslashes and "\\" in source else source
-            template, is_expression = _compile(str(code), environment, native)
-            context = template.new_context({_SCOPE: self}, shared=True)
-            pieces, size = [], 0
+        """Only a template file has `folders`, and it always gives text."""
+        with METER.turn:
+            if refusal := self._refusals.get((source, place)):
+                raise refusal
+            is_outermost = METER.budget is None
+            if is_outermost:
+                METER.start(self._budget)
             try:
-                for piece in template.root_render_func(context):
-                    pieces.append(piece)
-                    if (size := size + len(piece)) > MAX_RENDERED_CHARACTERS:
-                        raise ValueError(f"it grows past the limit of {MAX_RENDERED_CHARACTERS >> 20} MiB")
-            except Exception:
-                environment.handle_exception()  # puts template lines in the traceback
-            result = _defined(context.vars["result"]) if is_expression else "".join(pieces)
-            return _with_newlines_of(source, result) if isinstance(result, str) else result
+                return self._render_or_explain(source, place, folders, literal_backslashes)
+            except _PastLimit as error:
+                self._refusals[source, place] = error
+                raise
+            finally:
+                if is_outermost:
+                    METER.finish()
+
+    def _render_or_explain(self, source: str, place: Place, folders: tuple[Path, ...], literal: bool) -> Any:
+        try:
+            return self._render(source, folders, literal)
         except (InputError, NeedsHost):
             raise
         except Exception as error:
-            if not place.line and folder:
-                place = Place(place.file, getattr(error, "lineno", 0) or _template_line(error.__traceback__))
+            if folders:
+                place = _place_in_file(error, place.file, 2 if source.startswith(HEADER) else 1)
             raise self._explain(error, place) from None
+
+    def _render(self, source: str, folders: tuple[Path, ...], literal_backslashes: bool) -> Any:
+        options, source = split_header(source)
+        environment = environment_for(self._as_written, folders, options)
+        template = _compile(str(source), environment, literal_backslashes)
+        context = template.new_context({SCOPE: self}, shared=True)
+        try:
+            result = environment.concat(template.root_render_func(context))
+        except Exception:
+            if not folders:
+                raise
+            environment.handle_exception()  # puts the file's lines in the traceback
+        if folders:
+            result = environment.text_of(result)
+        METER.keep(measure(result))
+        return _with_newlines_of(source, result) if isinstance(result, str) else result
 
     def _explain(self, error: Exception, place: Place) -> InputError:
         message = getattr(error, "message", None) or str(error)
+        if limit := _limit_met(error):
+            return _PastLimit(*bad_input(limit[0], place, limit[1]).problems)
         if isinstance(error, Unsupported):
             return bad_input(error.args[0], place, error.args[1])
         if isinstance(error, jinja2.UndefinedError):
-            message = re.sub(r"'provision\S+ object' has no attribute ('.*')", r"that host or group has no \1", message)
+            message = re.sub(r"'provision\.inventory\S+ object' has no attribute", "that host or group has no", message)
+            message = re.sub(r"'provision\S+ object' has no attribute", "that value has no", message)
             hint = "define it, or give a fallback with `| default(...)`"
             if name := re.fullmatch(r"'(\w+)' is undefined", message):
                 message, guess = (
@@ -262,8 +277,8 @@ class Scope(Mapping[str, Any]):
                     hint = "define it; of Ansible's facts, only those in docs/roles.md are gathered"
             return _UndefinedVariable(*bad_input(message, place, hint).problems)
         if unknown := re.match(r"No (filter|test) named '([\w.]+)'", message):
-            environment = _environment(False)
-            known = environment.filters if unknown[1] == "filter" else environment.tests
+            environment = environment_for(False)
+            known = filter(str.isidentifier, environment.filters if unknown[1] == "filter" else environment.tests)
             return bad_input(f"the {unknown[1]} `{unknown[2]}` is not supported", place, suggest(unknown[2], known))
         if isinstance(error, jinja2.TemplateSyntaxError):
             hint = "to keep `{{` as text, tag the value !unsafe or wrap it in {% raw %}...{% endraw %}"

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from provision.inventory import ranges
+from provision.inventory.misplaced import check_variable, check_variables
+from provision.inventory.size_limits import check_variables_in_all, check_variables_in_one_place
 from provision.model.errors import Place, bad_input
 from provision.model.values import PlacedDict, Vault
 
@@ -38,6 +40,8 @@ class Inventory:
         self.extra_vars = PlacedDict()
         # group_vars and host_vars files that are encrypted whole, by the name that they belong to.
         self.vaults: dict[str, Vault] = {}
+        self._variable_count = 0
+        self.refusals: dict[Any, Any] = {}  # see templating.Refusals
         self.add_child("all", "ungrouped", Place(str(path)))
 
     @property
@@ -64,8 +68,13 @@ class Inventory:
             for child in group.children:
                 self._deepen(self.groups[child], depth + 1, place)
 
+    def count_variables(self, more: int, place: Place) -> None:
+        self._variable_count += more
+        check_variables_in_all(self._variable_count, place)
+
     def add_hosts(self, group: str, pattern: str, variables: PlacedDict, place: Place) -> None:
         names, port = ranges.expand(pattern, place)
+        self.count_variables(len(names) * len(check_variables(variables)), place)
         for name in names:
             if name not in self.hosts:
                 self.hosts[name] = Host(name)
@@ -78,7 +87,10 @@ class Inventory:
 
     def set_group_var(self, group: str, key: Any, value: Any, place: Place) -> None:
         if key != "ansible_group_priority":
+            check_variable(key, value, place)
+            self.count_variables(1, place)
             self.group(group).vars.put(key, value, place)
+            check_variables_in_one_place(len(self.groups[group].vars), place)
         elif str(value).removeprefix("-").isdecimal():
             self.group(group).priority = int(value)
         else:
@@ -131,6 +143,23 @@ class Inventory:
         for layer in (*self.layers(host), self.extra_vars):
             merged.absorb(layer)
         return merged
+
+    def _owner(self, host: str, name: str) -> Group | None:
+        """Return the group that a host's variable comes from, or None if it is the host's own or from `-e`."""
+        if name in self.extra_vars or name in self.hosts[host].vars:
+            return None
+        groups = self.groups_of(host)[::-1]
+        owners = [group for group in groups if name in group.file_vars] + [g for g in groups if name in g.vars]
+        return owners[0]
+
+    def is_inherited_past(self, host: str, name: str, other: str) -> bool:
+        """Whether the host has the variable `name` from a wider group than the one that gives it `other`."""
+        wide, narrow = self._owner(host, name), self._owner(host, other)
+        if wide is None or wide is narrow:
+            return False
+        if narrow is None or wide.name in self.ancestors([narrow.name]):
+            return True
+        return not set(self.members(wide.name)) <= set(self.members(narrow.name))
 
     def listing(self, selected: list[str]) -> dict[str, Any]:
         """The shape of `ansible-inventory --list`."""

@@ -7,23 +7,39 @@ from typing import Any
 
 import yaml
 
+from provision.inventory.lookalikes import is_blank_or_colon
+from provision.inventory.lookalikes import lookalike_hint as lookalike_hint
 from provision.inventory.text import read_text, shown
 from provision.model.errors import Citation, InputError, Place, Problem, bad_input
 from provision.model.values import PlacedDict, PlacedList, TypedFloat, TypedInt, Vault, text_or_template
 
 MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 1_000_000
+MAX_WRITTEN_VALUES = 400_000
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _MERGE = object()
-# What pasting from a web page or typing with a Chinese input method leaves in place of YAML's punctuation.
-_FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}
-_LOOKALIKES = _FULL_WIDTH | {"\u3000": " ", "\xa0": " ", "\u200b": ""}
 _CURLY_QUOTED = re.compile("[\u201c\u2018].*[\u201d\u2019]")
 
 
 def _too_deep(place: Place) -> InputError:
     return bad_input(f"values are nested past the limit of {MAX_DEPTH} levels", place, "flatten them")
+
+
+def _check_length(text: str, name: str) -> None:
+    """Count first, since the parser alone is ten times as fast as building values."""
+    if len(text) < 2 * MAX_WRITTEN_VALUES:
+        return
+    count = depth = 0
+    events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
+    for event in events:
+        count += isinstance(event, yaml.NodeEvent)
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH + 1:
+            raise _too_deep(Place(name, event.start_mark.line + 1))
+        if count > MAX_WRITTEN_VALUES:
+            message = f"the file goes past the limit of {MAX_WRITTEN_VALUES:,} names and values"
+            raise bad_input(message, Place(name, event.start_mark.line + 1), "keep large data in a role's files/")
 
 
 class _Builder:
@@ -47,7 +63,7 @@ class _Builder:
                 found = found if value is None else value
         return found
 
-    def value(self, event: Any, depth: int, unsafe: bool = False) -> Any:
+    def value(self, event: Any, depth: int, unsafe: bool = False, under: Any = None) -> Any:
         place = self.place(event)
         if isinstance(event, yaml.AliasEvent):
             return self.alias(str(event.anchor), place)
@@ -62,7 +78,8 @@ class _Builder:
         elif event.tag not in (None, "!", "!unsafe", _TAG + "map", _TAG + "seq"):
             raise self.unknown_tag(event.tag, place)
         elif isinstance(event, yaml.MappingStartEvent):
-            value = self.mapping(place, depth + 1, unsafe)
+            # A host's name may hold a port or a range, and so a colon.
+            value = self.mapping(place, depth + 1, unsafe, may_run_on=bool(event.flow_style) and under != "hosts")
         else:
             value = PlacedList(place)
             while not isinstance(item := next(self.events), yaml.SequenceEndEvent):
@@ -97,7 +114,7 @@ class _Builder:
         if kind in ("str", "value", "timestamp"):
             if not event.style and _CURLY_QUOTED.fullmatch(text):
                 hint = "use straight quotes; to keep the curly ones, put straight ones around them"
-                raise bad_input(f"{text} is in curly quotes, which YAML takes as part of it", place, hint)
+                raise bad_input("this value is in curly quotes, which YAML takes as part of it", place, hint)
             return text if unsafe else text_or_template(text, place)
         if kind == "merge":
             return _MERGE
@@ -106,16 +123,18 @@ class _Builder:
         try:
             value = self.scalars.yaml_constructors[tag](self.scalars, yaml.ScalarNode(tag, text))
         except (ValueError, KeyError, IndexError):
-            raise bad_input(f"`{text[:40]}` is not a valid {kind}", place, "quote it if it is text") from None
+            raise bad_input(f"this value is not a valid {kind}", place, "quote it if it is text") from None
         if kind == "int":
             return TypedInt.of(value, text)
         return TypedFloat.of(value, text) if kind == "float" else value
 
-    def mapping(self, place: Place, depth: int, unsafe: bool) -> PlacedDict:
+    def mapping(self, place: Place, depth: int, unsafe: bool, may_run_on: bool) -> PlacedDict:
         own, merged = PlacedDict(place), PlacedDict(place)
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             key, where = self.value(event, depth, unsafe), self.place(event)
-            value = self.value(next(self.events), depth, unsafe)
+            value = self.value(next(self.events), depth, unsafe, under=key if isinstance(key, str) else None)
+            if may_run_on and value is None and isinstance(key, str) and not getattr(event, "style", None):
+                _check_colon(key, where)
             if key is _MERGE:
                 for source in reversed(value) if isinstance(value, list) else [value]:
                     if not isinstance(source, PlacedDict):
@@ -137,16 +156,16 @@ class _Builder:
             cites = (Citation(mapping.places[key], "first here"), Citation(place, "again here"))
             hint = "merge the two; YAML would silently drop the first"
             raise InputError(Problem(f"`{key}` is given twice", cites, hint=hint))
-        if isinstance(key, str) and key.strip("\u3000\xa0\u200b\uff1a") != key:
-            raise bad_input(f"the key `{key}` has a stray character", place, lookalike_hint(key))
+        if isinstance(key, str) and key and (is_blank_or_colon(key[0]) or is_blank_or_colon(key[-1])):
+            raise bad_input("the key on this line has a stray character", place, lookalike_hint(key))
 
 
-def lookalike_hint(text: str) -> str:
-    for character, plain in _LOOKALIKES.items():
-        if character in text:
-            remedy = f"type a plain `{plain}` in its place" if plain else "delete it"
-            return f"the character U+{ord(character):04X} is here; {remedy}"
-    return ""
+def _check_colon(key: str, place: Place) -> None:
+    """In `{cuda:11.8}`, YAML sees one key with no value."""
+    for index, character in enumerate(key):
+        if character == ":" or is_blank_or_colon(character):
+            hint = lookalike_hint(key[index : index + 2]) or "put a space after the colon"
+            raise bad_input(f"YAML reads `{key[:index]}` and its value as one name, with no value", place, hint)
 
 
 def _syntax_hint(lines: list[str]) -> str:
@@ -162,6 +181,7 @@ def _syntax_hint(lines: list[str]) -> str:
 
 def parse_yaml(text: str, name: str) -> Any:
     try:
+        _check_length(text, name)
         return _Builder(text, name).document()
     except yaml.MarkedYAMLError as error:
         lines = text.split("\n")
@@ -192,5 +212,7 @@ def expect_mapping(value: Any, what: str, place: Place) -> PlacedDict:
         value.refuse()
     if not isinstance(value, PlacedDict):
         hint = lookalike_hint(value) if isinstance(value, str) else ""
+        if isinstance(value, str) and re.match(r"\w+:\S", value):
+            hint = hint or "put a space after the colon"
         raise bad_input(f"{what} must be a mapping", place, hint or "write `name: value` lines, with no `-`")
     return value

@@ -2,12 +2,11 @@
 
 from typing import Any
 
+from provision.inventory.misplaced import SECTIONS, check_host
 from provision.inventory.tree import Inventory
 from provision.inventory.yaml_file import expect_mapping, lookalike_hint
 from provision.model.errors import Place, bad_input, suggest
 from provision.model.values import PlacedDict, as_typed
-
-_SECTIONS = ("hosts", "vars", "children")
 
 
 def _section(value: Any, key: str, place: Place) -> PlacedDict:
@@ -26,8 +25,8 @@ def _read_group(inventory: Inventory, name: str, body: Any, place: Place) -> Non
     inventory.group(name)
     sections = expect_mapping(body, f"the group `{name}`", place)
     for key, value in sections.items():
-        if key not in _SECTIONS:
-            hint = suggest(key, _SECTIONS)
+        if key not in SECTIONS:
+            hint = suggest(key, SECTIONS)
             if not hint.startswith("did"):
                 hint = "put hosts under `hosts:`, variables under `vars:` and groups under `children:`"
             raise bad_input(f"unknown key `{key}` in the group `{name}`", sections.places[key], hint)
@@ -37,9 +36,13 @@ def _read_group(inventory: Inventory, name: str, body: Any, place: Place) -> Non
             if key == "vars":
                 inventory.set_group_var(name, entry, content, where)
             elif key == "hosts":
+                check_host(as_typed(entry), content, where)
                 variables = expect_mapping(content, f"the host `{entry}`", where)
                 inventory.add_hosts(name, as_typed(entry), variables, where)
             else:
+                if entry in SECTIONS and isinstance(content, dict) and not content.keys() <= set(SECTIONS):
+                    hint = f"indent `{entry}:` as far as `children:`, or under one of the groups"
+                    raise bad_input(f"`{entry}` is under `children:`, so it would be a group of that name", where, hint)
                 inventory.add_child(name, as_typed(entry), where)
                 _read_group(inventory, as_typed(entry), content, where)
 
@@ -53,6 +56,6 @@ def read_yaml(inventory: Inventory, document: Any, name: str) -> None:
         hint = "save a static copy: ansible-inventory -i FILE --list --yaml"
         raise bad_input("inventory plugins are not supported", groups.places["plugin"], hint)
     for group, body in groups.items():
-        if group in _SECTIONS and isinstance(body, dict) and not body.keys() & set(_SECTIONS):
+        if group in SECTIONS and isinstance(body, dict) and not body.keys() & set(SECTIONS):
             raise bad_input(f"`{group}` is outside any group", groups.places[group], "indent it under `all:`")
         _read_group(inventory, as_typed(group), body, groups.places[group])

@@ -6,6 +6,7 @@ from typing import Any, NoReturn, Self
 from provision.model.errors import Place, bad_input
 
 NOWHERE = Place("(built in)")
+HEADER = "#jinja2:"  # starts a template's first line of options
 
 
 class PlacedDict(dict[Any, Any]):
@@ -22,6 +23,13 @@ class PlacedDict(dict[Any, Any]):
         self.update(other)
         self.places.update(other.places)
 
+    def with_values(self, values: dict[Any, Any]) -> "PlacedDict":
+        """Return a mapping that was written at the same places and holds these."""
+        other = PlacedDict(self.place)
+        for key, value in values.items():
+            other.put(key, value, self.places.get(key, self.place))
+        return other
+
 
 class PlacedList(list[Any]):
     def __init__(self, place: Place = NOWHERE) -> None:
@@ -32,6 +40,13 @@ class PlacedList(list[Any]):
     def put(self, value: Any, place: Place) -> None:
         self.places[len(self)] = place
         self.append(value)
+
+    def with_values(self, values: list[Any]) -> "PlacedList":
+        """Return a list that was written at the same places and holds these."""
+        other = PlacedList(self.place)
+        other.extend(values)
+        other.places.update(self.places)
+        return other
 
 
 def place_of(container: Any, key: Any, fallback: Place) -> Place:
@@ -79,7 +94,9 @@ class Template(str):
 
 
 def text_or_template(text: str, place: Place) -> str:
-    return Template.of(text, place) if "{{" in text or "{%" in text else text
+    has_comment = "#}" in text.partition("{#")[2]  # `${#list}` alone is the shell's
+    is_template = "{{" in text or "{%" in text or has_comment or text.startswith(HEADER)
+    return Template.of(text, place) if is_template else text
 
 
 class Vault:

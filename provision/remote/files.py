@@ -235,12 +235,16 @@ def _fill(new: str, content: Optional[str], source: Optional[str]) -> None:
 
 
 def _validate(command: List[str], place: Located, new: str) -> None:
+    is_public = os.stat(new).st_mode & stat.S_IROTH
     # Some programs look for other files beside the one that they check, so they get its name where that is safe.
     if place.is_roots_alone:
         new = os.path.join(os.path.dirname(place.path), _temporary_name(place.path))
     outcome = run([word.replace("%s", new) for word in command])
     if outcome["status"]:
         said = (outcome["stdout"] + outcome["stderr"]).strip()
+        if not is_public:
+            said = "{} exited with status {}. ".format(command[0], outcome["status"])
+            said += "Its output may quote this private file, so it is not shown; run it by hand on a copy to see it"
         raise Failure("{} was left as it was, since it failed validation: {}".format(place.path, said))
 
 

@@ -4,12 +4,12 @@ import contextlib
 import os
 import pwd
 import re
-from typing import Dict
+from typing import Any, Dict
 
 from provision.remote.commands import identity
 
 
-def account_variables(name: str) -> Dict[str, str]:
+def account_variables(name: str) -> Dict[str, Any]:
     """Return what every login gets from /etc/environment, and over that what the account's commands get."""
     variables = {}
     with contextlib.suppress(OSError), open("/etc/environment", encoding="utf-8", errors="replace") as file:

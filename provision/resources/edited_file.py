@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 
 from provision.model.change import Change
+from provision.model.errors import HostError
+from provision.model.patterns import Pattern, SlowPattern
 from provision.resources.arguments import arg
 from provision.resources.file_tools import EDIT_LIMIT, WritesFile
 from provision.resources.state import NotYet, State
@@ -12,6 +14,13 @@ from provision.transport.agent import Call
 
 def split_lines(text: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def matching_lines(pattern: str, lines: list[str]) -> dict[int, re.Match[str]]:
+    try:
+        return Pattern(pattern).search_lines(lines)
+    except SlowPattern as error:
+        raise HostError(str(error), hint=error.hint) from None
 
 
 def inserted(lines: list[str], position: int, new: list[str]) -> list[str]:
@@ -58,5 +67,5 @@ class PlacedText(EditedFile):
         anchor = self.insertbefore or self.insertafter or "EOF"
         if anchor == "BOF":
             return 0
-        found = [index for index, line in enumerate(lines) if anchor != "EOF" and re.search(anchor, line)]
+        found = [] if anchor == "EOF" else list(matching_lines(anchor, lines))
         return found[0 if first else -1] + (not self.insertbefore) if found else len(lines)

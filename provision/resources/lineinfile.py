@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from provision.model.change import Change
 from provision.model.errors import HostError
+from provision.model.patterns import expand
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
-from provision.resources.edited_file import PlacedText, inserted, split_lines
+from provision.resources.edited_file import PlacedText, inserted, matching_lines, split_lines
 from provision.resources.state import State
 from provision.transport.session import Session
 
@@ -40,17 +41,15 @@ class LineInFile(PlacedText):
     def edit(self, text: str) -> str:
         lines, line = split_lines(text), self.line or ""
         exact = [index for index, old in enumerate(lines) if old.rstrip("\r\n") == line.rstrip("\n")]
-        found = {
-            i: m for i, old in enumerate(lines) if self._pattern is not None and (m := re.search(self._pattern, old))
-        }
+        found = {} if self._pattern is None else matching_lines(self._pattern, lines)
         if self.state == "absent":
             unwanted = set(exact if self._pattern is None else found)
             return "".join(old for index, old in enumerate(lines) if index not in unwanted)
         index = list(found)[0 if self.firstmatch else -1] if found else exact[-1] if exact else None
         if self.backrefs and index in found:
             try:
-                line = found[index].expand(line)
-            except (re.error, IndexError) as error:
+                line = expand(found[index], line)
+            except re.error as error:
                 raise HostError(f"`line` does not fit `regexp`: {error}") from None
         new = line if line.endswith("\n") else line + "\n"
         if index is not None:

@@ -240,3 +240,86 @@ def test_a_bad_url_does_not_show_its_password(project, url, cause):
 )
 def test_flags_that_do_not_go_together(project, command, arguments, words):
     assert words in project.run(command, *arguments, inventory="me@box", expect=2).err
+
+
+@pytest.mark.parametrize(
+    ("lines", "line", "words"),
+    [
+        ("ws-1: {cuda:11.8, reboot:never}", 3, "space after the colon"),
+        ("ws-1: {cuda\uff1a11.8, reboot\uff1anever}", 3, "U+FF1A"),
+        ("ws-1: {cuda:\xa011.8}", 3, "U+00A0"),
+        ("ws-1: {cuda\u223611.8}", 3, "U+2236"),
+        ("ws-1: {cuda=11.8}", 3, "after `=`"),
+        ("ws-1: {cuda 11.8}", 3, "after a space"),
+        ("ws-1: {\uff43\uff55\uff44\uff41: 11.8}", 3, "U+FF43"),
+        ("ws-1: {re\u2060bo\u2060ot: never}", 3, "U+2060"),
+        ("ws-1: {mine: {port:80}}", 3, "space after the colon"),
+        ("ws-1:\n    vars:\n      reboot: never", 4, "`vars` is under `hosts:`"),
+        ("ws-1:\n    children:\n      gpus:", 4, "`children` is under `hosts:`"),
+        ("ws-1:\n    envs:\n      work: {python: 3.12}", 4, "`envs` is under `hosts:`"),
+        ("ws-1:\n    driver: {version: 580}", 4, "`driver` is under `hosts:`"),
+        ("ws-1:\n      vars:\n        reboot: never", 4, "`vars` stands among variables"),
+        ("ws-1:\n      ws-2:\n        reboot: never", 4, "looks like a host"),
+        ("ws-1:\n  vars:\n    hosts:\n      ws-2:", 5, "`hosts` stands among variables"),
+    ],
+)
+def test_a_line_that_would_be_ignored_is_an_error(project, lines, line, words):
+    project.write("inventory.yaml", f"all:\n  hosts:\n    {lines}\n".encode())
+    error = " ".join(project.run("validate", expect=2).err.split())
+    assert f"inventory.yaml:{line}" in error and words in error
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("group_vars/all.yaml", "vars:\n  reboot: never\n", "stands among variables"),
+        ("host_vars/box.yaml", "{reboot:never}\n", "space after the colon"),
+        ("hosts.ini", "box \u200b\u200breboot=never\n", "U+200B"),
+    ],
+)
+def test_a_line_that_would_be_ignored_in_another_file_is_an_error(project, name, text, words):
+    project.inventory("box")
+    project.write(name, text.encode())
+    error = project.run("validate", inventory=name if name.endswith("ini") else "inventory.yaml", expect=2).err
+    assert f"{name}:1" in error and words in error
+
+
+def test_names_that_only_resemble_mistakes_are_left_alone(project):
+    text = """
+        all:
+          hosts: {gpu: , "n[1:2]": , web:2222: , mirror: {port: 80}, cuda: {ansible_host: a}}
+          vars: {hosts: {db: 10.0.0.1}, my-name: x, 实验室: x, ports: {"80:80": }, extra_rules: [a]}
+    """
+    project.write("inventory.yaml", text)
+    project.run("validate")
+
+
+def test_settings_that_no_role_would_carry_out_are_an_error_that_names_extra_roles(project):
+    project.role("- command: echo cuda envs", "tools")
+    wishes = {"cuda": 12.8, "envs": {"work": {"python": 3.12}}}
+    project.inventory("box", roles=["tools"], **wishes)
+    errors = project.run("validate", "--json", expect=2).json["errors"]
+    assert len(errors) == 2 and all("`extra_roles`" in error["hint"] for error in errors)
+    project.inventory("box", extra_roles=["tools"], **wishes)
+    project.run("validate")
+    project.run("validate", "-e", "roles=tools")
+    project.role("- command: install-cuda {{ cuda }}", "own")
+    project.inventory("box", roles=["own"], cuda=12.8)
+    project.run("validate")
+
+
+@pytest.mark.parametrize(
+    ("setting_in", "roles_in", "status"),
+    [
+        ("group_vars/all", "host_vars/box", 0),
+        ("group_vars/all", "group_vars/small", 0),
+        ("group_vars/small", "group_vars/small", 2),
+        ("host_vars/box", "group_vars/all", 2),
+        ("group_vars/small", "group_vars/all", 2),
+    ],
+)
+def test_a_setting_from_a_wider_group_may_go_unused(project, setting_in, roles_in, status):
+    project.write("inventory.yaml", {"small": {"hosts": {"box": None}}, "others": {"hosts": {"other": None}}})
+    project.write(f"{setting_in}/setting.yaml", {"driver": 580})
+    project.write(f"{roles_in}/roles.yaml", {"roles": ["shell"]})
+    project.run("validate", expect=status)
