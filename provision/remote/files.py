@@ -15,7 +15,7 @@ import stat
 from typing import Any, Dict, Iterator, List, Optional
 
 from provision.remote.commands import run
-from provision.remote.paths import Located, locate, name_of, path_of
+from provision.remote.paths import O_PATH, Located, locate, name_of, path_of
 from provision.remote.wire import Failure, encode
 
 KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
@@ -108,7 +108,7 @@ def make_directory(path: str, **attributes: Any) -> None:
     with locate(path) as place:
         # A folder that is to be private is never open to others, even for an instant.
         os.mkdir(place.entry, 0o777 if attributes.get("mode") is None else 0o700)
-        folder = os.open(place.entry, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)
+        folder = os.open(place.entry, O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         _set_on(path_of(folder), **attributes)
     finally:

@@ -13,6 +13,7 @@ import stat
 from typing import Any, Iterator, List, Optional
 
 MAX_LINKS = 40
+O_PATH = 0o10000000  # the same on x86-64 and ARM; some builds of Python lack the name
 
 
 def name_of(lookup: Any, number: int) -> str:
@@ -39,7 +40,7 @@ class _Step:
     """One name of a path, open. A link is itself opened, not followed."""
 
     def __init__(self, name: str, folder: Optional[int]) -> None:
-        flags = os.O_PATH | os.O_NOFOLLOW
+        flags = O_PATH | os.O_NOFOLLOW
         try:
             # Only asking for a folder makes the automounter mount it.
             self.descriptor = os.open(name, flags | os.O_DIRECTORY, dir_fd=folder)
