@@ -137,6 +137,26 @@ def _lock(host: Host, variables: dict[str, Any], envs: _Envs) -> HostLock:
     return honour(host.target.settings, host.facts, host.target.tables, found).in_force
 
 
+def _lock_despite_conflicts(host: Host, variables: dict[str, Any], envs: _Envs, notes: list[str]) -> HostLock:
+    """Waive, in `variables`, each conflict that the host already lives with, and no other."""
+    waived: list[str] = []
+    while True:
+        try:
+            lock = _lock(host, variables, envs)
+        except InputError as error:
+            message = error.problems[0].message
+            if message in waived:  # it is not one that can be waived
+                waived.remove(message)
+                if not waived:
+                    del variables["compatibility"]
+                raise
+            waived.append(message)
+            variables["compatibility"] = {"waive": waived}
+        else:
+            notes += [f"this conflict is waived in `compatibility`: {message}" for message in waived]
+            return lock
+
+
 def capture(host: Host) -> Captured:
     notes: list[str] = []
     facts, registered = survey(host, _accounts(host, notes))
@@ -150,15 +170,10 @@ def capture(host: Host) -> Captured:
     variables = describe_driver(facts, notes) | describe_toolkits(facts, host.target.tables, by_hand, notes)
     variables |= describe_mirror(facts, pip_index, envs.channels, notes) | of_conda
     try:
-        lock = _lock(host, variables, envs)
+        lock = _lock_despite_conflicts(host, variables, envs, notes)
     except InputError as error:
-        notes.append(f"it has `compatibility: warn`, since by the tables {error.problems[0].message}")
-        variables["compatibility"] = "warn"
-        try:
-            lock = _lock(host, variables, envs)
-        except InputError as second:
-            notes.append(f"it has no lock, and its entry needs editing: {second.problems[0].message}")
-            return Captured(variables, None, notes)
+        notes.append(f"it has no lock, and its entry needs editing: {error.problems[0].message}")
+        return Captured(variables, None, notes)
     unlocked = [name for name in variables.get("envs", ()) if not lock.env(name)]
     notes += [f"the env {name} is not in the lock, since its framework does not suit this host" for name in unlocked]
     parts = [part for part in (lock.driver, *lock.toolkits, *(toolkit.cudnn for toolkit in lock.toolkits)) if part]

@@ -269,7 +269,7 @@ class Pip(Resource):
         command = [*self._pip(change), *self._install_arguments(state), "--dry-run", "--no-cache-dir"]
         variables = network_variables(session, command)
         if self.break_system_packages:
-            variables["PIP_BREAK_SYSTEM_PACKAGES"] = "1"
+            variables = variables | {"PIP_BREAK_SYSTEM_PACKAGES": "1"}
         with hiding_credentials(session, "pip", command, QUIET | variables) as (command, variables):
             result = session.look(command, variables, 900)
         return change if result["status"] or "Would install" in result["stdout"] else None

@@ -99,8 +99,9 @@ def attempt(settings: Settings, facts: Facts, tables: Tables, any_card: bool) ->
         return _solve(situation, [kept])
     if kept:
         # Even `compatibility: warn` should not keep a driver that is too old when a newer one would do.
+        strictly = replace(settings, compatibility="strict") if settings.compatibility == "warn" else settings
         with suppress(InputError):
-            return _solve(replace(situation, settings=replace(settings, compatibility="strict")), [kept])
+            return _solve(replace(situation, settings=strictly), [kept])
         if kept.source in ("runfile", "foreign"):
             return _solve(situation, [kept])
     return _solve(situation, drivers.new_options(situation))
@@ -128,7 +129,8 @@ def _explained(conflict: Problem, settings: Settings, facts: Facts, tables: Tabl
     hints = [worded(fixes) if fixes else "", f"as it stands, it fits Ubuntu {span(releases)}" * bool(releases)]
     hints.append(conflict.hint)
     if not any(hints):
-        hints.append("no change of versions mends this; to try all the same, set `compatibility: warn`")
+        waiver = f'compatibility: {{waive: ["{conflict.message}"]}}'
+        hints.append(f"no change of versions mends this; to try all the same, set `{waiver}`")
     return replace(conflict, hint="\nhint: ".join(filter(None, hints)), fixes=fixes)
 
 

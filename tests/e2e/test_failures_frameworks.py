@@ -52,6 +52,26 @@ def test_a_healthy_host_shows_its_cuda_versions_side_by_side(project, host):
     assert_broken(project, "shell (lab)", "hides every GPU", "/home/lab/.bashrc:")
 
 
+def test_a_card_with_no_room_to_compute_is_not_verified(project, host, sandbox):
+    module = "miniforge3/envs/work/lib/python3.11/site-packages/torch/__init__.py"
+    host.sh(f"echo 'def mm(left, right): raise RuntimeError(\"CUDA error: out of memory\")' >> {module}")
+    project.inventory("box", **SYSTEM, envs={"work": {"python": 3.11, "torch": 2.7}})
+    sandbox.fault("box", "busy")
+    try:
+        result = project.run("verify", expect=3)
+    finally:
+        sandbox.clear_faults("box")
+        host.sh(f"sed -i '$d' {module}")
+    assert "not verified" in result.out and "0 verified" in result.out
+
+
+def test_capture_waives_the_conflict_that_it_found_and_no_later_one(project, host):
+    by_hand(host, "python=3.11", "torch==2.7.1+cpu -i https://download.pytorch.org/whl/cpu")
+    project.run("capture", "-o", "inventory.yaml", inventory="box")
+    project.run("plan", "--locked")
+    assert "needs driver 580" in project.run("plan", "-e", "envs={x: {torch: 2.14.1+cu130}}", expect=2).err
+
+
 def test_f13_condas_solver_takes_the_cpu_build(project, host):
     by_hand(host, "-c pytorch python=3.9 pytorch=1.10.2 cudatoolkit=11.6")
     assert_broken(project, "env mine", "this is a CPU build", "GPU build", "--env", "mine")

@@ -141,6 +141,22 @@ def test_conflicts(solve, variables, host, words):
     assert [word for word in [*words, "hint: "] if word not in str(raised.value)] == []
 
 
+def test_a_waiver_lets_one_conflict_pass_and_no_other(solve):
+    host, waiver = (
+        facts("24.04", "4090"),
+        "compatibility: {waive: [NVIDIA does not publish CUDA 12.4 for Ubuntu 24.04]}",
+    )
+    assert "does not publish" in solve(f"{waiver}, cuda: 12.4", host).warnings[0]
+    with pytest.raises(InputError, match="is a CPU build"):
+        solve(f"{waiver}, cuda: 12.4, envs: {{x: {{torch: 2.7.1+cpu}}}}", host)
+
+
+def test_a_pin_that_a_framework_cannot_work_with_is_a_conflict(solve):
+    with pytest.raises(InputError, match=r"torch 2\.1\.2 does not work with numpy==2\.1\.0"):
+        solve("envs: {x: {torch: 2.1.2, pip: [numpy==2.1.0]}}", facts("22.04", "4090"))
+    assert solve("envs: {x: {tensorflow: 2.8.0, pip: [protobuf==3.20.3]}}", facts("20.04", "t4"))
+
+
 def test_compatibility_warn_goes_on(solve):
     stack = solve("compatibility: warn, cuda: 12.4", facts("24.04", "4090"))
     assert stack.toolkits[0].version == "12.4"
