@@ -102,7 +102,7 @@ def check_size(size: int, limit: int = MAX_SIZE) -> None:
 
 def check_bits(bits: float) -> None:
     if bits > MAX_BITS:
-        raise OverLimit("makes a number past the limit of 4,000 digits")
+        raise OverLimit("makes a number past the limit of about 4,000 digits")
 
 
 def measure(value: Any, limit: int = MAX_SIZE) -> int:

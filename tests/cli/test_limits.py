@@ -129,3 +129,9 @@ def test_large_real_use_is_within_the_limits(project):
     project.inventory("n[1:2000]", roles=["mine"], names=hosts, grown=grown)
     project.role([{"lineinfile": {"path": "/x", "line": "{{ item }} {{ names | length }}"}, "loop": "{{ grown }}"}])
     project.run("validate", "-l", "n1")
+
+
+def test_a_huge_loop_is_refused(project):
+    project.inventory("box", roles=["mine"])
+    project.role([{"command": "echo {{ item }}", "loop": "{{ range(99999) | list * 4 }}"}])
+    assert "20,000" in refusal(project)
