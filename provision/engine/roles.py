@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from provision.inventory.fields import Field
-from provision.inventory.load import split_pairs
+from provision.inventory.load import split_pairs, variable_files
 from provision.inventory.size_limits import check_variables_in_one_place
 from provision.inventory.text import shown
 from provision.inventory.yaml_file import expect_mapping, load_yaml
@@ -157,9 +157,13 @@ def _task(entry: Any, place: Place) -> Task:
 
 
 def _main(folder: Path) -> Path | None:
-    found = [path for name in ("main.yml", "main.yaml") if (path := folder / name).exists()]
+    """Return the file that Ansible would read. For variables, `main` may also be a folder of files."""
+    found = [path for name in ("main.yml", "main.yaml", "main.json", "main") if (path := folder / name).exists()]
+    if folder.name not in ("defaults", "vars"):
+        found = [path for path in found if not path.is_dir()]
     if len(found) > 1:
-        raise bad_input("there is both main.yml and main.yaml", Place(shown(folder)), "merge them into one")
+        message = f"there is both {found[0].name} and {found[1].name}"
+        raise bad_input(message, Place(shown(folder)), "merge them into one")
     return found[0] if found else None
 
 
@@ -176,11 +180,11 @@ def _tasks(folder: Path, problems: list[Problem]) -> Iterator[Task]:
 
 
 def _variables(folder: Path) -> PlacedDict:
-    path = _main(folder)
-    if path is None:
-        return PlacedDict()
-    variables = expect_mapping(load_yaml(path), "the file", Place(shown(path), 1))
-    check_variables_in_one_place(len(variables), variables.place)
+    main, variables = _main(folder), PlacedDict()
+    for path in variable_files(main) if main else ():
+        place = Place(shown(path), 1)
+        variables.absorb(expect_mapping(load_yaml(path), "the file", place))
+        check_variables_in_one_place(len(variables), place)
     return variables
 
 

@@ -26,14 +26,14 @@ def _is_yaml(path: Path, text: str) -> bool:
     return bool(first and re.match(r"---|\{|[^\s\[=]+:(\s|$)", first[1]))
 
 
-def _variable_files(path: Path) -> Iterator[Path]:
+def variable_files(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         return
     for entry in sorted(path.iterdir()):
         backup = entry.name.startswith(".") or entry.name.endswith("~")
         if not backup and entry.suffix in ("", *_YAML_SUFFIXES):
-            yield from _variable_files(entry)
+            yield from variable_files(entry)
 
 
 def _read_variable_folder(inventory: Inventory, folder: Path, targets: dict[str, PlacedDict]) -> list[Problem]:
@@ -44,7 +44,7 @@ def _read_variable_folder(inventory: Inventory, folder: Path, targets: dict[str,
         if len(found) > 1:
             hint = f"merge it into {found[0]}; Ansible would read only that one"
             problems += bad_input(f"`{name}` has two variable files", Place(shown(folder / found[1])), hint).problems
-        for path in _variable_files(folder / found[0]) if found else ():
+        for path in variable_files(folder / found[0]) if found else ():
             place = Place(shown(path), 1)
             try:
                 content = load_yaml(path)

@@ -15,6 +15,8 @@ VALUE_SIZE = 32
 MAX_TOTAL_SIZE = 512 << 20
 MAX_BITS = 14_000  # about the 4,300 digits that Python prints
 _LARGE = 1 << 20
+# This much of each template's time is not counted, so that a long loop of plain templates is never refused.
+_FREE_SECONDS = 0.0002
 _TEXTS = (str, bytes)
 _COLLECTIONS: tuple[Any, ...] = (list, tuple, set, frozenset, type({}.keys()), type({}.values()), type({}.items()))
 
@@ -53,7 +55,7 @@ class _Meter:
 
     def stop(self) -> None:
         assert self.budget
-        self.budget.seconds -= time.thread_time() - self._started
+        self.budget.seconds -= max(time.thread_time() - self._started - _FREE_SECONDS, 0)
         self.budget = None
 
     def finish(self) -> None:

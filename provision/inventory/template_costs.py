@@ -89,11 +89,19 @@ def _translate(text: Any, table: Any, *_: Any, **__: Any) -> None:
 
 
 def _join(items: Any, d: Any = "", attribute: Any = None) -> None:
+    _item_by_item(items)
     check_size(measure(d) * len(items))
 
 
+def _item_by_item(items: Any, *_: Any, **__: Any) -> None:
+    """To these a text is a list of its characters."""
+    if isinstance(items, str | bytes):
+        check_size(len(items) * VALUE_SIZE)
+
+
 def _indent(text: Any, width: Any = 4, *_: Any, **__: Any) -> None:
-    check_size((len(width) if isinstance(width, str) else width) * (len(str(text).splitlines()) + 1))
+    lines = len(str(text).splitlines()) + 1
+    check_size(lines * max(len(width) if isinstance(width, str) else width, VALUE_SIZE))
 
 
 def _format(text: Any, *arguments: Any, **keywords: Any) -> None:
@@ -143,6 +151,8 @@ FILTER_COSTS: dict[str, Callable[..., None]] = {
     **dict.fromkeys(("from_yaml", "pprint", "title", "urlencode"), _slow),
     **dict.fromkeys(("to_yaml", "to_nice_yaml"), _to_yaml),
     **dict.fromkeys(("striptags", "urlize", "wordwrap"), _prose),
+    **dict.fromkeys(("flatten", "groupby", "list", "max", "min", "slice", "sort", "unique"), _item_by_item),
+    **dict.fromkeys(("difference", "intersect", "union"), _item_by_item),
     "batch": _batch,
     "center": _padding,
     "format": _format,

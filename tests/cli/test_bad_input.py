@@ -323,3 +323,10 @@ def test_a_setting_from_a_wider_group_may_go_unused(project, setting_in, roles_i
     project.write(f"{setting_in}/setting.yaml", {"driver": 580})
     project.write(f"{roles_in}/roles.yaml", {"roles": ["shell"]})
     project.run("validate", expect=status)
+
+
+def test_a_roles_folder_of_defaults_and_its_json_files_are_read(project):
+    project.inventory("box", roles=["mine"])
+    project.write("roles/mine/defaults/main/users.yaml", {"owner": "-bad"})
+    project.write("roles/mine/tasks/main.json", '[{"file": {"path": "/x", "owner": "{{ owner }}"}}]')
+    assert_refused(project, "roles/mine/tasks/main.json:1", "does not start with `-`")

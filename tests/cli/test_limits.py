@@ -24,6 +24,7 @@ TOO_LARGE = [
     "{% set x %}{% for _ in range(99999) %}{{ " + BIG + " }}{% endfor %}{% endset %}",
     "{% set l = [] %}{% for i in range(99999) %}{{ l.append(" + BIG + " ~ i) }}{% endfor %}",
     "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}",
+    "{{ ('x' * 16000000) | sort }}",
     "{{ 'x' | center(10 ** 10) }}",
     "{{ 'x'.zfill(10 ** 10) }}",
     "{{ '%9999999999d' % 1 }}",

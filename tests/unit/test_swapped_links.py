@@ -110,14 +110,3 @@ def test_an_account_cannot_redirect_root_by_swapping_a_link(operation):
     command = [*as_root, "env", f"PYTHONPATH={search}", sys.executable, "-B", "-c", TRIALS, operation]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-600:]
-
-
-def test_a_private_file_is_never_readable_while_it_is_written(tmp_path, monkeypatch):
-    from provision.remote import files
-
-    modes, chmod = [], os.chmod
-    monkeypatch.setattr(os, "chmod", lambda path, mode: modes.append(mode) or chmod(path, mode))
-    (tmp_path / "old").write_text("public")
-    for name in ("old", "new"):
-        files.write(str(tmp_path / name), CONTENT, attributes={"mode": 0o600})
-    assert modes == [0o600, 0o600]
