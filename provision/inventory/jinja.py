@@ -169,6 +169,8 @@ def _as_in_ansible(name: str, function: Any, is_test: bool = False) -> Callable[
             if isinstance(result, Iterator):
                 result = listed(result)
         except jinja2.UndefinedError as error:  # such as an attribute that one item lacks
+            if name == "mandatory":
+                raise
             return Undefined(hint=error.message)
         if name in ("d", "default", "mandatory", "ternary"):  # these make nothing new
             return result

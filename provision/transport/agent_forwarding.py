@@ -4,6 +4,7 @@ import contextlib
 import select
 import socket
 import threading
+from typing import Any
 
 import paramiko
 
@@ -11,8 +12,9 @@ import paramiko
 def _relay(channel: paramiko.Channel, agent_socket: str) -> None:
     with contextlib.suppress(OSError, EOFError), channel, socket.socket(socket.AF_UNIX) as agent:
         agent.connect(agent_socket)
+        ends: list[Any] = [channel, agent]
         while True:
-            for source in select.select([channel, agent], [], [])[0]:
+            for source in select.select(ends, [], [])[0]:
                 if not (data := source.recv(1 << 14)):
                     return
                 (agent if source is channel else channel).sendall(data)

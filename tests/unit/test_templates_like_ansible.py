@@ -130,6 +130,7 @@ WRITTEN = [
     ("value", "{{ nope.a[1].b | upper | default('x') }}"),
     ("value", "{{ 'a' if false }}b{{ ('a' if false) | upper }}"),
     ("value", "{{ people | map(attribute='admin') }}"),
+    ("value", "{{ d.nope | mandatory | default('x') }}"),
     ("value", "{{ yes_ | ternary('t', nope) }}"),
     ("value", "{{ nested | flatten }} {{ nested | flatten(1) }} {{ nested | flatten(skip_nulls=false) }}"),
     ("value", "{{ nothing | quote }}"),
