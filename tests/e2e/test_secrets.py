@@ -64,7 +64,7 @@ def plant(project, sandbox, shape, **mirror):
             "nvidia": nvidia,
             "conda": f"{site}/anaconda",
             "pypi": f"{site}/pypi/simple",
-            "torch": "https://me:MARKED-torch@mirrors.nju.edu.cn/pytorch/whl",
+            "torch": "https://me:MARKED-torch@mirror.nju.edu.cn/pytorch/whl",
             **mirror,
         },
         cuda=12.8,

@@ -6,7 +6,7 @@ from tests.e2e.conftest import Box
 from tests.e2e.test_bad_network import wait_for
 
 SSHFS = "-f -F /dev/null -o IdentityFile=/key,StrictHostKeyChecking=no,UserKnownHostsFile=/dev/null"
-SSHFS += " -o dir_cache=no,entry_timeout=0,attr_timeout=0"
+SSHFS += " -o allow_other,dir_cache=no,entry_timeout=0,attr_timeout=0"
 
 
 @pytest.fixture(scope="module")
@@ -17,10 +17,10 @@ def lab(sandbox):
     hosts = [Box(sandbox, name) for name in ("a", "b", "files")]
     for host in hosts[:2]:
         host.apt("install --no-install-recommends sshfs")
-        host.root(f"echo '{key}' > /key && chown guest /key && chmod 600 /key && rm -r /home/guest/.??*")
+        host.root(f"echo '{key}' > /key && chmod 600 /key && rm -r /home/guest/.??*")
         share = f"-p {where['port']} guest@{where['address']}:/home/guest /home/guest"
-        host.root(f"systemd-run -q --uid=guest sshfs {SSHFS} {share}")
-        wait_for(lambda host=host: "Permission denied" in host.root("ls /home/guest 2>&1; true"))
+        host.root(f"systemd-run -q sshfs {SSHFS} {share}")
+        wait_for(lambda host=host: host.has("/home/guest/.ssh"))
     yield hosts
     for host in hosts:
         sandbox.remove(host.name)
