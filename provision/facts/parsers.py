@@ -143,7 +143,7 @@ def missing_conda_dependencies(needs: dict[str, Any]) -> list[MissingDependency]
     """Find the gaps in what `conda_needs` read."""
     missing = []
     for parent, package in sorted(needs.items()):
-        for spec in package["depends"]:
+        for spec in package["depends"] or ():
             name = re.split(r"[^\w.+-]", spec)[0]
             is_virtual, is_conditional = name.startswith("__"), re.search(r"when=|;", spec)
             is_added_by_conda = (parent, name) == ("python", "pip")

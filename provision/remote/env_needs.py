@@ -55,7 +55,7 @@ def conda_needs(prefix: str) -> Dict[str, Any]:
     packages = {}
     for path in glob.glob(glob.escape(os.path.expanduser(prefix)) + "/conda-meta/*.json"):
         record, name = read(path), os.path.basename(path).rsplit("-", 2)[0]
-        packages[name] = {"depends": _field(record, "depends") or [], "sha256": _field(record, "sha256")}
+        packages[name] = {key: _field(record, key) for key in ("depends", "fn", "sha256")}
     return packages
 
 

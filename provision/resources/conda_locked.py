@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 from provision.artifacts.network import Network
 from provision.facts.parsers import missing_conda_dependencies
@@ -33,12 +34,12 @@ def require_as_locked(session: Session, prefix: str, locked: Mapping[str, Any], 
     """Look at what conda made of an explicit list, in which it checks no dependency and no SHA-256."""
     installed = session.do("conda_needs", prefix=prefix)
     for name, entry in locked.items():
-        found = installed.get(name, {}).get("sha256")
+        file, record = unquote(entry["url"].rpartition("/")[2]), installed.get(name, {})
+        # A release that was there already may have come in conda's other format.
+        found = record.get("sha256") if record.get("fn") == file else None
         if found and found != entry.get("sha256", found):
             cause = f"it has the SHA-256 {found}, and the lock has {entry['sha256']}"
-            raise HostError(
-                f"{entry['url'].rpartition('/')[2]} is not the file that was locked", [cause], REPUBLISHED_HINT
-            )
+            raise HostError(f"{file} is not the file that was locked", [cause], REPUBLISHED_HINT)
     missing = [each for each in missing_conda_dependencies(installed) if each.needed_by in locked]
     if missing and is_whole:
         causes = [f"{each.needed_by} needs {each.name}, which the lock lacks" for each in missing]
