@@ -127,7 +127,9 @@ def _mirror_in_pip_conf(session: Session) -> dict[str, str]:
     """pip repeats its index on the command line of each build, so our own line in pip.conf is given to it plain."""
     network = Network.of(session)
     index = network.own(session).pip_index
-    return {"PIP_INDEX_URL": without_login(index)} if index and index in network.sites.secrets.values() else {}
+    if index is None or index not in network.sites.secrets.values():
+        return {}
+    return {"PIP_INDEX_URL": without_logins(session, index)}
 
 
 @contextmanager
@@ -137,7 +139,9 @@ def hiding_credentials(
     """Give the command and the variables to run pip or conda with. `variables` has the gateway's, if it is used."""
     network, files, variables = Network.of(session), _PrivateFiles(session), dict(variables)
     has_gateway = "https_proxy" in variables
-    command = _without_proxy_login(command, variables)
+    if tool == "pip":
+        variables |= _mirror_in_pip_conf(session)
+        command = _without_proxy_login(command, variables)
     command = [without_logins(session, word) for word in command]
     for_git, for_gateway, direct = [], {}, []
     for plain, url in network.secrets(session).items():
@@ -154,7 +158,7 @@ def hiding_credentials(
         if tool == "conda":
             variables |= _conda_tokens(files, direct)
         else:
-            variables |= _git_settings(files, for_git) | _mirror_in_pip_conf(session)
+            variables |= _git_settings(files, for_git)
             command = _with_tokens_in_a_file(files, command, direct)
         yield [URL.sub(lambda url: without_credentials(url[0]), word) for word in command], variables
     finally:

@@ -230,11 +230,12 @@ class Network:
             session.do("expect", network=self._on_host(session), digests=dict(digests))
 
     def secrets(self, session: Session) -> dict[str, str]:
-        """Return the account's addresses that have a password or token, each by how it is written without."""
-        return self.sites.secrets | self._confided.get(session.account, {})
+        """Return the addresses with a password or token that the account's commands have used, the latest last."""
+        return self._confided.get(session.account, {})
 
     def remember(self, session: Session, secrets: dict[str, str]) -> None:
-        self._confided.setdefault(session.account, {}).update(secrets)
+        earlier = {plain: url for plain, url in self.secrets(session).items() if plain not in secrets}
+        self._confided[session.account] = earlier | secrets
 
     def confide(self, session: Session, secrets: dict[str, str]) -> None:
         """Have the gateway add these to the requests that it opens."""
@@ -322,9 +323,14 @@ class Network:
     def close(self, agent: Agent, discard_parts: bool = False) -> None:
         """After a failure the parts stay, for the next run to resume."""
         accounts = [account for owner, account in self._users if owner is agent]
-        ends = [Call("end_downloads", {"discard_parts": discard_parts}, account) for account in accounts]
+        ends = [
+            Call("end_downloads", {"discard_parts": discard_parts, "is_asked_for": True}, account)
+            for account in accounts
+        ]
+        if ends:  # the tunnel to the cache is in the first agent, whichever account used it
+            ends.append(Call("end_downloads", {"is_asked_for": True}))
         with suppress(HostError):
-            for chosen in agent.ask_all(ends + [Call("end_downloads")] * bool(ends)):
+            for chosen in agent.ask_all(ends):
                 self.fastest |= chosen
         for opened in (self._users, self._ways, self._tunnels):
             opened.clear()

@@ -131,10 +131,15 @@ def distrust(network: Dict[str, Any], complaint: str) -> bool:
     return store_for(network).distrust(complaint)
 
 
-def end_downloads(discard_parts: bool = False) -> Dict[str, str]:
-    """Returns the mirror that measuring chose for each source."""
+def end_downloads(discard_parts: bool = False, is_asked_for: bool = False) -> Dict[str, str]:
+    """Returns the mirror that measuring chose for each source.
+
+    Unless the controller asks for it, the connection was lost, and a command may be starting that does not show yet.
+    """
     listener, folder, store = (_held.pop(name, None) for name in ("listener", "scratch", "store"))
-    if folder and not (_keepers and keeper.is_in_use(folder, listener.getsockname()[1] if listener else None)):
+    port = listener.getsockname()[1] if listener else None
+    is_left_to_keeper = _keepers and (not is_asked_for or keeper.is_in_use(folder, port))
+    if folder and not is_left_to_keeper:
         shutil.rmtree(folder, ignore_errors=True)
         if listener:
             listener.shutdown(socket.SHUT_RDWR)

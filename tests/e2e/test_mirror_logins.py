@@ -50,7 +50,8 @@ def test_apt_follows_the_mirror_there_and_back_with_its_password_in_a_private_fi
 def test_a_password_in_apts_sources_is_moved_out_and_works_past_apts_own_proxy(project, host, sandbox, shape):
     shape(f"{USTC}/", login=f"me:{TOKEN}")
     url = f"{SITE}/ubuntu".replace("https", "http")
-    host.root(f"sed -i 's,http://archive.ubuntu.com/ubuntu,{url},' {SOURCES}")
+    host.root(f"sed -i '/security/! s,^URIs:.*,URIs: {url},' {SOURCES}")
+    assert open_files_with_token(host) == [SOURCES]
     host.root(f"""echo 'Acquire::http::Proxy "{sandbox.proxy}";' > /etc/apt/apt.conf.d/9proxy""")
     project.role([APT_MIRROR, {"become": True, "apt": {"name": "hello"}}])
     project.inventory("logins", roles=["mine"], mirror={"apt": url})

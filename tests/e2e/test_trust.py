@@ -43,7 +43,7 @@ def package(host, name, script):
     host.sh(
         f"printf '#!/bin/sh\\n{script}\\n' > p/DEBIAN/postinst && chmod 755 p/DEBIAN/postinst && dpkg-deb -b p p.deb"
     )
-    return bytes.fromhex(host.sh("od -An -v -tx1 p.deb"))
+    return bytes.fromhex(host.sh("rm -r p; od -An -v -tx1 p.deb"))
 
 
 def test_nvidias_key_comes_from_nvidia_or_matches_the_users_digest(project, host, sandbox, shape):
@@ -55,6 +55,7 @@ def test_nvidias_key_comes_from_nvidia_or_matches_the_users_digest(project, host
         fetched(host, f"https://{NVIDIA}/{REPOSITORY}/{KEYRING}"),
         f"http://files.test/nv/{REPOSITORY}/{KEYRING}",
     )
+    host.sh(f"python3 -c \"open('real.deb', 'wb').write(bytes.fromhex('{real.hex()}'))\" && dpkg-deb -x real.deb p")
     sandbox.publish(on_mirror, package(host, "cuda-keyring", "touch /ran"))
     project.role([ADD_REPOSITORY])
     project.inventory("trust", roles=["mine"], mirror={"nvidia": "http://files.test/nv"})
