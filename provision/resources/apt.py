@@ -89,7 +89,7 @@ class Apt(AptTask):
             if self.state != "present":
                 raise self.origin.error("`deb` can only be installed", "remove the package by `name`")
             source = self.deb if "://" in self.deb else self.origin.expanded(self.deb)
-            return [AptDeb(origin=self.origin, source=source)]
+            return [AptDeb(origin=self.origin, source=source, options=self._request("install").options)]
         if self.name == ("*",) and self.state == "latest":
             return [replace(self, name=(), upgrade="safe")]
         for spec in (*self.name, *self.replaces):

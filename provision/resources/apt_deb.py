@@ -27,6 +27,7 @@ class AptDeb(Resource):
     """`apt` with `deb`. Only the file itself can say which package it is."""
 
     source: str
+    options: tuple[str, ...] = ()  # for apt-get
 
     def reads(self) -> list[Call]:
         return [PACKAGES]
@@ -58,7 +59,7 @@ class AptDeb(Resource):
     def _install(self, session: Session, path: str) -> None:
         with scratch_folder(session) as folder:  # apt knows a file from a package name by its ending
             session.do("link", path=f"{folder}/package.deb", target=path)
-            apt_get(session, ["--no-remove", "install", f"{folder}/package.deb"])
+            apt_get(session, [*self.options, "--no-remove", "install", f"{folder}/package.deb"])
 
     def apply(self, session: Session, state: State, change: Change) -> None:
         state.apt.refresh(session, state.files)

@@ -25,8 +25,9 @@ def host(sandbox):
 def open_files_with_token(host):
     conda = "~lab/miniforge3"
     places = f"/etc /var/lib/apt /var/cache /var/log /tmp ~lab/.[a-z]* {conda}/pkgs {conda}/envs"
-    small = r"-type f -perm /044 ! -name '*.py*' ! -name '*.so' ! -name '*.so.*' ! -name '*.h' -size -4M"
-    return host.root(f"find {places} {small} -print0 2>/dev/null | xargs -0 grep -l {TOKEN}; true").split()
+    small = r"-type f ! -name '*.py*' ! -name '*.so' ! -name '*.so.*' ! -name '*.h' -size -4M"
+    search = f"find {places} {small} -print0 2>/dev/null | runuser -u guest -- xargs -0 grep -ls {TOKEN}"
+    return host.root(f"{search}; true").split()
 
 
 def test_apt_follows_the_mirror_there_and_back_with_its_password_in_a_private_file(project, host, shape):
