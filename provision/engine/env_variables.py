@@ -9,6 +9,7 @@ from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
 from provision.model.facts import Conda, InstalledEnv
 from provision.model.lock import LockedEnv
+from provision.model.secrets import masked_variables
 from provision.model.settings import LATEST, PIP, EnvWish, FrameworkWish, Settings
 from provision.model.stack import Env, Framework
 from provision.model.versions import cut, matches
@@ -129,6 +130,7 @@ def env_variables(settings: Settings, mirror: Mirror, copy: Copy, env: Env) -> d
         "declared_conda": contents.conda,
         "declared_pip": contents.pip,
         "variables": copy.wish.variables,
+        "has_secret_variables": masked_variables(copy.wish.variables) != copy.wish.variables,
         "library_path": library_path,
         "has_hooks": bool(library_path or copy.wish.variables),
     }

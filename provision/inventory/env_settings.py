@@ -155,7 +155,7 @@ def _with_file(env: EnvWish, field: Field, folder: Path) -> EnvWish:
     keys = field.long_form("path", ("path", "installer", "build_strings"))
     if "path" not in keys:
         raise field.error("`file` needs a `path`", "add one, such as `path: requirements.txt`")
-    listing = read_environment_file(keys["path"].file(folder).path, keys["path"].place)
+    listing = read_environment_file(keys["path"].file(folder).path, keys["path"].place, env.shared)
     through_conda = "installer" in keys and keys["installer"].choice(PIP, "conda") == "conda"
     return with_listing(env, listing, through_conda, "build_strings" not in keys or keys["build_strings"].flag())
 

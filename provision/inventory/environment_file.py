@@ -12,6 +12,7 @@ from provision.inventory.yaml_file import expect_mapping, parse_yaml
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import InputError, Place, bad_input
 from provision.model.pip_spec import name_of
+from provision.model.secrets import masked_variables
 
 _KEYS = ("name", "prefix", "channels", "dependencies", "variables", "platforms", "category")
 # Their presence shows that a list was exported on Windows or macOS.
@@ -52,7 +53,7 @@ def _dependency(listing: Listing, item: Field, folder: Path, is_last: bool) -> N
             )
 
 
-def _read_yaml(listing: Listing, document: Any, path: Path) -> None:
+def _read_yaml(listing: Listing, document: Any, path: Path, is_shared: bool) -> None:
     place = Place(shown(path), 1)
     keys = Field("the environment file", expect_mapping(document, "an environment file", place), place).keys(_KEYS)
     for item in keys["channels"].items() if "channels" in keys else ():
@@ -67,6 +68,9 @@ def _read_yaml(listing: Listing, document: Any, path: Path) -> None:
         listing.variables[name] = (
             str(entry.value) if isinstance(entry.value, bool) else "" if entry.value is None else entry.text()
         )
+        if is_shared and masked_variables(listing.variables[name], name) != listing.variables[name]:
+            message = f"`{name}` holds a secret, and every account can read a shared env"
+            listing.reject(Line(f"{name}:", entry.place), message, "remove it, and let each account set its own")
     listing.from_other_system = "prefix" in keys and bool(
         re.match(r"[A-Za-z]:[\\/]|/Users/", str(keys["prefix"].value))
     )
@@ -84,13 +88,13 @@ def _leave_out_other_systems(listing: Listing) -> None:
         listing.notes.append(f"{foreign[0].place.file}: left out, as they are for Windows or macOS: {names}")
 
 
-def read_environment_file(path: Path, named_at: Place | None) -> Listing:
+def read_environment_file(path: Path, named_at: Place | None, is_shared: bool = False) -> Listing:
     listing, text, name = Listing(), read_text(path, named_at), shown(path)
     if re.search(r"(?m)^@EXPLICIT", text) or path.suffix in (".toml", ".lock", ".py", ".cfg") or path.name == "Pipfile":
         hint = "export it with `conda env export`, `pip freeze` or your tool's own export command"
         raise bad_input(f"{name} is neither an environment.yml nor a requirements.txt", named_at, hint)
     if path.suffix.lower() in (".yml", ".yaml") or re.search(r"(?m)^dependencies\s*:", text):
-        _read_yaml(listing, parse_yaml(text, name), path)
+        _read_yaml(listing, parse_yaml(text, name), path, is_shared)
     elif re.search(r"(?m)^(# \$ conda create --name|[\w.-]+=[\w.!+]+=[\w.]+\s*$)", text):  # `conda list --export`
         listing.from_other_system = bool(re.search(r"(?m)^# platform: (win|osx)", text))
         for line in logical_lines(text, name):

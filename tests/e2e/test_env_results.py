@@ -106,6 +106,14 @@ def test_a_task_with_its_own_pip_installs_an_extra_once(project, env):
     project.assert_converged()
 
 
+def test_only_a_hook_with_a_secret_is_private(project, env):
+    declare(project, file="environment.yml")
+    for name, mode in (("GREETING", "644"), ("HF_TOKEN", "600")):
+        project.write("environment.yml", {"dependencies": ["pip"], "variables": {name: "hf_abcdefgh"}})
+        project.apply()
+        assert env.sh("stat -c %a miniforge3/envs/work/etc/conda/activate.d/provision.sh") == mode
+
+
 def test_verify_notices_another_version_and_a_lost_dependency(project, env):
     env.sh(f"{PIP} install --no-deps page")
     declare(project, pip=["page>=2"])

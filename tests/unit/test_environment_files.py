@@ -104,6 +104,14 @@ def test_a_pin_that_contradicts_an_included_file_names_both_lines(contents, proj
     assert "torch===2.7.1" in contents(f"{option} base.txt\ntorch==2.5.1", torch=2.7)
 
 
+def test_a_shared_env_cannot_have_a_secret_variable(contents):
+    text = "dependencies: [six]\nvariables:\n  TOKENIZERS_PARALLELISM: false\n"
+    assert contents(text, shared=True)
+    with pytest.raises(InputError, match=r"(?s)HF_TOKEN.*every account.*yml:4") as raised:
+        contents(text + "  HF_TOKEN: hf_abcdefgh\n", shared=True)
+    assert "hf_abcdefgh" not in str(raised.value)
+
+
 def test_the_digest_of_a_local_wheel_is_checked(contents, project):
     project.write("a-1-py3-none-any.whl", b"")
     with pytest.raises(InputError, match="has the sha256 digest e3b0"):

@@ -36,6 +36,7 @@
   loop: "{{ frameworks_with_hooks }}"
   template:
     src: activate.sh.j2
+    mode: "{{ '0600' if item.has_secret_variables else omit }}"
     dest: "{{ item.prefix }}/etc/conda/activate.d/provision.sh"
 
 - name: Remove {{ item.name }}'s activate hook
