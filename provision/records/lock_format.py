@@ -11,7 +11,8 @@ from provision.model.errors import InputError, Place, bad_input
 from provision.model.lock import Entries, HostLock, LockedCudnn, LockedDriver, LockedEnv, LockedToolkit
 from provision.model.values import as_typed, place_of
 
-FORMAT = 1
+# Format 2 added `count`, `recorded` and `without`. They are optional, so format 1 is read by the same code.
+FORMAT = 2
 MARK = "provision_lock"
 REMEDY = "restore it from version control, or delete it and run `provision lock`"
 T = TypeVar("T")

@@ -42,7 +42,7 @@ def assert_refused(project, place, *words, inventory="inventory.yaml", arguments
         ("envs: {x: {caffe: {source: pip}}}", ["not on PyPI"]),
         ("envs: {x: {torch: 2.7+gpu}}", ["not a build"]),
         ("envs: {x: {torch: 1.10.2+cu116}}", ["its builds are cu102, cu111, cu113", "`torch: 1.10.2`"]),
-        ("envs: {x: {torch: 'https://x/torch.whl'}}", ["published under"]),
+        ("envs: {x: {torch: 'https://x/torch.whl'}}", ["published with"]),
         ("envs: {x: {torch: 'https://x/six-1-py3-none-any.whl'}}", ["cannot be the source of torch"]),
         ("envs: {x: {file: gone.txt}}", ["gone.txt does not exist"]),
         ("envs: {x: {file: {installer: conda}}}", ["needs a `path`"]),
