@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 from dataclasses import asdict, dataclass
@@ -66,7 +67,7 @@ def state(host):
     # The copies for a rollback depend on how many runs it took, and the user's files have their own check.
     passed_over = "-name __pycache__ -o -name .provision-kept -o -name .provision-saved -o -name results"
     passed_over += " -o -name '*.pyc' -o -name '*.ckpt'"
-    listing = f"find {TREES} \\( {passed_over} \\) -prune -o -printf '%p %y %m %u %l\\n'"
+    listing = f"find {TREES} \\( {passed_over} \\) -prune -o -printf '%p %l %y %m %u\\n'"
     return {
         "packages": readings.packages(host).items(),
         "held": host.holds,
@@ -136,7 +137,8 @@ class Bench:
         assert not any(differing.values()), {key: items for key, items in differing.items() if items}
 
     def _assert_no_file_is_lost(self):
-        ledger = {name for name in self.host.sh("cat ledger").split() if name.endswith(".ckpt")}
+        # A full disk can leave half a line in the ledger.
+        ledger = set(re.findall(r"(?:in-)?saved-\d+\.ckpt", self.host.sh("cat ledger")))
         # The copies for a rollback expire, so a file that is only there counts as lost.
         whole = f"find {ENVS} -name .provision-kept -prune -o -name '*.ckpt' -size 8c -printf '%f\\n'"
         lost = ledger - set(self.host.sh(whole).split())
