@@ -188,6 +188,8 @@ def begin_env(prefix: str, is_rebuild: bool) -> List[str]:
     else:
         saved += _vacate(place)
     files.write(building_marker(place), _MARKER)
+    # When conda fails, it deletes a folder that it made itself, with whatever people have saved there meanwhile.
+    files.make_directory(place)
     return saved
 
 

@@ -64,6 +64,16 @@ def test_what_people_made_under_the_mark_of_an_interrupted_run_is_kept(project, 
     assert "was not made by provision" in project.run("apply", "--yes", expect=2).err
 
 
+def test_a_file_that_is_saved_in_an_env_while_conda_fails_to_make_it_is_kept(project, host, declare):
+    declare(failed={"python": 3.11})
+    running = project.start("apply")
+    wait_for(lambda: host.has(f"{ENVS}/.failed.provision-building"))
+    # conda cannot write to this `lib`.
+    host.sh(f"until cd {ENVS}/failed; do sleep .05; done; mkdir -m 500 lib && echo weights > failed.ckpt")
+    assert running.wait() == 1 and "Rolling back transaction" in project.logs()
+    assert copies_of(host, "failed.ckpt") == ["weights"]
+
+
 def test_a_rollback_looks_again_after_its_question_and_never_goes_by_a_files_age(project, host, declare):
     declare(fresh={"python": 3.11, "pip": ["six"]})
     project.apply()
