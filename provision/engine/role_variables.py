@@ -108,7 +108,10 @@ class StackView:
         locked = self.lock.driver.packages if self.lock.driver else {}
         packages = packaging.driver_packages(driver, facts)
         if locked:
-            packages = [spec for spec in packages if not spec.startswith(("nvidia-", "cuda-", "libcuda1"))]
+            # The lock may have the driver under other metapackages than we would choose.
+            others = [spec for spec in packages if spec.partition("=")[0] not in locked]
+            others = [spec for spec in others if spec.startswith(("nvidia-", "cuda-", "libcuda1"))]
+            packages = [spec for spec in packages if spec not in others]
         is_retaken = packaging.is_retaken(driver, facts)
         is_dpkg_unfinished = not all(package.installed for package in facts.packages.values())
         updates = self.may_update and driver.kept and driver.version == driver.branch

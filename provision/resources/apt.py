@@ -10,7 +10,7 @@ from provision.model.driver_names import matches_any
 from provision.model.errors import HostError, Unreachable
 from provision.model.facts import Package
 from provision.resources.apt_deb import AptDeb
-from provision.resources.apt_files import listed
+from provision.resources.apt_files import Listed, listed
 from provision.resources.apt_index import package_in
 from provision.resources.apt_request import Request, held_among, solved, with_whole_driver
 from provision.resources.apt_task import AptTask
@@ -99,14 +99,21 @@ class Apt(AptTask):
                 or spec.endswith("-")
             ):
                 raise self.origin.error(f"`{spec}` is not a package", "write `name` or `name=version`")
-        if locked := self.locked:
-            names = [spec for spec in self.name if spec.partition("=")[0] not in locked]
-            exact = [f"{name}={entry['version']}" for name, entry in locked.items()]
-            return [replace(self, name=(*names, *exact), allow_downgrade=True)]
-        return [replace(self, upgrade=upgrade)]
+        return [replace(self, upgrade=upgrade, allow_downgrade=self.allow_downgrade or bool(self.locked))]
+
+    @property
+    def _wanted(self) -> list[str]:
+        """The named packages and the locked ones. For a package that is both, the lock gives the version."""
+        locked = self.locked or {}
+        names = [spec for spec in self.name if spec.partition("=")[0] not in locked]
+        return names + [f"{name}={entry['version']}" for name, entry in locked.items()]
+
+    @property
+    def subject(self) -> str:
+        return ", ".join(self._wanted)
 
     def reads(self) -> list[Call]:
-        if not self.name:
+        if not self._wanted:
             return [_LISTS]
         return [PACKAGES, _STATUSES] if self._purges_by_name else [PACKAGES]
 
@@ -149,7 +156,7 @@ class Apt(AptTask):
         if self.state == "absent":
             found = [name for name in self._removable(state) if matches_any(name, map(package_in, self.name))]
             return Change("-", ", ".join(found), work=self._request("remove", found)) if found else None
-        missing = [spec for spec in self.name if self.state == "latest" or not is_installed(spec, packages)]
+        missing = [spec for spec in self._wanted if self.state == "latest" or not is_installed(spec, packages)]
         if not missing:
             return None
         outgoing = [f"{name}-" for name in self.replaces if name in packages]
@@ -159,7 +166,7 @@ class Apt(AptTask):
         return abridged(names, 3 if self.locked else 100)
 
     def change(self, state: State) -> Change | None:
-        if self.name:
+        if self._wanted:
             return self._change_to_named(state)
         if self.upgrade or self.autoremove:
             verb = _UPGRADES[self.upgrade] if self.upgrade else "autoremove"
@@ -183,7 +190,8 @@ class Apt(AptTask):
             hint = "`provision update` moves the driver and the kernel; release another hold with `apt-mark unhold`"
             raise HostError(f"{', '.join(held[:6])} is held", hint=hint)
 
-    def _check_lock(self, session: Session, state: State, specs: Iterable[str]) -> None:
+    def _check_lock(self, session: Session, state: State, specs: Iterable[str]) -> list[Listed]:
+        """Return what the repositories say of the locked packages among these."""
         locked = self.locked or {}
         wanted = [(name, version) for name, _, version in (spec.partition("=") for spec in specs) if name in locked]
         shown = listed(session, state.apt.options, wanted)
@@ -194,6 +202,14 @@ class Apt(AptTask):
         for (name, version), entry in shown.items():
             if entry.sha256 not in (None, locked[name].get("sha256", entry.sha256)):
                 raise HostError(f"{name} {version} is not the file that was locked", hint=REPUBLISHED_HINT)
+        return list(shown.values())
+
+    def _locked_dependencies(self, incoming: Iterable[Listed], state: State) -> tuple[str, ...]:
+        """Return the new packages that are named only for their version. With no lock, apt would bring them itself."""
+        needed = {name for entry in incoming for name in entry.needs}
+        named = set(map(package_in, self.name))
+        new = [name for name in self.locked or {} if name not in state.packages]
+        return tuple(name for name in new if name in needed and name not in named)
 
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
         asked: Request = change.work
@@ -205,9 +221,9 @@ class Apt(AptTask):
                 state.apt.without_refresh(session)
             else:
                 state.apt.refresh(session, state.files)
-            self._check_lock(session, state, asked.specs)
+            incoming = self._check_lock(session, state, asked.specs)
             specs = tuple(state.apt.exact(session, spec, self.allow_downgrade) for spec in asked.specs)
-            request = replace(asked, specs=specs)
+            request = replace(asked, specs=specs, automatic=self._locked_dependencies(incoming, state))
             if self.whole_driver:
                 request = with_whole_driver(session, state, request)
             request = solved(session, state, request)
@@ -221,7 +237,7 @@ class Apt(AptTask):
             transaction.removals.update({name: versions[name] for name in specs})
         if not transaction.installs and not transaction.removals:
             # Packages that are unpacked but not configured are still to be finished.
-            unfinished = self.state != "absent" and not all(is_installed(spec, state.packages) for spec in self.name)
+            unfinished = self.state != "absent" and not all(is_installed(spec, state.packages) for spec in self._wanted)
             return replace(change, work=request) if unfinished else None
         self._guard(transaction, state)
         if asked.verb in ("install", "remove") and not self.autoremove:
@@ -233,4 +249,4 @@ class Apt(AptTask):
 
     def remaining(self, session: Session, state: State) -> Change | None:
         settled = replace(self, state="present") if self.state == "latest" else self
-        return settled.change(state) if self.name else None
+        return settled.change(state) if self._wanted else None

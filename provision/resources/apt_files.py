@@ -18,12 +18,19 @@ class Listed:
     download: int | None  # None where no repository offers it
     installed: int
     sha256: str | None = None
+    needs: frozenset[str] = frozenset()  # the packages that apt would bring with it
 
 
 def file_pattern(name: str, version: str) -> str:
     """As apt names a downloaded file."""
     package, _, arch = name.partition(":")
     return f"{package}_{version.replace(':', '%3a')}_{arch or '[!i]*'}.deb"
+
+
+def _needs(fields: Mapping[str, str]) -> frozenset[str]:
+    """Of alternatives, only the first counts, since that is the one that apt would choose."""
+    relations = ",".join(fields.get(name, "") for name in ("Pre-Depends", "Depends", "Recommends"))
+    return frozenset(relation.split()[0] for relation in relations.split(",") if relation.strip())
 
 
 def listed(
@@ -40,6 +47,7 @@ def listed(
             int(fields["Size"]) if "Filename" in fields else None,
             int(fields.get("Installed-Size", 0)) << 10,
             fields.get("SHA256"),
+            _needs(fields),
         )
         if name and (entry.download is not None or (name, fields["Version"]) not in found):
             found[name, fields["Version"]] = entry

@@ -110,6 +110,7 @@ def test_one_apply_brings_back_the_same_stack_though_all_has_newer_versions(ws, 
     requests = sandbox.requests()[start:]
     assert result.passed("torch 2.7.1+cu128 on cuda:1") and result.checks("failed") == []
     assert stack_of(ws.host) == ws.original
+    assert ws.host.sh("apt-mark showmanual | grep -e -12-8") == "cuda-toolkit-12-8"
     assert sum(request.bytes for request in requests) > 200e6
     assert [request.path for request in requests if "repodata" in request.path] == []
     ws.project.write("group_vars/all.yaml", {"ansible_password": "lab", "ansible_become_password": "lab"})

@@ -67,6 +67,8 @@ def state(host):
     # The copies for a rollback depend on how many runs it took, and the user's files have their own check.
     passed_over = "-name __pycache__ -o -name .provision-kept -o -name .provision-saved -o -name results"
     passed_over += " -o -name '*.pyc' -o -name '*.ckpt'"
+    # pip notes which packages were named to it, and from a lock all are, whether or not a run was cut.
+    passed_over += " -o -name REQUESTED"
     listing = f"find {TREES} \\( {passed_over} \\) -prune -o -printf '%p %l %y %m %u\\n'"
     return {
         "packages": readings.packages(host).items(),
