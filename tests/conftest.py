@@ -4,7 +4,7 @@ from tests.project import Project
 
 
 def pytest_addoption(parser):
-    parser.addoption("--real", action="store_true", help="also run the tests that need NVIDIA's own tools")
+    parser.addoption("--real", action="store_true", help="also run the slow tests, and those with large downloads")
 
 
 def pytest_collection_modifyitems(config, items):

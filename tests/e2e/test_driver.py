@@ -112,7 +112,7 @@ def test_libraries_newer_than_the_loaded_module_need_only_a_reboot(project, new_
     project.apply()
     project.apply("-e", "driver=580.178.04", "--yes", "--no-reboot", expect=3)
     assert "but libcuda is 580.178.04" in project.run("verify", "-e", "driver=auto", expect=1).err
-    assert project.apply("-e", "driver=580.178.04").summaries() == [
+    assert project.apply("-e", "driver=580.178.04", "--yes").summaries() == [
         "reboot to reload nvidia: 580.95.05 is loaded, not 580.178.04"
     ]
     assert "580.178.04" in loaded(host)
