@@ -106,8 +106,10 @@ class Sandbox:
         """Run a command as `lab` or root, by a key that works whatever the host's login settings."""
         self.require(name)
         config, user = self.directory / "maintenance_config", "root" if root else "lab"
+        # ssh's own first choice costs more processor time than most of these commands do.
+        quick_keys = "KexAlgorithms=^curve25519-sha256"
         return subprocess.run(
-            ["ssh", "-F", str(config), "-l", user, "--", name, shell_command],
+            ["ssh", "-F", str(config), "-o", quick_keys, "-l", user, "--", name, shell_command],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
