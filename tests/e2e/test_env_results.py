@@ -112,6 +112,9 @@ def test_only_a_hook_with_a_secret_is_private(project, env):
         project.write("environment.yml", {"dependencies": ["pip"], "variables": {name: "hf_abcdefgh"}})
         project.apply()
         assert env.sh("stat -c %a miniforge3/envs/work/etc/conda/activate.d/provision.sh") == mode
+    declare(project)
+    project.apply()
+    assert not env.has("/home/lab/miniforge3/envs/work/etc/conda/activate.d/provision.sh")
 
 
 def test_verify_notices_another_version_and_a_lost_dependency(project, env):
