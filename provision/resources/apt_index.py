@@ -32,6 +32,9 @@ _COPY_APT = """cd "$1" && chmod 755 . && mkdir -p etc/apt/sources.list.d etc/apt
 cp -aL /etc/apt/sources.list /etc/apt/sources.list.d /etc/apt/preferences.d etc/apt/
 mkdir -m 700 etc/apt/auth.conf.d && cp -aL /etc/apt/auth.conf.d/* etc/apt/auth.conf.d/
 find /var/lib/apt/lists -maxdepth 1 -type f -name '*_*' -exec cp -p -t lists {} +"""
+# After an interruption, dpkg's latest work is only in this journal. dpkg-query reads it, and apt does not.
+DPKG_JOURNAL = "/var/lib/dpkg/updates/[0-9]*"
+_STATUS_WITH_JOURNAL = "dpkg-query --status $(dpkg-query -W -f '${binary:Package} ')"
 _SIMULATED_FILES = ("/etc/apt/sources.list", "/etc/apt/preferences.d/", APT_LOGINS)
 
 
@@ -55,6 +58,7 @@ class AptIndex:
         self._folder: str | None = None
         self.refresh_errors: list[str] = []
         self._fingerprint: object = None
+        self._was_interrupted: bool | None = None
         self._planned: list[str] = []
         self._released: set[str] = set()
 
@@ -156,14 +160,18 @@ class AptIndex:
         edits = [rf"/^Package: {name.partition(':')[0]}$/,/^$/s/^Status: hold/Status: install/" for name in released]
         for name in mended:
             edits.append(rf"/^Package: {name}$/,/^$/{{/^\(Pre-Depends\|Depends\|Breaks\|Conflicts\):/d}}")
-        if not edits:
+        if self._was_interrupted is None:
+            self._was_interrupted = bool(session.do("find", patterns=[DPKG_JOURNAL]))
+        if not edits and not self._was_interrupted:
             return []
+        status = _STATUS_WITH_JOURNAL if self._was_interrupted else "cat /var/lib/dpkg/status"
         copy = f"{self._root(session)}/status"
-        session.output(["sh", "-c", 'sed "$1" /var/lib/dpkg/status > "$2"', "sh", ";".join(edits), copy])
+        session.output(["sh", "-c", f'{status} | sed "$1" > "$2"', "sh", ";".join(edits), copy])
         return ["-o", f"Dir::State::status={copy}"]
 
     def _broken_packages(self, session: Session) -> list[str]:
-        listing = session.look(["apt-get", *self.options, "-s", "check"], ENVIRONMENT, 600)["stdout"]
+        command = ["apt-get", *self.options, *self._edited_status(session, ()), "-s", "check"]
+        listing = session.look(command, ENVIRONMENT, 600)["stdout"]
         return re.findall(r"(?m)^ ([a-z0-9+.-]+)(?::\w+)? : ", listing)
 
     def on_a_bare_system(self, session: Session, options: Sequence[str], specs: Sequence[str]) -> dict[str, str]:

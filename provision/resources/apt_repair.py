@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from provision.model.change import Change, abridged
 from provision.model.errors import HostError, Unreachable
 from provision.model.facts import Package
+from provision.resources.apt_index import DPKG_JOURNAL
 from provision.resources.apt_run import CONFIGURE_ALL, apt_get, run_waiting_for_locks
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
@@ -12,7 +13,7 @@ from provision.resources.state import PACKAGES, State
 from provision.transport.agent import Call, call
 from provision.transport.session import CommandFailed, Session
 
-_UNRECORDED = call("find", patterns=["/var/lib/dpkg/updates/[0-9]*"])
+_UNRECORDED = call("find", patterns=[DPKG_JOURNAL])
 
 
 @dataclass(frozen=True, kw_only=True)

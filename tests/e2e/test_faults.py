@@ -7,6 +7,7 @@ import subprocess
 import pexpect
 import pytest
 
+from tests.e2e.by_hand import DRIVER_ROLES
 from tests.e2e.test_bad_network import wait_for
 from tests.faults.trials import Bench, Cut, Trial
 from tests.project import exit_status
@@ -44,6 +45,28 @@ def test_after_a_power_cut_in_a_rollback_apply_converges_and_the_next_rollback_v
 )
 def test_the_next_apply_converges(bench, change, fault, kind, number):
     assert bench.run(halfway(bench, change, "apply", fault, kind, number)) != [0]
+
+
+@pytest.mark.parametrize("driver", [570, pytest.param(580, marks=pytest.mark.real)])
+def test_after_a_power_cut_among_a_new_drivers_files_either_driver_can_be_had(project, new_host, sandbox, driver):
+    host = new_host()
+    project.inventory("box", driver=570, roles=DRIVER_ROLES)
+    project.apply()
+    halt = 'grep -q "libnvidia-decode-580.*: unpacked" && kill -STOP $PPID && touch /root/halted; cat > /dev/null'
+    host.root(f"echo 'status-logger={halt}' > /etc/dpkg/dpkg.cfg.d/halt")
+    # Forced, since waiting for that file logs root in again and again.
+    running = project.start("apply", "--yes", "--force", "-e", "driver=580")
+    wait_for(lambda: host.has("/root/halted"))
+    sandbox.power_cut("box")
+    running.wait()
+    sandbox.up("box")
+    host.root("rm /etc/dpkg/dpkg.cfg.d/halt")
+    assert host.root("ls /var/lib/dpkg/updates | grep -c ^0") != "0"
+
+    project.inventory("box", driver=driver, roles=DRIVER_ROLES)
+    project.apply("--yes")
+    assert host.driver.startswith(f"{driver}.") and host.root("dpkg --audit") == ""
+    project.assert_converged()
 
 
 def test_ctrl_c_stops_at_a_safe_point_and_says_where(project, box):
