@@ -16,7 +16,6 @@ from provision.artifacts.tools import fetching, variables_for
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import HostError
-from provision.remote.env_places import beside
 from provision.remote.wire import encode
 from provision.transport.session import CommandFailed, Session
 
@@ -106,7 +105,7 @@ class Solver:
             with hiding_credentials(session, "conda", command, variables) as (command, variables):
                 fetching(session, lambda: session.change(command, variables | {"CONDARC": f"{folder}/condarc"}))
 
-    def _lacking(self, session: Session, prefix: str, specs: Sequence[str], lines: Sequence[str]) -> list[str]:
+    def _lacking(self, session: Session, specs: Sequence[str], lines: Sequence[str]) -> list[str]:
         """conda names one at a time, so it is asked again without those."""
         lacking: list[str] = []
         while "NotFound" in "".join(lines) and len(lacking) < MOST_ROUNDS:
@@ -115,13 +114,14 @@ class Solver:
             lacking, lines = lacking + found, []
             try:
                 rest = [spec for spec in specs if spec not in lacking]
-                self._run(session, "create", beside(prefix, "trial"), ["--dry-run", *rest])
+                with scratch_folder(session) as folder:  # even a dry run makes the env's folder
+                    self._run(session, "create", f"{folder}/trial", ["--dry-run", *rest])
             except CommandFailed as error:
                 lines = error.lines
         return lacking
 
-    def _unavailable(self, session: Session, prefix: str, specs: Sequence[str], error: CommandFailed) -> HostError:
-        if not (lacking := self._lacking(session, prefix, specs, error.lines)):
+    def _unavailable(self, session: Session, specs: Sequence[str], error: CommandFailed) -> HostError:
+        if not (lacking := self._lacking(session, specs, error.lines)):
             start = next((i for i, line in enumerate(error.lines) if _UNSOLVED.search(line)), None)
             if start is None:
                 return error
@@ -150,7 +150,7 @@ class Solver:
                 return
             except CommandFailed as error:
                 if not optional or not _UNSOLVED.search("\n".join(error.lines)):
-                    raise self._unavailable(session, prefix, specs, error) from None
+                    raise self._unavailable(session, specs, error) from None
                 names = refused_names(error.lines)
                 kept = [spec for spec in optional if _name(spec) not in names]
                 kept = kept if len(kept) < len(optional) else []

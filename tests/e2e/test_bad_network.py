@@ -84,6 +84,7 @@ def test_auto_takes_the_fastest_for_each_source(project, box, sandbox, shape):
     slow = ["pypi.org", "files.pythonhosted.org", TUNA, "mirrors.ustc.edu.cn", "mirror.sjtu.edu.cn", NJU]
     for site in (*slow, "mirrors.bfsu.edu.cn"):
         shape(f"{site}/pypi/" if "mirror" in site else f"{site}/", rate=200_000)
+    shape("mirror.sjtu.edu.cn/pypi-packages/", rate=200_000)
     for site in ("conda.anaconda.org/", *(f"{x}/anaconda/" for x in slow[2:5])):
         shape(site, status=503)
     project.inventory("box", roles=ENV_ROLES, mirror="auto", envs={"work": {"python": 3.11, "pip": ["ballast"]}})
