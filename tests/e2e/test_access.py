@@ -22,6 +22,7 @@ def keygen(project, *arguments):
     subprocess.run(["ssh-keygen", "-q", *arguments], cwd=project.folder, check=True)
 
 
+@pytest.mark.real
 def test_f25_sudo_rs_in_german_from_zsh_and_fish(project, new_host):
     host = new_host(release="debian-13", gpus=[], sudo_password="geheim")
     host.root("sed -i /locale/d /etc/dpkg/dpkg.cfg.d/*")  # the image leaves translations out
@@ -95,6 +96,7 @@ def test_a_master_connection_stands_in_for_a_login(project, box, tmp_path_factor
             master.terminate()
 
 
+@pytest.mark.real
 def test_a_shared_home_that_root_cannot_enter(project, new_host, sandbox):
     hosts = [new_host(name, release="debian-12", gpus=[], fuse=True) for name in "ab"]
     server, key = new_host("files", gpus=[]), (sandbox.directory / "id_ed25519").read_text()
@@ -154,6 +156,7 @@ def test_an_archive_stays_in_its_folder(project, box, members):
     assert "outside" in project.apply(expect=None).err and not box.has("/srv/escaped")
 
 
+@pytest.mark.real
 def test_passwords_and_tokens_reach_their_sites_and_nothing_else(project, box, sandbox, shape):
     token = "s3cret-0123456789abcdef"
     sandbox.publish("https://files.test/ballast-5.0-py3-none-any.whl", ballast.wheel("5.0", 1))

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.real
+
 
 def test_a_k80(project, new_host):
     new_host(gpus=["k80"], release="24.04")

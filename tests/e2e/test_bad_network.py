@@ -24,6 +24,7 @@ def bytes_of(requests, words=""):
     return sum(request.bytes for request in requests if words in request.path)
 
 
+@pytest.mark.real
 def test_cuts_and_a_mirror_that_dies_midway_cost_little(project, new_host, sandbox, shape):
     ballast.publish(sandbox, {"1.0": 100})
     # The pip of Python 3.6 cannot resume by itself.
@@ -49,6 +50,7 @@ def test_cuts_and_a_mirror_that_dies_midway_cost_little(project, new_host, sandb
     assert (project.folder / "first.lock").read_text() == (project.folder / "second.lock").read_text()
 
 
+@pytest.mark.real
 def test_a_killed_run_resumes_its_wheel_and_a_lying_mirror_is_passed_over(project, box, sandbox, shape):
     ballast.publish(sandbox, {"1.0": 20})
     project.inventory("box", roles=ENV_ROLES, envs={"work": {"python": 3.11}})
@@ -98,6 +100,7 @@ def test_auto_takes_the_fastest_for_each_source(project, box, sandbox, shape):
     assert sandbox.requests()[start:] == []
 
 
+@pytest.mark.real
 def test_a_proxy_and_a_private_ca_reach_every_tool_through_sudo(project, new_host, sandbox):
     host, bundle = new_host(internet=False, sudo_password="lab"), "/etc/ssl/certs/ca-certificates.crt"
     last = "-----BEGIN" + host.sh(f"cat {bundle}").rpartition("-----BEGIN")[2]

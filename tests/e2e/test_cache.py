@@ -27,6 +27,7 @@ def cached(project, sandbox, new_host):
     return start
 
 
+@pytest.mark.real
 def test_four_hosts_fetch_what_one_does_and_a_wiped_one_needs_no_upstream(project, cached, sandbox, shape):
     ballast.publish(sandbox, {"1.0": 100})
     cached("a", cache={"path": "alone"}, **WISHES)
@@ -84,6 +85,7 @@ def test_it_serves_neither_other_users_nor_other_sites(project, cached, sandbox)
     assert running.wait(60) == 0 and [r for r in sandbox.requests()[start:] if r.host == "nvidia.github.io"] == []
 
 
+@pytest.mark.real
 def test_two_gigabytes_pass_in_little_memory_and_the_cache_keeps_to_its_size(project, cached, sandbox):
     (host,) = cached("box", like="cpu-1", cache={"path": "kept", "size": "100MB"}, roles=["mine"])
     sandbox.publish("https://files.test/huge.tgz", b"")

@@ -10,6 +10,8 @@ import pytest
 from tests.e2e.by_hand import fetch
 from tests.project import CHECKOUT
 
+pytestmark = pytest.mark.real
+
 INSTALL = "python3 -m venv /shared/provision && /shared/provision/bin/pip install -q --no-compile /shared/*.whl"
 APT = "apt-get -qq update && DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends"
 # With this source alone, cloud-init asks no metadata service. The rest leaves the network, disks and logins be.
@@ -71,7 +73,6 @@ def test_a_host_picks_itself_from_a_shared_inventory_and_lock(project, new_host,
     assert "other" in host.sh(f"{command.format('verify')} --as other")
 
 
-@pytest.mark.real
 def test_under_srun(project, new_host, wheel):
     host = new_host(release="debian-12", gpus=[])
     locked_for(project, "gpu001")
@@ -86,7 +87,6 @@ def test_under_srun(project, new_host, wheel):
     project.assert_converged("--locked")
 
 
-@pytest.mark.real
 def test_under_cloud_init_with_a_reboot(project, new_host, sandbox, wheel):
     host = new_host(release="debian-12", gpus=[])
     locked_for(project, "gpu-worker")

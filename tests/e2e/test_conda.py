@@ -27,6 +27,7 @@ def test_an_installer_with_a_wrong_digest_is_never_run(project, box, sandbox):
     assert not box.has("/tmp/ran")
 
 
+@pytest.mark.real
 def test_each_account_owns_its_own_and_a_missing_one_is_pending(project, new_host):
     host = new_host(gpus=["rtx-3090"])
     envs = {"tf": {"tensorflow": 2.19, "users": ["guest"], "conda": ["tomli>=2"]}}

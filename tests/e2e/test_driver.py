@@ -9,6 +9,7 @@ def loaded(host):
     return host.sh("head -1 /proc/driver/nvidia/version")
 
 
+@pytest.mark.real
 @pytest.mark.parametrize(
     ("release", "gpu", "driver", "expected"),
     [
@@ -44,6 +45,7 @@ def test_secure_boot_gets_ubuntus_signed_modules(project, new_host):
     project.assert_converged()
 
 
+@pytest.mark.real
 def test_no_reboot_does_all_else_and_the_next_run_finishes(project, new_host):
     host = new_host()
     boot = host.boot_id
@@ -56,6 +58,7 @@ def test_no_reboot_does_all_else_and_the_next_run_finishes(project, new_host):
     assert host.boot_id != boot
 
 
+@pytest.mark.real
 def test_the_module_is_built_for_the_kernel_that_boots_next(project, new_host):
     host = new_host()
     host.root("apt-get -qq update && apt-get -qq install linux-image-6.8.0-90-generic")
@@ -78,6 +81,7 @@ def test_a_module_that_did_not_build_is_a_failure_and_no_reboot(project, new_hos
     assert "580." in loaded(host)
 
 
+@pytest.mark.real
 def test_a_module_that_did_not_load_is_no_reason_to_reboot_again(project, new_host):
     host = new_host(gpus=["v100"])
     project.inventory("box", roles=ROLES, driver={"version": 580, "modules": "open"}, compatibility="warn")
@@ -87,6 +91,7 @@ def test_a_module_that_did_not_load_is_no_reason_to_reboot_again(project, new_ho
     assert host.boot_id == boot
 
 
+@pytest.mark.real
 def test_a_working_driver_is_replaced_only_with_consent_and_never_under_a_job(project, new_host, sandbox):
     host = new_host()
     project.inventory("box", driver=570, roles=[*ROLES, "verify"])
@@ -106,6 +111,7 @@ def test_a_working_driver_is_replaced_only_with_consent_and_never_under_a_job(pr
     project.assert_converged("-e", "driver=auto", "--lock", "other.lock")
 
 
+@pytest.mark.real
 def test_libraries_newer_than_the_loaded_module_need_only_a_reboot(project, new_host):
     host = new_host()
     project.inventory("box", driver="580.95.05", roles=[*ROLES, "verify"])
@@ -124,6 +130,7 @@ def test_a_named_driver_with_no_card_is_an_error(project, box):
     project.assert_converged("-e", "gpu=none")
 
 
+@pytest.mark.real
 def test_a_kernel_that_a_later_role_installs_must_have_the_module_too(project, new_host):
     host = new_host()
     boot = host.boot_id

@@ -82,6 +82,7 @@ def test_a_requirements_file(project, host, sandbox):
     project.assert_converged()
 
 
+@pytest.mark.real
 def test_an_exported_environment_file(project, host):
     text = """
         name: theirs
@@ -115,6 +116,7 @@ def test_an_exported_environment_file(project, host):
     project.assert_converged()
 
 
+@pytest.mark.real
 def test_an_old_tensorflow_gets_its_cuda_in_the_env_where_ubuntu_has_none(project, host):
     project.write(
         "old.yml", "channels: [conda-forge]\ndependencies: [python=3.7, cudatoolkit=10.0, tensorflow-gpu==1.15]"
@@ -125,6 +127,7 @@ def test_an_old_tensorflow_gets_its_cuda_in_the_env_where_ubuntu_has_none(projec
     project.assert_converged()
 
 
+@pytest.mark.real
 def test_a_papers_torch_that_the_card_cannot_run_is_refused_before_any_download(project, host, sandbox):
     project.write("requirements.txt", "numpy\ntorch==2.16.0\ntorchvision\n")
     project.inventory("box", cuda="unmanaged", envs={"new": {"file": "requirements.txt"}})

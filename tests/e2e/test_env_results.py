@@ -151,6 +151,7 @@ def test_hashes_in_a_requirements_file_are_enforced(project, env):
     assert "none of the hashes" in project.apply("--locked", expect=1).host()["error"]
 
 
+@pytest.mark.real
 def test_a_lock_that_has_lost_a_line_is_refused_as_incomplete(project, env):
     declare(project)
     project.apply()
@@ -171,6 +172,7 @@ def test_a_lock_that_has_lost_a_line_is_refused_as_incomplete(project, env):
     assert "openssl" in project.apply("--locked", expect=1).host()["error"]
 
 
+@pytest.mark.real
 def test_apply_verify_and_rollback_agree_on_a_torch_without_torchvision(project, env):
     env.sh(f"{PIP} install torch==2.7.1+cpu --index-url https://download.pytorch.org/whl/cpu")
     (project.folder / "inventory.yaml").unlink(missing_ok=True)

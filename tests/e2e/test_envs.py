@@ -50,6 +50,7 @@ def test_up_and_down_across_cuda_majors_keeps_what_was_added_by_hand(project, ho
     assert any(name.startswith("six-") for name in packages(host, "up"))
 
 
+@pytest.mark.real
 def test_a_rebuild_carries_over_what_was_added_and_a_failed_one_is_undone(project, host, declare):
     declare(work={"python": 3.11, "torch": 2.7})
     project.apply()
@@ -77,6 +78,7 @@ def test_a_rebuild_carries_over_what_was_added_and_a_failed_one_is_undone(projec
     project.assert_converged()
 
 
+@pytest.mark.real
 def test_a_killed_rebuild_is_finished_by_the_next_run(project, host, declare):
     declare(cut={"python": 3.11})
     project.apply()
@@ -91,6 +93,7 @@ def test_a_killed_rebuild_is_finished_by_the_next_run(project, host, declare):
     assert not re.search("provision-(old|building|discarded)", host.sh(f"ls -A {ENVS}"))
 
 
+@pytest.mark.real
 def test_an_env_in_use_waits_while_the_others_go_on_and_absent_removes_it(project, host, declare):
     declare(busy={}, idle={})
     project.apply()
@@ -111,12 +114,14 @@ def test_an_env_in_use_waits_while_the_others_go_on_and_absent_removes_it(projec
     project.assert_converged()
 
 
+@pytest.mark.real
 def test_an_env_made_by_hand_is_not_removed(project, host, declare):
     host.sh(f"mkdir -p {ENVS}/theirs/conda-meta && touch {ENVS}/theirs/conda-meta/history")
     declare(theirs={"state": "absent"})
     assert "adopt: true" in project.run("apply", "--yes", expect=2).err
 
 
+@pytest.mark.real
 def test_a_framework_moves_between_pip_and_the_pytorch_channel(project, host, declare):
     declare({"mirror": "sjtu"}, move={"python": 3.11, "torch": "2.5.1+cu121"})
     assert project.apply().passed("torch 2.5.1+cu121 on cuda:0")
@@ -129,6 +134,7 @@ def test_a_framework_moves_between_pip_and_the_pytorch_channel(project, host, de
     project.assert_converged()
 
 
+@pytest.mark.real
 def test_a_shared_env_is_one_read_only_copy_for_all(project, host, declare):
     declare({"gpu_users": ["lab", "guest"]}, lab={"jax": "latest", "shared": True})
     result = project.apply()

@@ -65,6 +65,7 @@ def test_a_card_with_no_room_to_compute_is_not_verified(project, host, sandbox):
     assert "not verified" in result.out and "0 verified" in result.out
 
 
+@pytest.mark.real
 def test_capture_waives_the_conflict_that_it_found_and_no_later_one(project, host):
     by_hand(host, "python=3.11", "torch==2.7.1+cpu -i https://download.pytorch.org/whl/cpu")
     project.run("capture", "-o", "inventory.yaml", inventory="box")
@@ -72,6 +73,7 @@ def test_capture_waives_the_conflict_that_it_found_and_no_later_one(project, hos
     assert "needs driver 580" in project.run("plan", "-e", "envs={x: {torch: 2.14.1+cu130}}", expect=2).err
 
 
+@pytest.mark.real
 def test_f13_condas_solver_takes_the_cpu_build(project, host):
     by_hand(host, "-c pytorch python=3.9 pytorch=1.10.2 cudatoolkit=11.6")
     assert_broken(project, "env mine", "this is a CPU build", "GPU build", "--env", "mine")
@@ -80,6 +82,7 @@ def test_f13_condas_solver_takes_the_cpu_build(project, host):
     assert project.apply("--yes").passed("torch 1.10.2 on cuda:0")
 
 
+@pytest.mark.real
 def test_f14_a_build_too_new_for_the_driver(project, host):
     by_hand(host, "python=3.11", "torch==2.14.1")
     assert_broken(project, "env mine", "driver on your system is too old", "newer driver", "--env", "mine")
@@ -87,6 +90,7 @@ def test_f14_a_build_too_new_for_the_driver(project, host):
     assert "needs driver 580" in project.apply(expect=2).err
 
 
+@pytest.mark.real
 def test_f15_the_systems_cudnn_hides_the_frameworks(project, host):
     assert host.sh("bash -lic 'echo \"[$LD_LIBRARY_PATH]\"' 2>/dev/null") == "[]"
     by_hand(host, "python=3.11", "nvidia-cudnn-cu12==9.1.0.70")
@@ -95,6 +99,7 @@ def test_f15_the_systems_cudnn_hides_the_frameworks(project, host):
     assert_broken(project, "env work", "nvidia/cudnn/lib/libcudnn.so.9 first", "remove that folder")
 
 
+@pytest.mark.real
 def test_f16_two_frameworks_in_one_env(project, host):
     by_hand(host, "python=3.11", "'jax[cuda12]==0.6.2'", "torch==2.5.1")
     assert_broken(project, "env mine", "jax", "an env of its own", "--env", "mine")
@@ -102,6 +107,7 @@ def test_f16_two_frameworks_in_one_env(project, host):
     assert "one env each is safer" in project.run("plan").out
 
 
+@pytest.mark.real
 def test_f17_a_tensorflow_that_does_not_find_its_own_libraries(project, host):
     by_hand(host, "python=3.11", "'tensorflow[and-cuda]==2.16.1'")
     assert_broken(project, "env mine", "sees no GPU", "LD_LIBRARY_PATH", "--env", "mine")
@@ -109,6 +115,7 @@ def test_f17_a_tensorflow_that_does_not_find_its_own_libraries(project, host):
     assert project.apply().passed("tensorflow 2.16.1 on")
 
 
+@pytest.mark.real
 def test_f18_an_mkl_that_has_moved_on(project, host):
     by_hand(host, "-c pytorch python=3.9 pytorch=1.11.0 cudatoolkit=11.3")
     assert_broken(project, "env mine", "iJIT_NotifyEvent", "mkl<2024.1", "--env", "mine")
@@ -121,6 +128,7 @@ def test_f18_an_mkl_that_has_moved_on(project, host):
     assert "/mkl-2024.0.0-" in (project.folder / "inventory.lock").read_text()
 
 
+@pytest.mark.real
 def test_f19_anacondas_channels_are_not_touched_unasked(project, host, sandbox):
     host.sh("conda config --prepend channels defaults")
     start = len(sandbox.requests())
@@ -131,6 +139,7 @@ def test_f19_anacondas_channels_are_not_touched_unasked(project, host, sandbox):
     assert [request for request in sandbox.requests()[start:] if request.host == "repo.anaconda.com"] == []
 
 
+@pytest.mark.real
 def test_f20_a_mirror_that_lacks_the_nvidia_channel(project, host):
     host.sh(f"conda config --set channel_alias {TUNA}")
     theirs = host.sandbox.run("box", "conda create -y -n mine -c pytorch -c nvidia pytorch pytorch-cuda=12.4")
@@ -142,6 +151,7 @@ def test_f20_a_mirror_that_lacks_the_nvidia_channel(project, host):
         host.sh("rm .config/pip/pip.conf")
 
 
+@pytest.mark.real
 def test_f21_an_export_with_another_systems_build_strings(project, host):
     project.write("env.yml", {"dependencies": ["python=3.11", "six=1.16.0=h0a1b2c3_0", "pyyaml=6.0.2=py311h0a1b2c3_0"]})
     declare(project, file="env.yml")
@@ -153,6 +163,7 @@ def test_f21_an_export_with_another_systems_build_strings(project, host):
     project.apply()
 
 
+@pytest.mark.real
 def test_f22_a_small_tmp_that_is_also_noexec_under_a_strict_umask(project, host, sandbox):
     ballast.publish(sandbox, {"4.0": 40})
     host.root("mount -t tmpfs -o size=20M,noexec none /tmp; echo 'Defaults umask=077' > /etc/sudoers.d/umask")
@@ -168,6 +179,7 @@ def test_f22_a_small_tmp_that_is_also_noexec_under_a_strict_umask(project, host,
         host.root("umount -l /tmp; rm /etc/sudoers.d/umask")
 
 
+@pytest.mark.real
 def test_f24_conda_that_only_an_interactive_shell_finds(project, host):
     host.sh("sed -i '/BEGIN provision/,/END provision/d' .bashrc && ~/miniforge3/bin/conda init -q bash")
     assert host.sandbox.run("box", "conda --version").returncode == 127
@@ -177,6 +189,7 @@ def test_f24_conda_that_only_an_interactive_shell_finds(project, host):
     assert host.sh("conda --version").startswith("conda ")
 
 
+@pytest.mark.real
 def test_stale_exports_are_disabled_in_a_linked_bashrc_that_is_not_utf8(project, host):
     theirs = r"# caf\351\nif true; then\n  export CUDA_HOME=/usr/local/cuda-9.0\nfi\n"
     theirs += r"export PATH=/usr/local/cuda-9.0/bin:$HOME/bin:$PATH\n"
@@ -194,6 +207,7 @@ def test_stale_exports_are_disabled_in_a_linked_bashrc_that_is_not_utf8(project,
         host.sh("rm .bashrc")
 
 
+@pytest.mark.real
 @pytest.mark.parametrize("prefix", ["project/env", ".conda/envs/thesis"])
 def test_doctor_finds_envs_outside_conda(project, host, prefix):
     host.sh(f"mkdir -p $(dirname {prefix}) && cp -al miniforge3/envs/work {prefix}")
@@ -206,12 +220,14 @@ def test_doctor_finds_envs_outside_conda(project, host, prefix):
         host.sh(f"rm -r {prefix}")
 
 
+@pytest.mark.real
 def test_doctor_tries_the_cpu_where_no_gpu_is_wanted(project, host):
     links = doctor(project, "-e", "gpu=none", expect=0)["links"]
     assert "torch 2.7.1+cu128 on cpu" in next(link["evidence"] for link in links if link["name"] == "env work")
     assert_broken(project, "env other", "no such env", "its name", "-e", "gpu=none", "--env", "other")
 
 
+@pytest.mark.real
 def test_a_card_that_is_not_there_is_chosen(project, host):
     host.sh("echo export CUDA_VISIBLE_DEVICES=1 >> .bashrc")
     assert_broken(project, "shell (lab)", "CUDA_VISIBLE_DEVICES=1 hides every GPU", ".bashrc:")
@@ -219,6 +235,7 @@ def test_a_card_that_is_not_there_is_chosen(project, host):
     assert "hint: see that CUDA_VISIBLE_DEVICES names a card" in project.run("verify", expect=1).err
 
 
+@pytest.mark.real
 def test_a_bashrc_that_starts_another_shell(project, host):
     host.sh("echo exec sh >> .bashrc")
     assert "replaces or ends bash" in notes(doctor(project, expect=0))
@@ -228,6 +245,7 @@ def test_a_bashrc_that_starts_another_shell(project, host):
     project.run("verify")
 
 
+@pytest.mark.real
 def test_a_users_own_torch_hides_the_envs(project, host):
     folder = ".local/lib/python3.11/site-packages"
     code = '__version__ = "2.7.1"\nclass version: cuda = None'
@@ -238,6 +256,7 @@ def test_a_users_own_torch_hides_the_envs(project, host):
         host.sh("rm -r .local/lib")
 
 
+@pytest.mark.real
 def test_doctor_notes_what_does_not_stop_the_gpu_today(project, host):
     host.root("echo alias nvidia off > /etc/modprobe.d/off.conf; mv /usr/bin/nvidia-smi /usr/local/cuda /root")
     try:

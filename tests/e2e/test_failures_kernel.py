@@ -29,6 +29,7 @@ def test_f08_no_headers_so_no_module(project, new_host):
     assert "the GPU will be lost at the next boot" in notes(doctor(project, expect=0))
 
 
+@pytest.mark.real
 def test_f09_secure_boot_rejects_dkms(project, new_host):
     host = new_host(secure_boot=True)
     add_keyring(host)
@@ -40,6 +41,7 @@ def test_f09_secure_boot_rejects_dkms(project, new_host):
     mend(project)
 
 
+@pytest.mark.real
 def test_f10_a_blacklist_that_is_not_in_the_initramfs(project, new_host, sandbox):
     host = new_host()
     assert_broken(project, "bound driver", "it is not blacklisted", "provision apply")
@@ -49,6 +51,7 @@ def test_f10_a_blacklist_that_is_not_in_the_initramfs(project, new_host, sandbox
     mend(project)
 
 
+@pytest.mark.real
 @pytest.mark.parametrize(
     ("gpu", "package", "needed"),
     [("gtx-1080-ti", "nvidia-driver-580-open", "proprietary"), ("rtx-5090", "nvidia-driver-580", "open")],
@@ -59,6 +62,7 @@ def test_f11_the_wrong_module_flavour(project, new_host, gpu, package, needed):
     mend(project)
 
 
+@pytest.mark.real
 def test_f12_fabric_manager_at_another_version(project, new_host):
     host = new_host(gpus=["a100", "a100"], nvswitch=True)
     add_keyring(host)
@@ -75,6 +79,7 @@ def test_a_failed_build_quotes_its_log(project, new_host, sandbox):
     assert "make.log:2: nvidia/os-mlock.c:42:12: error: implicit declaration" in error and "another branch" in error
 
 
+@pytest.mark.real
 def test_doctor_changes_nothing_needs_no_sudo_and_raises_no_false_alarm(project, new_host, sandbox):
     host = new_host()
     mend(project, roles=["nouveau", "driver", "persistence", "container_toolkit", "verify"])

@@ -34,13 +34,14 @@ def test_after_a_power_cut_in_a_rollback_apply_converges_and_the_next_rollback_v
     assert bench.run(halfway(bench, "upgrade", "rollback", "power cut", "apt-get install")) != [0]
 
 
+@pytest.mark.real
 @pytest.mark.parametrize(
     ("change", "fault", "kind", "number"),
     [
         ("install", "power cut", "apt-get install", 1),
-        pytest.param("install", "disk full", "conda create", 0, marks=pytest.mark.real),
-        pytest.param("install", "link cut", "bash", 0, marks=pytest.mark.real),
-        pytest.param("rebuild", "killed", "pip install", 0, marks=pytest.mark.real),
+        ("install", "disk full", "conda create", 0),
+        ("install", "link cut", "bash", 0),
+        ("rebuild", "killed", "pip install", 0),
     ],
 )
 def test_the_next_apply_converges(bench, change, fault, kind, number):
@@ -82,6 +83,7 @@ def test_ctrl_c_stops_at_a_safe_point_and_says_where(project, box):
     assert project.apply().summaries() == ["/home/lab/next"]
 
 
+@pytest.mark.real
 def test_a_silent_link_times_out_and_its_holder_blocks_nobody(project, box):
     project.inventory("box", roles=["mine"])
     project.role([WAIT])

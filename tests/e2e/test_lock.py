@@ -57,6 +57,7 @@ def test_a_file_that_was_published_again_is_refused(lab, package):
     assert "is not the file that was locked" in lab.project.apply(expect=1).err
 
 
+@pytest.mark.real
 def test_other_hardware_and_a_newer_ubuntu_get_an_account_of_what_cannot_stay(lab, sandbox, new_host):
     lab.lock.write_text(lab.text.replace("[box]", "[box, newer]").replace("- box\n", "- box\n  - newer\n"))
     new_host("newer", like="ws-2")
@@ -70,6 +71,7 @@ def test_other_hardware_and_a_newer_ubuntu_get_an_account_of_what_cannot_stay(la
     assert lab.text.partition("  system:")[2] in lab.lock.read_text()
 
 
+@pytest.mark.real
 def test_a_lost_card_is_an_error(lab, sandbox, new_host):
     lab.lock.write_text(lab.text.replace("- box\n", "- box\n  - empty\n"))
     new_host("empty", gpus=[])
@@ -77,6 +79,7 @@ def test_a_lost_card_is_an_error(lab, sandbox, new_host):
     assert "the lock has a driver" in lab.project.apply(expect=2).err
 
 
+@pytest.mark.real
 def test_an_edit_is_refused_under_locked_and_otherwise_keeps_the_rest_and_is_recorded(lab, sandbox):
     ballast.publish(sandbox, {"1.0": 1, "2.0": 1})
     lab.project.inventory(
@@ -91,6 +94,7 @@ def test_an_edit_is_refused_under_locked_and_otherwise_keeps_the_rest_and_is_rec
     lab.project.assert_converged("--locked")
 
 
+@pytest.mark.real
 def test_capture_groups_alike_hosts_and_gives_a_bare_one_a_starter(lab, new_host):
     new_host("one"), new_host("two")
     lab.project.run("capture", "one", "two", "-o", "new.yaml", inventory="box")

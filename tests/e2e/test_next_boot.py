@@ -49,6 +49,7 @@ def test_a_login_that_who_does_not_show_holds_the_reboot_back(project, new_host,
             guest.terminate()
 
 
+@pytest.mark.real
 def test_an_idle_desktops_programs_are_no_jobs(project, new_host, sandbox):
     host = new_host()
     set_up(project, driver=570)
@@ -58,6 +59,7 @@ def test_an_idle_desktops_programs_are_no_jobs(project, new_host, sandbox):
     project.apply("-e", "driver=580", "--yes")
 
 
+@pytest.mark.real
 def test_a_branch_that_compiles_cures_a_kernel_whose_build_failed(project, new_host, sandbox, publish):
     host = new_host(release="24.04", kernel="6.8.0-90")
     set_up(project, driver=580)
@@ -71,6 +73,7 @@ def test_a_branch_that_compiles_cures_a_kernel_whose_build_failed(project, new_h
     assert (host.kernel, host.driver, host.root("dpkg --audit")) == (kernel, "595.91.07", "")
 
 
+@pytest.mark.real
 def test_a_full_boot_is_named_with_its_old_kernels_and_update_makes_room(project, new_host, publish):
     host = new_host(release="24.04", small_boot=True)
     set_up(project)
@@ -89,6 +92,7 @@ def test_a_full_boot_is_named_with_its_old_kernels_and_update_makes_room(project
     assert host.kernel == kernel and doctor(project, expect=0)["broken"] is None
 
 
+@pytest.mark.real
 def test_nova_is_named_and_blocked(project, new_host):
     host = new_host(release="26.04", nova=True)
     host.root("echo 'blacklist nouveau' > /etc/modprobe.d/mine.conf; dracut -f --regenerate-all")
@@ -98,6 +102,7 @@ def test_nova_is_named_and_blocked(project, new_host):
     assert not host.has("/sys/module/nova_core")
 
 
+@pytest.mark.real
 def test_a_kernel_that_a_role_installs_has_one_answer_everywhere(project, new_host):
     host = new_host(release="24.04")
     set_up(project)
@@ -110,6 +115,7 @@ def test_a_kernel_that_a_role_installs_has_one_answer_everywhere(project, new_ho
     assert host.kernel == NEWEST and host.has("/sys/module/igc")
 
 
+@pytest.mark.real
 def test_a_kernel_that_others_installed_is_mentioned_and_causes_no_reboot(project, new_host):
     host = new_host(release="24.04")
     set_up(project)
@@ -120,6 +126,7 @@ def test_a_kernel_that_others_installed_is_mentioned_and_causes_no_reboot(projec
     assert result.passed(f"next boot, into {NEWEST}") and host.boot_id == boot
 
 
+@pytest.mark.real
 def test_the_next_kernel_is_the_one_in_grubs_menu(project, new_host):
     host = new_host(release="24.04")
     set_up(project)
@@ -145,6 +152,7 @@ def test_no_reboot_goes_into_a_kernel_that_lacks_a_module_in_use(project, new_ho
     assert host.boot_id == boot
 
 
+@pytest.mark.real
 def test_the_rollback_that_a_failed_upgrade_advises_works(project, new_host, sandbox, publish):
     host = new_host(release="24.04", kernel="6.8.0-90")
     set_up(project)
@@ -160,6 +168,7 @@ def test_the_rollback_that_a_failed_upgrade_advises_works(project, new_host, san
     assert "580.178.04 open" in project.run("rollback", "--dry-run", "--partial", "--edits", "keep").out
 
 
+@pytest.mark.real
 def test_one_apply_finishes_a_driver_that_was_built_and_never_configured(project, new_host):
     host = new_host(release="24.04")
     stack = {"cuda": 12.8, "cudnn": "unmanaged", "roles": ["nouveau", "driver", "cuda", "verify"]}
@@ -176,6 +185,7 @@ def test_one_apply_finishes_a_driver_that_was_built_and_never_configured(project
     assert "Pin-Priority: -1" not in host.sh("cat /etc/apt/preferences.d/00-provision-cuda.pref")
 
 
+@pytest.mark.real
 def test_whether_a_boot_has_happened_does_not_depend_on_clocks(project, new_host):
     host = new_host()
     set_up(project, driver="580.95.05")

@@ -51,6 +51,7 @@ def test_an_env_that_was_finished_after_the_controller_died_is_kept(project, hos
     project.assert_converged()
 
 
+@pytest.mark.real
 def test_what_people_made_under_the_mark_of_an_interrupted_run_is_kept(project, host, declare):
     mark = """echo '{"format": 1, "made_by": "provision"}'"""
     host.sh(f"{mark} > {ENVS}/.hand.provision-building; {mark} > {ENVS}/.half.provision-building")
@@ -89,6 +90,7 @@ def test_a_rollback_looks_again_after_its_question_and_never_goes_by_a_files_age
     assert not host.has(f"{ENVS}/fresh") and copies_of(host, "fresh.ckpt") == ["weights"]
 
 
+@pytest.mark.real
 def test_a_file_that_is_older_than_the_packages_survives_a_rollback(project, host, declare):
     declare(aged={"python": 3.11, "pip": ["six"]})
     project.apply()
@@ -159,6 +161,7 @@ def test_a_linked_env_is_rebuilt_and_removed_on_its_own_disk_with_peoples_files_
     assert host.sh(f"cat {env}/src/op/op.cu") == "code"
 
 
+@pytest.mark.real
 def test_a_conda_package_that_only_the_lock_brought_is_listed_and_carried_over(project, host, declare):
     declare(relocked={"python": 3.11})
     project.apply()

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from tests.e2e import readings
 from tests.e2e.by_hand import DRIVER_ROLES, add_keyring, doctor, install_driver, mend, set_up
 from tests.sandbox.content.debs import Package
@@ -28,6 +30,7 @@ def test_nvidias_revision_is_not_taken_for_ubuntus(project, new_host):
     assert re.search(r"\*\*\* 615\S+ 1001", host.sh("apt-cache policy nvidia-open"))
 
 
+@pytest.mark.real
 def test_a_change_of_origin_leaves_nothing_of_the_old_one(project, new_host):
     host = new_host(release="24.04", i386=True)
     stack = {"cuda": 12.8, "cudnn": "unmanaged", "roles": WITH_CUDA}
@@ -56,6 +59,7 @@ def test_a_file_clash_stops_it_before_the_old_driver_is_removed(project, new_hos
     assert readings.packages(host) == before and host.driver == "570.195.03"
 
 
+@pytest.mark.real
 def test_held_packages_move_under_apts_new_solver_and_stay_held(project, new_host):
     host = new_host(release="26.04")
     set_up(project, driver="595.45.04")
@@ -64,6 +68,7 @@ def test_held_packages_move_under_apts_new_solver_and_stay_held(project, new_hos
     assert host.driver == "595.91.07" and host.holds == holds
 
 
+@pytest.mark.real
 def test_b200s_get_the_fabric_manager_that_the_index_has(project, new_host):
     host = new_host(release="24.04", gpus=["b200", "b200"], nvswitch="infiniband")
     mend(project, driver=620)
@@ -71,12 +76,14 @@ def test_b200s_get_the_fabric_manager_that_the_index_has(project, new_host):
     assert host.has("/sys/module/ib_umad")
 
 
+@pytest.mark.real
 def test_a_k80_gets_the_470_that_is_not_transitional(project, new_host):
     host = new_host(release="24.04", gpus=["k80"])
     mend(project, driver={"version": 470, "source": "distro"})
     assert host.driver == "470.256.02"
 
 
+@pytest.mark.real
 def test_a_transaction_that_gives_another_branch_is_refused(project, new_host, publish):
     host = new_host(release="24.04")
     publish("24.04", ended={"580": "595"})
@@ -89,6 +96,7 @@ def test_a_transaction_that_gives_another_branch_is_refused(project, new_host, p
     assert readings.packages(host) == before
 
 
+@pytest.mark.real
 def test_a_phased_version_can_be_installed(project, new_host, publish):
     host = new_host(release="24.04")
     version = publish("24.04", drivers=True, phased=30).drivers["580"]
@@ -97,6 +105,7 @@ def test_a_phased_version_can_be_installed(project, new_host, publish):
     assert host.driver == version
 
 
+@pytest.mark.real
 def test_cuda_10_1_gets_its_own_cublas_and_keeps_it(project, new_host):
     host = new_host(release="18.04", gpus=[])
     project.inventory("box", cuda=10.1, cudnn="unmanaged", roles=["cuda", "verify"])
@@ -106,6 +115,7 @@ def test_cuda_10_1_gets_its_own_cublas_and_keeps_it(project, new_host):
     project.assert_converged()
 
 
+@pytest.mark.real
 def test_ubuntu_pros_archive_is_kept_from_nvidias_driver(project, new_host):
     host = new_host(release="20.04", gpus=["rtx-3090"], esm=True)
     mend(project, driver=535)
@@ -113,6 +123,7 @@ def test_ubuntu_pros_archive_is_kept_from_nvidias_driver(project, new_host):
     assert "Candidate: 535.247.01" in host.sh("apt-cache policy libnvidia-compute-535")
 
 
+@pytest.mark.real
 def test_a_vgpu_guest_keeps_its_driver_even_while_that_is_not_loaded(project, new_host):
     host = new_host(gpus=["a100"], vgpu=True)
     mend(project)
@@ -125,6 +136,7 @@ def test_a_vgpu_guest_keeps_its_driver_even_while_that_is_not_loaded(project, ne
     assert readings.packages(host) == before
 
 
+@pytest.mark.real
 def test_a_rejected_driver_of_nvidias_gives_way_with_its_32_bit_libraries(project, new_host):
     host = new_host(release="24.04", secure_boot=True, i386=True)
     add_keyring(host)

@@ -5,7 +5,11 @@ import json
 import random
 import re
 
+import pytest
+
 from tests.e2e import readings
+
+pytestmark = pytest.mark.real
 
 DRIVERS = {"550": ["12.4", "12.6"], "595": ["12.6", "13.0"], "580": ["12.4", "13.0"]}
 DRIFT = [

@@ -117,6 +117,7 @@ def test_one_apply_brings_back_the_same_stack_though_all_has_newer_versions(ws, 
     ws.project.assert_converged("--locked")
 
 
+@pytest.mark.real
 def test_a_package_moved_by_hand_goes_back_with_consent_or_into_the_lock(ws):
     ws.host.sh("miniforge3/envs/paper/bin/pip -q install tomli==2.2.1")
     held = ws.project.apply(expect=3).host()
@@ -125,6 +126,7 @@ def test_a_package_moved_by_hand_goes_back_with_consent_or_into_the_lock(ws):
     assert stack_of(ws.host) == ws.original
 
 
+@pytest.mark.real
 def test_update_moves_one_part_or_all_and_only_in_the_lock(ws):
     moved = ws.project.run("lock", "--json", "--update", "--only", "cudnn").host()["locked"]
     assert moved == {}
@@ -144,6 +146,7 @@ def test_update_moves_one_part_or_all_and_only_in_the_lock(ws):
     ws.project.assert_converged("--locked", "-e", "cudnn=9")
 
 
+@pytest.mark.real
 def test_an_old_host_from_a_local_installer_with_a_private_index_and_a_patch(project, new_host, sandbox):
     host, wheel = new_host(like="gtx-1080ti"), ballast.wheel("7.0", 1)
     sandbox.publish("https://files.test/simple/ballast/ballast-7.0-py3-none-any.whl", wheel)

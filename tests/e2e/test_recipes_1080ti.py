@@ -10,6 +10,8 @@ import pytest
 from tests.e2e.conftest import Box
 from tests.project import CHECKOUT, Project
 
+pytestmark = pytest.mark.real
+
 A = CHECKOUT / "inventories/recipe-a-tensorflow-1.8.yaml"
 B = CHECKOUT / "inventories/recipe-b-conda-pytorch-caffe.yaml"
 E = CHECKOUT / "inventories/recipe-e-beside-newer-cuda.yaml"

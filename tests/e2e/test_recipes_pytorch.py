@@ -9,6 +9,8 @@ import pytest
 from tests.e2e.conftest import Box
 from tests.project import CHECKOUT, Project
 
+pytestmark = pytest.mark.real
+
 C = CHECKOUT / "inventories/recipe-c-pytorch-1.10.yaml"
 D = CHECKOUT / "inventories/recipe-d-wheel-no-gpu.yaml"
 TUNA = "mirrors.tuna.tsinghua.edu.cn"

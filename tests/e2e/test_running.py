@@ -133,6 +133,7 @@ def test_a_role_beside_the_inventory_overrides_a_bundled_one(project, box):
     assert project.apply().summaries() == ["run touch own"]
 
 
+@pytest.mark.real
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_runs_when_installed_outside_the_checkout(project, new_host, wheel, tmp_path, source):
     host = new_host()

@@ -17,6 +17,7 @@ def hold_only_the_driver(host):
     host.root("rm -f /etc/default/grub.d/*provision* /etc/apt/apt.conf.d/*provision* /usr/local/sbin/provision*")
 
 
+@pytest.mark.real
 @pytest.mark.parametrize(("kernel", "driver"), [("6.8.0-79", 580), ("6.8.0-87", 595), ("6.8.0-87", 580)])
 def test_a_kernel_that_is_behind_moves_whole_with_the_driver(project, new_host, kernel, driver):
     host = signed_host(new_host, kernel=kernel, headers=True)
@@ -31,12 +32,14 @@ def test_a_kernel_that_is_behind_moves_whole_with_the_driver(project, new_host, 
     assert host.driver.startswith(str(driver)) and not host.version_of("dkms")
 
 
+@pytest.mark.real
 def test_the_virtual_flavour_takes_generics_modules(project, new_host):
     host = signed_host(new_host, flavour="virtual")
     mend(project)
     assert host.version_of("linux-modules-nvidia-580-open-generic") and not host.version_of("linux-image-generic")
 
 
+@pytest.mark.real
 def test_nvswitch_gets_the_server_driver_with_ubuntus_fabric_manager(project, new_host):
     host = signed_host(new_host, gpus=["h100", "h100"], nvswitch=True)
     result = mend(project)
@@ -44,6 +47,7 @@ def test_nvswitch_gets_the_server_driver_with_ubuntus_fabric_manager(project, ne
     assert not any("Fabric Manager" in warning for warning in result.host()["warnings"])
 
 
+@pytest.mark.real
 def test_a_plain_driver_on_nvswitch_is_replaced_by_the_server_one(project, new_host):
     host = signed_host(new_host, gpus=["h100", "h100"], nvswitch=True, kernel="6.8.0-90", preinstalled="580-open")
     mend(project)
@@ -63,6 +67,7 @@ def test_no_upgrade_by_others_parts_the_kernel_from_its_module(project, new_host
     assert host.driver == driver
 
 
+@pytest.mark.real
 def test_a_kernel_that_a_person_installs_alone_is_passed_over_until_it_is_whole(project, new_host, publish):
     host = signed_host(new_host, kernel="6.8.0-90")
     set_up(project)
@@ -75,6 +80,7 @@ def test_a_kernel_that_a_person_installs_alone_is_passed_over_until_it_is_whole(
     assert (host.kernel, host.driver) == (kernel, "580.178.04") and host.has("/sys/module/igc")
 
 
+@pytest.mark.real
 @pytest.mark.parametrize("has_rebooted", [False, True])
 def test_one_apply_mends_a_kernel_that_moved_without_its_module(project, new_host, publish, has_rebooted):
     host = signed_host(new_host, kernel="6.8.0-90")
@@ -91,6 +97,7 @@ def test_one_apply_mends_a_kernel_that_moved_without_its_module(project, new_hos
     project.run("plan", "--locked", "--exit-code")
 
 
+@pytest.mark.real
 def test_an_exact_driver_is_mended_by_booting_the_kernel_that_it_serves(project, new_host, publish):
     host = signed_host(new_host, kernel="6.8.0-90")
     set_up(project, driver="580.178.04")
@@ -103,6 +110,7 @@ def test_an_exact_driver_is_mended_by_booting_the_kernel_that_it_serves(project,
     assert f"kernel {kernel} lacks the nvidia module, so {NEWEST} boots in its place" in result.host()["warnings"]
 
 
+@pytest.mark.real
 def test_a_driver_that_the_archive_has_dropped_still_rolls_back(project, new_host):
     host = new_host(like="desktop")
     set_up(project, driver=580)

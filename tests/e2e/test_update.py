@@ -1,5 +1,7 @@
 """`provision update`."""
 
+import pytest
+
 from tests.e2e import readings
 from tests.e2e.by_hand import DRIVER_ROLES, install_driver, mend, set_up
 from tests.sandbox.content.debs import Package
@@ -12,6 +14,7 @@ def update(project, *arguments, expect=0):
     return project.run("update", "--json", *arguments, expect=expect)
 
 
+@pytest.mark.real
 def test_it_is_planned_guarded_drained_and_verified(project, new_host, sandbox, publish):
     host = new_host(**CURRENT)
     publish(RELEASE, packages=[Package("tool", "1"), Package("library", "1"), Package("frozen", "1")])
@@ -44,6 +47,7 @@ def test_it_is_planned_guarded_drained_and_verified(project, new_host, sandbox, 
     project.run("plan", "--locked", "--exit-code")
 
 
+@pytest.mark.real
 def test_a_kernel_that_the_driver_does_not_build_for_is_left_out(project, new_host, sandbox, publish):
     host = new_host(**CURRENT)
     set_up(project)
@@ -62,6 +66,7 @@ def test_a_kernel_that_the_driver_does_not_build_for_is_left_out(project, new_ho
     project.run("plan", "--locked", "--exit-code")
 
 
+@pytest.mark.real
 def test_an_ended_branch_keeps_its_kernel_and_says_what_to_do(project, new_host):
     host = new_host(like="desktop")
     set_up(project)
@@ -74,6 +79,7 @@ def test_an_ended_branch_keeps_its_kernel_and_says_what_to_do(project, new_host)
     assert (host.kernel, host.driver) == ("6.8.0-90-generic", "580.178.04")
 
 
+@pytest.mark.real
 def test_a_new_series_gets_its_compiler_and_the_update_rolls_back(project, new_host, publish):
     host = new_host(**CURRENT)
     set_up(project)
@@ -86,6 +92,7 @@ def test_a_new_series_gets_its_compiler_and_the_update_rolls_back(project, new_h
     assert (host.kernel, host.driver) == ("6.8.0-90-generic", "580.178.04") and readings.packages(host) == before
 
 
+@pytest.mark.real
 def test_month_after_month_boot_does_not_fill(project, new_host, publish):
     host = new_host(**CURRENT, secure_boot=True, small_boot=True)
     set_up(project)
@@ -113,6 +120,7 @@ def test_a_host_with_no_gpu_gets_its_kernel_and_none_of_the_labs_own_tasks(proje
     assert box.kernel == "6.8.0-90-generic" and box.has("/sys/module/igc")
 
 
+@pytest.mark.real
 def test_a_saved_grub_default_follows_the_newest_and_a_chosen_kernel_is_named(project, new_host, publish):
     host = new_host(**CURRENT, secure_boot=True)
     host.root("sed -i 's/^GRUB_DEFAULT=.*/GRUB_DEFAULT=saved/' /etc/default/grub; update-grub; grub-set-default '1>0'")

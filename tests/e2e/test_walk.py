@@ -10,6 +10,8 @@ import pytest
 from tests.e2e import readings
 from tests.e2e.by_hand import DRIVER_ROLES
 
+pytestmark = pytest.mark.real
+
 RELEASE = "24.04"
 STEPS = ("apt upgrade", "unattended-upgrades", "publish", "publish", "update", "change driver", "reboot", "reboot")
 
@@ -71,7 +73,7 @@ class Life:
 
 
 @pytest.mark.parametrize("secure_boot", [True, False], ids=["signed", "dkms"])
-@pytest.mark.parametrize("length", [len(STEPS), pytest.param(100, marks=pytest.mark.real)])
+@pytest.mark.parametrize("length", [len(STEPS), 100])
 def test_no_boot_loses_the_gpu_and_every_plan_matches(project, new_host, publish, secure_boot, length):
     chance = random.Random(f"{secure_boot} {length}")
     host = new_host(release=RELEASE, gpus=["rtx-3090"], secure_boot=secure_boot, headers=True, i386=True)
