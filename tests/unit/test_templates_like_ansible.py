@@ -202,9 +202,13 @@ def outcomes(tmp_path_factory):
     done = subprocess.run(program, input=asked, capture_output=True, text=True, env=environment)
     assert done.returncode == 0, done.stderr
     results = json.loads(done.stdout.splitlines()[-1])
-    # One scope serves every case, as it serves every task of a role.
-    scope = Scope(parse_yaml(VARIABLES, "variables"))
-    return [(case, theirs, ours(scope, folder, *case)) for case, theirs in zip(cases, results, strict=True)]
+    found = []
+    for number, (case, theirs) in enumerate(zip(cases, results, strict=True)):
+        # One scope serves many cases, as it serves every task of a role. All of them would pass a role's time limit.
+        if number % 200 == 0:
+            scope = Scope(parse_yaml(VARIABLES, "variables"))
+        found.append((case, theirs, ours(scope, folder, *case)))
+    return found
 
 
 def differences(outcomes):
