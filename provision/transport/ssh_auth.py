@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import os
+import shlex
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -19,6 +20,14 @@ from provision.transport.ssh_config import Hop
 MAX_KEYS_BEFORE_PASSWORD = 4
 
 
+def _why_not_private(path: str) -> str:
+    """Apply ssh's rule, which passes over a key of the user's own that other accounts have any access to."""
+    status = os.stat(path)
+    if status.st_uid == os.getuid() and status.st_mode & 0o077:
+        return f"other accounts have access to it; run `chmod 600 {shlex.quote(path)}`"
+    return ""
+
+
 class KeyRing:
     """Key files, each read once and its passphrase asked for once."""
 
@@ -31,7 +40,7 @@ class KeyRing:
         """The key, or why it cannot be used."""
         with self._lock:
             if path not in self._keys:
-                self._keys[path] = self._read(path, None)
+                self._keys[path] = _why_not_private(path) or self._read(path, None)
             return self._keys[path]
 
     def _read(self, path: str, passphrase: bytes | None) -> paramiko.PKey | str:

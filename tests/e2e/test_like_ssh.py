@@ -150,6 +150,16 @@ def test_we_get_in_where_ssh_does(server, tmp_path, case):
     assert we_get_in(configure(tmp_path, server, options, known_hosts), password) == expected
 
 
+@pytest.mark.parametrize(("mode", "expected"), [(0o400, True), (0o640, False), (0o604, False)])
+def test_a_key_that_others_can_read_is_not_used(server, tmp_path, mode, expected):
+    key = tmp_path / "key"
+    key.write_bytes(server["key"].read_bytes())
+    key.chmod(mode)
+    config = configure(tmp_path, server | {"key": key}, "", BOTH)
+    assert ssh_gets_in(config, None) == expected
+    assert we_get_in(config) == expected
+
+
 def test_a_new_host_key_is_taken_through_the_systems_ssh_too(server, tmp_path):
     config = configure(tmp_path, server, "RevokedHostKeys {folder}/rsa.pub", "{name} {other}")
     assert not we_get_in(config)
