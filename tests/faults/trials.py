@@ -63,6 +63,10 @@ class Trial:
         return f"{self.change} {self.command}: {cuts}"
 
 
+class NeverStruck(AssertionError):
+    pass
+
+
 def state(host):
     # The copies for a rollback depend on how many runs it took, and the user's files have their own check.
     passed_over = "-name __pycache__ -o -name .provision-kept -o -name .provision-saved -o -name results"
@@ -164,6 +168,14 @@ class Bench:
 
     def run(self, trial):
         """Return the exit status of each run that was cut. Raises AssertionError unless one more apply converges."""
+        try:
+            return self._run(trial)
+        except NeverStruck:
+            # Earlier trials have left downloads on the host, so the operation that was drawn had nothing to do.
+            # The host's state now counts as unknown, so the second try starts with a wipe.
+            return self._run(trial)
+
+    def _run(self, trial):
         if trial.command == "apply" or self.has != trial.change:
             self._start(trial.change)
             if trial.command == "rollback":
@@ -171,7 +183,8 @@ class Bench:
         self.has, statuses = None, []
         for cut in trial.cuts:
             status, record = self._watched(trial.command, cut)
-            assert record == "struck" or statuses, "the fault never struck"
+            if record != "struck" and not statuses:
+                raise NeverStruck("the fault never struck")
             if record == "struck":
                 statuses.append(status)
             self.sandbox.fill_disk(self.name, False)
