@@ -8,7 +8,7 @@ from typing import TypeVar
 from provision.engine.own_tables import tables_beside
 from provision.engine.roles import BUNDLED, Role, load_role
 from provision.engine.steps import Selection, check_tags, expand_roles
-from provision.engine.unused_settings import check_settings_are_used
+from provision.engine.unused_settings import check_env_keys_are_in_envs, check_settings_are_used
 from provision.inventory.login import read_login
 from provision.inventory.settings import read_settings
 from provision.inventory.tree import Inventory
@@ -119,6 +119,7 @@ def prepare(
         if len(roles) == len(named):
             own = roles[: len(settings.roles)]
             attempt(host, partial(check_settings_are_used, inventory, host, settings, own))
+            attempt(host, partial(check_env_keys_are_in_envs, inventory, host, own))
         roles = _knowing_each_other(roles)
         settings = _within_roles(settings)
         if settings not in sound:

@@ -28,7 +28,13 @@ def with_privacy(host: Host, state: State, changes: list[Change]) -> list[Change
     for change in changes:
         if change.path and (change.before is not None or change.after is not None):
             paths.setdefault(change.account, []).append(change.path)
+        if change.copied_from:
+            paths.setdefault(change.account, []).append(change.copied_from)
     answers = host.agent.ask_all([call("closed_to_others", account, paths=own) for account, own in paths.items()])
     private = {path for closed in answers for path in closed}
     private |= {path for own in paths.values() for path in own if _will_be_closed(state, path)}
-    return [replace(change, private=True) if change.path in private else change for change in changes]
+    marked = []
+    for change in changes:
+        is_private = change.private or change.path in private or change.copied_from in private
+        marked.append(replace(change, private=is_private))
+    return marked

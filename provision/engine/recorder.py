@@ -178,6 +178,7 @@ class Recorder:
         for prefix, kept in list(self._record.envs.items()) if self._record else ():
             session = self.host.session().as_account(kept.account)
             session.do("drop_peoples_files_from", copy=copy_of_env(prefix, kept), prefix=prefix)
+            self.state.note_saved(session.do("save_replaced_edits", copy=copy_of_env(prefix, kept), prefix=prefix))
             if kept.before is None and prefix not in self.record.unlisted:
                 self._append(unlisted={prefix: session.do("unlisted_files", prefix=prefix)})
 

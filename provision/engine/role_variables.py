@@ -1,11 +1,12 @@
 """The resolved stack, as roles see it in `provision`."""
 
 import re
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
 from provision.engine.env_variables import Copy, as_locked, env_variables, framework_variables, under_lock
-from provision.model.driver_names import DRIVER_PATTERNS, kernel_metapackages
+from provision.model.driver_names import DRIVER_PATTERNS, SIGNED_MODULE, kernel_metapackages
 from provision.model.errors import InputError
 from provision.model.facts import Account, Conda, Facts
 from provision.model.lock import HostLock
@@ -33,10 +34,18 @@ class StackView:
     """Plain lists and mappings, described in docs/roles.md."""
 
     def __init__(
-        self, settings: Settings, facts: Facts, stack: Stack, tables: Tables, lock: Honoured | None, may_update: bool
+        self,
+        settings: Settings,
+        facts: Facts,
+        stack: Stack,
+        tables: Tables,
+        lock: Honoured | None,
+        may_update: bool,
+        replaced_by_unfinished_run: Callable[[], list[str]],
     ) -> None:
         """`may_update` is whether this run may move an installed driver to its branch's newest release."""
         self.may_update = may_update
+        self.replaced_by_unfinished_run = replaced_by_unfinished_run
         self.lock, self.seeds = (lock.in_force, lock.seeds) if lock else (HostLock(""), {})
         self.settings, self.facts, self.stack, self.tables = settings, facts, stack, tables
         self.mirror = sources.mirror_for(settings.mirror, facts.arch)
@@ -103,19 +112,28 @@ class StackView:
             return f"set `driver: {driver.branch}`, with no exact version"
         return "if its branch has ended, name a current one in `driver`"
 
+    def _freed_kernel_packages(self, driver: Driver) -> list[str]:
+        """Return the metapackages that were held for signed modules, if DKMS takes over from those."""
+        names = kernel_metapackages(self.facts.packages)
+        if driver.signed or not any(self.facts.packages[name].held for name in names):
+            return []
+        if self.facts.driver and self.facts.driver.signed:
+            return names
+        was_signed = any(SIGNED_MODULE.fullmatch(name) for name in self.replaced_by_unfinished_run())
+        return names if was_signed else []
+
     def _driver(self, driver: Driver) -> dict[str, Any]:
         facts = self.facts
         locked = self.lock.driver.packages if self.lock.driver else {}
-        packages = packaging.driver_packages(driver, facts)
-        if locked:
+        packages = []
+        for spec in packaging.driver_packages(driver, facts):
             # The lock may have the driver under other metapackages than we would choose.
-            others = [spec for spec in packages if spec.partition("=")[0] not in locked]
-            others = [spec for spec in others if spec.startswith(("nvidia-", "cuda-", "libcuda1"))]
-            packages = [spec for spec in packages if spec not in others]
+            is_metapackage = spec.startswith(("nvidia-", "cuda-", "libcuda1"))
+            if not locked or not is_metapackage or spec.partition("=")[0] in locked:
+                packages.append(spec)
         is_retaken = packaging.is_retaken(driver, facts)
         is_dpkg_unfinished = not all(package.installed for package in facts.packages.values())
         updates = self.may_update and driver.kept and driver.version == driver.branch
-        had_signed_modules = facts.driver is not None and facts.driver.signed
         return asdict(driver) | {
             "branch": driver.branch,
             "locked": locked,
@@ -133,9 +151,7 @@ class StackView:
             "build_packages": packaging.build_packages(facts) if packaging.uses_dkms(driver, facts) else [],
             "signed_modules": packaging.signed_module_packages(driver, facts),
             "held_kernel_packages": packaging.held_kernel_packages(driver, facts) if driver.managed else [],
-            "freed_kernel_packages": (
-                kernel_metapackages(facts.packages) if had_signed_modules and not driver.signed else []
-            ),
+            "freed_kernel_packages": self._freed_kernel_packages(driver),
             "is_pinned_out": driver.source == "nvidia" and facts.cuda_pin_blocks_driver,
         }
 

@@ -1,11 +1,13 @@
-"""Settings that would do nothing, because `roles` leaves out the roles that carry them out."""
+"""Settings that would do nothing, because they stand outside an env, or `roles` leaves out their roles."""
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from provision.engine.roles import BUNDLED, Role
 from provision.inventory.tree import Inventory
-from provision.model.errors import Citation, InputError, Problem
+from provision.model.errors import Citation, InputError, Problem, bad_input
+from provision.model.frameworks import FRAMEWORKS
 from provision.model.settings import AUTO, PIP, UNMANAGED, WHEEL, CondaWish, EnvWish, Settings
 from provision.model.values import NOWHERE
 
@@ -52,12 +54,34 @@ def _is_read_by(role: Role, setting: str) -> bool:
     """Whether a lab's own role uses the setting, as a renamed copy of a bundled role does."""
     if role.folder.parent == BUNDLED:
         return False
-    use = re.compile(rf"provision\.({_KEYS[setting]})\b|(\{{[{{%][^{{}}]*|when:.*)(?<![\w./'\"-]){setting}(?![\w/-])")
+    use = re.compile(
+        rf"provision\.({_KEYS.get(setting, setting)})\b|(\{{[{{%][^{{}}]*|when:.*)(?<![\w./'\"-]){setting}(?![\w/-])"
+    )
     for part in ("tasks", "handlers", "defaults", "vars", "templates"):
         for path in (role.folder / part).rglob("*"):
             if path.is_file() and use.search(path.read_text("utf-8", "replace")):
                 return True
     return False
+
+
+def _looks_like_part_of_an_env(name: str, value: Any) -> bool:
+    if name == "pip":
+        return isinstance(value, list)
+    return name in FRAMEWORKS and bool(re.fullmatch(r"\d+(\.\d+)*(\+\w+)?|latest", str(value)))
+
+
+def check_env_keys_are_in_envs(inventory: Inventory, host: str, roles: list[Role]) -> None:
+    """`torch: 2.7` among a host's variables installs nothing. It is the user's own only if something reads it."""
+    for layer in (*inventory.layers(host), inventory.extra_vars):
+        for name in (*FRAMEWORKS, "pip"):
+            if name not in layer or not _looks_like_part_of_an_env(name, layer[name]):
+                continue
+            is_in_a_template = re.search(rf"\{{[{{%][^{{}}]*\b{name}\b", repr(inventory.variables(host)))
+            if not is_in_a_template and not any(_is_read_by(role, name) for role in roles):
+                hint = (
+                    f"put it in an env, as in `envs: {{work: {{{name}: ...}}}}`; if it is yours, give it another name"
+                )
+                raise bad_input(f"`{name}` would do nothing outside an env", layer.places[name], hint)
 
 
 def check_settings_are_used(inventory: Inventory, host: str, settings: Settings, roles: list[Role]) -> None:

@@ -17,6 +17,7 @@ from jinja2.filters import make_attrgetter
 
 from provision.inventory.template_budget import VALUE_SIZE, check_size, listed, measure, paced, tick
 from provision.model.patterns import Pattern, expand
+from provision.model.secrets import mask, remember
 from provision.model.values import Vault, as_typed
 
 _COMPARISONS = {"==": "eq", "=": "eq", "!=": "ne", "<>": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
@@ -213,6 +214,14 @@ def _ternary(value: Any, true_val: Any, false_val: Any, none_val: Any = None) ->
     return true_val if value else false_val
 
 
+def _b64encode(value: Any, encoding: str = "utf-8") -> str:
+    text = str(value)
+    encoded = base64.b64encode(text.encode(encoding)).decode()
+    if mask(text) != text:  # as in docker's `auth`, which is a login and its password
+        remember(encoded)
+    return encoded
+
+
 def _bool(value: Any) -> bool:
     if isinstance(value, str):
         return value.lower() in ("yes", "on", "true", "1")
@@ -282,7 +291,7 @@ def _match(value: Any, pattern: str, ignorecase: bool = False, multiline: bool =
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "b64decode": lambda value, encoding="utf-8": base64.b64decode(value).decode(encoding),
-    "b64encode": lambda value, encoding="utf-8": base64.b64encode(str(value).encode(encoding)).decode(),
+    "b64encode": _b64encode,
     "basename": os.path.basename,
     "bool": _bool,
     "combine": _combine,

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from provision.inventory.ini_format import read_ini
@@ -36,9 +36,27 @@ def variable_files(path: Path) -> Iterator[Path]:
             yield from variable_files(entry)
 
 
+def _loosely(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name.lower()).removesuffix("s")
+
+
+def _misnamed_files(folder: Path, present: set[str], names: Collection[str]) -> list[Problem]:
+    """A file for no host or group may be another inventory's, so only one that all but names one of ours is refused."""
+    stems = {re.sub(r"\.(ya?ml|json)$", "", file): file for file in sorted(present)}
+    without_a_file = {_loosely(name): name for name in names if name not in stems} if stems else {}
+    problems: list[Problem] = []
+    for stem, file in stems.items():
+        if stem not in names and (meant := without_a_file.get(_loosely(stem))):
+            hint = f"rename it to {meant}.yaml; if it is another inventory's, make an empty {meant}.yaml beside it"
+            problems += bad_input(
+                f"this file is not read, since nothing is called `{stem}`", Place(shown(folder / file), 1), hint
+            ).problems
+    return problems
+
+
 def _read_variable_folder(inventory: Inventory, folder: Path, targets: dict[str, PlacedDict]) -> list[Problem]:
     present = {entry.name for entry in folder.iterdir()} if folder.is_dir() else set()
-    problems: list[Problem] = []
+    problems = _misnamed_files(folder, present, targets)
     for name, target in targets.items() if present else ():
         found = [name + suffix for suffix in ("", *_YAML_SUFFIXES) if name + suffix in present]
         if len(found) > 1:

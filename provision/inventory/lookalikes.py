@@ -1,5 +1,6 @@
 """What pasting from a web page, or typing with a Chinese input method, leaves in place of plain characters."""
 
+import re
 import unicodedata
 
 # Unicode does not count these as forms of the plain character, but they are taken for it.
@@ -19,6 +20,16 @@ def _plain_form(character: str) -> str | None:
 
 def is_blank_or_colon(character: str) -> bool:
     return _plain_form(character) in ("", " ", ":")
+
+
+def letter_of_another_alphabet(name: str) -> str:
+    """Name a Cyrillic or Greek letter in a word of Latin ones, and say what to do. Returns "" if there is none."""
+    for word in [] if name.isascii() else re.findall(r"[^\W\d_]+", name):
+        for letter in word if re.search("[a-zA-Z]", word) else "":
+            description = unicodedata.name(letter, "").lower()
+            if description.startswith(("cyrillic", "greek")):
+                return f"the character U+{ord(letter):04X} ({description}) is here; type the name again"
+    return ""
 
 
 def lookalike_hint(text: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from provision.inventory.lookalikes import lookalike_hint
+from provision.inventory.lookalikes import letter_of_another_alphabet, lookalike_hint
 from provision.inventory.schema import keys_of_setting, setting_names
 from provision.inventory.size_limits import check_variables_in_one_place
 from provision.model.errors import Place, bad_input
@@ -37,13 +37,17 @@ def _is_a_group(value: Any) -> bool:
 
 def check_variable(name: Any, value: Any, place: Place) -> None:
     name = str(name)
-    if hint := lookalike_hint(name):
+    if hint := lookalike_hint(name) or letter_of_another_alphabet(name):
         # What follows the stray character may be a password.
         raise bad_input(f"the name of the variable `{re.split('[^!-~]', name)[0]}` has a stray character", place, hint)
     if stray := re.search(r"[:=,;\s]", name):
         character = "a space" if stray[0].isspace() else f"`{stray[0]}`"
         message = f"the name of the variable `{name[: stray.start()]}` runs on after {character}"
         raise bad_input(message, place, "in YAML write `name: value`, with a space after the colon; in INI, name=value")
+    setting, dot, key = name.partition(".")
+    if dot and setting in setting_names():
+        hint = f"indent `{key.partition('.')[0]}` under `{setting}:`; for an INI file, do so in group_vars or host_vars"
+        raise bad_input(f"`{name}` would be a variable of that name, and would not set `{setting}`", place, hint)
     if _is_a_section(name, value):
         hint = (
             "variables stand directly under a host or in a variable file; `hosts:` and `vars:` directly under a group"

@@ -76,7 +76,7 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             value = self.scalar(event, place, unsafe)
         elif event.tag not in (None, "!", "!unsafe", _TAG + "map", _TAG + "seq"):
-            raise self.unknown_tag(event.tag, place)
+            raise self.unknown_tag(place)
         elif isinstance(event, yaml.MappingStartEvent):
             # A host's name may hold a port or a range, and so a colon.
             value = self.mapping(place, depth + 1, unsafe, may_run_on=bool(event.flow_style) and under != "hosts")
@@ -90,7 +90,9 @@ class _Builder:
 
     def alias(self, anchor: str, place: Place) -> Any:
         if anchor not in self.anchors:
-            raise bad_input(f"the alias *{anchor} has no anchor above it", place, "quote it if it is text")
+            # It is not quoted, since it may be a password that starts with `*`. The same goes for a tag.
+            message = "a value that starts with `*` is an alias, and this one has no anchor above it"
+            raise bad_input(message, place, "quote it if it is text")
         value, size = self.anchors[anchor]
         self.count += size
         self.aliased += size
@@ -99,8 +101,9 @@ class _Builder:
             raise bad_input(message, place, "put shared values in a group's vars")
         return value
 
-    def unknown_tag(self, tag: str, place: Place) -> InputError:
-        return bad_input(f"the YAML tag {tag} is not supported", place, "quote the value if it is text")
+    def unknown_tag(self, place: Place) -> InputError:
+        message = "a value that starts with `!` has a YAML tag, and this one is not supported"
+        return bad_input(message, place, "quote the value if it is text")
 
     def scalar(self, event: Any, place: Place, unsafe: bool) -> Any:
         text, tag = event.value, event.tag
@@ -119,7 +122,7 @@ class _Builder:
         if kind == "merge":
             return _MERGE
         if kind not in ("int", "float", "bool", "null"):
-            raise self.unknown_tag(tag, place)
+            raise self.unknown_tag(place)
         try:
             value = self.scalars.yaml_constructors[tag](self.scalars, yaml.ScalarNode(tag, text))
         except (ValueError, KeyError, IndexError):

@@ -45,8 +45,19 @@ _ASSIGNMENTS = [
     re.compile(r"(?<![\w-])--(?P<name>password|token|api-key|secret) (?!-)" + _VALUE),
     re.compile(r"""(?m)(?:^[-+ \t]*|[{,] ?)["']?(?P<name>[\w.-]{2,60})["']?: (?=["']|\S+ *(?:$|[,}#]))""" + _VALUE),
     re.compile(r"(?i)(?P<name>authorization): (?:bearer|basic|token) " + _VALUE),
+    re.compile(r"""(?:-H|--header)[ =]?["'](?P<name>(?!(?i:authorization))[\w-]{2,60}): ?""" + _VALUE),
+    re.compile(r"\blogin \S+\s[-+\s]*(?P<name>password) " + _VALUE),  # .netrc
 ]
-_MAY_NAME_A_SECRET = re.compile(r"(?i)pass|pw|secret|token|key|credential|authorization|vault")
+_MAY_NAME_A_SECRET = re.compile(r"(?i)pass|pw|secret|token|key|credential|authorization|vault|_pat|webhook")
+# Programs that take a secret under no telling name.
+_SECRET_ARGUMENT = re.compile(
+    r"(?P<before>\bcurl\s(?:[^\n|;&]{0,400}?\s)?(?:-u|-U|--user|--proxy-user)[ =]?[\"']?[^\s:\"']+:"
+    r"|\b(?:mysql\w*|mariadb)\s(?:[^\n|;&]{0,400}?\s)?-p"
+    r"|\b(?:sshpass|docker login)\s(?:[^\n|;&]{0,400}?\s)??-p ?"
+    r"|\bwandb login (?:--?[\w=.:/-]+ )*(?!-))" + _VALUE
+)
+# A whole value that is an address with a login, also where its scheme is missing or its password has a space.
+_BARE_LOGIN = re.compile(r"(?:\w+://)?[\w.%+-]+:(?P<password>[^/\n]+)@[\w.-]+(?::\d+)?(?:/\S*)?")
 _URL_LOGIN = re.compile(r"://([^/\s]+)@")
 # Text is sometimes shortened before it is masked, so a long secret is also known by its start.
 _TELLING_START = 12
@@ -60,8 +71,12 @@ def _words_of(name: object) -> list[str]:
 def is_secret_name(name: str) -> bool:
     """Whether a variable of this name holds a secret, as `db_password` and `WANDB_API_KEY` do."""
     words = [word if word in _ABOUT_A_SECRET else word.rstrip("0123456789") for word in _words_of(name)]
+    if words[-1:] == ["webhook"] or words[-2:] == ["webhook", "url"]:  # its address is all that it takes to post
+        return True
     if not words or words[-1] in _ABOUT_A_SECRET:
         return False
+    if words[-1] in ("pwd", "pat") and len(words) > 1:
+        return True
     if _SECRET_WORDS.intersection(words) or (words[0] == "vault" and len(words) > 1):
         return True
     if words[-1].endswith(("password", "passwd")) or (name.isupper() and words[-1].endswith(("token", "secret"))):
@@ -140,6 +155,8 @@ def remember_secrets_in(value: Any, name: object = "", is_inside_a_secret: bool 
         if not _NOT_A_SECRET.fullmatch(as_typed(value)) or _PASSWORD_WORDS.intersection(_words_of(name)):
             remember(re.sub(r"(?i)^(bearer|basic|token) ", "", as_typed(value)))
     elif isinstance(value, str) and "@" in value:
+        if found := _BARE_LOGIN.fullmatch(value):
+            remember(found["password"])
         for login in _URL_LOGIN.findall(value):
             user, _, password = login.partition(":")
             remember(unquote(password))
@@ -163,6 +180,11 @@ def _mask_assignments(pattern: re.Pattern[str], text: str) -> str:
     return "".join([*parts, text[done:]])
 
 
+def _mask_argument(found: re.Match[str]) -> str:
+    is_a_reference = _NOT_A_SECRET.fullmatch(found["value"].strip("\"'").rstrip(";"))
+    return found[0] if is_a_reference else found["before"] + MASK
+
+
 def show_secrets() -> None:
     """Stop masking, for a command that was asked to print them."""
     _known.are_shown = True
@@ -176,7 +198,7 @@ def mask(text: str) -> str:
     if _MAY_NAME_A_SECRET.search(text):
         for pattern in _ASSIGNMENTS:
             text = _mask_assignments(pattern, text)
-    return text
+    return _SECRET_ARGUMENT.sub(_mask_argument, text)
 
 
 def masked_variables(value: Any, name: object = "") -> Any:

@@ -130,7 +130,8 @@ class Copy(Delivery):
             return self.deliver(state, self.content.encode())
         source, info = self._source(state), self.destination(state)
         if source.content is not None:
-            return self._as_source(state).deliver(state, source.content)
+            change = self._as_source(state).deliver(state, source.content)
+            return replace(change, copied_from=source.resolved or source.path) if change and self.remote_src else change
         if info.exists and (not self.force or info.checksum == source.checksum):
             return self._as_source(state).attribute_change(info) if self.force else None
         work = Writing(info, source=source.path, make_folder=self.dest.endswith("/"))

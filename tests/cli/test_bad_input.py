@@ -226,12 +226,24 @@ def test_another_hosts_facts_are_refused(project):
         ("https://me:s3cr/et@files.test/simple", "%2F"),
         (f"https://me:{'s3cr' * 40}@files.test/a b", "is not a URL"),
         ("me:s3cret@files.test/simple", "is not a URL"),
+        ("https://me:s3cret s3cr3t@files.test/simple", "is not a URL"),
     ],
 )
 def test_a_bad_url_does_not_show_its_password(project, url, cause):
     project.inventory("box", mirror=[{"pypi": url}])
     error = project.run("validate", expect=2).err
     assert cause in error and "s3cr" not in error
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["ansible_password: *s3cret", "ansible_password: !s3cret", "mirror: {proxy: 'me:s3cret@proxy.test:3128'}"],
+)
+def test_an_error_does_not_quote_a_password(project, line):
+    project.write("inventory.yaml", f"{HEAD}    {line}\n".encode())
+    error = project.run("validate", expect=2).err
+    listing = project.run("inventory", "-v", expect=None)
+    assert "inventory.yaml:5" in error and "s3cr" not in error + listing.out + listing.err
 
 
 @pytest.mark.parametrize(
@@ -253,6 +265,8 @@ def test_flags_that_do_not_go_together(project, command, arguments, words):
         ("ws-1: {cuda 11.8}", 3, "after a space"),
         ("ws-1: {\uff43\uff55\uff44\uff41: 11.8}", 3, "U+FF43"),
         ("ws-1: {re\u2060bo\u2060ot: never}", 3, "U+2060"),
+        ("ws-1: {reb\u043e\u043et: never}", 3, "U+043E"),
+        ("ws-1: {torch: 2.7}", 3, "outside an env"),
         ("ws-1: {mine: {port:80}}", 3, "space after the colon"),
         ("ws-1:\n    vars:\n      reboot: never", 4, "`vars` is under `hosts:`"),
         ("ws-1:\n    children:\n      gpus:", 4, "`children` is under `hosts:`"),
@@ -274,6 +288,8 @@ def test_a_line_that_would_be_ignored_is_an_error(project, lines, line, words):
     [
         ("group_vars/all.yaml", "vars:\n  reboot: never\n", "stands among variables"),
         ("host_vars/box.yaml", "{reboot:never}\n", "space after the colon"),
+        ("host_vars/Box.yaml", "reboot: never\n", "rename it to box.yaml"),
+        ("hosts.ini", "box cuda.version=11.8\n", "would not set `cuda`"),
         ("hosts.ini", "box \u200b\u200breboot=never\n", "U+200B"),
     ],
 )
@@ -289,7 +305,11 @@ def test_names_that_only_resemble_mistakes_are_left_alone(project):
         all:
           hosts: {gpu: , "n[1:2]": , web:2222: , mirror: {port: 80}, cuda: {ansible_host: a}}
           vars: {hosts: {db: 10.0.0.1}, my-name: x, 实验室: x, ports: {"80:80": }, extra_rules: [a]}
+        own:
+          vars: {torch: 2.7, envs: {work: {torch: "{{ torch }}"}}}
+          hosts: {ws-1: }
     """
+    project.write("host_vars/ws-2.yaml", "reboot: never")
     project.write("inventory.yaml", text)
     project.run("validate")
 

@@ -21,6 +21,7 @@ def nothing_is_known(monkeypatch):
     [
         *("ansible_become_pass", "db_password", "PGPASSWORD", "wandb_api_key", "HF_TOKEN", "githubToken"),
         *("aws_secret_access_key", "vault_mirror", "X-Api-Key", "Authorization", "license_key", "password2"),
+        *("db_pwd", "github_pat", "slack_webhook", "SLACK_WEBHOOK_URL"),
     ],
 )
 def test_names_of_secrets(name):
@@ -31,7 +32,7 @@ def test_names_of_secrets(name):
     "name",
     [
         *("key", "keyring", "tokenizer", "tiktoken", "bypass", "gpu_passthrough", "ssh_public_key", "gpg_key"),
-        *("ansible_ssh_private_key_file", "token_url", "PasswordAuthentication", "PASS_MAX_DAYS"),
+        *("ansible_ssh_private_key_file", "token_url", "PasswordAuthentication", "PASS_MAX_DAYS", "PWD"),
     ],
 )
 def test_names_of_other_things(name):
@@ -48,6 +49,14 @@ def test_names_of_other_things(name):
         ('{"user": "me", "token": "a b"}', '{"user": "me", "token": ***}'),
         ("login --token abc --quiet", "login --token *** --quiet"),
         ("curl -H 'Authorization: Bearer abc' x", "curl -H 'Authorization: Bearer ***' x"),
+        ("curl -H 'X-Api-Key: abc' -H 'Accept: x/y'", "curl -H 'X-Api-Key: ***' -H 'Accept: x/y'"),
+        ('wget --header="PRIVATE-TOKEN: abc" x', 'wget --header="PRIVATE-TOKEN: ***" x'),
+        ("curl -s -u bob:hunter2 x", "curl -s -u bob:*** x"),
+        ("mysql -u root -phunter2 db", "mysql -u root -p*** db"),
+        ("sshpass -p hunter2 ssh -p 22 x", "sshpass -p *** ssh -p 22 x"),
+        ("wandb login --relogin abc", "wandb login --relogin ***"),
+        ("+machine x login y password hunter2", "+machine x login y password ***"),
+        ("+  login y\n+  password hunter2", "+  login y\n+  password ***"),
         ("https://me:hunter2@host/", "https://***@host/"),
     ],
 )
@@ -60,6 +69,7 @@ def test_a_secret_that_nobody_declared_is_known_by_its_name(text, shown):
     [
         "tiktoken==0.5 token=1.2.* max_tokens=4096 use_token: true",
         "sudo password: ",
+        "docker run -u 1000:1000 -p 80:80 image; mysql -p db; wandb login $KEY",
         "token: the host did not take it",
         "export HF_TOKEN=$FROM_ELSEWHERE",
         "pass -K or set ansible_become_password",
