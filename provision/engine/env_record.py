@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from provision.artifacts.network import Network
-from provision.facts.parsers import direct_url, installed_env, missing_conda_dependencies, python_packages, with_needs
+from provision.facts.parsers import (
+    direct_url,
+    installed_env,
+    missing_conda_dependencies,
+    python_packages,
+    with_conda_records,
+    with_needs,
+)
 from provision.model.facts import Facts, InstalledEnv
 from provision.model.lock import Entries, LockedEnv
 from provision.model.pip_spec import missing_dependencies
@@ -91,6 +98,7 @@ def record_env(
     found, left_out, fetched = session.do("env_record", prefix=prefix), dict[str, str](), _just_fetched(session)
     needs = session.do("env_with_needs", prefix=prefix)
     env = with_needs(installed_env(found["listing"]), needs["python"])
+    env = with_conda_records(env, needs["conda"])
     pip, tags = dict[str, dict[str, str]](), dict[str, list[str]]()
 
     def is_allowed(project: str, sha256: str | None) -> bool:

@@ -21,6 +21,7 @@ from provision.facts.gather import gather
 from provision.model.errors import Citation, HostError, InputError, Problem, Unreachable
 from provision.model.events import Emit, Event, HostReport
 from provision.model.lock import HostLock
+from provision.records.history import History
 from provision.records.journal import Journal
 from provision.resources.declared_urls import declared_urls
 from provision.resources.state import State
@@ -119,10 +120,27 @@ class Host:
             elif not account.shell.endswith(("bash", "zsh")):
                 warnings.append(f"{name}'s shell is {account.shell}; the exports reach bash and zsh alone")
         report.pending = list(dict.fromkeys(report.pending))
-        view = StackView(settings, facts, stack, self.target.tables, self.honoured, self.may_update_driver)
+        view = StackView(
+            settings,
+            facts,
+            stack,
+            self.target.tables,
+            self.honoured,
+            self.may_update_driver,
+            self._replaced_by_unfinished_run,
+        )
         report.stack, report.warnings = stack, [*warnings, *view.name_clashes()]
         self.foreign_envs = view.foreign_envs()
         return view
+
+    def _replaced_by_unfinished_run(self) -> list[str]:
+        """Return the packages that the host had before an unfinished apply changed or removed them."""
+        journal = Journal(self.agent, self.facts)
+        journal.refresh()
+        if not journal.open_record:
+            return []
+        record = History(self.agent, journal).read(journal.open_record)
+        return [name for name, (before, _) in record.packages.items() if before]
 
     @property
     def may_update_driver(self) -> bool:

@@ -31,6 +31,7 @@ class _Holder:
     item: KeptItem
     patterns: dict[str, list[str]]  # by account
     free: Callable[[], object]
+    frees_whole_folders_only: bool = False  # conda keeps a package while any of its files is in an env
 
 
 def _accounts(host: Host, records: list[Record]) -> list[str]:
@@ -91,7 +92,8 @@ def _caches_of(host: Host, account: str) -> list[_Holder]:
         if conda.envs_folder == f"{conda.prefix}/envs":  # otherwise the installation is somebody else's
             item = KeptItem("cache", f"conda's unused packages in {conda.prefix}", 0)
             patterns = {account: [f"{glob.escape(conda.prefix)}/pkgs/*-*-*"]}
-            caches.append(_Holder(item, patterns, partial(_clean_conda, host, account, conda)))
+            clean = partial(_clean_conda, host, account, conda)
+            caches.append(_Holder(item, patterns, clean, frees_whole_folders_only=True))
     return caches
 
 
@@ -104,10 +106,11 @@ def _saved_by(host: Host, account: str) -> list[_Holder]:
 
 
 def _sizes(host: Host, holders: list[_Holder], accounts: list[str]) -> list[int]:
-    questions = [
-        call("space_held", account, groups=[holder.patterns.get(account, []) for holder in holders])
-        for account in accounts
-    ]
+    whole = [index for index, holder in enumerate(holders) if holder.frees_whole_folders_only]
+    questions = []
+    for account in accounts:
+        groups = [holder.patterns.get(account, []) for holder in holders]
+        questions.append(call("space_held", account, groups=groups, all_or_nothing=whole))
     return [sum(by_account) for by_account in zip(*host.agent.ask_all(questions), strict=True)]
 
 

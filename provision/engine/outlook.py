@@ -1,6 +1,7 @@
 """A plan in its owner's terms: the stack before and after, the envs and people that it reaches, and the space."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from provision.diagnose.boot import how_to_free_boot
 from provision.engine.env_use import env_users
@@ -24,7 +25,8 @@ def _space(host: Host, changes: Sequence[Change]) -> list[Space]:
             for path, amount in change.space.items()
             if disks[path]["mount"] == mount
         ]
-        needed = max(sum(amount for _, amount in needs), 0)  # removing an old kernel frees some
+        # What a removal frees serves only the steps that follow it.
+        needed = max(accumulate((amount for _, amount in needs), initial=0))
         found.append(Space(mount, needed, free, any(change.unknown for change, _ in needs)))
     if short := [each for each in found if each.needed > each.free]:
         causes = [f"{each.mount} needs {size(each.needed)}, and has {size(each.free)} free" for each in short]

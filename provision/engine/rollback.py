@@ -179,7 +179,7 @@ class Rollback:
         if not self._may_restore(named, now, kept.before, kept.after, bool(displaced) or prefix in record.edited):
             return None
 
-        fates = FilesInEnv(found["foreign"], edited, situation.saved_in).lines(_python_in(kept.before))
+        fates = FilesInEnv(found["foreign"], edited, found["stuck"], situation.saved_in).lines(_python_in(kept.before))
         fates += [f"> {name} keeps its edit, since the copy is the same file; reinstall its package" for name in shared]
         self.envs_with_saved_files.add(named)
         return RestoredEnv(

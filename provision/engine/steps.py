@@ -24,6 +24,7 @@ from provision.resources.check import Check
 
 HIDDEN = "(hidden by no_log)"
 MARKS_ROLE = "repair"
+AFTER_ENVS = "after_envs"  # a tag
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Step:
     environment: Mapping[str, str] = field(default_factory=dict)
     secret: bool = False
     handles: str | None = None  # the name that notifies it, if it is a handler
+    waits_for_envs: bool = False
 
     def label(self, change: Change) -> Change:
         """The change as others may see it."""
@@ -164,6 +166,7 @@ class _Expansion:
                     environment=variables,
                     secret=secret,
                     handles=self.task.name if is_handler else None,
+                    waits_for_envs=AFTER_ENVS in self.task.tags,
                 )
 
 
@@ -180,6 +183,20 @@ def _hidden(error: InputError, task: Task) -> list[Problem]:
     places = [cite.place for problem in error.problems for cite in problem.cites] or [task.place]
     hint = "take out `no_log` for a moment, and run `provision validate` to see why"
     return list(bad_input(f"`{task.action}` cannot take this argument {HIDDEN}", places[0], hint).problems)
+
+
+def _in_running_order(steps: list[Step]) -> list[Step]:
+    """Move the steps that are tagged `after_envs` behind the last step that builds an env.
+
+    Without a lock, nobody knows what conda and pip will download until they run. So removals wait for them.
+    """
+    end = 0
+    for index, step in enumerate(steps):
+        if step.role in ("conda", "frameworks"):
+            end = index + 1
+    first = [step for step in steps[:end] if not step.waits_for_envs]
+    waiting = [step for step in steps[:end] if step.waits_for_envs]
+    return [*first, *waiting, *steps[end:]]
 
 
 def expand_roles(
@@ -221,6 +238,7 @@ def expand_roles(
                 problems += _hidden(error, task) if may_be_secret else error.problems
     if problems:
         raise InputError(*dict.fromkeys(problems))
+    steps.changes = _in_running_order(steps.changes)
     return steps
 
 

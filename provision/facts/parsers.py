@@ -8,7 +8,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from provision.model.facts import InstalledEnv, MissingDependency, Package, SourceEntry
+from provision.model.facts import CondaRecord, InstalledEnv, MissingDependency, Package, SourceEntry
 from provision.model.pip_spec import is_for_an_extra, origin
 
 DPKG_QUERY = ["dpkg-query", "-W", "-f", "${db:Status-Abbrev}\t${binary:Package}\t${Version}\t${Provides}\n"]
@@ -137,6 +137,14 @@ def with_needs(env: InstalledEnv, needs: dict[str, Any]) -> InstalledEnv:
         is_condas = package["installer"] not in ("pip", "uv") or env.conda.get(name, ("",))[0] == version
         requires[name] = tuple(line for line in package["requires"] if is_for_an_extra(line) or not is_condas)
     return replace(env, requires=requires)
+
+
+def with_conda_records(env: InstalledEnv, needs: dict[str, Any]) -> InstalledEnv:
+    """Add what `conda_needs` read."""
+    records = {}
+    for name, package in needs.items():
+        records[name] = CondaRecord(package["url"] or "", python_packages(package["metadata_folders"]))
+    return replace(env, conda_records=records)
 
 
 def missing_conda_dependencies(needs: dict[str, Any]) -> list[MissingDependency]:

@@ -54,6 +54,7 @@ class Change:
     provisional: bool = False  # depends on what an earlier step does
     may_run: bool = False  # it has nothing to do unless an earlier step makes it necessary
     private: bool = False  # not every account may read the file, so its contents are not shown
+    copied_from: str | None = None  # the file on the host that the contents come from
     # What the resource needs to carry it out; it may hold secrets, and is never shown.
     work: Any = field(default=None, repr=False, compare=False)
     # The engine fills these in.

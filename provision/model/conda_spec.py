@@ -6,6 +6,9 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import TYPE_CHECKING
 
+from provision.model.facts import InstalledEnv
+from provision.model.frameworks import COMPANIONS, framework_of
+
 if TYPE_CHECKING:
     from rattler import VersionSpec
 
@@ -19,6 +22,21 @@ Clauses = tuple[tuple[str, str], ...]
 def is_gated(channel: str) -> bool:
     """Under Anaconda's Terms of Service."""
     return channel in ("defaults", "main", "anaconda", "r", "free", "pkgs/main") or "repo.anaconda.com" in channel
+
+
+def _usual_name(channel: str) -> str:
+    if channel in ("main", "r", "free") or channel.startswith("pkgs/"):
+        return "defaults"
+    return channel.removesuffix("/label/main")
+
+
+def _channel_at(url: str) -> str | None:
+    """Return the name of the channel at this address, or None for a private mirror, whose folders may have any name."""
+    if re.search(r"/pkgs/(main|r|free)$", url):
+        return "defaults"
+    if found := re.search(r"(?://conda\.anaconda\.org|/cloud)/(?:t/[^/]+/)?(.+)", url):
+        return _usual_name(found[1])
+    return "conda-forge" if url.endswith("/conda-forge") else None
 
 
 @cache
@@ -142,6 +160,22 @@ class CondaSpec:
             bounds += [number.rstrip(".*") for _, number in clauses if number != "*"]
         candidates = [*bounds, *(f"{bound}.0.0.1" for bound in bounds)]
         return any(self.admits(version) and other.admits(version) for version in candidates)
+
+    def other_channel_in(self, env: InstalledEnv) -> str | None:
+        """Return the channel that the env has this package from, if that is not the one asked for.
+
+        Frameworks are passed over: one that changes its channel takes a rebuild, which the resolver decides.
+        """
+        record = env.conda_records.get(self.name)
+        if not self.channel or not record or framework_of(self.name) or self.name in COMPANIONS:
+            return None
+        wanted = re.sub(r"/(linux-\w+|noarch)$", "", self.channel.rstrip("/"))
+        asked_for = _channel_at(wanted) if "://" in wanted else _usual_name(wanted)
+        found = _channel_at(record.url.rsplit("/", 2)[0])
+        return found if asked_for and found != asked_for else None
+
+    def met_in(self, env: InstalledEnv) -> bool:
+        return self.met_by(env.conda) and not self.other_channel_in(env)
 
     def met_by(self, installed: dict[str, tuple[str, str]]) -> bool:
         """`installed` has each package's version and build."""

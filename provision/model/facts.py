@@ -47,6 +47,12 @@ class InstalledToolkit:
 
 
 @dataclass(frozen=True)
+class CondaRecord:
+    url: str
+    python_packages: dict[str, str] = field(default_factory=dict)  # those that it installed, with their versions
+
+
+@dataclass(frozen=True)
 class InstalledEnv:
     python: str | None
     conda: dict[str, tuple[str, str]]  # name -> version, build
@@ -55,6 +61,7 @@ class InstalledEnv:
     origins: dict[str, str] = field(default_factory=dict)  # name -> the URL that pip took it from, if not an index
     arch: str = "x86_64"
     requires: dict[str, tuple[str, ...]] | None = None  # each Python package's requirements, if they were read
+    conda_records: dict[str, CondaRecord] = field(default_factory=dict)  # empty unless they were read
 
 
 @dataclass(frozen=True)

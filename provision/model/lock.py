@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from urllib.parse import unquote
 
-from provision.model.facts import InstalledEnv
+from provision.model.facts import CondaRecord, InstalledEnv
 
 # By package name. apt: version, sha256. conda: url, sha256, md5. pip: version, then file, sha256
 # and perhaps index, or url and commit.
@@ -57,7 +57,9 @@ class LockedEnv:
     def installed(self) -> InstalledEnv:
         conda = {name: conda_release(entry["url"]) for name, entry in self.conda.items()}
         pip = {name: entry["version"] for name, entry in self.pip.items()}
-        return InstalledEnv(conda["python"][0] if "python" in conda else None, conda, pip, ours=True)
+        records = {name: CondaRecord(entry["url"]) for name, entry in self.conda.items()}
+        python = conda["python"][0] if "python" in conda else None
+        return InstalledEnv(python, conda, pip, ours=True, conda_records=records)
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,13 @@ from provision.remote.env_places import real_place
 from provision.remote.envs import in_sites, site_folders
 from provision.remote.files import digest
 from provision.remote.probes import read
+from provision.remote.read_only import is_out_of_reach
 
-EDITED, FOREIGN = "edited", "foreign"
+EDITED, FOREIGN, STUCK = "edited", "foreign", "stuck"
 _OUR_OWN_FILES = [".provision", "etc/conda/activate.d/provision.sh", "etc/conda/deactivate.d/provision.sh"]
 # conda-meta's other files, such as `pinned` and `state`, are people's settings.
 BOOKKEEPING = re.compile(
-    r"conda-meta/(history|created_at|[^/]+\.json)$"
+    r"conda-meta/(history|created_at|[^/]+-[^/-]+-[^/-]+\.json)$"
     r"|lib/python[^/]*/site-packages/[^/]+\.(dist|egg)-info(/|$)"
     r"|\.provision-tmp(/|$)"
 )
@@ -32,7 +33,7 @@ _digests = {}  # type: dict[tuple[int, ...], str]
 
 
 def _digest_of(path: str) -> Optional[str]:
-    if not os.path.isfile(path):
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return None
     status = os.stat(path)
     identity = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
@@ -143,10 +144,11 @@ class Records:
         """An uninstalled package leaves its folders behind, holding at most bytecode."""
         if "/" not in name:
             return False
-        for folder, _, names in os.walk(os.path.join(self.root, name)):
+        unreadable = []  # type: list[OSError]
+        for folder, _, names in os.walk(os.path.join(self.root, name), onerror=unreadable.append):
             if not all(_BYTECODE.search(os.path.join(folder, each)) for each in names):
                 return False
-        return True
+        return not unreadable
 
     def walk(self, folder: str = "") -> Iterator[Tuple[str, bool]]:
         """Yield each name, and whether a record lists it. A folder comes after its files, and ends in a slash.
@@ -158,6 +160,8 @@ class Records:
             path = os.path.join(self.root, name)
             if os.path.islink(path) or not os.path.isdir(path):
                 yield name, self.lists(name)
+            elif not os.access(path, os.R_OK | os.X_OK):
+                yield name + "/", False
             elif name in self.folders or self.lists(name) or self._is_left_by_a_package(name):
                 yield from self.walk(name)
                 yield name + "/", True
@@ -169,17 +173,43 @@ class Records:
 
 
 def peoples_files(prefix: str) -> Dict[str, List[str]]:
-    """`foreign` belong to no package. `edited` are a package's, and differ from its record."""
-    found = {FOREIGN: [], EDITED: []}  # type: dict[str, list[str]]
+    """`foreign` belong to no package. `edited` are a package's, and differ from its record.
+
+    `stuck` are those of `foreign` that this account cannot move.
+    """
+    found = {FOREIGN: [], EDITED: [], STUCK: []}  # type: dict[str, list[str]]
     if not os.path.isdir(real_place(prefix)):
         return found
     records = Records(real_place(prefix))
     for name, is_listed in records.walk():
         if not is_listed:
             found[FOREIGN].append(name)
+            path = os.path.normpath(os.path.join(records.root, name))
+            if is_out_of_reach(path) or is_out_of_reach(os.path.dirname(path)):
+                found[STUCK].append(name)
         elif records.is_edited(name):
             found[EDITED].append(name)
     return found
+
+
+def _simplified(package: str) -> str:
+    return re.sub(r"[-_.]+", "-", package).lower()
+
+
+def edited_files_of(prefix: str, packages: List[str]) -> List[str]:
+    """Return the files of these packages that differ from their records. Reading a whole env would take minutes."""
+    wanted, root = set(map(_simplified, packages)), os.path.realpath(real_place(prefix))
+    paths = []
+    for record in conda_records(root):
+        if _simplified(record.get("name", "")) in wanted:
+            paths += [os.path.join(root, name) for name in record.get("files", ())]
+    for listing in in_sites(site_folders(root), "*-info/RECORD"):
+        site, folder = os.path.split(os.path.dirname(listing))
+        if _simplified(folder.partition("-")[0]) in wanted:
+            paths += [os.path.join(site, row[0]) for row in csv.reader(read(listing).splitlines()) if row]
+    records = Records(root)
+    names = {os.path.relpath(path, root) for path in paths if os.path.isfile(path)}
+    return sorted(filter(records.is_edited, names))
 
 
 def unlisted_files(prefix: str) -> List[str]:
@@ -196,4 +226,4 @@ def unneeded_conda_packages(prefix: str) -> List[str]:
     return sorted(record["name"] for record in records if record["name"] not in needed)
 
 
-OPERATIONS = [peoples_files, unlisted_files, unneeded_conda_packages]  # type: list[Any]
+OPERATIONS = [peoples_files, edited_files_of, unlisted_files, unneeded_conda_packages]  # type: list[Any]

@@ -12,7 +12,7 @@ import re
 import shutil
 from typing import Any, Dict, List, Optional
 
-from provision.remote import files
+from provision.remote import files, read_only
 from provision.remote.env_files import BOOKKEEPING, Records
 from provision.remote.env_places import (
     KEPT_ENVS,
@@ -28,7 +28,7 @@ from provision.remote.env_places import (
 )
 from provision.remote.envs import environment
 from provision.remote.probes import read
-from provision.remote.saved import new_saved_folder
+from provision.remote.saved import new_saved_folder, saved_folders
 from provision.remote.wire import Failure, encode
 
 _MARKER = encode(json.dumps({"format": 1, "made_by": "provision"}).encode() + b"\n")
@@ -61,25 +61,34 @@ def _has_same_contents(path: str, other: str) -> bool:
         return os.path.islink(path) and os.path.islink(other) and os.readlink(path) == os.readlink(other)
     if not os.path.isfile(path) or not os.path.isfile(other):
         return False
-    return os.path.samefile(path, other) or filecmp.cmp(path, other, shallow=False)
+    if os.path.samefile(path, other):
+        return True
+    return os.access(path, os.R_OK) and os.access(other, os.R_OK) and filecmp.cmp(path, other, shallow=False)
+
+
+def link_or_copy(source: str, target: str) -> None:
+    """A link needs the same disk, and for another account's file the right to write to it."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
 
 
 def _move_into(source: str, target: str) -> None:
     """Nothing is overwritten: a file whose name is taken stays where it is."""
     if not os.path.lexists(target):
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        os.rename(source, target)
+        read_only.rename(source, target)
     elif _is_real_folder(source) and _is_real_folder(target):
         for name in os.listdir(source):
             _move_into(os.path.join(source, name), os.path.join(target, name))
-        with contextlib.suppress(OSError):
-            os.rmdir(source)
+        read_only.remove_if_allowed(source)
     elif _has_same_contents(source, target):
-        os.remove(source)
+        read_only.remove_if_allowed(source)
 
 
 def carry_files(source: str, target: str, was_interrupted: bool = False) -> None:
-    """Move the files that belong to no package from one env to another."""
+    """Move the files that belong to no package from one env to another. What cannot go is saved later."""
     # What an interrupted installer left is in no record either, and must not get into a sound env.
     was_interrupted = was_interrupted or os.path.exists(os.path.join(source, PIP_SCRATCH))
     for name in Records(source).foreign():
@@ -88,7 +97,7 @@ def carry_files(source: str, target: str, was_interrupted: bool = False) -> None
             continue
         if was_interrupted and name.startswith(("lib/", "bin/", "include/")):
             continue
-        with contextlib.suppress(NotADirectoryError, FileExistsError):
+        with contextlib.suppress(NotADirectoryError, FileExistsError, PermissionError):
             _move_into(os.path.join(source, name.rstrip("/")), os.path.join(target, name.rstrip("/")))
 
 
@@ -97,10 +106,9 @@ def _drop_duplicates(path: str, twin: Optional[str]) -> None:
     if _is_real_folder(path):
         for name in os.listdir(path):
             _drop_duplicates(os.path.join(path, name), twin and os.path.join(twin, name))
-        with contextlib.suppress(OSError):
-            os.rmdir(path)
+        read_only.remove_if_allowed(path)
     elif (twin is None and os.lstat(path).st_nlink > 1) or (twin and _has_same_contents(path, twin)):
-        os.remove(path)
+        read_only.remove_if_allowed(path)
 
 
 def drop_peoples_files_from(copy: str, prefix: str) -> None:
@@ -108,6 +116,34 @@ def drop_peoples_files_from(copy: str, prefix: str) -> None:
     if os.path.isdir(copy):
         for name in Records(copy).foreign():
             _drop_duplicates(os.path.join(copy, name.rstrip("/")), os.path.join(real_place(prefix), name.rstrip("/")))
+
+
+def _has_only_empty_folders(root: str) -> bool:
+    return not any(names for _, _, names in os.walk(root))
+
+
+def save_replaced_edits(copy: str, prefix: str) -> List[str]:
+    """Save the edited files that conda or pip has replaced with a package's new version, and that only the copy has."""
+    place = real_place(prefix)
+    if not os.path.isdir(copy):
+        return []
+    # A rebuild has its own place for them.
+    other_places = [place, set_aside(place), discarded(place)] + saved_folders()
+    records, lost = Records(copy), []
+    for name, is_listed in records.walk():
+        path = os.path.join(copy, name)
+        if not is_listed or not os.path.isfile(path):
+            continue
+        is_elsewhere = any(_has_same_contents(path, os.path.join(other, name)) for other in other_places)
+        if not is_elsewhere and records.is_edited(name):
+            lost.append(name)
+    if not lost:
+        return []
+    folder = new_saved_folder(os.path.dirname(place), os.path.basename(place))
+    for name in lost:
+        os.makedirs(os.path.dirname(os.path.join(folder, name)), exist_ok=True)
+        link_or_copy(os.path.join(copy, name), os.path.join(folder, name))
+    return [folder]
 
 
 def take_apart(root: str, parent: str, label: str, is_copy: bool = False) -> List[str]:
@@ -125,18 +161,17 @@ def take_apart(root: str, parent: str, label: str, is_copy: bool = False) -> Lis
         if is_copy and (not is_listed or os.lstat(path).st_nlink > 1):
             _drop_duplicates(path, None)
         elif is_listed and not records.is_edited(name):
-            os.remove(path)
+            read_only.remove_if_allowed(path)
 
     for path in last + [root]:
-        if not _is_real_folder(path):
-            os.remove(path)
-            continue
-        with contextlib.suppress(OSError):  # it still holds somebody's files
-            os.rmdir(path)
+        read_only.remove_if_allowed(path)
+    if _has_only_empty_folders(root):
+        for folder, _, _ in os.walk(root, topdown=False):
+            read_only.remove_if_allowed(folder)
     if not os.path.exists(root):
         return []
     folder = new_saved_folder(parent, label)
-    os.rename(root, folder)
+    read_only.rename(root, folder)
     return [folder]
 
 
@@ -260,9 +295,9 @@ def restore_env(prefix: str, copy: str, was_interrupted: bool) -> List[str]:
     saved += take_apart(incoming, os.path.dirname(place), os.path.basename(place), is_copy=True)
     if os.stat(copy).st_dev != os.stat(os.path.dirname(place)).st_dev:
         copy = shutil.copytree(copy, incoming, symlinks=True)
-    os.rename(copy, set_aside(place))
+    read_only.rename(copy, set_aside(place))
     return saved + put_env_back(place, was_interrupted)
 
 
 OPERATIONS = [env_situation, begin_env, abandon_env, mark_env, carry_into_env, put_env_back]  # type: list[Any]
-OPERATIONS += [drop_predecessor, remove_env, restore_env, clear_leftover, drop_peoples_files_from]
+OPERATIONS += [drop_predecessor, remove_env, restore_env, clear_leftover, drop_peoples_files_from, save_replaced_edits]

@@ -9,6 +9,8 @@ from typing import Any, Dict, List
 from provision.remote.envs import environment, in_sites, site_folders
 from provision.remote.probes import read
 
+_METADATA_FOLDER = re.compile(r'"lib/python[^/"]+/site-packages/([^/"]+\.(?:dist|egg)-info)')
+
 
 def _from_requires_txt(text: str) -> List[str]:
     """An egg lists its requirements under `[extra:marker]` headings."""
@@ -30,7 +32,8 @@ def _from_requires_txt(text: str) -> List[str]:
 def _python_package(path: str) -> Dict[str, Any]:
     headers = read(path + "/METADATA").partition("\n\n")[0]
     requires = re.findall(r"(?m)^Requires-Dist: *(.+)", headers) or _from_requires_txt(read(path + "/requires.txt"))
-    return {"requires": requires, "installer": read(path + "/INSTALLER").strip()}
+    extras = re.findall(r"(?m)^Provides-Extra: *(\S+)", headers) if headers else None
+    return {"requires": requires, "extras": extras, "installer": read(path + "/INSTALLER").strip()}
 
 
 def python_needs(prefix: str) -> Dict[str, Any]:
@@ -55,12 +58,29 @@ def conda_needs(prefix: str) -> Dict[str, Any]:
     packages = {}
     for path in glob.glob(glob.escape(os.path.expanduser(prefix)) + "/conda-meta/*.json"):
         record, name = read(path), os.path.basename(path).rsplit("-", 2)[0]
-        packages[name] = {key: _field(record, key) for key in ("depends", "fn", "sha256")}
+        packages[name] = {key: _field(record, key) for key in ("depends", "fn", "sha256", "url")}
+        packages[name]["metadata_folders"] = sorted(set(_METADATA_FOLDER.findall(record)))
     return packages
 
 
+def without_code(prefix: str) -> List[str]:
+    """Return the metadata folders of the packages that have none of their modules left."""
+    found = []
+    for record in in_sites(site_folders(os.path.expanduser(prefix)), "*.dist-info/RECORD"):
+        site, folder = os.path.split(os.path.dirname(record))
+        modules = re.findall(r"(?m)^(\w[^,\n]*\.(?:py|so)),", read(record))
+        if modules and not any(os.path.lexists(os.path.join(site, module)) for module in modules):
+            found.append(folder)
+    return found
+
+
 def env_with_needs(prefix: str) -> Dict[str, Any]:
-    return {"listing": environment(prefix), "python": python_needs(prefix), "conda": conda_needs(prefix)}
+    return {
+        "listing": environment(prefix),
+        "python": python_needs(prefix),
+        "conda": conda_needs(prefix),
+        "without_code": without_code(prefix),
+    }
 
 
 OPERATIONS = [python_needs, conda_needs, env_with_needs]  # type: list[Any]

@@ -5,11 +5,13 @@ import errno
 import glob
 import hashlib
 import os
+import shutil
 from typing import Any, Dict, List, Optional
 
-from provision.remote import env_places, envs, files
+from provision.remote import env_places, envs, files, read_only
 from provision.remote.commands import run
-from provision.remote.env_moves import take_apart
+from provision.remote.env_files import Records
+from provision.remote.env_moves import link_or_copy, take_apart
 from provision.remote.paths import locate
 from provision.remote.saved import save_copy
 from provision.remote.wire import Failure
@@ -125,6 +127,37 @@ def sound_env_contents(prefix: str) -> Optional[List[str]]:
     return None if env_places.is_half_built(source) else env_contents(source)
 
 
+def _is_left_out_of_copy(path: str, records: Records) -> bool:
+    """Another account's files cannot be linked, and may be huge. Only a package's are needed for a rollback."""
+    if os.path.islink(path):
+        return False
+    if not os.access(path, os.R_OK):
+        return True
+    if os.access(path, os.W_OK) or os.lstat(path).st_uid == os.geteuid():
+        return False
+    name = os.path.relpath(path, records.root)
+    return name not in records.folders and not records.lists(name)
+
+
+def _clone_env(source: str, copy: str) -> None:
+    """The copy gets its name only when whole."""
+    records = Records(source)
+
+    def left_out(folder: str, names: List[str]) -> List[str]:
+        return [name for name in names if _is_left_out_of_copy(os.path.join(folder, name), records)]
+
+    partial = copy + ".partial"
+    if os.path.isdir(partial):
+        read_only.remove_tree(partial)
+    try:
+        shutil.copytree(source, partial, symlinks=True, ignore=left_out, copy_function=link_or_copy)
+    except OSError as error:
+        if os.path.isdir(partial):
+            read_only.remove_tree(partial)
+        raise Failure("cannot keep a copy of {}: {}".format(source, str(error)[-300:])) from None
+    os.rename(partial, copy)
+
+
 def keep_env(prefix: str, copy: str) -> Optional[List[str]]:
     """conda and pip replace files and never write into them, so links to the old ones stay true."""
     source = os.path.realpath(env_places.last_sound_env(prefix))
@@ -132,7 +165,7 @@ def keep_env(prefix: str, copy: str) -> Optional[List[str]]:
     if contents is not None and not os.path.isdir(copy):
         # An env's records may have a mirror's password, which is taken out of the env but not of its copy.
         os.makedirs(os.path.dirname(copy), 0o700, exist_ok=True)
-        clone(source, copy)
+        _clone_env(source, copy)
         written_into = glob.glob(glob.escape(copy) + "/conda-meta/history")
         written_into += envs.in_sites(envs.site_folders(copy), "*.pth")
         for path in written_into:

@@ -3,13 +3,13 @@
 import contextlib
 import glob
 import os
-import shutil
 import tempfile
 import time
 from typing import List
 
 from provision.remote.env_places import SAVED
 from provision.remote.files import copy_file
+from provision.remote.read_only import remove_tree
 
 
 def _index() -> str:
@@ -42,7 +42,7 @@ def saved_folders() -> List[str]:
 
 def remove_saved(saved: str) -> None:
     if saved in saved_folders():
-        shutil.rmtree(saved)
+        remove_tree(saved)
         os.remove(os.path.join(_index(), os.path.basename(saved)))
         with contextlib.suppress(OSError):
             os.rmdir(os.path.dirname(saved))

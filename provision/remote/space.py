@@ -20,22 +20,30 @@ def _files_under(path: str) -> Iterator[os.stat_result]:
                 yield status
 
 
-def space_held(groups: List[List[str]]) -> List[int]:
+def space_held(groups: List[List[str]], all_or_nothing: List[int]) -> List[int]:
     """Return the bytes that each group of patterns holds.
 
     Copies are hard links, so a file counts once, for the first group that has it, and only if it has no name elsewhere.
+    In the groups whose numbers are in `all_or_nothing`, one such name elsewhere keeps a whole folder from counting.
     """
-    first = {}  # type: dict[tuple[int, int], tuple[int, os.stat_result]]
+    found = []  # type: list[tuple[int, list[os.stat_result]]]
     names = collections.Counter()  # type: collections.Counter[tuple[int, int]]
     for index, patterns in enumerate(groups):
         for path in [path for pattern in patterns for path in glob.glob(os.path.expanduser(pattern))]:
-            for status in _files_under(path):
-                first.setdefault((status.st_dev, status.st_ino), (index, status))
-                names[status.st_dev, status.st_ino] += 1
+            statuses = list(_files_under(path))
+            found.append((index, statuses))
+            names.update((status.st_dev, status.st_ino) for status in statuses)
+
     held = [0] * len(groups)
-    for identity, (index, status) in first.items():
-        if names[identity] >= status.st_nlink:
-            held[index] += status.st_size
+    counted = set()  # type: set[tuple[int, int]]
+    for index, statuses in found:
+        only_here = [status for status in statuses if names[status.st_dev, status.st_ino] >= status.st_nlink]
+        if index in all_or_nothing and len(only_here) < len(statuses):
+            continue
+        for status in only_here:
+            if (status.st_dev, status.st_ino) not in counted:
+                counted.add((status.st_dev, status.st_ino))
+                held[index] += status.st_size
     return held
 
 

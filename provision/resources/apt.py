@@ -105,7 +105,7 @@ class Apt(AptTask):
     def _wanted(self) -> list[str]:
         """The named packages and the locked ones. For a package that is both, the lock gives the version."""
         locked = self.locked or {}
-        names = [spec for spec in self.name if spec.partition("=")[0] not in locked]
+        names = [spec for spec in self.name if package_in(spec) not in locked]
         return names + [f"{name}={entry['version']}" for name, entry in locked.items()]
 
     @property
@@ -190,11 +190,20 @@ class Apt(AptTask):
             hint = "`provision update` moves the driver and the kernel; release another hold with `apt-mark unhold`"
             raise HostError(f"{', '.join(held[:6])} is held", hint=hint)
 
-    def _check_lock(self, session: Session, state: State, specs: Iterable[str]) -> list[Listed]:
-        """Return what the repositories say of the locked packages among these."""
+    def _locked_versions(self, specs: Iterable[str]) -> list[tuple[str, str]]:
+        """Return the name and version of each locked package among these."""
+        pairs = []
+        for spec in specs:
+            name, _, version = spec.partition("=")
+            if name in (self.locked or {}):
+                pairs.append((name, version))
+        return pairs
+
+    def _check_lock(
+        self, session: Session, state: State, wanted: list[tuple[str, str]], shown: dict[tuple[str, str], Listed]
+    ) -> None:
+        """Fail unless the repositories still have the very files that were locked."""
         locked = self.locked or {}
-        wanted = [(name, version) for name, _, version in (spec.partition("=") for spec in specs) if name in locked]
-        shown = listed(session, state.apt.options, wanted)
         if (gone := [pair for pair in wanted if pair not in shown]) and not state.apt.refresh_errors:
             offers = state.apt.offers(session, [name for name, _ in gone])
             others = [(name, version, [offer.version for offer in offers.get(name, ())]) for name, version in gone]
@@ -202,7 +211,6 @@ class Apt(AptTask):
         for (name, version), entry in shown.items():
             if entry.sha256 not in (None, locked[name].get("sha256", entry.sha256)):
                 raise HostError(f"{name} {version} is not the file that was locked", hint=REPUBLISHED_HINT)
-        return list(shown.values())
 
     def _locked_dependencies(self, incoming: Iterable[Listed], state: State) -> tuple[str, ...]:
         """Return the new packages that are named only for their version. With no lock, apt would bring them itself."""
@@ -221,9 +229,11 @@ class Apt(AptTask):
                 state.apt.without_refresh(session)
             else:
                 state.apt.refresh(session, state.files)
-            incoming = self._check_lock(session, state, asked.specs)
+            locked_versions = self._locked_versions(asked.specs)
+            shown = listed(session, state.apt.options, locked_versions)
+            self._check_lock(session, state, locked_versions, shown)
             specs = tuple(state.apt.exact(session, spec, self.allow_downgrade) for spec in asked.specs)
-            request = replace(asked, specs=specs, automatic=self._locked_dependencies(incoming, state))
+            request = replace(asked, specs=specs, automatic=self._locked_dependencies(shown.values(), state))
             if self.whole_driver:
                 request = with_whole_driver(session, state, request)
             request = solved(session, state, request)

@@ -3,7 +3,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from provision.facts.parsers import installed_env
+from provision.facts.parsers import installed_env, with_conda_records
 from provision.model import pip_spec
 from provision.model.change import Change, abridged
 from provision.model.conda_spec import CondaSpec
@@ -22,7 +22,7 @@ from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
 from provision.resources.conda_locked import LockedInstall, differing, require_as_locked
 from provision.resources.conda_run import Solver, conda_spec_for
-from provision.resources.env_situation import EnvSituation, FilesInEnv
+from provision.resources.env_situation import EnvSituation, FilesInEnv, with_edited_files
 from provision.resources.state import FileInfo, NotYet, State
 from provision.transport.agent import Call, call
 from provision.transport.session import Session
@@ -82,15 +82,25 @@ class CondaEnv(Resource):
         return [f"python={self.python}", *["pip"] * (not has_pip), *self.packages]
 
     def reads(self) -> list[Call]:
-        return [
+        reads = [
             call("environment", self.account, prefix=self.prefix),
             call("env_situation", self.account, prefix=self.prefix),
             call("describe", self.account, path=self.prefix),
             call("describe", self.account, path=self.conda),
         ]
+        if self._names_a_channel:
+            reads.append(call("conda_needs", self.account, prefix=self.prefix))
+        return reads
+
+    @property
+    def _names_a_channel(self) -> bool:
+        return any(CondaSpec.parse(spec).channel for spec in self.packages)
 
     def _env(self, state: State) -> InstalledEnv | None:
-        return state.env(self.reads()[0])
+        env = state.env(self.reads()[0])
+        if env and self._names_a_channel and self.prefix not in state.envs:
+            return with_conda_records(env, state.value(self.reads()[4]))
+        return env
 
     def _situation(self, state: State) -> EnvSituation:
         situation = EnvSituation.of(state.value(self.reads()[1]))
@@ -107,7 +117,7 @@ class CondaEnv(Resource):
 
     def _missing(self, env: InstalledEnv) -> list[str]:
         broken = [spec for spec in self.constraints if CondaSpec.parse(spec).name in env.conda]
-        return [spec for spec in (*self._specs, *broken) if not CondaSpec.parse(spec).met_by(env.conda)]
+        return [spec for spec in (*self._specs, *broken) if not CondaSpec.parse(spec).met_in(env)]
 
     def _offered(self, env: InstalledEnv | None) -> list[str]:
         env = env or InstalledEnv(self.python, {}, {})
@@ -227,8 +237,10 @@ class CondaEnv(Resource):
             situation.require_movable(self._name)
         if change.work in (CREATE, REBUILD):
             change = self._with_downloads(session, change, None)
-        elif change.work == INSTALL:
-            change = self._with_downloads(session, change, self._env(state))
+        elif change.work == INSTALL and (env := self._env(state)):
+            change = self._with_downloads(session, change, env)
+            names = [CondaSpec.parse(spec).name for spec in (*self._off_lock(env), *self._missing(env))]
+            change = with_edited_files(session, change, [name for name in names if name in env.conda])
         if change.work in (REBUILD, REMOVE):
             change = self._with_what_the_env_holds(session, situation, change)
         elif change.work == PUT_BACK and not situation.is_half_built:
@@ -267,12 +279,22 @@ class CondaEnv(Resource):
 
     def _add_missing(self, session: Session, state: State, prefix: str) -> None:
         env = installed_env(session.do("environment", prefix=prefix))
+        if self._names_a_channel:
+            env = with_conda_records(env, session.do("conda_needs", prefix=prefix))
         if self._missing(env) or self._offered(env):
             # Naming a package that is there would let conda upgrade it.
             exact = [f"python={env.python}"] if matches(env.python or "", str(self.python)) else []
             pinned = [spec for spec in self.packages if CondaSpec.parse(spec).build != "*"]
             specs = list(dict.fromkeys([*exact, *pinned, *self._missing(env)]))
             self._solver(state).install(session, "install", prefix, specs, self._offered(env))
+            if self._names_a_channel:
+                self._retake_from_named_channels(session, state, prefix, env)
+
+    def _retake_from_named_channels(self, session: Session, state: State, prefix: str, env: InstalledEnv) -> None:
+        """conda keeps another channel's package if the named channel has one of the same version and build."""
+        env = with_conda_records(env, session.do("conda_needs", prefix=prefix))
+        if specs := [spec for spec in self.packages if CondaSpec.parse(spec).other_channel_in(env)]:
+            self._solver(state).reinstall(session, prefix, specs)
 
     def _after_locked_create(self, session: Session, prefix: str) -> None:
         require_as_locked(session, prefix, self.locked or {}, is_whole=self._is_all_locked)

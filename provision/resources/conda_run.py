@@ -142,6 +142,9 @@ class Solver:
             session.do("write", path=f"{folder}/explicit.txt", content=content)
             replace(self, constraints=())._run(session, verb, prefix, ["--file", f"{folder}/explicit.txt"])
 
+    def reinstall(self, session: Session, prefix: str, specs: Sequence[str]) -> None:
+        self._run(session, "install", prefix, ["--force-reinstall", *specs])
+
     def install(self, session: Session, verb: str, prefix: str, specs: Sequence[str], optional: Sequence[str]) -> None:
         """Those of `optional` that conda lacks, or cannot fit in, are left out."""
         while specs or optional:

@@ -2,10 +2,11 @@
 
 import posixpath
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from provision.facts.parsers import installed_env
+from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.model.facts import InstalledEnv
 from provision.model.versions import cut
@@ -57,6 +58,7 @@ class EnvSituation:
 class FilesInEnv:
     foreign: list[str]  # they belong to no package
     edited: list[str]  # they differ from their package's record
+    stuck: list[str]  # those of `foreign` that only another account could move
     saved_in: str
 
     @classmethod
@@ -64,12 +66,13 @@ class FilesInEnv:
         folders = [] if situation.is_half_built else [situation.place]
         if situation.predecessor:
             folders.append(set_aside(situation.place))
-        foreign, edited = [], []
+        foreign, edited, stuck = [], [], []
         for folder in folders:
             found = session.do("peoples_files", prefix=folder)
             foreign += found["foreign"]
             edited += found["edited"]
-        return cls(foreign, edited, situation.saved_in)
+            stuck += found["stuck"]
+        return cls(foreign, edited, stuck, situation.saved_in)
 
     @property
     def names(self) -> list[str]:
@@ -80,11 +83,26 @@ class FilesInEnv:
         lines = []
         for name in self.foreign:
             python = re.match(r"lib/python(\d\.\d+)", name)
-            if next_python and (not python or python[1] == cut(next_python, 2)):
+            if name in self.stuck:
+                lines.append(f"> {name} is another account's, and is moved to {self.saved_in}")
+            elif next_python and (not python or python[1] == cut(next_python, 2)):
                 lines.append(f"> {name} is carried over")
             else:
                 lines.append(f"> {name} is moved to {self.saved_in}")
         lines += [f"> {name} differs from its package, and is moved to {self.saved_in}" for name in self.edited]
-        if len(lines) > MOST_FILES_LISTED:
-            return [*lines[:MOST_FILES_LISTED], f"> {len(lines) - MOST_FILES_LISTED} more are kept in the same ways"]
-        return lines
+        return _abridged(lines)
+
+
+def _abridged(lines: list[str]) -> list[str]:
+    if len(lines) > MOST_FILES_LISTED:
+        return [*lines[:MOST_FILES_LISTED], f"> {len(lines) - MOST_FILES_LISTED} more are kept in the same ways"]
+    return lines
+
+
+def with_edited_files(session: Session, change: Change, packages: list[str]) -> Change:
+    """Say what becomes of people's edits to the packages that a change replaces in an env."""
+    if not packages:
+        return change
+    edited = session.do("edited_files_of", prefix=change.path, packages=packages)
+    lines = [f"> {name} differs from its package, and is saved in {SAVED}/ beside the env" for name in edited]
+    return replace(change, details=(*change.details, *_abridged(lines)))

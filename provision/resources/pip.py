@@ -10,8 +10,9 @@ from packaging.utils import canonicalize_name
 
 from provision.artifacts.credentials import hiding_credentials, without_logins
 from provision.artifacts.staging import cache_key, staged
-from provision.facts.parsers import python_packages, with_needs
+from provision.facts.parsers import python_packages, with_conda_records, with_needs
 from provision.model.change import Change, abridged
+from provision.model.conda_in_pip import limits_for_pip
 from provision.model.errors import HostError
 from provision.model.facts import InstalledEnv
 from provision.model.lock import Entries
@@ -22,6 +23,7 @@ from provision.model.wheels import Wheel
 from provision.remote.env_places import PIP_SCRATCH
 from provision.resources.arguments import arg
 from provision.resources.base import Download, Footprint, Resource
+from provision.resources.env_situation import with_edited_files
 from provision.resources.pip_hashes import REQUIRE_HASHES, Hashes, run_with_hashes
 from provision.resources.pip_locked import LockedInstall, differing
 from provision.resources.pip_run import (
@@ -82,6 +84,7 @@ class Pip(Resource):
     constraints: tuple[str, ...] = arg(
         "list", "Requirements that hold for a package if it is installed. `NAME --hash=...` gives its hashes", ()
     )
+    from_conda: tuple[str, ...] = arg("list", "conda specs of the env, whose versions pip must keep to", ())
     replaces: tuple[str, ...] = arg("names", "Packages to uninstall, once `first` and `wheels` are downloaded", ())
     locked: Mapping[str, Any] | None = arg(
         "mapping", "Ours: a lock's packages, installed first and with no solver", None
@@ -116,6 +119,13 @@ class Pip(Resource):
     @property
     def _version_limits(self) -> list[str]:
         return [line for line in self.constraints if " --hash=" not in line]
+
+    def _condas_limits(self, session: Session, env: InstalledEnv | None) -> list[str]:
+        if env is None or not self.from_conda:
+            return []
+        env = with_conda_records(env, session.do("conda_needs", prefix=self.virtualenv))
+        listed = [*self.first, *self.name, *self._version_limits, *(Wheel.at(url).name for url in self.wheels)]
+        return [str(limit) for limit in limits_for_pip(self.from_conda, listed, env)]
 
     @property
     def _options(self) -> list[str]:
@@ -254,8 +264,19 @@ class Pip(Resource):
         listed = ["-r", state.file(self.reads()[-1]).path] if self.requirements else []
         return ["install", *flags, *self._options, *listed, *wanted] if listed or wanted else []
 
+    def _replaced(self, state: State, env: InstalledEnv) -> list[str]:
+        """Return the installed packages that are known to be replaced or removed. Their dependencies may be too."""
+        specs = self._specs(state)
+        if self.state == "present":
+            specs = [spec for spec in (*specs, *self._version_limits) if not is_installed(spec, env)]
+        names = [*map(name_of, specs), *self._off_lock(env), *self.replaces]
+        names += [wheel.name for wheel in self._missing_wheels(env)]
+        return [name for name in dict.fromkeys(names) if name and name in env.pip]
+
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
         env = self._env(state)
+        if env and self.virtualenv:
+            change = with_edited_files(session, change, self._replaced(state, env))
         entries = {name: x for name, x in self._off_lock(env).items() if not self._hashes.has_last_word(name, x)}
         if entries:
             python, name = (env and env.python) or "3", str(change.path).rpartition("/")[2]
@@ -353,6 +374,7 @@ class Pip(Resource):
         with confined_to(session, change.path) as confinement:
             # A wheel's version is held too, or a later requirement could swap it for PyPI's.
             held = [*self._version_limits, *(f"{w.name}=={w.version}" for w in map(Wheel.at, self.wheels))]
+            held += self._condas_limits(session, env)
             is_inventorys_env = bool(self.virtualenv) and not self.virtualenv_command
             if is_inventorys_env:
                 settings |= AS_ASKED

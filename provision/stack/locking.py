@@ -73,7 +73,7 @@ def _is_recordable(spec: str, env: InstalledEnv) -> bool:
 
 def unmet_in(wish: EnvWish, env: InstalledEnv) -> tuple[set[str], set[str]]:
     """The names of the conda and pip packages that the env lacks, or has at another version."""
-    conda = {spec.name for spec in map(CondaSpec.parse, wish.conda) if not spec.met_by(env.conda)}
+    conda = {spec.name for spec in map(CondaSpec.parse, wish.conda) if not spec.met_in(env)}
     held = [spec for spec in wish.pip_constraints if pip_spec.name_of(spec) in env.pip]
     by_url = [spec for spec in wish.pip if "://" in spec and pip_spec.name_of(spec) in (None, *env.pip)]
     specs = [spec for spec in (*wish.pip, *held) if spec not in by_url]

@@ -17,6 +17,7 @@ WHEELS = {
     "sealed": wheel("sealed", "1.0", ["inner"]),
     "inner": wheel("inner", "1.0"),
     "direct": wheel("direct", "1.0"),
+    "greedy": wheel("greedy", "1.0", ["six>=1.17"]),
 }
 PIP = "miniforge3/envs/work/bin/pip -q"
 WRONG = "sha256:" + "0" * 64
@@ -130,6 +131,50 @@ def test_verify_notices_another_version_and_a_lost_dependency(project, env):
     assert "lock is incomplete" in project.apply("--locked", expect=1).host()["error"]
     project.run("lock")  # which records that the env does without it
     project.assert_converged("--locked")
+
+
+def test_verify_notices_a_package_that_has_lost_its_files_and_names_an_extra_that_does_not_exist(project, env):
+    declare(project, pip=["page[i81n]"])
+    assert project.apply().checks("skipped") == ["page 1.0 has no extra `i81n`, so nothing was installed for that"]
+    env.sh("rm miniforge3/envs/work/lib/python3.12/site-packages/escape.py")
+    (fault,) = project.run("verify", "--json", expect=1).checks("failed")
+    assert "escape has lost its files" in fault
+    env.sh("miniforge3/envs/work/bin/" + re.search("`(pip install .*?)`", fault)[1])
+    project.run("verify")
+
+
+@pytest.mark.real
+def test_pip_keeps_to_the_versions_in_the_conda_list(project, host):
+    envs = {"pinned": {"python": "3.12", "conda": ["six=1.16"], "pip": ["greedy"]}}
+    project.inventory("results", envs=envs)
+    assert "six==1.16.*" in project.run("apply", expect=1).err
+    assert host.in_env("pinned", "import six; print(six.__version__)") == "1.16.0"
+
+    del envs["pinned"]["pip"]
+    project.inventory("results", envs=envs)
+    host.sh("miniforge3/envs/pinned/bin/pip -q install greedy")
+    (fault,) = project.run("verify", "--json", expect=1).checks("failed")
+    assert "pip has replaced six with 1.17" in fault
+    host.sh("miniforge3/envs/pinned/bin/" + re.search("`(pip install .*?)`", fault)[1])
+    project.run("verify")
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("has_lock", [True, False])
+def test_a_package_is_taken_again_from_the_channel_that_is_named_for_it(project, host, has_lock):
+    name = f"channel-{has_lock}"
+    project.inventory("results", envs={name: {"python": "3.12", "conda": ["conda-forge::six"]}})
+    project.apply()
+    project.assert_converged()
+    if not has_lock:
+        (project.folder / "inventory.lock").unlink()
+    project.inventory(
+        "results", conda={"accept_tos": True}, envs={name: {"python": "3.12", "conda": ["defaults::six"]}}
+    )
+    assert "six is from conda-forge" in project.run("verify", expect=1).err
+    project.apply()
+    assert "/pkgs/main/" in host.sh(f"grep '\"url\"' miniforge3/envs/{name}/conda-meta/six-*.json")
+    project.assert_converged()
 
 
 def test_hashes_in_a_requirements_file_are_enforced(project, env):

@@ -174,6 +174,41 @@ def test_a_conda_package_that_only_the_lock_brought_is_listed_and_carried_over(p
     assert host.in_env("relocked", "import sys, tomli; print(sys.version_info[1])") == "12"
 
 
+@pytest.mark.real
+def test_read_only_folders_and_other_accounts_files_do_not_stop_a_rebuild(project, host, declare):
+    env = f"{ENVS}/closed"
+    declare(closed={"python": 3.11})
+    project.apply()
+    host.sh(f"cd {env} && mkdir -p frozen && echo a > frozen/frozen.ckpt && chmod 555 frozen")
+    host.root(f"cd {env} && mkdir out && mkdir -m 700 lib/hidden && echo b | tee out/b.ckpt lib/hidden/c.ckpt > d.ckpt")
+    declare(closed={"python": 3.12})
+    details = project.apply("--yes").details()
+    assert "> frozen/ is carried over" in details and any(line.startswith("> out/ is another") for line in details)
+    project.run("rollback", "--yes")
+    project.run("prune", "--yes")
+    assert host.sh(f"cd {env} && stat -c %a frozen && cat frozen/frozen.ckpt d.ckpt").split() == ["555", "a", "b"]
+    assert host.root(f"cd {ENVS}/.provision-saved && cat closed-*/out/b.ckpt closed-*/lib/hidden/c.ckpt") == "b\nb"
+    assert not host.has(f"{ENVS}/.provision-kept")
+
+    assert "is another account's; remove it with sudo" in project.run("prune", "--yes", "--saved", expect=1).err
+    host.root(f"rm -r {ENVS}/.provision-saved/closed-*")
+
+
+@pytest.mark.real
+def test_an_edit_of_a_package_that_is_upgraded_in_place_is_named_and_saved(project, host, declare):
+    declare(patched={"python": 3.11, "conda": ["six=1.16"], "pip": ["idna==3.6"]})
+    project.apply()
+    host.sh(f"cd {ENVS}/patched/{SITE} && sed -i '$a # patch' six.py idna/core.py")
+    declare(patched={"python": 3.11, "conda": ["six=1.17"], "pip": ["idna==3.7"]})
+    result = project.apply()
+    assert [line.split()[1] for line in result.details() if "differs" in line] == [
+        f"{SITE}/six.py",
+        f"{SITE}/idna/core.py",
+    ]
+    folder = next(text.split()[-1] for text in result.host()["warnings"] if "were moved to" in text)
+    assert host.sh(f"cd {folder}/{SITE} && tail -qn1 six.py idna/core.py") == "# patch\n# patch"
+
+
 def heavy_wheel(version):
     content = io.BytesIO()
     info = f"heavy-{version}.dist-info"
@@ -209,6 +244,7 @@ def test_history_shows_the_space_that_upgrades_hold_and_prune_frees_it_but_not_p
     assert host.sh(versions) == "2"
     assert "freed" in project.run("prune", "--yes").out
     assert host.sh(versions) == "1" and host.sh("find .cache -size +2M") == ""
+    assert [item["name"] for item in project.run("history", "--json").host()["kept"] if item["kind"] == "cache"] == []
     assert "there is no apply to roll back" in project.run("rollback").out
     assert copies_of(host, "gone.ckpt") == ["mine"] and host.in_env("grown", "import ssl; print('sound')") == "sound"
     project.run("prune", "--yes", "--saved")

@@ -185,3 +185,13 @@ def test_a_file_that_all_may_read_shows_its_diff(project, host):
     host.root("echo before > /srv/open")
     project.role([{"become": True, "lineinfile": {"path": "/srv/open", "line": "added"}}])
     assert "+added" in project.run("plan").out and "+added" in project.apply().host()["changes"][0]["diff"]
+
+
+def test_a_plan_does_not_show_a_secret_that_is_copied_or_encoded(project, host):
+    host.sh("echo hunter2 > closed && chmod 600 closed")
+    project.inventory("a", roles=["mine"], api_token="s3cret-token")
+    copied = {"copy": {"src": "~/closed", "remote_src": True, "dest": "/tmp/copied"}}
+    project.role([copied, copy("/tmp/auth", "auth {{ ('me:' ~ api_token) | b64encode }}")])
+    plan = project.run("plan", "-v").out
+    assert "hunter2" not in plan and "+auth ***" in plan
+    assert "hunter2" in project.run("plan", "-v", "--diff").out

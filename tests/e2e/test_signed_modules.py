@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.by_hand import DRIVER_ROLES, doctor, mend, notes, set_up
+from tests.e2e.by_hand import DRIVER_ROLES, doctor, install_driver, mend, notes, set_up
 
 NEWEST = "6.8.0-90-generic"
 
@@ -117,3 +117,21 @@ def test_a_driver_that_the_archive_has_dropped_still_rolls_back(project, new_hos
     project.run("rollback", "--yes")
     assert (host.kernel, host.driver, host.holds) == ("6.8.0-79-generic", "535.288.01", [])
     assert host.version_of("libnvidia-gl-535:i386") and host.root("dpkg --audit; dpkg --verify nvidia-utils-535") == ""
+
+
+@pytest.mark.real
+def test_the_kernel_moves_again_after_an_interrupted_change_to_dkms(project, new_host):
+    host = signed_host(new_host, secure_boot=False, kernel=NEWEST)
+    install_driver(host, "linux-modules-nvidia-580-open-generic nvidia-driver-580-open", headers=False)
+    set_up(project, driver=580)
+    assert "linux-image-generic" in host.holds
+
+    # apt fails just after it has swapped the driver.
+    hook = 'DPkg::Post-Invoke {"! dpkg -l | grep -q ^ii..nvidia-dkms";};'
+    host.root(f"echo '{hook}' > /etc/apt/apt.conf.d/fail")
+    project.inventory("box", roles=DRIVER_ROLES, driver={"version": 580, "source": "nvidia"})
+    project.apply("--yes", expect=1)
+    assert not host.version_of(f"linux-modules-nvidia-580-open-{NEWEST}") and "linux-image-generic" in host.holds
+    host.root("rm /etc/apt/apt.conf.d/fail")
+    mend(project, driver={"version": 580, "source": "nvidia"})
+    assert [name for name in host.holds if name.startswith("linux-")] == []

@@ -98,3 +98,20 @@ def test_a_new_cudnn_leaves_nothing_of_the_old(project, host):
     project.apply("-e", "cudnn={version: '9.10', method: apt}")
     assert files() == []
     assert host.version_of("libcudnn9-headers-cuda-12") == "9.10.2.21-1"
+
+
+@pytest.mark.real
+def test_a_toolkit_and_an_env_stay_while_another_env_lacks_a_download(project, host):
+    project.inventory("box", cuda=[12.8, 12.4], cudnn="unmanaged", envs={"old": {"python": 3.12}})
+    project.apply()
+    cuda = [12.8, {"version": 12.4, "state": "absent"}]
+    envs = {"old": {"state": "absent"}, "new": {"python": 3.12, "pip": ["six==0.0.404"]}}
+    project.inventory("box", cuda=cuda, cudnn="unmanaged", envs=envs)
+    project.apply("--yes", expect=1)
+    assert host.has("/usr/local/cuda-12.4/bin/nvcc") and host.has("/home/lab/miniforge3/envs/old/bin/python")
+
+    envs["new"]["pip"] = ["six"]
+    project.inventory("box", cuda=cuda, cudnn="unmanaged", envs=envs)
+    project.apply("--yes")
+    assert not host.has("/usr/local/cuda-12.4") and not host.has("/home/lab/miniforge3/envs/old")
+    project.assert_converged()

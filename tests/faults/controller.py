@@ -21,7 +21,7 @@ LOOKS |= {"conda_installations", "lost_package_files", "filesystems", "sizes", "
 LOOKS |= {"requested_packages", "processes_in", "holders", "gateway", "expect", "confide", "end_downloads"}
 LOOKS |= {"machine", "first_lines", "account_variables", "clock", "tool_files", "private_folder", "tunnel_send"}
 LOOKS |= {"env_with_needs", "python_needs", "conda_needs", "exposed_credentials", "unlike_wheels", "surveyed_envs"}
-LOOKS |= {"tree", "saved_folders", "space_held", "seconds_since_written"}
+LOOKS |= {"edited_files_of", "tree", "saved_folders", "space_held", "seconds_since_written"}
 LOOKS |= {"env_situation", "sound_env_contents", "peoples_files", "unlisted_files", "unneeded_conda_packages"}
 LOOKS |= {"peoples_processes", "closed_to_others", "fingerprint", "kernels", "file_clashes", "shared_with_copy"}
 

@@ -13,6 +13,7 @@ from provision.remote.env_files import peoples_files
 
 SITE = "lib/python3.11/site-packages"
 PEOPLES = {"p.ckpt", "src/op/op.cu", "conda-meta/pinned", "etc/conda/activate.d/mine.sh", f"{SITE}/helper.py"}
+PEOPLES.add("conda-meta/results.json")
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,9 @@ import sys
 
 import pytest
 
+from provision.model.conda_in_pip import limits_for_pip
 from provision.model.conda_spec import CondaSpec
+from provision.model.facts import CondaRecord, InstalledEnv
 from tests.sandbox.content.conda_prefixes import conda_payload
 
 ASK_CONDA = """
@@ -81,6 +83,46 @@ def test_generated_specs_match_what_they_match_in_conda(conda_python):
 def test_what_conda_installs_for_a_spec_meets_it(spec, version):
     parsed = CondaSpec.parse(spec)
     assert parsed.met_by({parsed.name: (version, "h1_0")})
+
+
+@pytest.mark.parametrize(
+    ("channel", "address", "other"),
+    [
+        ("conda-forge", "https://conda.anaconda.org/conda-forge", None),
+        ("conda-forge/linux-64", "https://conda.anaconda.org/conda-forge", None),
+        ("conda-forge/label/main", "https://conda.anaconda.org/t/TOKEN/conda-forge", None),
+        ("https://mirror.test/anaconda/cloud/conda-forge/", "https://conda.anaconda.org/conda-forge", None),
+        ("main", "https://mirror.test/anaconda/pkgs/main", None),
+        ("bioconda", "https://mirror.test/any-name", None),
+        ("bioconda", "https://mirror.test/conda-forge", "conda-forge"),
+        ("conda-forge", "https://repo.anaconda.com/pkgs/main", "defaults"),
+        ("nvidia/label/cuda-12.1.0", "https://conda.anaconda.org/nvidia", "nvidia"),
+        ("defaults", "https://mirror.test/anaconda/cloud/pytorch", "pytorch"),
+    ],
+)
+def test_a_package_from_another_channel_does_not_meet_a_spec(channel, address, other):
+    records = {"a": CondaRecord(f"{address}/linux-64/a-1-0.conda")}
+    env = InstalledEnv("3.12", {"a": ("1", "0")}, {}, conda_records=records)
+    spec = CondaSpec.parse(f"{channel}::a")
+    assert (spec.other_channel_in(env), spec.met_in(env)) == (other, other is None)
+
+
+@pytest.mark.parametrize(
+    ("conda", "pip", "limits"),
+    [
+        ("pyyaml=6.0", [], ["yaml-for-python==6.0.*"]),
+        ("pyyaml=6.0.1=py312_0", [], ["yaml-for-python==6.0.1"]),
+        ("pyyaml>=5,<7,!=6.0.0", [], ["yaml-for-python>=5,<7,!=6.0.0"]),
+        ("pyyaml 5.*|6.*", [], ["yaml-for-python==6.*"]),
+        ("pyyaml", [], []),
+        ("pyyaml=6.0", ["Yaml_For_Python==7"], []),
+        ("graphviz=2.40", [], []),
+    ],
+)
+def test_condas_versions_limit_pip_only_in_the_python_packages_that_conda_installed(conda, pip, limits):
+    records = {"pyyaml": CondaRecord("", {"yaml-for-python": "6.0.1"}), "graphviz": CondaRecord("")}
+    env = InstalledEnv("3.12", {}, {"graphviz": "0.20"}, conda_records=records)
+    assert list(map(str, limits_for_pip([conda], pip, env))) == limits
 
 
 def test_an_env_with_only_a_python_does_not_import_the_matcher():

@@ -83,6 +83,7 @@
     mode: "0644"
 
 - name: Remove {{ item.user }}'s env {{ item.name }}
+  tags: [after_envs]
   become: true
   become_user: "{{ item.user }}"
   loop: "{{ provision.absent_envs }}"

@@ -115,6 +115,7 @@
     path: "{{ provision.toolkits[0].home }}"
 
 - name: Remove the cuDNN in CUDA {{ item }}
+  tags: [after_envs]
   become: true
   loop: "{{ provision.absent_toolkits }}"
   cudnn_archive:
@@ -122,6 +123,7 @@
     state: absent
 
 - name: Remove {{ item }}
+  tags: [after_envs]
   become: true
   loop: "{{ provision.absent_toolkit_files }}"
   file:
@@ -129,6 +131,7 @@
     state: absent
 
 - name: Remove CUDA {{ item }}
+  tags: [after_envs]
   become: true
   loop: "{{ provision.absent_toolkits }}"
   apt:

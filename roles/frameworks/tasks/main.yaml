@@ -16,6 +16,7 @@
     wheels: "{{ item.wheels }}"
     name: "{{ item.pip }}"
     constraints: "{{ item.pip_constraints }}"
+    from_conda: "{{ item.conda_packages }}"
     replaces: "{{ item.pip_outgoing }}"
     locked: "{{ item.locked_pip }}"
     declared: "{{ item.declared_pip }}"
