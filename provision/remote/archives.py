@@ -2,6 +2,7 @@
 
 import contextlib
 import grp
+import hashlib
 import os
 import pwd
 import shutil
@@ -11,8 +12,9 @@ import time
 import zipfile
 from typing import Any, Dict, Iterator, List, Tuple
 
-from provision.remote.files import make_directory
+from provision.remote.files import digest, make_directory
 from provision.remote.paths import Located, locate
+from provision.remote.saved import save_copies
 from provision.remote.wire import Failure
 
 Member = Tuple[Dict[str, Any], Any]
@@ -109,6 +111,36 @@ def make_member(place: Located, entry: Dict[str, Any], content: Any, folder: str
         write_member(place.entry, entry, content)
 
 
+def _digest_of_member(content: Any) -> str:
+    hasher = hashlib.sha256()
+    for block in iter(lambda: content.read(1 << 20), b""):
+        hasher.update(block)
+    return hasher.hexdigest()
+
+
+def save_overwritten(path: str, folder: str, names: Dict[str, str]) -> List[str]:
+    """Save the files that unpacking would replace with something else. Returns the saved folder, if one was needed."""
+    with locate(folder, follow=True) as destination:
+        folder = destination.path
+    incoming = {}  # type: dict[str, str | None]  # the members' digests
+    overwritten = []
+    with locate(os.path.expanduser(path), follow=True) as archive:
+        for entry, content in members(archive.itself, path):
+            name = names.get(entry["name"])
+            if name is None or entry["kind"] in ("special", "directory"):
+                continue
+            with inside(folder, name) as place:
+                if not place.is_file:
+                    continue
+                if entry["kind"] == "file":
+                    incoming[entry["name"]] = _digest_of_member(content)
+                elif entry["kind"] == "hard":
+                    incoming[entry["name"]] = incoming.get(os.path.normpath(entry["target"]))
+                if digest(place.itself) != incoming.get(entry["name"]):
+                    overwritten.append(name)
+    return [save_copies(folder, overwritten, os.path.basename(folder))] if overwritten else []
+
+
 def unpack(path: str, folder: str, names: Any = None, keep_owners: bool = False) -> List[Dict[str, Any]]:
     """`names` maps the members that are wanted to their new names; None takes all as they are."""
     with locate(folder, follow=True) as destination:
@@ -129,4 +161,4 @@ def unpack(path: str, folder: str, names: Any = None, keep_owners: bool = False)
     return unpacked
 
 
-OPERATIONS = [list_archive, unpack]  # type: list[Any]
+OPERATIONS = [list_archive, save_overwritten, unpack]  # type: list[Any]

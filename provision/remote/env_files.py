@@ -15,6 +15,7 @@ from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 from provision.remote.env_places import real_place
 from provision.remote.envs import in_sites, site_folders
 from provision.remote.files import digest
+from provision.remote.mounts import mounts_in
 from provision.remote.probes import read
 from provision.remote.read_only import is_out_of_reach
 
@@ -102,6 +103,7 @@ class Records:
         self.root = os.path.realpath(root)
         self.digests = {name: set() for name in _OUR_OWN_FILES}  # type: dict[str, set[str]]
         self._real_folders = {}  # type: dict[str, str]
+        self.mounts = mounts_in(self.root)
         sites = site_folders(self.root)
         self._take_in(_listed_by_conda(self.root, sites))
         self._take_in(_listed_by_pip(sites, self._is_as_listed))
@@ -153,14 +155,14 @@ class Records:
     def walk(self, folder: str = "") -> Iterator[Tuple[str, bool]]:
         """Yield each name, and whether a record lists it. A folder comes after its files, and ends in a slash.
 
-        A folder in which no package has a file is not entered.
+        A folder in which no package has a file is not entered, and nor is a mount point.
         """
         for entry in sorted(os.listdir(os.path.join(self.root, folder))):
             name = os.path.join(folder, entry)
             path = os.path.join(self.root, name)
             if os.path.islink(path) or not os.path.isdir(path):
                 yield name, self.lists(name)
-            elif not os.access(path, os.R_OK | os.X_OK):
+            elif path in self.mounts or not os.access(path, os.R_OK | os.X_OK):
                 yield name + "/", False
             elif name in self.folders or self.lists(name) or self._is_left_by_a_package(name):
                 yield from self.walk(name)

@@ -10,6 +10,7 @@ import json
 import os
 import re
 import shutil
+import stat
 from typing import Any, Dict, List, Optional
 
 from provision.remote import files, read_only
@@ -27,12 +28,14 @@ from provision.remote.env_places import (
     set_aside,
 )
 from provision.remote.envs import environment
+from provision.remote.mounts import mounts_in
 from provision.remote.probes import read
 from provision.remote.saved import new_saved_folder, saved_folders
 from provision.remote.wire import Failure, encode
 
 _MARKER = encode(json.dumps({"format": 1, "made_by": "provision"}).encode() + b"\n")
 _PYTHONS_FOLDER = re.compile(r"lib/python[^/]*/")
+_OPEN_TO_ALL = stat.S_IRGRP | stat.S_IXGRP | stat.S_IROTH | stat.S_IXOTH
 
 
 def env_situation(prefix: str) -> Dict[str, Any]:
@@ -48,6 +51,7 @@ def env_situation(prefix: str) -> Dict[str, Any]:
         "predecessor": environment(set_aside(place)),
         "has_leftover": os.path.lexists(discarded(place)),
         "can_move": not os.path.ismount(place) and (not is_link or os.access(parent, os.W_OK)),
+        "mounts": mounts_in(place) + mounts_in(set_aside(place)),
         "transactions": len(re.findall(r"(?m)^==> ", read(place + "/conda-meta/history"))),
     }
 
@@ -74,12 +78,35 @@ def link_or_copy(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
+def _keep_private(source: str, target: str) -> None:
+    """A file may be private only through its folder. So the folder that takes it in is closed to the same accounts."""
+    old, new = os.stat(source), os.stat(target)
+    if old.st_mode & _OPEN_TO_ALL == _OPEN_TO_ALL:
+        return
+    withheld = (stat.S_IRWXG | stat.S_IRWXO) & ~(old.st_mode & new.st_mode)
+    try:
+        os.chown(target, -1, old.st_gid)
+    except PermissionError:  # what that group was allowed must not pass to another
+        withheld |= stat.S_IRWXG
+    shutil.copystat(source, target)  # for its ACL
+    os.chmod(target, (stat.S_IMODE(old.st_mode) | stat.S_IRWXU) & ~withheld)
+
+
+def _make_folders_above(name: str, source: str, target: str) -> None:
+    """Make the folders that a file needs in its new env, each as private as it was in the old one."""
+    for part in name.split("/")[:-1]:
+        source, target = os.path.join(source, part), os.path.join(target, part)
+        os.makedirs(target, exist_ok=True)
+        _keep_private(source, target)
+
+
 def _move_into(source: str, target: str) -> None:
     """Nothing is overwritten: a file whose name is taken stays where it is."""
     if not os.path.lexists(target):
         os.makedirs(os.path.dirname(target), exist_ok=True)
         read_only.rename(source, target)
     elif _is_real_folder(source) and _is_real_folder(target):
+        _keep_private(source, target)
         for name in os.listdir(source):
             _move_into(os.path.join(source, name), os.path.join(target, name))
         read_only.remove_if_allowed(source)
@@ -91,14 +118,21 @@ def carry_files(source: str, target: str, was_interrupted: bool = False) -> None
     """Move the files that belong to no package from one env to another. What cannot go is saved later."""
     # What an interrupted installer left is in no record either, and must not get into a sound env.
     was_interrupted = was_interrupted or os.path.exists(os.path.join(source, PIP_SCRATCH))
-    for name in Records(source).foreign():
+    with contextlib.suppress(PermissionError):  # another account's env is as that account wants it
+        _keep_private(source, target)
+    records = Records(source)
+    for name in records.foreign():
         pythons_folder = _PYTHONS_FOLDER.match(name)
         if pythons_folder and not os.path.isdir(os.path.join(target, pythons_folder.group())):
             continue
         if was_interrupted and name.startswith(("lib/", "bin/", "include/")):
             continue
+        name = name.rstrip("/")
+        if os.path.join(records.root, name) in records.mounts:
+            continue
         with contextlib.suppress(NotADirectoryError, FileExistsError, PermissionError):
-            _move_into(os.path.join(source, name.rstrip("/")), os.path.join(target, name.rstrip("/")))
+            _make_folders_above(name, source, target)
+            _move_into(os.path.join(source, name), os.path.join(target, name))
 
 
 def _drop_duplicates(path: str, twin: Optional[str]) -> None:
@@ -225,6 +259,8 @@ def begin_env(prefix: str, is_rebuild: bool) -> List[str]:
     files.write(building_marker(place), _MARKER)
     # When conda fails, it deletes a folder that it made itself, with whatever people have saved there meanwhile.
     files.make_directory(place)
+    if is_rebuild:
+        _keep_private(set_aside(place), place)
     return saved
 
 

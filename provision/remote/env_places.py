@@ -9,6 +9,7 @@ OWNER_MARKER, PIP_SCRATCH = ".provision", ".provision-tmp"
 KEPT_ENVS = ".provision-kept"  # beside the envs, with a folder of copies for each rollback record
 SAVED = ".provision-saved"  # beside the envs, with the files that were not ours to delete
 _OUR_COMMAND = re.compile(r"# cmd: .* create -y -p .* --override-channels")
+_CLONING = re.compile(r" --clo(ne?)?[ =]")  # conda takes an option's first letters for the whole
 
 
 def real_place(prefix: str) -> str:
@@ -45,12 +46,13 @@ def is_half_built(place: str) -> bool:
 
 def is_ours(place: str) -> bool:
     """Whether provision made this env. After an interruption, someone may have made another under our mark."""
-    if os.path.exists(os.path.join(place, OWNER_MARKER)) or is_half_built(place):
+    if is_half_built(place):
         return True
-    if not os.path.exists(building_marker(place)):
-        return False
-    first_command = re.search(r"(?m)^# cmd: .*", read(place + "/conda-meta/history"))
-    return bool(first_command and _OUR_COMMAND.match(first_command.group()))
+    found = re.search(r"(?m)^# cmd: .*", read(place + "/conda-meta/history"))
+    first_command = found.group() if found else ""
+    if os.path.exists(os.path.join(place, OWNER_MARKER)):
+        return not _CLONING.search(first_command)  # `conda create --clone` copies the marker with the rest
+    return os.path.exists(building_marker(place)) and bool(_OUR_COMMAND.match(first_command))
 
 
 def last_sound_env(prefix: str) -> str:

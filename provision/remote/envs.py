@@ -125,11 +125,21 @@ def restate_history(prefix: str, specs: List[str]) -> None:
     write(path, encode((before + mark + last).encode()))
 
 
+def _base_of_virtualenv(process_folder: str) -> str:
+    """A virtualenv made with `--copies` has a Python of its own, but takes the standard library from its base."""
+    try:
+        settings = os.path.join(os.path.dirname(os.path.dirname(os.readlink(process_folder + "/exe"))), "pyvenv.cfg")
+    except OSError:  # the process has ended, or is another account's
+        return ""
+    home = re.search(r"(?m)^home *= *(/.*)", read(settings)) if os.path.isfile(settings) else None
+    return os.path.realpath(home.group(1)) if home else ""
+
+
 def processes_in(prefix: str) -> List[Dict[str, Any]]:
-    """Those that run a program of the env, or have one of its libraries loaded."""
-    inside, found = " " + os.path.realpath(prefix) + "/", []
+    """Those that run a program of the env or of a virtualenv made from it, or have one of its libraries loaded."""
+    inside, found = os.path.realpath(prefix) + "/", []
     for folder in glob.glob("/proc/[0-9]*"):
-        if inside in read(folder + "/maps"):
+        if " " + inside in read(folder + "/maps") or _base_of_virtualenv(folder).startswith(inside):
             words = read(folder + "/cmdline").split("\0")
             # The program and its first argument alone: later ones may be secrets.
             command = " ".join(os.path.basename(word) for word in words[:2])

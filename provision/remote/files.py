@@ -15,6 +15,7 @@ import stat
 from typing import Any, Dict, Iterator, List, Optional
 
 from provision.remote.commands import run
+from provision.remote.mounts import refuse_mounts_in
 from provision.remote.paths import O_PATH, Located, locate, name_of, path_of
 from provision.remote.wire import Failure, encode
 
@@ -304,6 +305,8 @@ def touch(path: str) -> None:
 def remove(path: str) -> None:
     if os.path.lexists(path):
         with locate(path) as place:
+            if place.is_folder:
+                refuse_mounts_in(place.path)
             _remove_entry(place.entry)
 
 

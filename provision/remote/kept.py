@@ -128,12 +128,13 @@ def sound_env_contents(prefix: str) -> Optional[List[str]]:
 
 
 def _is_left_out_of_copy(path: str, records: Records) -> bool:
-    """Another account's files cannot be linked, and may be huge. Only a package's are needed for a rollback."""
+    """Another account's or disk's files cannot be linked, and may be huge. A rollback needs only the packages'."""
     if os.path.islink(path):
         return False
     if not os.access(path, os.R_OK):
         return True
-    if os.access(path, os.W_OK) or os.lstat(path).st_uid == os.geteuid():
+    is_linkable = os.access(path, os.W_OK) or os.lstat(path).st_uid == os.geteuid()
+    if is_linkable and path not in records.mounts:
         return False
     name = os.path.relpath(path, records.root)
     return name not in records.folders and not records.lists(name)

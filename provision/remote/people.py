@@ -11,8 +11,13 @@ from provision.remote.wire import BOOTSTRAP_READY
 
 FIRST_PERSON = 1000
 _SYSTEMS_OWN_IDS = range(61184, 65536)  # systemd's dynamic users, and `nobody`
-# Whatever its account, a process here was started by somebody: a login, a container, a guest or a batch job.
-_SOMEBODYS_GROUP = re.compile(r"/user-0\.slice/|docker[-/][0-9a-f]{12}|libpod|kubepods|lxc\.pay|machine\.slice|job_\d")
+# Whatever its account, a process in one of these control groups was started by somebody.
+_SOMEBODYS_GROUP = re.compile(
+    r"/user-(0|\d{4,})\.slice/"  # a login, which is also where sudo leaves a job
+    r"|/run-[^/]*\.(service|scope)"  # systemd-run
+    r"|docker[-/][0-9a-f]{12}|libpod|kubepods|lxc\.pay|machine\.slice"  # a container or a guest
+    r"|job_\d"  # a batch job
+)
 _PART_OF_A_LOGIN = re.compile(
     r"sshd.*|sftp-server|systemd|\(sd-.*|dbus-.*|(ssh|gpg)-agent|dirmngr|keyboxd|login|sudo|su"
     r"|pipewire.*|wireplumber|pulseaudio|xdg-.*|gvfs.*|tracker-.*|goa-.*"

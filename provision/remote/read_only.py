@@ -6,6 +6,7 @@ import shutil
 import stat
 from typing import Iterator
 
+from provision.remote.mounts import refuse_mounts_in
 from provision.remote.wire import Failure
 
 
@@ -57,6 +58,7 @@ def remove_if_allowed(path: str) -> None:
 
 
 def remove_tree(root: str) -> None:
+    refuse_mounts_in(root)
     for folder, inside, _ in os.walk(root):
         for name in ["."] + inside:
             path = os.path.normpath(os.path.join(folder, name))

@@ -28,11 +28,18 @@ def new_saved_folder(parent: str, label: str) -> str:
     return folder
 
 
-def save_copy(path: str) -> str:
-    """Keep a file that is about to be replaced. It is not left beside the original, where a program might read it."""
-    folder = new_saved_folder(os.path.dirname(_index()), os.path.basename(path).lstrip("."))
-    copy_file(path, os.path.join(folder, os.path.basename(path)))
+def save_copies(parent: str, names: List[str], label: str) -> str:
+    """Keep files that are about to be replaced. They are not left beside the originals, where programs look."""
+    folder = new_saved_folder(os.path.dirname(_index()), label.lstrip("."))
+    for name in names:
+        os.makedirs(os.path.dirname(os.path.join(folder, name)), exist_ok=True)
+        copy_file(os.path.join(parent, name), os.path.join(folder, name))
     return folder
+
+
+def save_copy(path: str) -> str:
+    parent, name = os.path.split(path)
+    return save_copies(parent, [name], name)
 
 
 def saved_folders() -> List[str]:

@@ -288,13 +288,20 @@ class CondaEnv(Resource):
             specs = list(dict.fromkeys([*exact, *pinned, *self._missing(env)]))
             self._solver(state).install(session, "install", prefix, specs, self._offered(env))
             if self._names_a_channel:
-                self._retake_from_named_channels(session, state, prefix, env)
+                self._retake_from_named_channels(session, state, prefix)
 
-    def _retake_from_named_channels(self, session: Session, state: State, prefix: str, env: InstalledEnv) -> None:
-        """conda keeps another channel's package if the named channel has one of the same version and build."""
+    def _retake_from_named_channels(self, session: Session, state: State, prefix: str) -> None:
+        """conda's solver keeps another channel's package if the named channel has the same version and build."""
+        env = installed_env(session.do("environment", prefix=prefix))
         env = with_conda_records(env, session.do("conda_needs", prefix=prefix))
-        if specs := [spec for spec in self.packages if CondaSpec.parse(spec).other_channel_in(env)]:
-            self._solver(state).reinstall(session, prefix, specs)
+        solver, lines = self._solver(state), []
+        for spec in map(CondaSpec.parse, self.packages):
+            if spec.other_channel_in(env):
+                version, build = env.conda[spec.name]
+                lines.append(solver.explicit_line(session, f"{spec.channel}::{spec.name}=={version}={build}"))
+        if lines:
+            solver.install_exactly(session, "install", prefix, lines)
+            session.do("restate_history", prefix=prefix, specs=[])
 
     def _after_locked_create(self, session: Session, prefix: str) -> None:
         require_as_locked(session, prefix, self.locked or {}, is_whole=self._is_all_locked)

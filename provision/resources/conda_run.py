@@ -4,7 +4,8 @@ import base64
 import json
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,6 +36,7 @@ _AS_ASKED = {
     "download_only": False,
 }
 MOST_ROUNDS = 25
+_SEARCH_SECONDS = 1800  # it may have to download the channels' indexes
 _UNSOLVED = re.compile(r"PackagesNotFound|ResolvePackageNotFound|Unsatisfiable")
 
 
@@ -84,7 +86,11 @@ class Solver:
         session.do("link", path=f"{root}/condarc.d", target=f"{installation}/condarc.d")
         return {"CONDA_ROOT": root}
 
-    def _run(self, session: Session, verb: str, prefix: str, specs: Sequence[str]) -> None:
+    @contextmanager
+    def _prepared(
+        self, session: Session, words: Sequence[str], specs: Sequence[str]
+    ) -> Iterator[tuple[list[str], dict[str, str]]]:
+        """Give the command and the variables with which conda uses our channels and settings alone."""
         variables = _QUIET | ({"CONDA_PLUGINS_AUTO_ACCEPT_TOS": "yes"} if self.accept_tos else {})
         # Before the first reboot conda sees no GPU, and would quietly take CPU builds.
         variables |= {"CONDA_OVERRIDE_CUDA": self.cuda} if self.cuda else {}
@@ -101,9 +107,13 @@ class Solver:
                 "write", path=f"{folder}/condarc", content=base64.b64encode(json.dumps(condarc).encode()).decode()
             )
             variables |= self._overrule_account(session, folder)
-            command = [self.conda, verb, "-y", "-p", prefix, "--override-channels", *channels, *specs]
+            command = [self.conda, *words, "--override-channels", *channels, *specs]
             with hiding_credentials(session, "conda", command, variables) as (command, variables):
-                fetching(session, lambda: session.change(command, variables | {"CONDARC": f"{folder}/condarc"}))
+                yield command, variables | {"CONDARC": f"{folder}/condarc"}
+
+    def _run(self, session: Session, verb: str, prefix: str, specs: Sequence[str]) -> None:
+        with self._prepared(session, [verb, "-y", "-p", prefix], specs) as (command, variables):
+            fetching(session, lambda: session.change(command, variables))
 
     def _lacking(self, session: Session, specs: Sequence[str], lines: Sequence[str]) -> list[str]:
         """conda names one at a time, so it is asked again without those."""
@@ -142,8 +152,12 @@ class Solver:
             session.do("write", path=f"{folder}/explicit.txt", content=content)
             replace(self, constraints=())._run(session, verb, prefix, ["--file", f"{folder}/explicit.txt"])
 
-    def reinstall(self, session: Session, prefix: str, specs: Sequence[str]) -> None:
-        self._run(session, "install", prefix, ["--force-reinstall", *specs])
+    def explicit_line(self, session: Session, spec: str) -> str:
+        """Return the address and the digest of the file that a spec with a channel, version and build stands for."""
+        with self._prepared(session, ["search", "--json"], [spec]) as (command, variables):
+            answer = fetching(session, lambda: session.output(command, variables, timeout=_SEARCH_SECONDS))
+        record = json.loads(answer)[CondaSpec.parse(spec).name][-1]
+        return f"{record['url']}#{record['md5']}"
 
     def install(self, session: Session, verb: str, prefix: str, specs: Sequence[str], optional: Sequence[str]) -> None:
         """Those of `optional` that conda lacks, or cannot fit in, are left out."""

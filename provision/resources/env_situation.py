@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +27,7 @@ class EnvSituation:
     predecessor: InstalledEnv | None = None  # set aside by a rebuild that has not verified
     has_leftover: bool = False  # of an env that was being taken apart
     can_move: bool = True
+    mounts: Sequence[str] = ()  # inside the env
     transactions: int = 0  # in conda's history
 
     @classmethod
@@ -51,6 +53,12 @@ class EnvSituation:
                 f"the env {name} cannot be made anew or removed in {self.place}",
                 ["that is a mount point, or the folder above it is missing or read-only"],
                 "mount the disk, and keep the env in a folder of its account's there",
+            )
+        if self.mounts:
+            raise HostError(
+                f"the env {name} cannot be replaced or removed while something is mounted in it",
+                [f"{path} is a mount point" for path in self.mounts],
+                "unmount it, run this again, and mount it afterwards",
             )
 
 

@@ -224,6 +224,7 @@ class RestoredEnv(Resource):
         is_tidy = not (situation.predecessor or situation.has_leftover or situation.is_half_built)
         if now == self.contents and is_tidy:
             return None
+        situation.require_movable(self.prefix.rpartition("/")[2])
         change = Change("-", label, self.prefix, details=self.fates, disruptive=True, env=self.prefix)
         if self.contents is None:
             return change

@@ -28,7 +28,7 @@ def _under(name: str, patterns: tuple[str, ...]) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Unarchive(WithAttributes):
-    """A tar or zip archive, unpacked into a folder."""
+    """A tar or zip archive, unpacked into a folder. A file that it replaces with other contents is saved first."""
 
     src: str = arg("text", "In the role's files/; with `remote_src`, a path on the host or a URL")
     dest: str = arg("path", "A folder that exists")
@@ -107,8 +107,12 @@ class Unarchive(WithAttributes):
         reads = {name: self.describe(posixpath.join(self.dest, new)) for name, new in names.items()}
         state.load(reads.values())
         wanted = [m for m in members if m["name"] in names and m["kind"] != "special"]
-        differing = [names[m["name"]] for m in wanted if self._differs(m, state.file(reads[m["name"]]))]
-        return replace(change, details=tuple(differing)) if differing else None
+        details = []
+        for member in wanted:
+            name, there = names[member["name"]], state.file(reads[member["name"]])
+            if self._differs(member, there):
+                details.append(f"{name} (the one there is saved, if it differs)" if there.kind == "file" else name)
+        return replace(change, details=tuple(details)) if details else None
 
     @contextmanager
     def _on_host(self, session: Session) -> Iterator[str]:
@@ -121,6 +125,7 @@ class Unarchive(WithAttributes):
     def apply(self, session: Session, state: State, change: Change) -> None:
         with self._on_host(session) as archive:
             names = self._names(session.do("list_archive", path=archive))
+            state.note_saved(session.do("save_overwritten", path=archive, folder=change.path, names=names))
             members = session.do("unpack", path=archive, folder=change.path, names=names, keep_owners=True)
         paths = [(member, posixpath.join(str(change.path), names[member["name"]])) for member in reversed(members)]
         calls = [call("set_attributes", self.account, path=path, **self._as_unpacked(m, path)) for m, path in paths]

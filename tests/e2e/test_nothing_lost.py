@@ -195,6 +195,29 @@ def test_read_only_folders_and_other_accounts_files_do_not_stop_a_rebuild(projec
 
 
 @pytest.mark.real
+def test_a_folder_that_is_mounted_in_an_env_is_never_copied_moved_or_emptied(project, host, declare):
+    env = f"{ENVS}/mounted"
+    declare(mounted={"python": 3.11})
+    project.apply()
+    host.sh(f"mkdir -p '{env}/my data' corpus && echo words > corpus/text.ckpt && chmod 750 {env}")
+    host.root(f"mount --bind /home/lab/corpus '{env}/my data'")
+    declare(mounted={"python": 3.11, "pip": ["six"]})
+    project.apply()
+    assert host.sh(f"find {ENVS}/.provision-kept -name text.ckpt") == ""
+
+    refusal = f"{env}/my data is a mount point"
+    assert refusal in project.run("rollback", "--yes", expect=1).err
+    declare(mounted={"state": "absent"})
+    assert refusal in project.run("apply", "--yes", expect=1).err
+    declare(mounted={"python": 3.12})
+    assert refusal in project.run("apply", "--yes", expect=1).err
+
+    host.root(f"umount '{env}/my data'")
+    project.apply("--yes")
+    assert host.sh(f"cat corpus/text.ckpt; stat -c %a {env}").split() == ["words", "750"]
+
+
+@pytest.mark.real
 def test_an_edit_of_a_package_that_is_upgraded_in_place_is_named_and_saved(project, host, declare):
     declare(patched={"python": 3.11, "conda": ["six=1.16"], "pip": ["idna==3.6"]})
     project.apply()

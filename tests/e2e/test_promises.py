@@ -152,12 +152,38 @@ def test_nothing_is_removed_while_a_later_download_is_wrong(project, host, sandb
     assert host.has("/home/lab/old")
 
 
+def test_a_folder_is_not_removed_with_what_is_mounted_in_it(project, host):
+    host.sh("mkdir -p old/data corpus && echo words > corpus/text")
+    host.root("mount --bind /home/lab/corpus /home/lab/old/data")
+    project.role([{"file": {"path": "~/old", "state": "absent"}}])
+    try:
+        assert "something is mounted on /home/lab/old/data" in project.apply("--yes", expect=1).host()["error"]
+    finally:
+        host.root("umount /home/lab/old/data")
+    assert host.sh("cat corpus/text") == "words"
+
+
+def test_a_file_that_an_archive_overwrites_is_named_and_saved(project, host):
+    host.sh("mkdir -p tool/etc && echo stock > tool/etc/conf && echo same > tool/readme && tar cf tool.tar tool")
+    host.sh("echo tuned > tool/etc/conf")
+    host.sh("touch -d -1day tool/readme tool/etc/conf")
+    project.role([{"unarchive": {"src": "~/tool.tar", "dest": "~", "remote_src": True}}])
+    result = project.apply()
+    assert "tool/etc/conf (the one there is saved, if it differs)" in result.details()
+    saved = next(text.split()[-1] for text in result.host()["warnings"] if "were moved to" in text)
+    assert host.sh(f"cat tool/etc/conf; find {saved} -type f -exec cat {{}} +").split() == ["stock", "tuned"]
+    project.assert_converged()
+
+
 def test_a_host_that_never_had_a_driver_is_not_rebooted_under_somebodys_work(project, host):
     project.role([{"reboot": None, "become": True}])
-    boot, pid = host.boot_id, host.sh("nohup sleep 600 >/dev/null 2>&1 & echo $!")
-    assert f"the reboot would end pid {pid} (sleep)" in project.run("plan").out
-    assert f"pid {pid}" in project.apply(expect=3).host()["pending"][0] and host.boot_id == boot
-    host.sh(f"kill {pid}")
+    boot = host.boot_id
+    for starter in ("nohup", "sudo setsid nohup", "sudo systemd-run"):
+        host.sh(f"{starter} sleep 600 >/dev/null 2>&1 &")
+        pid = host.sh("until pgrep -fx '(/usr/bin/)?sleep 600'; do sleep .1; done")
+        assert f"the reboot would end pid {pid} (sleep)" in project.run("plan").out
+        assert f"pid {pid}" in project.apply(expect=3).host()["pending"][0] and host.boot_id == boot
+        host.root(f"kill {pid}")
     assert project.apply().host()["reboot"] and host.boot_id != boot
 
 

@@ -4,12 +4,15 @@ import hashlib
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from provision.remote import env_moves, kept, saved
 from provision.remote.env_files import peoples_files
+from provision.remote.env_places import is_ours
+from provision.remote.envs import processes_in
 
 SITE = "lib/python3.11/site-packages"
 PEOPLES = {"p.ckpt", "src/op/op.cu", "conda-meta/pinned", "etc/conda/activate.d/mine.sh", f"{SITE}/helper.py"}
@@ -97,6 +100,42 @@ def roll_back(env):
         env_moves.restore_env(env, copy, was_interrupted=False)
     env_moves.put_env_back(env)
     env_moves.clear_leftover(env)
+
+
+@pytest.mark.parametrize("move", [rebuild_and_keep, rebuild_and_undo, roll_back])
+@pytest.mark.parametrize("folder", [".", "etc", "etc/conda/activate.d", "conda-meta", "src"])
+@pytest.mark.parametrize("mode", [0o700, 0o750])
+def test_a_file_that_is_private_through_its_folder_stays_private(tmp_path, move, folder, mode):
+    env = tmp_path / "envs/work"
+    make_env(env)
+    kept.keep_env(str(env), str(tmp_path / "envs/.provision-kept/record/work"))
+    work_in(env)
+    (env / folder).chmod(mode)
+    move(str(env))
+    assert (env / folder).stat().st_mode & 0o777 == mode and (env / "bin").stat().st_mode & 0o055 == 0o055
+
+
+@pytest.mark.parametrize(
+    "command, expected",
+    [
+        ("conda create -y -p /envs/work --override-channels -c conda-forge python=3.11", True),
+        ("conda create -n mine --clone work", False),
+        ("conda create --clo=work -n mine", False),
+    ],
+)
+def test_a_clone_of_our_env_is_not_ours(tmp_path, command, expected):
+    write(tmp_path, ".provision", "{}")
+    write(tmp_path, "conda-meta/history", f"==> then <==\n# cmd: {command}\n+python\n")
+    assert is_ours(str(tmp_path)) == expected
+
+
+def test_a_job_in_a_virtualenv_uses_the_env_that_it_was_made_from(tmp_path):
+    write(tmp_path, "venv/pyvenv.cfg", f"home = {tmp_path}/envs/work/bin\n")
+    (tmp_path / "venv/bin").mkdir()
+    program = shutil.copy(shutil.which("cat"), tmp_path / "venv/bin/python")
+    with subprocess.Popen([program], stdin=subprocess.PIPE) as job:
+        assert [each["pid"] for each in processes_in(str(tmp_path / "envs/work"))] == [job.pid]
+        assert processes_in(str(tmp_path / "envs/wor")) == []
 
 
 class PowerCut(BaseException):
