@@ -135,9 +135,12 @@ def _unlocked(settings: Settings, stack: Stack, lock: HostLock, in_force: HostLo
             yield f"env {wish.name}", f"env {wish.name} differs in {', '.join(differing[:6]) or 'a version'}"
         else:
             yield f"env {wish.name}", f"env {wish.name} is not in the lock"
-    going = [f"env {env.name}" for env in lock.envs if env.name not in [wish.name for wish in settings.present_envs]]
-    going += [f"CUDA {t.version}" for t in lock.toolkits if t.version not in [each.version for each in stack.toolkits]]
-    yield from (("", f"{part} is no longer in the inventory") for part in dict.fromkeys(going))
+    present = {wish.name for wish in settings.present_envs}
+    going = [f"env {env.name}" for env in lock.envs if env.name not in present]
+    versions = {toolkit.version for toolkit in stack.toolkits}
+    going += [f"CUDA {toolkit.version}" for toolkit in lock.toolkits if toolkit.version not in versions]
+    for part in dict.fromkeys(going):
+        yield "", f"the inventory no longer asks for {part}"
 
 
 def _packaged_as_locked(driver: Driver, packages: list[str]) -> Driver:

@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from tests.e2e.counted import round_trips
 from tests.project import CHECKOUT
 
@@ -23,6 +25,7 @@ def test_ten_times_the_tasks_cost_no_more_round_trips(project, box):
     assert counts == [3, 3]
 
 
+@pytest.mark.real
 def test_no_login_is_lost_to_max_startups_behind_one_jump_host(project, box, new_host, sandbox):
     new_host("gate", like="cpu-1")
     names = [f"n{number}" for number in range(40)]
@@ -35,6 +38,7 @@ def test_no_login_is_lost_to_max_startups_behind_one_jump_host(project, box, new
     assert "MaxStartups" not in sandbox.run("gate", "journalctl -u ssh", root=True).stdout
 
 
+@pytest.mark.real
 def test_uv_and_pip_leave_the_same_env(project, box):
     project.inventory("box", envs={"work": {"python": 3.11, "pip": ["tqdm", "pyyaml"]}})
     site = "miniforge3/envs/work/lib/python3.11/site-packages"
