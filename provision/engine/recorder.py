@@ -3,14 +3,15 @@
 import glob
 import posixpath
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from provision.engine.host import Host
 from provision.engine.steps import Step
 from provision.facts.parsers import dpkg_packages
-from provision.model.change import Change
+from provision.model.change import Change, PackageMove
 from provision.model.errors import HostError
 from provision.model.facts import Package
 from provision.model.secrets import mask
@@ -144,6 +145,12 @@ class Recorder:
         self._append(account=account, folder=folder, files=before, hidden=list(before) * step.secret)
         return before
 
+    def _note_new_files(self, step: Step, known: dict[str, Any], paths: Sequence[str]) -> None:
+        """Add to the files that `_keep_files` found."""
+        new = {path: None for path in paths if path not in known}
+        self._append(account=step.resource.account, folder=self._copies_of(step.resource.account), files=new)
+        known.update(new)
+
     def _note_packages(self, before: dict[str, Package], change: Change) -> None:
         after = self._packages()
         names = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
@@ -156,11 +163,11 @@ class Recorder:
             moved_holds=any(before[name].held != after[name].held for name in before.keys() & after.keys()),
         )
 
-    def _note_intent(self, step: Step, change: Change, packages: dict[str, Package]) -> None:
-        going = [move.name for move in change.packages if move.before and move.name in packages]
+    def _note_intent(self, step: Step, packages: dict[str, Package], moves: Sequence[PackageMove]) -> None:
+        going = [move.name for move in moves if move.before and move.name in packages]
         marked = self.host.session(step).look(["apt-mark", "showauto", *going])["stdout"].split() if going else []
         self._append(
-            packages={move.name: [move.before, move.after] for move in change.packages},
+            packages={move.name: [move.before, move.after] for move in moves},
             held={name: packages[name].held for name in going},
             automatic=marked,
         )
@@ -203,9 +210,12 @@ class Recorder:
         )
         has_files = (footprint.paths or footprint.patterns) and not in_kept_env
         files = self._keep_files(step, change, footprint) if has_files else None
+        if files is not None:
+            self.state.announce_files = partial(self._note_new_files, step, files)
         packages = self._packages() if footprint.packages else None
         if packages is not None:
-            self._note_intent(step, change, packages)
+            self.state.announce_packages = partial(self._note_intent, step, packages)
+            self._note_intent(step, packages, change.packages)
             self.keep_packages(step, change)
         if footprint.env:
             self._keep_env(step, footprint.env)

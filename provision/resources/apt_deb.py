@@ -6,7 +6,8 @@ from provision.artifacts.staging import fetch_into, file_name, scratch_folder, s
 from provision.artifacts.trust import trusted_source
 from provision.model.change import Change
 from provision.model.errors import HostError
-from provision.resources.apt_run import apt_get
+from provision.resources.apt_run import ONLY_WHAT_IS_NAMED, apt_get
+from provision.resources.apt_transaction import parse_simulation
 from provision.resources.base import Footprint, Resource
 from provision.resources.state import PACKAGES, NotYet, State
 from provision.transport.agent import Call
@@ -56,18 +57,22 @@ class AptDeb(Resource):
     def lands_in(self, change: Change) -> tuple[str, float] | None:
         return "/usr", 2
 
-    def _install(self, session: Session, path: str) -> None:
+    def _install(self, session: Session, state: State, path: str) -> None:
         with scratch_folder(session) as folder:  # apt knows a file from a package name by its ending
             session.do("link", path=f"{folder}/package.deb", target=path)
-            apt_get(session, [*self.options, "--no-remove", "install", f"{folder}/package.deb"])
+            arguments = [*self.options, "--no-remove", "install", f"{folder}/package.deb"]
+            # If this fails, so does the real command, whose error is the one to show.
+            simulation = session.look(["apt-get", "--simulate", *ONLY_WHAT_IS_NAMED, *arguments])
+            state.announce_packages(parse_simulation(simulation["stdout"]).moves())
+            apt_get(session, arguments)
 
     def apply(self, session: Session, state: State, change: Change) -> None:
         state.apt.refresh(session, state.files)
         if change.fetch:
             with staged(session, change.fetch) as path:
-                self._install(session, path)
+                self._install(session, state, path)
         else:
-            self._install(session, self.source)
+            self._install(session, state, self.source)
 
     def remaining(self, session: Session, state: State) -> Change | None:
         change = self.change(state)

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 from provision.artifacts.staging import file_name, sha256, staged
 from provision.artifacts.trust import trusted_source
-from provision.model.change import Change
+from provision.model.change import Change, PackageMove
 from provision.model.errors import HostError
 from provision.resources.apt_deb import identify_deb
 from provision.resources.apt_run import run_waiting_for_locks
@@ -82,11 +82,15 @@ class AptLocalSource(Resource):
         if change.fetch:
             source = change.fetch[0]
             with staged(session, [source], sha256(self.sha256)) as path:
-                name, _ = identify_deb(session, path)
+                name, version = identify_deb(session, path)
                 if not fnmatchcase(name, self.name):
                     raise HostError(f"{file_name(source)} is {name}, not {self.name}", hint="check `local_repo`")
+                before = state.packages[name].version if name in state.packages else None
+                state.announce_packages([PackageMove(name, before, version)])
                 run_waiting_for_locks(session, ["dpkg", "--force-confold", "--force-confmiss", "-i", path])
             state.forget()
             state.load(self.reads())
-        for path, key in self._untrusted(state).items():
+        keys = self._untrusted(state)
+        state.announce_files(list(keys))
+        for path, key in keys.items():
             session.do("write", path=path, content=base64.b64encode(key).decode())

@@ -139,7 +139,7 @@ class CudnnArchive(Resource):
                 )
         return [names[member["name"]] for member in members]
 
-    def _install(self, session: Session, sources: tuple[str, ...], old: list[FileInfo]) -> None:
+    def _install(self, session: Session, state: State, sources: tuple[str, ...], old: list[FileInfo]) -> None:
         if session.do("describe", path=f"{self.toolkit}/lib64", follow=True)["kind"] != "directory":
             raise HostError(f"there is no CUDA toolkit in {self.toolkit}", hint="apply the `cuda` role first")
         folder = self._staging
@@ -147,6 +147,7 @@ class CudnnArchive(Resource):
             session.do("make_directory", path=folder)
             try:
                 names = self._unpack(session, archive, folder)
+                state.announce_files([f"{self.toolkit}/{name}" for name in names])
                 # The version header goes first and comes back last, so a half-done swap never looks finished.
                 calls = [
                     call("remove", path=info.path)
@@ -162,7 +163,7 @@ class CudnnArchive(Resource):
     def apply(self, session: Session, state: State, change: Change) -> None:
         session.do("remove", path=self._staging)
         if change.fetch:
-            self._install(session, change.fetch, change.work)
+            self._install(session, state, change.fetch, change.work)
             return
         if isinstance(change.work, dict):
             session.agent.ask_all([call("link", path=path, target=target) for path, target in change.work.items()])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from provision.facts.kernel import KERNELS, parse_kernels
 from provision.facts.parsers import DPKG_QUERY, dpkg_packages, installed_env
-from provision.model.change import Change
+from provision.model.change import Change, PackageMove
 from provision.model.errors import HostError
 from provision.model.facts import Facts, InstalledEnv, Kernel, Package
 from provision.transport.agent import Agent, Call, call
@@ -83,6 +83,10 @@ class State:
         self.rebuilt_envs: set[str] = set()  # by this run
         # Called before and after a transaction that disturbs apt's marks, so that an interruption loses none.
         self.owe_marks: Callable[[Sequence[str], Sequence[str]], None] = lambda held, automatic: None
+        # A change that learns only from a download what it will make calls these first, so that a rollback knows of
+        # it even if the run is cut off.
+        self.announce_files: Callable[[Sequence[str]], None] = lambda paths: None
+        self.announce_packages: Callable[[Sequence[PackageMove]], None] = lambda moves: None
         self._kernel: Kernel | None = None
         self._results: dict[Call, dict[str, Any]] = {}
         self._packages: dict[str, Package] | None = None

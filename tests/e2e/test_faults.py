@@ -1,16 +1,19 @@
 """A few of the trials that scripts/faults runs many of, and interruptions that those do not simulate."""
 
+import json
 import os
 import signal
 import subprocess
+import sys
 
 import pexpect
 import pytest
 
 from tests.e2e.by_hand import DRIVER_ROLES
 from tests.e2e.test_bad_network import wait_for
-from tests.faults.trials import Bench, Cut, Trial
-from tests.project import exit_status
+from tests.faults.trials import ARCHIVE, Bench, Cut, Trial
+from tests.project import CHECKOUT, exit_status
+from tests.sandbox.content.debs import Package
 
 WAIT = {"shell": "touch began; until test -e go; do sleep .1; done; touch ended", "args": {"creates": "ended"}}
 
@@ -68,6 +71,44 @@ def test_after_a_power_cut_among_a_new_drivers_files_either_driver_can_be_had(pr
     project.apply("--yes")
     assert host.driver.startswith(f"{driver}.") and host.root("dpkg --audit") == ""
     project.assert_converged()
+
+
+def apply_until(project, sandbox, kind):
+    """Kill the controller as soon as the first operation of that kind has been sent."""
+    record = project.folder / "record"
+    order = {"sandbox": str(sandbox.directory), "host": "box", "record": str(record)}
+    order |= {"fault": "killed", "kind": kind, "number": 0, "delay": 0}
+    argv = [sys.executable, "-m", "tests.faults.controller", json.dumps(order), "apply", "inventory.yaml", "--yes"]
+    variables = project.env | {"PYTHONPATH": str(CHECKOUT)}
+    subprocess.run([*argv, "-F", project.ssh_config], cwd=project.folder, env=variables, stdin=subprocess.DEVNULL)
+    assert record.read_text() == "struck"
+
+
+def test_a_rollback_removes_the_cudnn_that_a_killed_run_had_just_unpacked(project, box, sandbox):
+    box.root("mkdir -p /opt/cuda/lib64")
+    project.inventory("box", roles=["mine"])
+    project.role([{"become": True, "cudnn_archive": {"toolkit": "/opt/cuda", "version": "9.3.0", "src": ARCHIVE}}])
+    apply_until(project, sandbox, "files_left")
+    assert box.has("/opt/cuda/include/cudnn.h")
+    project.apply()
+    project.run("rollback", "--yes")
+    assert box.root("find /opt/cuda ! -type d") == ""
+
+
+def test_a_rollback_removes_the_deb_that_a_killed_run_was_installing(project, box, sandbox):
+    slow = "#!/bin/sh\ntouch /began; until test -e /go; do sleep .1; done\n"
+    package = Package("slow", "1", depends=["tree"], scripts={"postinst": slow})
+    sandbox.publish("https://files.test/slow.deb", package.deb())
+    project.inventory("box", roles=["mine"])
+    project.role([{"become": True, "apt": {"deb": "https://files.test/slow.deb"}}])
+    running = project.start("apply")
+    wait_for(lambda: box.has("/began"))
+    running.kill()
+    running.wait()
+    box.root("touch /go")
+    project.apply()
+    project.run("rollback", "--yes")
+    assert (box.version_of("slow"), box.version_of("tree")) == (None, None)
 
 
 def test_ctrl_c_stops_at_a_safe_point_and_says_where(project, box):
