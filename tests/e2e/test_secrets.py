@@ -95,6 +95,9 @@ def test_no_secret_reaches_output_logs_plans_locks_the_process_list_or_a_readabl
     unit = "[Service]\nExecStart=/bin/sh /root/watch\n[Install]\nWantedBy=multi-user.target"
     host.root(f"echo '{unit}' > /etc/systemd/system/watch.service; sed -i 's/ > / >> /' /root/watch")
     host.root("systemctl -q enable --now watch")
+    if mirror:  # the cache runs on the controller, which does not know the sandbox's CA
+        project.write("ca.pem", host.sh("cat /etc/ssl/certs/ca-certificates.crt").encode())
+        mirror = mirror | {"ca": "ca.pem"}
     proxy = sandbox.proxy
     plant(project, sandbox, shape, proxy=proxy, **mirror)
     shown = []
