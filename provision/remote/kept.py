@@ -6,6 +6,7 @@ import glob
 import hashlib
 import os
 import shutil
+from collections import OrderedDict
 from typing import Any, Dict, List, Optional
 
 from provision.remote import env_places, envs, files, read_only
@@ -33,7 +34,8 @@ def fingerprint(path: str) -> Optional[Dict[str, Any]]:
 
 
 def survey(patterns: List[str]) -> Dict[str, Any]:
-    return {path: fingerprint(path) for pattern in patterns for path in sorted(glob.glob(pattern))}
+    """In the patterns' order, which a plain dict would lose on Python 3.5."""
+    return OrderedDict((path, fingerprint(path)) for pattern in patterns for path in sorted(glob.glob(pattern)))
 
 
 def copy_name(path: str) -> str:

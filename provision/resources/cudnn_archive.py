@@ -24,6 +24,15 @@ def _version_in(headers: Iterable[FileInfo]) -> str | None:
     return next(filter(None, (cudnn_version(header.text) for header in headers)), None)
 
 
+def _in_order_of_arrival(paths: Iterable[str]) -> list[str]:
+    """The header that tells the version comes last and goes first, so that a part of cuDNN never looks whole."""
+    return sorted(paths, key=lambda path: (path.endswith("/cudnn_version.h"), path.endswith("/cudnn.h")))
+
+
+def _removing(files: Iterable[FileInfo]) -> list[Call]:
+    return [call("remove", path=path) for path in reversed(_in_order_of_arrival(info.path for info in files))]
+
+
 def _copied_links(files: Iterable[FileInfo]) -> dict[str, str]:
     """`cp` without -P makes them, and then ldconfig complains. Each has the name that it should point at."""
     sizes = {info.path: info.size for info in files if info.kind == "file" and ".so" in info.path}
@@ -111,7 +120,11 @@ class CudnnArchive(Resource):
         return [Download(change.fetch, sha256(self.sha256))] if change.fetch else []
 
     def footprint(self, change: Change) -> Footprint | None:
-        return Footprint(patterns=() if change.path == self._staging else tuple(self._files.args["patterns"]))
+        if change.path == self._staging:
+            return Footprint()
+        # A rollback works backwards, so it brings back last what is listed first.
+        headers = reversed(self._headers(self.toolkit).args["patterns"])
+        return Footprint(patterns=(*headers, *self._files.args["patterns"]))
 
     def lands_in(self, change: Change) -> tuple[str, float] | None:
         return self.toolkit, 1.5
@@ -146,14 +159,9 @@ class CudnnArchive(Resource):
         with staged(session, sources, sha256(self.sha256)) as archive:
             session.do("make_directory", path=folder)
             try:
-                names = self._unpack(session, archive, folder)
+                names = _in_order_of_arrival(self._unpack(session, archive, folder))
                 state.announce_files([f"{self.toolkit}/{name}" for name in names])
-                # The version header goes first and comes back last, so a half-done swap never looks finished.
-                calls = [
-                    call("remove", path=info.path)
-                    for info in sorted(old, key=lambda info: not info.path.endswith(_VERSION_HEADERS))
-                ]
-                names.sort(key=lambda name: name.endswith(_VERSION_HEADERS))
+                calls = _removing(old)
                 calls.append(call("make_directory", path=f"{self.toolkit}/include"))  # only `-dev` components bring it
                 calls += [call("move", source=f"{folder}/{name}", path=f"{self.toolkit}/{name}") for name in names]
                 session.agent.ask_all(calls)
@@ -165,12 +173,12 @@ class CudnnArchive(Resource):
         if change.fetch:
             self._install(session, state, change.fetch, change.work)
             return
+        if self.state == "absent":
+            session.agent.ask_all(_removing(change.work))
+            return
         if isinstance(change.work, dict):
             session.agent.ask_all([call("link", path=path, target=target) for path, target in change.work.items()])
             closed = [x for x in state.matches(self._files) if x.path not in change.work and x.kind == "file"]
             change = replace(change, work=closed)
         for info in change.work:
-            if self.state == "absent":
-                session.do("remove", path=info.path)
-            else:
-                session.do("set_attributes", path=info.path, mode=info.mode | 0o444)
+            session.do("set_attributes", path=info.path, mode=info.mode | 0o444)

@@ -73,22 +73,49 @@ def test_after_a_power_cut_among_a_new_drivers_files_either_driver_can_be_had(pr
     project.assert_converged()
 
 
-def apply_until(project, sandbox, kind):
-    """Kill the controller as soon as the first operation of that kind has been sent."""
+def run_until(project, sandbox, command, kind, number=0):
+    """Kill the controller at the operation of that kind and number."""
     record = project.folder / "record"
+    record.unlink(missing_ok=True)
     order = {"sandbox": str(sandbox.directory), "host": "box", "record": str(record)}
-    order |= {"fault": "killed", "kind": kind, "number": 0, "delay": 0}
-    argv = [sys.executable, "-m", "tests.faults.controller", json.dumps(order), "apply", "inventory.yaml", "--yes"]
+    order |= {"fault": "killed", "kind": kind, "number": number, "delay": 0}
+    argv = [sys.executable, "-m", "tests.faults.controller", json.dumps(order), command, "inventory.yaml", "--yes"]
     variables = project.env | {"PYTHONPATH": str(CHECKOUT)}
     subprocess.run([*argv, "-F", project.ssh_config], cwd=project.folder, env=variables, stdin=subprocess.DEVNULL)
     assert record.read_text() == "struck"
 
 
-def test_a_rollback_removes_the_cudnn_that_a_killed_run_had_just_unpacked(project, box, sandbox):
+@pytest.fixture
+def cudnn(project, box):
+    """Writes a role with cuDNN in that state."""
+
+    def declare(state):
+        task = {"toolkit": "/opt/cuda", "version": "9.3.0", "src": ARCHIVE, "state": state}
+        project.role([{"become": True, "cudnn_archive": task}])
+
     box.root("mkdir -p /opt/cuda/lib64")
     project.inventory("box", roles=["mine"])
-    project.role([{"become": True, "cudnn_archive": {"toolkit": "/opt/cuda", "version": "9.3.0", "src": ARCHIVE}}])
-    apply_until(project, sandbox, "files_left")
+    return declare
+
+
+@pytest.mark.parametrize("undone", ["present", "absent"])
+def test_a_cudnn_that_a_killed_rollback_left_in_part_is_completed(project, box, sandbox, cudnn, undone):
+    listing = "find /opt/cuda ! -type d | sort"
+    cudnn("present")
+    project.apply()
+    whole = box.root(listing)
+    cudnn(undone)
+    project.apply("--yes")
+    # When nearly all the files are still there, or are back.
+    run_until(project, sandbox, "rollback", "restore_file", 1 if undone == "present" else len(whole.split()) - 2)
+    cudnn("present")
+    project.apply("--yes")
+    assert box.root(listing) == whole
+
+
+def test_a_rollback_removes_the_cudnn_that_a_killed_run_had_just_unpacked(project, box, sandbox, cudnn):
+    cudnn("present")
+    run_until(project, sandbox, "apply", "files_left")
     assert box.has("/opt/cuda/include/cudnn.h")
     project.apply()
     project.run("rollback", "--yes")
