@@ -2,10 +2,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
+from provision.facts.parsers import dpkg_packages
 from provision.model.change import Change, abridged
 from provision.model.errors import HostError, Unreachable
 from provision.model.facts import Package
 from provision.resources.apt_index import DPKG_JOURNAL
+from provision.resources.apt_request import holds_released
 from provision.resources.apt_run import CONFIGURE_ALL, apt_get, run_waiting_for_locks
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
@@ -66,13 +68,32 @@ class AptRepair(Resource):
     def _must_go(self, names: list[str]) -> list[str]:
         return [name for name in names if not any(fnmatchcase(name, pattern) for pattern in self.may_stay)]
 
+    def _cut_off_while_unpacking(self, state: State) -> list[str]:
+        """dpkg marks these with an R. It refuses to configure them, and apt does not unpack them again unasked."""
+        state.forget()
+        state.load([PACKAGES])
+        marked = [line for line in state.value(PACKAGES)["stdout"].splitlines() if line[2:3] == "R"]
+        return list(dpkg_packages("\n".join(marked)))
+
+    def _fix_broken(self, session: Session, state: State) -> None:
+        fixing = [*state.apt.options, "--fix-broken", "--no-remove"]
+        try:
+            apt_get(session, [*fixing, "install"])
+        except CommandFailed:
+            if not self._cut_off_while_unpacking(state):
+                raise
+        if names := self._cut_off_while_unpacking(state):
+            specs = [f"{name}={state.packages[name].version}" for name in names]
+            with holds_released(session, [name for name in names if state.packages[name].held]):
+                apt_get(session, [*fixing, "--reinstall", "install", *specs])
+
     def apply(self, session: Session, state: State, change: Change) -> None:
         with suppress(CommandFailed):  # it cannot, where a package or its dependency was never unpacked
             run_waiting_for_locks(session, CONFIGURE_ALL)
         if self._left(state):
             state.apt.refresh(session, {})
             try:
-                apt_get(session, [*state.apt.options, "--fix-broken", "--no-remove", "install"])
+                self._fix_broken(session, state)
             except CommandFailed:
                 if self._must_go(self._left(state)):
                     raise

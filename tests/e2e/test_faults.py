@@ -73,6 +73,20 @@ def test_after_a_power_cut_among_a_new_drivers_files_either_driver_can_be_had(pr
     project.assert_converged()
 
 
+def test_a_package_whose_unpacking_was_cut_off_is_unpacked_again(project, box):
+    box.apt("install tree")
+    box.root("apt-mark auto tree")
+    project.inventory("box", roles=["mine"])
+    project.role([{"become": True, "apt_repair": None}])
+    for wish in ("install", "hold"):
+        for state in ("unpacked", "half-installed"):
+            status = f"Status: {wish} reinstreq {state}"
+            box.root(f"sed -i '/^Package: tree$/,/^$/s/^Status: .*/{status}/' /var/lib/dpkg/status")
+            project.apply("--yes")
+            assert box.sh("dpkg-query -W -f '${Status}' tree") == f"{wish} ok installed"
+            assert box.sh("apt-mark showauto tree") == "tree"
+
+
 def run_until(project, sandbox, command, kind, number=0):
     """Kill the controller at the operation of that kind and number."""
     record = project.folder / "record"
