@@ -145,8 +145,10 @@ class Recorder:
         self._append(account=account, folder=folder, files=before, hidden=list(before) * step.secret)
         return before
 
-    def _note_new_files(self, step: Step, known: dict[str, Any], paths: Sequence[str]) -> None:
-        """Add to the files that `_keep_files` found."""
+    def _note_new_files(self, step: Step, known: dict[str, Any] | None, paths: Sequence[str]) -> None:
+        """Add to the files that `_keep_files` found. In a kept env there are none, since its copy has them."""
+        if known is None:
+            return
         new = {path: None for path in paths if path not in known}
         self._append(account=step.resource.account, folder=self._copies_of(step.resource.account), files=new)
         known.update(new)
@@ -210,8 +212,7 @@ class Recorder:
         )
         has_files = (footprint.paths or footprint.patterns) and not in_kept_env
         files = self._keep_files(step, change, footprint) if has_files else None
-        if files is not None:
-            self.state.announce_files = partial(self._note_new_files, step, files)
+        self.state.announce_files = partial(self._note_new_files, step, files)
         packages = self._packages() if footprint.packages else None
         if packages is not None:
             self.state.announce_packages = partial(self._note_intent, step, packages)
