@@ -146,7 +146,10 @@ class Recorder:
         return before
 
     def _note_new_files(self, step: Step, known: dict[str, Any] | None, paths: Sequence[str]) -> None:
-        """Add to the files that `_keep_files` found. In a kept env there are none, since its copy has them."""
+        """Record files that the step is about to make, so that a rollback removes them.
+
+        `known` is what `_keep_files` found. It is None inside a kept env, which a rollback restores as a whole.
+        """
         if known is None:
             return
         new = {path: None for path in paths if path not in known}

@@ -24,8 +24,12 @@ def is_blank_or_colon(character: str) -> bool:
 
 def letter_of_another_alphabet(name: str) -> str:
     """Name a Cyrillic or Greek letter in a word of Latin ones, and say what to do. Returns "" if there is none."""
-    for word in [] if name.isascii() else re.findall(r"[^\W\d_]+", name):
-        for letter in word if re.search("[a-zA-Z]", word) else "":
+    if name.isascii():
+        return ""
+    for word in re.findall(r"[^\W\d_]+", name):
+        if not re.search("[a-zA-Z]", word):
+            continue
+        for letter in word:
             description = unicodedata.name(letter, "").lower()
             if description.startswith(("cyrillic", "greek")):
                 return f"the character U+{ord(letter):04X} ({description}) is here; type the name again"

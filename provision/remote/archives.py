@@ -2,7 +2,6 @@
 
 import contextlib
 import grp
-import hashlib
 import os
 import pwd
 import shutil
@@ -12,7 +11,7 @@ import time
 import zipfile
 from typing import Any, Dict, Iterator, List, Tuple
 
-from provision.remote.files import digest, make_directory
+from provision.remote.files import digest, digest_of_stream, make_directory
 from provision.remote.paths import Located, locate
 from provision.remote.saved import save_copies
 from provision.remote.wire import Failure
@@ -111,13 +110,6 @@ def make_member(place: Located, entry: Dict[str, Any], content: Any, folder: str
         write_member(place.entry, entry, content)
 
 
-def _digest_of_member(content: Any) -> str:
-    hasher = hashlib.sha256()
-    for block in iter(lambda: content.read(1 << 20), b""):
-        hasher.update(block)
-    return hasher.hexdigest()
-
-
 def save_overwritten(path: str, folder: str, names: Dict[str, str]) -> List[str]:
     """Save the files that unpacking would replace with something else. Returns the saved folder, if one was needed."""
     with locate(folder, follow=True) as destination:
@@ -133,7 +125,7 @@ def save_overwritten(path: str, folder: str, names: Dict[str, str]) -> List[str]
                 if not place.is_file:
                     continue
                 if entry["kind"] == "file":
-                    incoming[entry["name"]] = _digest_of_member(content)
+                    incoming[entry["name"]] = digest_of_stream(content)
                 elif entry["kind"] == "hard":
                     incoming[entry["name"]] = incoming.get(os.path.normpath(entry["target"]))
                 if digest(place.itself) != incoming.get(entry["name"]):

@@ -23,12 +23,16 @@ KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 ACL_MASK, ACL_OTHER = 0x10, 0x20
 
 
-def digest(path: str, algorithm: str = "sha256") -> str:
+def digest_of_stream(stream: Any, algorithm: str = "sha256") -> str:
     hasher = hashlib.new(algorithm)
-    with open(path, "rb") as file:
-        for block in iter(lambda: file.read(1 << 20), b""):
-            hasher.update(block)
+    for block in iter(lambda: stream.read(1 << 20), b""):
+        hasher.update(block)
     return hasher.hexdigest()
+
+
+def digest(path: str, algorithm: str = "sha256") -> str:
+    with open(path, "rb") as file:
+        return digest_of_stream(file, algorithm)
 
 
 def id_of(lookup: Any, name: Optional[str], what: str) -> int:

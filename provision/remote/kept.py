@@ -130,7 +130,10 @@ def sound_env_contents(prefix: str) -> Optional[List[str]]:
 
 
 def _is_left_out_of_copy(path: str, records: Records) -> bool:
-    """Another account's or disk's files cannot be linked, and may be huge. A rollback needs only the packages'."""
+    """Files of another account, or on a mount, would have to be copied in full and may be huge.
+
+    So they are left out, unless they belong to a package, since a rollback needs those.
+    """
     if os.path.islink(path):
         return False
     if not os.access(path, os.R_OK):
