@@ -46,6 +46,24 @@ def _connect(hop: Hop) -> socket.socket:
     raise failure
 
 
+class _Tunnel:
+    """A channel through a jump host, which serves as the next hop's socket."""
+
+    def __init__(self, channel: paramiko.Channel) -> None:
+        self._channel = channel
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._channel, name)
+
+    def close(self) -> None:
+        """Closing a channel writes to the jump host, which may be gone.
+
+        paramiko's thread expects no error from a socket's `close`: it would print a traceback and wake nobody.
+        """
+        with contextlib.suppress(OSError, EOFError, paramiko.SSHException):
+            self._channel.close()
+
+
 class Trust:
     """What one run's connections share: keys that were unlocked, and host keys that were accepted."""
 
@@ -84,7 +102,8 @@ class SshChannel:
 
     def _socket(self, hop: Hop, through: paramiko.Transport | None) -> Any:
         if through:
-            return through.open_channel("direct-tcpip", (hop.hostname, hop.port), ("", 0), timeout=hop.timeout)
+            channel = through.open_channel("direct-tcpip", (hop.hostname, hop.port), ("", 0), timeout=hop.timeout)
+            return _Tunnel(channel)
         if hop.proxy_command:
             ours, theirs = socket.socketpair()
             with theirs:

@@ -3,12 +3,31 @@
 import re
 import socket
 import subprocess
+import sys
 import time
 
 import pexpect
 import pytest
 
+from tests.e2e.test_bad_network import wait_for
 from tests.project import exit_status
+
+# A ProxyCommand. Once the file `deaf` exists, writing to it fails, while the server's words still come through.
+GOING_DEAF = """
+import os, select, socket, sys
+client, server = socket.socket(fileno=0), socket.create_connection((sys.argv[1], int(sys.argv[2])))
+ends = [client, server]
+while True:
+    if client in ends and os.path.exists("deaf"):
+        client.shutdown(socket.SHUT_RD)
+        ends.remove(client)
+        os.remove("deaf")
+    for source in select.select(ends, [], [], 0.05)[0]:
+        data = source.recv(65536)
+        if not data:
+            sys.exit()
+        (server if source is client else client).sendall(data)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +80,7 @@ def test_a_key_in_the_agent(project, box, sandbox, tmp_path_factory):
 
 def test_connection_variables(project, box, sandbox):
     where = sandbox.hosts["box"]
-    project.write("keys/lab", (sandbox.directory / "id_ed25519").read_bytes())
+    project.write("keys/lab", (sandbox.directory / "id_ed25519").read_bytes()).chmod(0o600)
     project.ssh_config = project.write("empty_config", "")
     options = f"-o UserKnownHostsFile={sandbox.directory}/known_hosts"
     project.inventory(
@@ -129,6 +148,20 @@ def test_a_jump_host_reboots_after_the_hosts_behind_it(project, box, new_host):
     project.role("- command: sleep {{ 3 if inventory_hostname == 'box' else 0 }}\n- {become: true, reboot: }")
     project.apply()
     assert re.findall(r"(\S+) == rebooting", project.logs()) == ["box", "gate"]
+
+
+def test_losing_a_jump_host_and_the_host_behind_it_together_is_a_plain_error(project, box, new_host, sandbox):
+    new_host("gate", like="cpu-1")
+    proxy = project.write("proxy.py", GOING_DEAF)
+    project.ssh_options(f"Host box\n  ProxyJump gate\nHost gate\n  ProxyCommand {sys.executable} {proxy} %h %p")
+    project.role("- shell: touch began; sleep 600")
+    terminal = project.on_terminal("apply", "--yes")
+    wait_for(lambda: box.has("/home/lab/began"))
+    deaf = project.write("deaf", "")
+    wait_for(lambda: not deaf.exists())
+    sandbox.power_cut("box")
+    assert exit_status(terminal) == 4
+    assert "Traceback" not in terminal.before
 
 
 def test_hosts_run_in_parallel_and_one_failing_stops_no_other(project, box, new_host):
