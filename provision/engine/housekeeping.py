@@ -66,11 +66,21 @@ def _remove_all(host: Host, account: str, patterns: list[str]) -> None:
     host.agent.ask_all([call("remove", account, path=each["path"]) for each in found])
 
 
-def _clean_conda(host: Host, account: str, conda: Conda) -> None:
+def _clean_conda(host: Host, account: str, conda: Conda, archives: list[str]) -> None:
+    host.agent.ask_all([call("remove", account, path=path) for path in archives])
     session, program = host.session().as_account(account), f"{conda.prefix}/bin/conda"
     # An env whose files are symbolic links needs the unpacked packages, and conda does not check that.
-    has_links = "True" in session.output([program, "config", "--show", "allow_softlinks", "always_softlink"])
-    session.change([program, "clean", "-y", "--tarballs", *([] if has_links else ["--packages"])])
+    if "True" not in session.output([program, "config", "--show", "allow_softlinks", "always_softlink"]):
+        session.change([program, "clean", "-y", "--packages"])
+
+
+def _cache_of_conda(host: Host, account: str, conda: Conda) -> _Holder:
+    cache = f"{conda.prefix}/pkgs"
+    archives = host.agent.ask(call("downloaded_conda_archives", account, cache=cache))
+    unpacked = f"{glob.escape(cache)}/*-*-*/"
+    item = KeptItem("cache", f"conda's unused packages in {conda.prefix}", 0)
+    patterns = {account: [unpacked, *map(glob.escape, archives)]}
+    return _Holder(item, patterns, partial(_clean_conda, host, account, conda, archives), frees_whole_folders_only=True)
 
 
 def _caches_of(host: Host, account: str) -> list[_Holder]:
@@ -90,10 +100,7 @@ def _caches_of(host: Host, account: str) -> list[_Holder]:
         condas.append(host.facts.shared_conda)
     for conda in condas:
         if conda.envs_folder == f"{conda.prefix}/envs":  # otherwise the installation is somebody else's
-            item = KeptItem("cache", f"conda's unused packages in {conda.prefix}", 0)
-            patterns = {account: [f"{glob.escape(conda.prefix)}/pkgs/*-*-*"]}
-            clean = partial(_clean_conda, host, account, conda)
-            caches.append(_Holder(item, patterns, clean, frees_whole_folders_only=True))
+            caches.append(_cache_of_conda(host, account, conda))
     return caches
 
 

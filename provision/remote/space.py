@@ -47,9 +47,24 @@ def space_held(groups: List[List[str]], all_or_nothing: List[int]) -> List[int]:
     return held
 
 
+def downloaded_conda_archives(cache: str) -> List[str]:
+    """Return the archives in conda's cache that conda has recorded downloading.
+
+    People copy packages there for offline use, and those may have no other copy.
+    """
+    try:
+        with open(os.path.join(cache, "urls.txt"), errors="replace") as record:
+            urls = record.read().split()
+    except (FileNotFoundError, PermissionError):
+        return []
+    names = {url.rpartition("/")[2] for url in urls if url.startswith(("http://", "https://"))}
+    archives = [name for name in os.listdir(cache) if name.endswith((".conda", ".tar.bz2"))]
+    return [os.path.join(cache, name) for name in sorted(archives) if name in names]
+
+
 def seconds_since_written(path: str) -> float:
     """By this host's own clock, so it does not matter how that is set."""
     return time.time() - os.path.getmtime(path)
 
 
-OPERATIONS = [space_held, seconds_since_written]
+OPERATIONS = [space_held, downloaded_conda_archives, seconds_since_written]

@@ -272,3 +272,16 @@ def test_history_shows_the_space_that_upgrades_hold_and_prune_frees_it_but_not_p
     assert copies_of(host, "gone.ckpt") == ["mine"] and host.in_env("grown", "import ssl; print('sound')") == "sound"
     project.run("prune", "--yes", "--saved")
     assert copies_of(host, "gone.ckpt") == []
+
+
+def test_prune_leaves_the_packages_that_people_put_in_condas_cache(project, host, declare):
+    archives = "cd miniforge3/pkgs && find . -maxdepth 1 -name '*.conda' -o -maxdepth 1 -name '*.tar.bz2' | sort"
+    declare(offline={"python": 3.11, "conda": ["six"]})
+    project.apply()
+    downloaded = host.sh(archives).split()
+    host.sh("cd miniforge3/pkgs && echo mine | tee copied-1.0-0.tar.bz2 > built-1.0-0.conda")
+    host.sh("echo file:///tmp/build/noarch/built-1.0-0.conda >> miniforge3/pkgs/urls.txt")
+
+    project.run("prune", "--yes")
+    assert downloaded and host.sh(archives).split() == ["./built-1.0-0.conda", "./copied-1.0-0.tar.bz2"]
+    assert [item["name"] for item in project.run("history", "--json").host()["kept"] if item["kind"] == "cache"] == []

@@ -24,6 +24,7 @@ LOOKS |= {"env_with_needs", "python_needs", "conda_needs", "exposed_credentials"
 LOOKS |= {"edited_files_of", "tree", "saved_folders", "space_held", "seconds_since_written"}
 LOOKS |= {"env_situation", "sound_env_contents", "peoples_files", "unlisted_files", "unneeded_conda_packages"}
 LOOKS |= {"peoples_processes", "closed_to_others", "fingerprint", "kernels", "file_clashes", "shared_with_copy"}
+LOOKS |= {"downloaded_conda_archives"}
 
 
 def kind_of(call):
