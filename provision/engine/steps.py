@@ -138,8 +138,7 @@ class _Expansion:
         values = {}
         for argument in declared(task.resource):
             raw = task.arguments.get(argument.name)
-            value = raw if argument.kind == "conditions" else scope.resolve(raw)
-            remember_secrets_in(value)
+            value = raw if argument.kind == "conditions" else scope.resolve_noting_secrets(raw)
             if value is not None and not (isinstance(value, str) and value == OMIT):
                 written_at = task.arguments.places[argument.name]
                 values[argument.name] = convert(task.action, argument, value, written_at, expanded)

@@ -168,7 +168,7 @@ def _distinct(items: Iterable[Any], key: Callable[[Any], Any] = lambda item: ite
 def _unique(environment: jinja2.Environment, items: Any, case_sensitive: Any = None, attribute: Any = None) -> Any:
     read = make_attrgetter(environment, attribute)
     # As in Ansible, case counts once any item is a list or mapping.
-    if case_sensitive or any(isinstance(read(item), list | Mapping) for item in items):
+    if case_sensitive or any(isinstance(read(item), list | Mapping) for item in paced(items)):
         return _distinct(items, read)
     return _distinct(items, lambda item: read(item).lower() if isinstance(read(item), str) else read(item))
 

@@ -3,6 +3,7 @@
 import re
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from types import TracebackType
@@ -16,10 +17,10 @@ from provision.inventory.text import read_text, shown
 from provision.model.errors import InputError, Place, bad_input, suggest
 from provision.model.patterns import SlowPattern
 from provision.model.secrets import remember_secrets_in
-from provision.model.values import HEADER, PlacedDict, PlacedList, Template
+from provision.model.values import HEADER, NOWHERE, PlacedDict, PlacedList, Template
 
 OMIT = "\0omit"
-# The templates that have gone past a limit, by their text and place. They are not tried again for the next host.
+# What has gone past a limit, by a template's text or a variable's name, and its place. The next host does not try it.
 Refusals = dict[tuple[str, Place], "_PastLimit"]
 
 
@@ -166,11 +167,9 @@ class Scope(LazyVariables):
                 return raw.compute()
         self._active.append(name)
         try:
-            value = self.resolve(raw)
+            return self.resolve_noting_secrets(raw, name)
         finally:
             self._active.pop()
-        remember_secrets_in(value, name)
-        return value
 
     def including(self, extra: Mapping[str, Any]) -> "Scope":
         raw = ChainMap[str, Any](dict(extra), self._raw)  # type: ignore[arg-type]
@@ -190,6 +189,24 @@ class Scope(LazyVariables):
         if isinstance(value, list):
             items = [self.resolve(item) for item in value]
             return value.with_values(items) if isinstance(value, PlacedList) else items
+        return value
+
+    def resolve_noting_secrets(self, raw: Any, name: str = "") -> Any:
+        """Resolve a value, and have the secrets in it masked from now on.
+
+        Searching a large result can take longer than making it did, so it counts against the same limit.
+        """
+        place = getattr(raw, "place", NOWHERE)
+        self._raise_if_refused(name, place)
+        value = self.resolve(raw)
+        if not isinstance(value, dict | list):
+            remember_secrets_in(value, name)
+            return value
+        with self._metered(name, place):
+            try:
+                remember_secrets_in(value, name, check_time=tick)
+            except OverLimit as error:
+                raise self._explain(error, place) from None
         return value
 
     def render_file(self, path: Path, name: str) -> str:
@@ -212,24 +229,33 @@ class Scope(LazyVariables):
             raise bad_input(f"the condition `{condition}` is neither true nor false", place, hint)
         return result
 
-    def _evaluate(
-        self, source: str, place: Place, folders: tuple[Path, ...] = (), literal_backslashes: bool = False
-    ) -> Any:
-        """Only a template file has `folders`, and it always gives text."""
+    def _raise_if_refused(self, subject: str, place: Place) -> None:
+        if refusal := self._refusals.get((subject, place)):
+            raise refusal
+
+    @contextmanager
+    def _metered(self, subject: str, place: Place) -> Iterator[None]:
+        """Count some work against this scope's budget, unless it is a part of work that is being counted."""
         with METER.turn:
-            if refusal := self._refusals.get((source, place)):
-                raise refusal
+            self._raise_if_refused(subject, place)
             is_outermost = METER.budget is None
             if is_outermost:
                 METER.start(self._budget)
             try:
-                return self._render_or_explain(source, place, folders, literal_backslashes)
+                yield
             except _PastLimit as error:
-                self._refusals[source, place] = error
+                self._refusals[subject, place] = error
                 raise
             finally:
                 if is_outermost:
                     METER.finish()
+
+    def _evaluate(
+        self, source: str, place: Place, folders: tuple[Path, ...] = (), literal_backslashes: bool = False
+    ) -> Any:
+        """Only a template file has `folders`, and it always gives text."""
+        with self._metered(source, place):
+            return self._render_or_explain(source, place, folders, literal_backslashes)
 
     def _render_or_explain(self, source: str, place: Place, folders: tuple[Path, ...], literal: bool) -> Any:
         try:

@@ -4,7 +4,7 @@ import base64
 import json
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, unquote
@@ -139,29 +139,48 @@ def remember(secret: str | None) -> None:
         _known.add(secret.strip())
 
 
-def remember_secrets_in(value: Any, name: object = "", is_inside_a_secret: bool = False) -> None:
-    """Remember whatever has a secret's name, at any depth, and the passwords in URLs."""
-    is_secret = holds_a_secret(name, value)
-    if isinstance(value, dict):
-        for key, item in value.items():
-            is_about = not _words_of(key) or _words_of(key)[-1] in _ABOUT_A_SECRET
-            remember_secrets_in(item, key, (is_secret or is_inside_a_secret) and not is_about)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            remember_secrets_in(item, name, is_inside_a_secret)
-    elif isinstance(value, Template) or not isinstance(value, str | int | float):
-        return
-    elif is_secret or (is_inside_a_secret and isinstance(value, str)):
+def _remember_login_in(text: str) -> None:
+    if found := _BARE_LOGIN.fullmatch(text):
+        remember(found["password"])
+    for login in _URL_LOGIN.findall(text):
+        user, _, password = login.partition(":")
+        remember(unquote(password))
+        if len(user) >= 20:  # a token in the place of a name
+            remember(unquote(user))
+
+
+def _remember_if_secret(value: str | float, name: object, is_inside_a_secret: bool) -> None:
+    if holds_a_secret(name, value) or (is_inside_a_secret and isinstance(value, str)):
         if not _NOT_A_SECRET.fullmatch(as_typed(value)) or _PASSWORD_WORDS.intersection(_words_of(name)):
             remember(re.sub(r"(?i)^(bearer|basic|token) ", "", as_typed(value)))
     elif isinstance(value, str) and "@" in value:
-        if found := _BARE_LOGIN.fullmatch(value):
-            remember(found["password"])
-        for login in _URL_LOGIN.findall(value):
-            user, _, password = login.partition(":")
-            remember(unquote(password))
-            if len(user) >= 20:  # a token in the place of a name
-                remember(unquote(user))
+        _remember_login_in(value)
+
+
+def _only_describes_a_secret(key: object) -> bool:
+    words = _words_of(key)
+    return not words or words[-1] in _ABOUT_A_SECRET
+
+
+def remember_secrets_in(value: Any, name: object = "", check_time: Callable[[], None] | None = None) -> None:
+    """Remember whatever has a secret's name, at any depth, and the passwords in URLs.
+
+    `check_time` is called for each part, and may end the search by raising an error.
+    """
+    waiting = [(value, name, False)]
+    while waiting:
+        if check_time:
+            check_time()
+        part, name, is_inside_a_secret = waiting.pop()
+        if isinstance(part, dict):
+            is_secret = is_inside_a_secret or holds_a_secret(name, part)
+            for key, item in part.items():
+                waiting.append((item, key, is_secret and not _only_describes_a_secret(key)))
+        elif isinstance(part, list | tuple):
+            for item in part:
+                waiting.append((item, name, is_inside_a_secret))
+        elif isinstance(part, str | int | float) and not isinstance(part, Template):
+            _remember_if_secret(part, name, is_inside_a_secret)
 
 
 def _assigns_a_secret(found: re.Match[str]) -> bool:

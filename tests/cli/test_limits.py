@@ -98,6 +98,13 @@ def test_variables_that_double_each_other_are_refused(project, doubled):
     refusal(project)
 
 
+def test_the_search_for_secrets_in_a_large_value_counts_against_the_time(project):
+    table = {f"SomeLongKeyInCamelCase{number}WithManyWordsInItsName": "x" for number in range(5000)}
+    project.inventory("box", roles=["mine"], table=table, tables=["{{ table }}"] * 300)
+    project.role([{"command": "echo {{ tables | length }}"}])
+    refusal(project)
+
+
 @pytest.mark.parametrize(
     ("name", "head", "line"),
     [
