@@ -169,7 +169,8 @@ class RestoredFile(Resource):
         if now == self.marks:
             return None
         if not self.marks:
-            return Change("-", self.path, self.path)
+            details = ("> it stays if other files are left in it",) if now["kind"] == "directory" else ()
+            return Change("-", self.path, self.path, details=details)
         current, copy = map(state.file, self.reads()[1:])
         if self.marks["kind"] == "file" and not copy.exists:
             raise HostError(

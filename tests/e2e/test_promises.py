@@ -55,6 +55,14 @@ def test_a_file_that_is_edited_during_a_rollback_is_saved(project, host):
     assert host.sh(f"cat conf {folder}/conf").split() == ["first", "mine"]
 
 
+def test_a_rollback_says_that_a_new_folder_stays_for_the_files_in_it(project, host):
+    project.role([{"file": {"path": "~/data", "state": "directory"}}, copy("~/data/conf")])
+    project.apply()
+    host.sh("echo mine > data/results")
+    assert project.run("rollback", "--yes", "--json").details() == ["> it stays if other files are left in it"]
+    assert host.sh("ls data") == "results"
+
+
 def test_a_command_that_an_earlier_one_may_let_run_is_in_the_plan(project, host):
     host.sh("touch mark")
     project.role(
