@@ -77,12 +77,15 @@ class AptRepair(Resource):
 
     def _fix_broken(self, session: Session, state: State) -> None:
         fixing = [*state.apt.options, "--fix-broken", "--no-remove"]
+        failure = None
         try:
             apt_get(session, [*fixing, "install"])
-        except CommandFailed:
-            if not self._cut_off_while_unpacking(state):
-                raise
-        if names := self._cut_off_while_unpacking(state):
+        except CommandFailed as error:
+            failure = error
+        names = self._cut_off_while_unpacking(state)
+        if failure and not names:
+            raise failure
+        if names:
             specs = [f"{name}={state.packages[name].version}" for name in names]
             with holds_released(session, [name for name in names if state.packages[name].held]):
                 apt_get(session, [*fixing, "--reinstall", "install", *specs])

@@ -277,10 +277,14 @@ class CondaEnv(Resource):
         conda = self._conda_program(state).path
         return Solver(conda, self.channels, self.settings or {}, self.constraints, self.cuda, self.accept_tos)
 
-    def _add_missing(self, session: Session, state: State, prefix: str) -> None:
+    def _read_afresh(self, session: Session, prefix: str) -> InstalledEnv:
         env = installed_env(session.do("environment", prefix=prefix))
         if self._names_a_channel:
-            env = with_conda_records(env, session.do("conda_needs", prefix=prefix))
+            return with_conda_records(env, session.do("conda_needs", prefix=prefix))
+        return env
+
+    def _add_missing(self, session: Session, state: State, prefix: str) -> None:
+        env = self._read_afresh(session, prefix)
         if self._missing(env) or self._offered(env):
             # Naming a package that is there would let conda upgrade it.
             exact = [f"python={env.python}"] if matches(env.python or "", str(self.python)) else []
@@ -292,8 +296,7 @@ class CondaEnv(Resource):
 
     def _retake_from_named_channels(self, session: Session, state: State, prefix: str) -> None:
         """conda's solver keeps another channel's package if the named channel has the same version and build."""
-        env = installed_env(session.do("environment", prefix=prefix))
-        env = with_conda_records(env, session.do("conda_needs", prefix=prefix))
+        env = self._read_afresh(session, prefix)
         solver, lines = self._solver(state), []
         for spec in map(CondaSpec.parse, self.packages):
             if spec.other_channel_in(env):

@@ -1,18 +1,16 @@
 """A few of the trials that scripts/faults runs many of, and interruptions that those do not simulate."""
 
-import json
 import os
 import signal
 import subprocess
-import sys
 
 import pexpect
 import pytest
 
 from tests.e2e.by_hand import DRIVER_ROLES
 from tests.e2e.test_bad_network import wait_for
-from tests.faults.trials import ARCHIVE, Bench, Cut, Trial
-from tests.project import CHECKOUT, exit_status
+from tests.faults.trials import ARCHIVE, Bench, Cut, Trial, run_watched
+from tests.project import exit_status
 from tests.sandbox.content.debs import Package
 
 WAIT = {"shell": "touch began; until test -e go; do sleep .1; done; touch ended", "args": {"creates": "ended"}}
@@ -89,14 +87,8 @@ def test_a_package_whose_unpacking_was_cut_off_is_unpacked_again(project, box):
 
 def run_until(project, sandbox, command, kind, number=0):
     """Kill the controller at the operation of that kind and number."""
-    record = project.folder / "record"
-    record.unlink(missing_ok=True)
-    order = {"sandbox": str(sandbox.directory), "host": "box", "record": str(record)}
-    order |= {"fault": "killed", "kind": kind, "number": number, "delay": 0}
-    argv = [sys.executable, "-m", "tests.faults.controller", json.dumps(order), command, "inventory.yaml", "--yes"]
-    variables = project.env | {"PYTHONPATH": str(CHECKOUT)}
-    subprocess.run([*argv, "-F", project.ssh_config], cwd=project.folder, env=variables, stdin=subprocess.DEVNULL)
-    assert record.read_text() == "struck"
+    _, record = run_watched(project, sandbox, "box", command, Cut("killed", kind, number, delay=0))
+    assert record == "struck"
 
 
 @pytest.fixture

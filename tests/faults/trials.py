@@ -85,6 +85,26 @@ def state(host):
     }
 
 
+def run_watched(project, sandbox, host, command, cut=None):
+    """Return the exit status, and what the controller noted: its operations, or that the fault struck."""
+    record = project.folder / "record"
+    record.unlink(missing_ok=True)
+    order = {"sandbox": str(sandbox.directory), "host": host, "record": str(record)}
+    order |= asdict(cut) if cut else {}
+    argv = [sys.executable, "-m", "tests.faults.controller", json.dumps(order), command, "inventory.yaml", "--yes"]
+    done = subprocess.run(
+        [*argv, "-F", project.ssh_config],
+        cwd=project.folder,
+        env=project.env | {"PYTHONPATH": str(CHECKOUT)},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert "Traceback" not in done.stderr and "fault in provision" not in done.stderr, done.stderr[-2000:]
+    assert cut or done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    return done.returncode, record.read_text() if record.exists() else ""
+
+
 class Bench:
     """One host. `operations` and `states`, by change, are those of the undisturbed runs."""
 
@@ -119,23 +139,7 @@ class Bench:
         self._new_project(change)
 
     def _watched(self, command, cut=None):
-        """Return the exit status, and what the controller noted: its operations, or that the fault struck."""
-        record = self.project.folder / "record"
-        record.unlink(missing_ok=True)
-        order = {"sandbox": str(self.sandbox.directory), "host": self.name, "record": str(record)}
-        order |= asdict(cut) if cut else {}
-        argv = [sys.executable, "-m", "tests.faults.controller", json.dumps(order), command, "inventory.yaml", "--yes"]
-        done = subprocess.run(
-            [*argv, "-F", self.project.ssh_config],
-            cwd=self.project.folder,
-            env=self.project.env | {"PYTHONPATH": str(CHECKOUT)},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-        )
-        assert "Traceback" not in done.stderr and "fault in provision" not in done.stderr, done.stderr[-2000:]
-        assert cut or done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
-        return done.returncode, record.read_text() if record.exists() else ""
+        return run_watched(self.project, self.sandbox, self.name, command, cut)
 
     def _assert_state(self, change):
         found, expected = state(self.host), self.states[change]
