@@ -3,6 +3,7 @@
 Usage: controller.py ORDER_JSON ARGUMENT...
 """
 
+import errno
 import json
 import os
 import signal
@@ -40,7 +41,11 @@ def kind_of(call):
 
 
 def cut_link(agent):
-    agent._channel._channel.get_transport().sock.shutdown(socket.SHUT_RDWR)
+    try:
+        agent._channel._channel.get_transport().sock.shutdown(socket.SHUT_RDWR)
+    except OSError as error:
+        if error.errno not in (errno.EBADF, errno.ENOTCONN):  # a reboot may have cut it a moment earlier
+            raise
 
 
 def watch(order):
