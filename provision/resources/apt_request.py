@@ -130,6 +130,12 @@ def holds_released(session: Session, names: Sequence[str]) -> Iterator[None]:
             run_waiting_for_locks(session, ["apt-mark", "hold", *staying])
 
 
+def _marked_automatic(session: Session, names: Sequence[str]) -> list[str]:
+    if not names:  # apt-mark would list every package
+        return []
+    return session.output(["apt-mark", "showauto", *names]).split()
+
+
 def carry_out(session: Session, state: State, request: Request) -> None:
     transaction = request.transaction
     options = [*state.apt.options, *request.options]
@@ -140,11 +146,11 @@ def carry_out(session: Session, state: State, request: Request) -> None:
     # apt marks a package that is named as manually installed, after which autoremove would never take it.
     named = [name for name in map(package_in, request.specs) if name in transaction.replaced]
     named = [name for name in named if name not in request.manual]
-    automatic = list(request.automatic)
-    if named:
-        automatic += session.output(["apt-mark", "showauto", *named]).split()
+    automatic = [*request.automatic, *_marked_automatic(session, named)]
+    # apt forgets these marks before dpkg starts, so a package that outlives an interruption would count as manual.
+    outgoing_automatic = _marked_automatic(session, list(transaction.removals))
     held = held_among(transaction, state)
-    state.owe_marks(held, automatic)
+    state.owe_marks(held, [*automatic, *outgoing_automatic])
     with holds_released(session, held):
         apt_get(session, [*options, request.verb, *request.specs], request.lock_timeout)
     if automatic:

@@ -144,6 +144,26 @@ def test_a_rollback_removes_the_deb_that_a_killed_run_was_installing(project, bo
     assert (box.version_of("slow"), box.version_of("tree")) == (None, None)
 
 
+@pytest.mark.parametrize("command", ["apply", "rollback"])
+def test_packages_that_a_cut_run_was_to_remove_keep_their_automatic_marks(project, box, sandbox, command):
+    box.apt("install tree")
+    box.root("apt-mark auto tree")
+    pause = 'pre-invoke=if test "$DPKG_HOOK_ACTION" = remove && mkdir /began; then sleep 600; fi'
+    box.root(f"echo '{pause}' > /etc/dpkg/dpkg.cfg.d/pause")
+    project.inventory("box", roles=["mine"])
+    project.role([{"become": True, "apt": {"name": "tree", "state": "absent"}}])
+    running = project.start("apply", "--yes")
+    wait_for(lambda: box.has("/began"), seconds=60)
+    sandbox.power_cut("box")
+    running.wait()
+    sandbox.up("box")
+    assert box.version_of("tree") and box.sh("apt-mark showauto tree") == ""
+
+    project.role([{"command": "true"}])
+    project.run(command, "--yes")
+    assert box.sh("apt-mark showauto tree") == "tree"
+
+
 def test_ctrl_c_stops_at_a_safe_point_and_says_where(project, box):
     project.inventory("box", roles=["mine"])
     project.role([WAIT, {"name": "The next", "copy": {"dest": "~/next", "content": "x"}}])
