@@ -6,6 +6,7 @@ from provision.artifacts.staging import fetch_into, file_name, scratch_folder, s
 from provision.artifacts.trust import trusted_source
 from provision.model.change import Change
 from provision.model.errors import HostError
+from provision.resources.apt_repair import awaits_its_file
 from provision.resources.apt_run import ONLY_WHAT_IS_NAMED, apt_get
 from provision.resources.apt_transaction import parse_simulation
 from provision.resources.base import Footprint, Resource
@@ -65,6 +66,8 @@ class AptDeb(Resource):
             simulation = session.look(["apt-get", "--simulate", *ONLY_WHAT_IS_NAMED, *arguments])
             state.announce_packages(parse_simulation(simulation["stdout"]).moves())
             apt_get(session, arguments)
+        name, _ = identify_deb(session, path)
+        state.left_undone[:] = [reason for reason in state.left_undone if reason != awaits_its_file(name)]
 
     def apply(self, session: Session, state: State, change: Change) -> None:
         state.apt.refresh(session, state.files)

@@ -7,15 +7,23 @@ from provision.model.change import Change, abridged
 from provision.model.errors import HostError, Unreachable
 from provision.model.facts import Package
 from provision.resources.apt_index import DPKG_JOURNAL
-from provision.resources.apt_request import holds_released
+from provision.resources.apt_request import holds_released, offered
 from provision.resources.apt_run import CONFIGURE_ALL, apt_get, run_waiting_for_locks
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
-from provision.resources.state import PACKAGES, State
+from provision.resources.state import PACKAGES, LeftAsItWas, State
 from provision.transport.agent import Call, call
 from provision.transport.session import CommandFailed, Session
 
 _UNRECORDED = call("find", patterns=[DPKG_JOURNAL])
+
+
+def awaits_its_file(name: str) -> str:
+    """Return the warning about a half-unpacked package that only its own .deb can mend."""
+    return (
+        f"{name} is half unpacked and in no repository, so apt can install nothing else;"
+        " install its file again with `sudo apt install ./FILE.deb`"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +106,10 @@ class AptRepair(Resource):
             try:
                 self._fix_broken(session, state)
             except CommandFailed:
+                cut_off = self._cut_off_while_unpacking(state)
+                if from_files := sorted(set(cut_off) - set(offered(session, state, cut_off))):
+                    # The task that was installing that file comes later, and must get its turn.
+                    raise LeftAsItWas(awaits_its_file(from_files[0])) from None
                 if self._must_go(self._left(state)):
                     raise
 

@@ -27,7 +27,7 @@ class NotYet(HostError):
 
 
 class LeftAsItWas(Exception):
-    """A change turned out not to be safe, and was taken back. The run goes on without it."""
+    """A change could not be made yet, or was not safe and was taken back. The run goes on without it."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class State:
         self.apt = apt
         self.reboot_due = False
         self.awaited_boot: dict[str, str] | None = None  # as the journal has it
-        self.left_undone: list[str] = []  # updates that cannot be made, each with its reason
+        self.left_undone: list[str] = []  # changes that cannot be made, each with its reason
         self.notes: list[str] = []  # what a change did that its owner must hear of
         self.rebuilt_envs: set[str] = set()  # by this run
         # Called before and after a transaction that disturbs apt's marks, so that an interruption loses none.

@@ -85,6 +85,27 @@ def test_a_package_whose_unpacking_was_cut_off_is_unpacked_again(project, box):
             assert box.sh("apt-mark showauto tree") == "tree"
 
 
+def test_a_deb_whose_unpacking_was_cut_off_is_mended_by_its_own_task(project, box, sandbox):
+    slow = "#!/bin/sh\nif mkdir /began; then sleep 600; fi\n"
+    sandbox.publish("https://files.test/lone.deb", Package("lone", "1", scripts={"preinst": slow}).deb())
+    repair = {"become": True, "apt_repair": None}
+    tasks = [repair, repair, {"become": True, "apt": {"deb": "https://files.test/lone.deb"}}]
+    project.inventory("box", roles=["mine"])
+    project.role(tasks)
+    running = project.start("apply")
+    wait_for(lambda: box.has("/began"), seconds=60)
+    sandbox.power_cut("box")
+    running.wait()
+    sandbox.up("box")
+
+    project.role([repair])
+    assert "lone is half unpacked" in str(project.apply("--yes").host()["warnings"])
+    project.role(tasks)
+    assert "lone" not in str(project.apply("--yes").host()["warnings"])
+    assert box.version_of("lone") == "1" and box.root("dpkg --audit") == ""
+    project.assert_converged()
+
+
 def run_until(project, sandbox, command, kind, number=0):
     """Kill the controller at the operation of that kind and number."""
     _, record = run_watched(project, sandbox, "box", command, Cut("killed", kind, number, delay=0))
