@@ -70,7 +70,8 @@ def _clean_conda(host: Host, account: str, conda: Conda, archives: list[str]) ->
     host.agent.ask_all([call("remove", account, path=path) for path in archives])
     session, program = host.session().as_account(account), f"{conda.prefix}/bin/conda"
     # An env whose files are symbolic links needs the unpacked packages, and conda does not check that.
-    if "True" not in session.output([program, "config", "--show", "allow_softlinks", "always_softlink"]):
+    has_links = "True" in session.output([program, "config", "--show", "allow_softlinks", "always_softlink"])
+    if not has_links:
         session.change([program, "clean", "-y", "--packages"])
 
 

@@ -20,7 +20,8 @@ from provision.model.secrets import remember_secrets_in
 from provision.model.values import HEADER, NOWHERE, PlacedDict, PlacedList, Template
 
 OMIT = "\0omit"
-# What has gone past a limit, by a template's text or a variable's name, and its place. The next host does not try it.
+# The templates and variables that have gone past a limit, so that they are not tried again for the next host.
+# The key is the template's text or the variable's name, with the place where it was written.
 Refusals = dict[tuple[str, Place], "_PastLimit"]
 
 

@@ -66,6 +66,7 @@ class AptDeb(Resource):
             simulation = session.look(["apt-get", "--simulate", *ONLY_WHAT_IS_NAMED, *arguments])
             state.announce_packages(parse_simulation(simulation["stdout"]).moves())
             apt_get(session, arguments)
+        # If an earlier repair warned that this package needs its file, that warning no longer holds.
         name, _ = identify_deb(session, path)
         state.left_undone[:] = [reason for reason in state.left_undone if reason != awaits_its_file(name)]
 

@@ -108,7 +108,7 @@ class AptRepair(Resource):
             except CommandFailed:
                 cut_off = self._cut_off_while_unpacking(state)
                 if from_files := sorted(set(cut_off) - set(offered(session, state, cut_off))):
-                    # The task that was installing that file comes later, and must get its turn.
+                    # A later task may install that file again, so the run must not stop here.
                     raise LeftAsItWas(awaits_its_file(from_files[0])) from None
                 if self._must_go(self._left(state)):
                     raise

@@ -147,7 +147,8 @@ def carry_out(session: Session, state: State, request: Request) -> None:
     named = [name for name in map(package_in, request.specs) if name in transaction.replaced]
     named = [name for name in named if name not in request.manual]
     automatic = [*request.automatic, *_marked_automatic(session, named)]
-    # apt forgets these marks before dpkg starts, so a package that outlives an interruption would count as manual.
+    # apt drops the marks of the packages that it will remove before dpkg starts.
+    # If the run is then cut off, those that are still there would count as manually installed.
     outgoing_automatic = _marked_automatic(session, list(transaction.removals))
     held = held_among(transaction, state)
     state.owe_marks(held, [*automatic, *outgoing_automatic])

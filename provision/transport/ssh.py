@@ -58,7 +58,8 @@ class _Tunnel:
     def close(self) -> None:
         """Closing a channel writes to the jump host, which may be gone.
 
-        paramiko's thread expects no error from a socket's `close`: it would print a traceback and wake nobody.
+        paramiko's thread expects no error from a socket's `close`: it would print a traceback and end
+        without telling the threads that wait for it.
         """
         with contextlib.suppress(OSError, EOFError, paramiko.SSHException):
             self._channel.close()
