@@ -1,6 +1,7 @@
 import pytest
 
 from tests.project import Project
+from tests.simulated.lab import Lab
 
 
 def pytest_addoption(parser):
@@ -16,3 +17,8 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    return Lab(tmp_path, monkeypatch)

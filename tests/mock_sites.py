@@ -10,8 +10,9 @@ import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from provision.remote.addresses import site_of
 from provision.remote.gateway import Gateway, server_context
-from provision.remote.sites import Sites, site_of
+from provision.remote.sites import Sites
 from provision.remote.store import Store
 
 

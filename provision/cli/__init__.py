@@ -1,1 +1,1 @@
-"""Arguments and rendering."""
+"""The command line: its arguments, one module for each command, and the output."""

@@ -1,207 +1,317 @@
-"""The command line."""
+"""The commands and their arguments. This imports nothing heavy, so that --help is instant."""
 
-import argparse
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Callable
 
 from provision import __version__
+from provision.cli import flags
 
 _EPILOG = """\
 examples:
-  provision plan lab.yaml               show what would change
-  provision apply lab.yaml              change it, reboot once, verify
-  provision update lab.yaml             install the system's updates, and keep the GPU working
-  provision doctor me@workstation       why can't my framework see the GPU?
-  provision COMMAND --help              that command's flags and examples
+  provision plan lab.yaml           show what would change
+  provision apply lab.yaml          make the changes, reboot once, and verify
+  provision update lab.yaml         install updates, and keep the GPU working
+  provision doctor me@workstation   find out why a framework cannot see the GPU
+  provision COMMAND --help          show that command's flags and examples
 
 exit status:
-  0 done   1 a host failed   2 bad input, nothing touched
+  0 done           1 a host failed            2 bad input
   3 work remains   4 a host was unreachable   130 interrupted"""
-_EXAMPLES = {
-    "apply": (
-        "lab.yaml -K",
-        "upgrade.plan --serial 2 --wait",
-        "mine.yaml -k -K --new-host-key workstation",
-        "/shared/lab.yaml --local --locked",
-    ),
-    "plan": ("lab.yaml --limit ws-1", "lab.yaml -e cuda=13.0 --out upgrade.plan", "lab.yaml --exit-code"),
-    "update": ("lab.yaml --dry-run", "lab.yaml --yes --serial 4 --wait"),
-    "lock": ("lab.yaml", "lab.yaml --update --only driver"),
-    "capture": ("me@workstation -o mine.yaml", "--local"),
-    "rollback": ("lab.yaml --limit ws-1", "lab.yaml --partial"),
-    "history": ("lab.yaml", "lab.yaml --limit ws-1 -v"),
-    "prune": ("lab.yaml --dry-run", "lab.yaml --keep 1 --yes"),
-    "status": ("lab.yaml", "me@workstation"),
-    "doctor": ("me@workstation", "--local --env research"),
-    "verify": ("lab.yaml --json",),
-    "resolve": ("--gpu 1080ti --os ubuntu16.04 tensorflow==1.8.0", "--gpu rtx4090 --file environment.yml"),
-    "validate": ("lab.yaml",),
-    "inventory": ("lab.yaml --limit ws-1 -v",),
-    "schema": ("> inventory.schema.json", "tasks > tasks.schema.json"),
-    "completion": ("bash > ~/.provision-completion.bash", "fish > ~/.config/fish/completions/provision.fish"),
+
+# Code that several commands share reads these, also where the command has no such flag.
+_DEFAULTS = {
+    "dry_run": False,
+    "markdown": False,
+    "tags": [],
+    "skip_tags": [],
+    "locked": False,
+    "local": False,
+    "own_name": None,
+    "diff": False,
 }
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError("give a whole number, 1 or more")
-    return int(text)
+def _apply_arguments(parser: ArgumentParser) -> None:
+    flags.add_inventory(parser, help="an inventory, or a plan that `plan --out` saved")
+    flags.add_tags(parser)
+    flags.add_connection(parser)
+    flags.add_consent(parser)
+    flags.add_locked(parser)
+    flags.add_diff(parser)
+    flags.add_local(parser)
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError("give a whole number")
-    return int(text)
+def _plan_arguments(parser: ArgumentParser) -> None:
+    flags.add_inventory(parser)
+    flags.add_tags(parser)
+    flags.add_connection(parser)
+    flags.add_switch(parser, "--exit-code", help="exit with 3 if there are changes")
+    parser.add_argument("-o", "--out", metavar="FILE", help="save the plan, for `provision apply FILE`")
+    flags.add_switch(parser, "--markdown", help="print the plan as Markdown, for a pull request")
+    flags.add_locked(parser)
+    flags.add_diff(parser)
+    flags.add_local(parser)
+    parser.set_defaults(dry_run=True)
 
 
-def _add_input_flags(parser: argparse.ArgumentParser, takes: str | None) -> None:
-    add = parser.add_argument
-    if takes:
-        add("inventory", metavar="INVENTORY", help=takes)
-        add("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
-    add("--lock", metavar="FILE", help="the lock (default: the inventory's name, with .lock)")
-    add(
-        "-e",
-        "--extra-vars",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="override a variable; or @FILE",
+def _update_arguments(parser: ArgumentParser) -> None:
+    flags.add_inventory(parser)
+    flags.add_connection(parser)
+    flags.add_consent(parser)
+    flags.add_diff(parser)
+    flags.add_local(parser)
+
+
+def _lock_arguments(parser: ArgumentParser) -> None:
+    flags.add_inventory(parser)
+    flags.add_connection(parser)
+    flags.add_switch(parser, "--update", help="move to the newest versions that the inventory allows")
+    flags.add_repeatable(
+        parser, "--only", metavar="PART", help="with --update: move only driver, cuda, cudnn or the env of this name"
     )
-    add("--json", action="store_true", help="print one JSON document on stdout")
-    add("-v", "--verbose", action="count", default=0, help="show more detail, and all command output")
 
 
-def _add_change_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("-y", "--yes", action="store_true", help="do not ask, and allow disturbing a stack that works")
-    in_the_way = parser.add_mutually_exclusive_group().add_argument
-    in_the_way("--wait", action="store_true", help="wait for GPU jobs to end and other users to leave")
-    in_the_way("--force", action="store_true", help="go on despite GPU jobs, other users and inhibitors")
-    add("--serial", type=_positive, metavar="N", help="at most N hosts out of service; stop after a failure")
-    add("--no-reboot", action="store_true", help="do all else, and exit with 3 if a reboot is due")
-    add("-C", "--check", "--dry-run", dest="dry_run", action="store_true", help="show the plan, and stop")
+def _capture_arguments(parser: ArgumentParser) -> None:
+    flags.add_input_and_output(parser)
+    flags.add_connection(parser)
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("hosts", nargs="*", default=[], metavar="HOST", help="user@host, or a name in your SSH config")
+    which.add_argument("--local", action="store_true", help="read this machine, without SSH")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="write the inventory here (default: print it, and write no lock)"
+    )
 
 
-def _add_host_flags(parser: argparse.ArgumentParser, has_tags: bool) -> None:
-    add = parser.add_argument
-    if has_tags:
-        add("-t", "--tags", action="append", default=[], metavar="TAGS", help="only these tags or roles")
-        add("--skip-tags", action="append", default=[], metavar="TAGS", help="not these tags or roles")
-    add("-F", dest="ssh_config", metavar="SSH_CONFIG", help="use this SSH config file")
-    add("-k", "--ask-pass", action="store_true", help="ask for the SSH password")
-    add("-K", "--ask-become-pass", action="store_true", help="ask for the sudo password")
-    add("--new-host-key", action="append", default=[], metavar="HOST", help="accept this host's changed key")
-    add("-f", "--forks", type=_positive, default=20, metavar="N", help="hosts at a time (default 20)")
+def _rollback_arguments(parser: ArgumentParser) -> None:
+    flags.add_inventory(parser)
+    flags.add_connection(parser)
+    flags.add_consent(parser)
+    parser.add_argument("--edits", choices=("keep", "discard"), help="what to do with edits made since that apply")
+    flags.add_switch(parser, "--partial", help="skip packages whose old versions no repository has any more")
+    flags.add_diff(parser)
+    flags.add_local(parser)
 
 
-def _add_resolve_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("specs", nargs="*", metavar="SPEC", help="such as torch, tensorflow==1.8.0, 'jax>=0.6' or a wheel's URL")
-    add("--gpu", action="append", default=[], metavar="CARD", help="a name, sm_86, a PCI id or none; may repeat")
-    add("--os", metavar="SYSTEM", help="such as ubuntu22.04 or windows")
-    add("--driver", metavar="VERSION", help="the driver that you have or want")
-    add("--cuda", metavar="VERSION", help="the toolkit; or several, with commas")
-    add("--cudnn", metavar="VERSION", help="the toolkit's cuDNN")
-    add("--python", metavar="VERSION", help="the env's Python")
-    add("--file", metavar="FILE", help="an environment.yml or requirements.txt")
-    add("--source", metavar="SOURCE", help="pip, or the conda channel for the frameworks")
-    add("--mirror", metavar="PRESET", help="write the commands for this mirror")
-    add("--tables", metavar="FILE", help="your own rows (default: ./provision-tables.yaml)")
-    add("--json", action="store_true", help="print one JSON document on stdout")
+def _history_arguments(parser: ArgumentParser) -> None:
+    flags.add_inventory(parser)
+    flags.add_connection(parser)
+    flags.add_local(parser)
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _prune_arguments(parser: ArgumentParser) -> None:
+    flags.add_inventory(parser)
+    flags.add_connection(parser)
+    parser.add_argument(
+        "--keep", type=flags.whole_number, default=0, metavar="N", help="keep the last N rollback records (default: 0)"
+    )
+    flags.add_switch(parser, "--saved", help="also delete people's files that were moved aside")
+    flags.add_switch(parser, "-y", "--yes", help="delete without asking")
+    flags.add_dry_run(parser, help="list what would be deleted, and delete nothing")
+    flags.add_local(parser)
+
+
+def _status_arguments(parser: ArgumentParser) -> None:
+    flags.add_inventory_or_host(parser)
+    flags.add_tags(parser)
+    flags.add_connection(parser)
+    flags.add_local(parser)
+
+
+def _doctor_arguments(parser: ArgumentParser) -> None:
+    flags.add_inventory_or_host(parser)
+    flags.add_connection(parser)
+    flags.add_repeatable(parser, "--env", metavar="NAME", help="examine only this conda env")
+    flags.add_local(parser)
+
+
+def _verify_arguments(parser: ArgumentParser) -> None:
+    flags.add_inventory(parser)
+    flags.add_tags(parser)
+    flags.add_connection(parser)
+    flags.add_local(parser)
+
+
+def _resolve_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "specs", nargs="*", metavar="SPEC", help="a package: torch, tensorflow==1.8.0, 'jax>=0.6' or a wheel's URL"
+    )
+    flags.add_repeatable(
+        parser, "--gpu", metavar="CARD", help="a card's name, sm_86, a PCI id, or none; repeat it for several cards"
+    )
+    parser.add_argument("--os", metavar="SYSTEM", help="the system, such as ubuntu22.04 or windows")
+    parser.add_argument("--driver", metavar="VERSION", help="the NVIDIA driver that you have or want")
+    parser.add_argument("--cuda", metavar="VERSION", help="the CUDA toolkit, or several with commas between them")
+    parser.add_argument("--cudnn", metavar="VERSION", help="the cuDNN to go with the toolkit")
+    parser.add_argument("--python", metavar="VERSION", help="the Python to run the packages with")
+    parser.add_argument("--file", metavar="FILE", help="read the packages from an environment.yml or requirements.txt")
+    parser.add_argument("--source", metavar="SOURCE", help="where the frameworks come from: pip, or a conda channel")
+    parser.add_argument("--mirror", metavar="PRESET", help="use this mirror in the commands that are printed")
+    parser.add_argument(
+        "--tables", metavar="FILE", help="your own rows for the version tables (default: ./provision-tables.yaml)"
+    )
+    flags.add_json(parser)
+
+
+def _validate_arguments(parser: ArgumentParser) -> None:
+    flags.add_inventory(parser)
+
+
+def _inventory_arguments(parser: ArgumentParser) -> None:
+    flags.add_inventory(parser)
+    flags.add_switch(parser, "--show-secrets", help="print passwords, tokens and keys too")
+
+
+def _schema_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "kind",
+        nargs="?",
+        choices=("inventory", "variables", "tasks"),
+        default="inventory",
+        help="the kind of file to describe (default: inventory)",
+    )
+
+
+def _completion_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("shell", choices=("bash", "zsh", "fish"), help="the shell to write the script for")
+
+
+class _Command:
+    # A plain class, since importing `dataclasses` or `typing` would make --help a tenth slower.
+    def __init__(
+        self, name: str, summary: str, add_arguments: Callable[[ArgumentParser], None], examples: list[str]
+    ) -> None:
+        self.name = name  # also the name of its module in `provision.cli.commands`
+        self.summary = summary
+        self.add_arguments = add_arguments
+        self.examples = examples  # what follows the command's name
+
+
+_COMMANDS = [
+    _Command(
+        "apply",
+        "show the plan, make the changes, and verify the hosts",
+        _apply_arguments,
+        [
+            "lab.yaml -K",
+            "upgrade.plan --serial 2 --wait",
+            "mine.yaml -k -K --new-host-key workstation",
+            "/shared/lab.yaml --local --locked",
+        ],
+    ),
+    _Command(
+        "plan",
+        "show what apply would change, and change nothing",
+        _plan_arguments,
+        ["lab.yaml --limit ws-1", "lab.yaml -e cuda=13.0 --out upgrade.plan", "lab.yaml --exit-code"],
+    ),
+    _Command(
+        "update",
+        "install pending updates, including the kernel, and verify",
+        _update_arguments,
+        ["lab.yaml --dry-run", "lab.yaml --yes --serial 4 --wait"],
+    ),
+    _Command(
+        "lock",
+        "record the exact versions in a file beside the inventory",
+        _lock_arguments,
+        ["lab.yaml", "lab.yaml --update --only driver"],
+    ),
+    _Command(
+        "capture",
+        "write an inventory and its lock from existing hosts",
+        _capture_arguments,
+        ["me@workstation -o mine.yaml", "--local"],
+    ),
+    _Command(
+        "rollback",
+        "undo the last apply, and verify the hosts",
+        _rollback_arguments,
+        ["lab.yaml --limit ws-1", "lab.yaml --partial"],
+    ),
+    _Command(
+        "history",
+        "list what rollback can undo, and the disk space it takes",
+        _history_arguments,
+        ["lab.yaml", "lab.yaml --limit ws-1 -v"],
+    ),
+    _Command(
+        "prune",
+        "delete rollback records and download caches to free space",
+        _prune_arguments,
+        ["lab.yaml --dry-run", "lab.yaml --keep 1 --yes"],
+    ),
+    _Command(
+        "status",
+        "show each host's versions and state in one line",
+        _status_arguments,
+        ["lab.yaml", "me@workstation"],
+    ),
+    _Command(
+        "doctor",
+        "say why a framework cannot see the GPU",
+        _doctor_arguments,
+        ["me@workstation", "--local --env research"],
+    ),
+    _Command(
+        "verify",
+        "check that each host's stack works, and change nothing",
+        _verify_arguments,
+        ["lab.yaml -v", "lab.yaml --json"],
+    ),
+    _Command(
+        "resolve",
+        "say which versions fit together, without connecting",
+        _resolve_arguments,
+        ["--gpu 1080ti --os ubuntu16.04 tensorflow==1.8.0", "--gpu rtx4090 --file environment.yml"],
+    ),
+    _Command(
+        "validate",
+        "check the inventory and its roles, without connecting",
+        _validate_arguments,
+        ["lab.yaml"],
+    ),
+    _Command(
+        "inventory",
+        "list hosts, groups and variables, without connecting",
+        _inventory_arguments,
+        ["lab.yaml --limit ws-1 -v"],
+    ),
+    _Command(
+        "schema",
+        "print a JSON Schema, for editors",
+        _schema_arguments,
+        ["> inventory.schema.json", "tasks > tasks.schema.json"],
+    ),
+    _Command(
+        "completion",
+        "print a shell's completion script",
+        _completion_arguments,
+        ["bash > ~/.provision-completion.bash", "fish > ~/.config/fish/completions/provision.fish"],
+    ),
+]
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
         prog="provision",
         description="Take Ubuntu GPU hosts from bare to a verified deep-learning stack over SSH.",
         epilog=_EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"provision {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    parser.set_defaults(**_DEFAULTS)
 
-    def plain(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(
-            name,
-            help=summary,
-            description=f"{summary[0].upper()}{summary[1:]}.",
-            epilog="\n".join(["examples:", *(f"  provision {name} {rest}" for rest in _EXAMPLES[name])]),
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        examples = [f"  provision {command.name} {example}" for example in command.examples]
+        subparser = subparsers.add_parser(
+            command.name,
+            help=command.summary,
+            description=f"{command.summary[0].upper()}{command.summary[1:]}.",
+            epilog="\n".join(["examples:", *examples]),
+            formatter_class=RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-
-    def command(
-        name: str, summary: str, connects: bool, takes: str | None = "an Ansible inventory, YAML or INI"
-    ) -> argparse.ArgumentParser:
-        sub = plain(name, summary)
-        _add_input_flags(sub, takes)
-        if connects:
-            _add_host_flags(
-                sub, has_tags=name not in ("update", "rollback", "lock", "capture", "doctor", "history", "prune")
-            )
-        return sub
-
-    parser.set_defaults(
-        dry_run=False,
-        exit_code=False,
-        out=None,
-        markdown=False,
-        tags=[],
-        skip_tags=[],
-        locked=False,
-        local=False,
-        own_name=None,
-        diff=False,
-    )
-    apply = command("apply", "plan, ask once on a terminal, change, verify", True, "an inventory, or a saved plan")
-    _add_change_flags(apply)
-    plan = command("plan", "show what apply would change, and change nothing", True)
-    plan.add_argument("--exit-code", action="store_true", help="exit with 3 if there are changes")
-    plan.add_argument("-o", "--out", metavar="FILE", help="save the plan, for `provision apply FILE`")
-    plan.add_argument("--markdown", action="store_true", help="print it for a pull request")
-    plan.set_defaults(dry_run=True)
-    for each in (apply, plan):
-        each.add_argument("--locked", action="store_true", help="refuse a lock that does not match the inventory")
-    update = command("update", "install pending updates, kernel included, and verify", True)
-    _add_change_flags(update)
-    lock = command("lock", "record the exact versions beside the inventory", True)
-    lock.add_argument("--update", action="store_true", help="choose the newest that the inventory allows")
-    only = "with --update: driver, cuda, cudnn or an env's name"
-    lock.add_argument("--only", action="append", default=[], metavar="PART", help=only)
-    capture = command("capture", "write an inventory and its lock from live hosts", True, None)
-    which = capture.add_mutually_exclusive_group().add_argument
-    which("hosts", nargs="*", default=[], metavar="HOST", help="user@host, or a name that ssh knows")
-    which("--local", action="store_true", help="read this machine")
-    capture.add_argument("-o", "--output", metavar="FILE", help="the inventory (default: print it, with no lock)")
-    rollback = command("rollback", "undo the last apply, and verify", True)
-    _add_change_flags(rollback)
-    rollback.add_argument("--edits", choices=("keep", "discard"), help="what to do with changes made since that apply")
-    rollback.add_argument("--partial", action="store_true", help="leave the packages that no repository has any more")
-    for each in (apply, plan, update, rollback):
-        each.add_argument("-D", "--diff", action="store_true", help="show the contents of private files too")
-    history = command("history", "list what rollback can undo, and the space that is kept", True)
-    prune = command("prune", "free the space of rollback records and download caches", True)
-    prune.add_argument("--keep", type=_count, default=0, metavar="N", help="keep the last N records (default 0)")
-    prune.add_argument("--saved", action="store_true", help="also delete people's files that were moved aside")
-    prune.add_argument("-y", "--yes", action="store_true", help="do not ask")
-    prune.add_argument("-C", "--check", "--dry-run", dest="dry_run", action="store_true", help="list it, and stop")
-    status = command("status", "one line for each host", True, None)
-    status.set_defaults(dry_run=True)
-    doctor = command("doctor", "say why a framework cannot see the GPU", True, None)
-    for each in (status, doctor):
-        each.add_argument("inventory", nargs="?", metavar="INVENTORY", help="an inventory, or user@host")
-        each.add_argument("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
-    doctor.add_argument("--env", action="append", default=[], metavar="NAME", help="only this conda env")
-    verify = command("verify", "prove that each host's stack works", True)
-    for each in (apply, plan, update, verify, status, rollback, doctor, history, prune):
-        each.add_argument("--local", action="store_true", help="only this machine, with no SSH")
-        each.add_argument("--as", dest="own_name", metavar="HOST", help="with --local: the host that this machine is")
-    _add_resolve_flags(plain("resolve", "say which versions fit together, offline"))
-    command("validate", "report every input error, without connecting", False)
-    listing = command("inventory", "list hosts, groups and variables, without connecting", False)
-    listing.add_argument("--show-secrets", action="store_true", help="print passwords, tokens and keys too")
-    schema = plain("schema", "print a JSON Schema, for editors")
-    kinds = ("inventory", "variables", "tasks")
-    schema.add_argument("of", nargs="?", choices=kinds, default=kinds[0], help="the kind of file (default: inventory)")
-    plain("completion", "print a shell's completion script").add_argument("shell", choices=("bash", "zsh", "fish"))
+        command.add_arguments(subparser)
     return parser

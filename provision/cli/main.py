@@ -5,49 +5,61 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from importlib import import_module
 
 from provision.cli.arguments import build_parser
 
+_BAD_USAGE = 2
+_KILLED_BY_SIGPIPE = 141  # what a shell reports for other programs whose reader has gone
+# These print a file for another program, and need no terminal.
+_GENERATORS = ("schema", "completion")
 
-def _run(arguments: Namespace, parser: ArgumentParser) -> int:
-    """Imports late, so that --help is instant and `resolve` does not wait for the SSH library."""
-    if arguments.command in ("schema", "completion"):
-        from provision.cli import tooling
 
-        if arguments.command == "schema":
-            tooling.print_schema(arguments)
-        else:
-            tooling.print_completion(arguments, parser)
-        return 0
-    from provision.cli.outcome import status_of
-
-    if arguments.command == "resolve":
-        from provision.cli.resolve_command import run
+def _parse(parser: ArgumentParser, argv: Sequence[str]) -> Namespace:
+    """Parse the arguments. Specs and hosts may stand between flags, though argparse takes only their first run."""
+    arguments, left_over = parser.parse_known_args(argv)
+    if not left_over:
+        return arguments
+    has_unknown_flag = any(word.startswith("-") for word in left_over)
+    if arguments.command == "resolve" and not has_unknown_flag:
+        arguments.specs = [*arguments.specs, *left_over]
+    elif arguments.command == "capture" and not has_unknown_flag and not arguments.local:
+        arguments.hosts = [*arguments.hosts, *left_over]
     else:
-        from provision.cli.commands import run
-    return status_of(run, arguments)
+        parser.error(f"unrecognized arguments: {' '.join(left_over)}")
+    return arguments
+
+
+def _run(arguments: Namespace) -> int:
+    # Imported late for speed, so that --help is instant and each command loads only what it uses.
+    command = import_module(f"provision.cli.commands.{arguments.command}")
+    if arguments.command in _GENERATORS:
+        return int(command.run(arguments))
+
+    from provision.cli.outcome import run_reporting_errors
+
+    return run_reporting_errors(command.run, arguments)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, by default this process's, and return its exit status."""
+    if argv is None:
+        argv = sys.argv[1:]
     parser = build_parser()
-    if not (sys.argv[1:] if argv is None else argv):
+    if not argv:
         parser.print_help(sys.stderr)
-        return 2
-    arguments, rest = parser.parse_known_args(argv)
-    if arguments.command == "resolve" and not any(word.startswith("-") for word in rest):
-        arguments.specs += rest  # argparse takes only the first run of them
-    elif arguments.command == "capture" and not arguments.local and not any(word.startswith("-") for word in rest):
-        arguments.hosts = [*arguments.hosts, *rest]
-    elif rest:
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+        return _BAD_USAGE
+    arguments = _parse(parser, argv)
     try:
-        return _run(arguments, parser)
+        return _run(arguments)
     except BrokenPipeError:
+        # Otherwise Python would try the pipe again as it ends, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _KILLED_BY_SIGPIPE
 
 
 def program() -> None:
+    """Run as the `provision` program, and exit."""
     gc.set_threshold(200_000, 10, 10)  # start-up makes many objects and little garbage
     status = main()
     gc.freeze()  # or the interpreter would look through everything once more as it ends

@@ -6,65 +6,89 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from provision.inventory.load import load_inventory
-from provision.inventory.settings import SETTING_NAMES
+from provision.inventory.ansible.load import load_inventory
+from provision.inventory.ansible.tree import Inventory
+from provision.inventory.settings.read import SETTING_NAMES
 from provision.inventory.text import read_text, shown
-from provision.inventory.tree import Inventory
 from provision.model.errors import Place, bad_input
 from provision.model.secrets import masked_variables
 from provision.model.values import TypedFloat, TypedInt, as_typed
-from provision.records.saved_plan import SavedPlan, is_saved_plan, parse_saved_plan
+from provision.saved_plan.format import SavedPlan, is_saved_plan, parse_saved_plan
 
 
-def _plain(value: Any) -> Any:
+def _with_numbers_as_typed(value: Any) -> Any:
+    """Return the value with its numbers as text, so that `3.10` is not saved as 3.1."""
     if isinstance(value, dict):
-        return {as_typed(key): _plain(item) for key, item in value.items()}
+        return {as_typed(key): _with_numbers_as_typed(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_plain, value))
-    return as_typed(value) if isinstance(value, TypedFloat | TypedInt) else value
+        return [_with_numbers_as_typed(item) for item in value]
+    if isinstance(value, TypedFloat | TypedInt):
+        return as_typed(value)
+    return value
 
 
-def new_plan(arguments: Namespace, inventory: Inventory) -> SavedPlan:
-    path = Path(arguments.out).absolute()
+def _check_can_hold_plan(path: Path) -> None:
     if not path.parent.is_dir() or path.is_dir():
         raise bad_input(f"{shown(path)} cannot be written", Place("--out"), "name a file in a folder that exists")
-    if path.exists() and path.stat().st_size and not is_saved_plan(path.read_text("utf-8", "replace")):
+    has_contents = path.exists() and path.stat().st_size > 0
+    if has_contents and not is_saved_plan(path.read_text("utf-8", "replace")):
         raise bad_input(f"{shown(path)} exists, and is not a saved plan", Place("--out"), "name another file")
-    settings = {name: _plain(value) for name, value in inventory.extra_vars.items() if name in SETTING_NAMES}
-    overrides = {name: value for name, value in settings.items() if masked_variables(value) == value}
-    withheld = [str(name) for name in inventory.extra_vars if name not in overrides]
-    return SavedPlan(
-        os.path.relpath(inventory.path, path.parent),
-        arguments.tags,
-        arguments.skip_tags,
-        overrides,
-        withheld,
-        arguments.lock and os.path.relpath(os.path.expanduser(arguments.lock), path.parent),
-    )
 
 
-def saved_plan_in(path: Path) -> SavedPlan | None:
-    text = read_text(path) if path.is_file() else ""
-    return parse_saved_plan(text, shown(path)) if is_saved_plan(text) else None
+def new_saved_plan(arguments: Namespace, inventory: Inventory) -> SavedPlan:
+    """Return a saved plan that has the command line's choices, and no hosts yet."""
+    path = Path(arguments.out).absolute()
+    _check_can_hold_plan(path)
+
+    # Of -e, only our own settings are saved, and only if they hold no secret. The rest must be given again.
+    overrides = {}
+    withheld = []
+    for name, given in inventory.extra_vars.items():
+        value = _with_numbers_as_typed(given)
+        if name in SETTING_NAMES and masked_variables(value) == value:
+            overrides[name] = value
+        else:
+            withheld.append(str(name))
+
+    lock = None
+    if arguments.lock:
+        lock = os.path.relpath(os.path.expanduser(arguments.lock), path.parent)
+    inventory_path = os.path.relpath(inventory.path, path.parent)
+    return SavedPlan(inventory_path, arguments.tags, arguments.skip_tags, overrides, withheld, lock)
 
 
-def inventory_of(saved: SavedPlan, arguments: Namespace) -> tuple[Inventory, list[str]]:
-    """Also sets the plan's own tags in `arguments`."""
-    path = Path(arguments.inventory)
-    place = Place(shown(path))
-    if arguments.command not in ("apply", "plan") or arguments.tags or arguments.skip_tags:
-        raise bad_input("this is a saved plan", place, "give it to `apply` or `plan`, with no tags")
-    arguments.tags, arguments.skip_tags = saved.tags, saved.skip_tags
-    arguments.lock = arguments.lock or (saved.lock and os.path.normpath(path.parent / saved.lock))
-    source = Path(os.path.normpath(path.parent / saved.inventory))
-    if not source.exists():
-        raise bad_input(
-            f"the plan's inventory, {shown(source)}, is gone", place, "keep the two where they were, or plan again"
-        )
-    inventory = load_inventory(source, [json.dumps(saved.overrides), *arguments.extra_vars])
-    if missing := [name for name in saved.withheld if name not in inventory.extra_vars]:
+def read_saved_plan(path: Path) -> SavedPlan | None:
+    """Return the saved plan in the file, or None if the path is something else, such as an inventory."""
+    if not path.is_file():
+        return None
+    text = read_text(path)
+    if not is_saved_plan(text):
+        return None
+    return parse_saved_plan(text, shown(path))
+
+
+def restore_saved_flags(saved: SavedPlan, plan_path: Path, arguments: Namespace) -> None:
+    """Put the tags and the --lock that the plan was made with into `arguments`."""
+    arguments.tags = saved.tags
+    arguments.skip_tags = saved.skip_tags
+    if saved.lock and not arguments.lock:
+        arguments.lock = os.path.normpath(plan_path.parent / saved.lock)
+
+
+def inventory_of_saved_plan(saved: SavedPlan, plan_path: Path, extra_vars: list[str]) -> Inventory:
+    """Load the inventory that the plan was made from, with the plan's overrides and then those given now."""
+    place = Place(shown(plan_path))
+    inventory_path = Path(os.path.normpath(plan_path.parent / saved.inventory))
+    if not inventory_path.exists():
+        message = f"the plan's inventory, {shown(inventory_path)}, is gone"
+        raise bad_input(message, place, "keep the two where they were, or plan again")
+    inventory = load_inventory(inventory_path, [json.dumps(saved.overrides), *extra_vars])
+
+    missing_variables = [name for name in saved.withheld if name not in inventory.extra_vars]
+    if missing_variables:
         hint = "such values may be secret, so they are not saved; give them again with -e"
-        raise bad_input(f"the plan was made with -e {', '.join(missing)}", place, hint)
-    if gone := [name for name in saved.hosts if name not in inventory.hosts]:
-        raise bad_input(f"{', '.join(gone)} is no longer in the inventory", place, "plan again")
-    return inventory, list(saved.hosts)
+        raise bad_input(f"the plan was made with -e {', '.join(missing_variables)}", place, hint)
+    missing_hosts = [name for name in saved.hosts if name not in inventory.hosts]
+    if missing_hosts:
+        raise bad_input(f"{', '.join(missing_hosts)} is no longer in the inventory", place, "plan again")
+    return inventory

@@ -1,142 +1,140 @@
 """What each host is doing: a live table on a terminal, plain lines elsewhere, and always the log."""
 
-import os
-import tempfile
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from rich.console import RenderableType
 from rich.filesize import decimal
-from rich.live import Live
-from rich.table import Table
 from rich.text import Text
 
-from provision.cli.terminal import Terminal, harmless, styled
+from provision.cli.render.text import count, harmless, styled
+from provision.cli.run_log import RunLog
+from provision.cli.terminal import Terminal
 from provision.model.events import Event
 
-KEPT_LOGS = 100
-PLAIN_PROGRESS_SECONDS = 15
-
-
-def _new_log(command: str) -> tuple[int, str]:
-    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "provision/logs"
-    prefix = time.strftime(f"%Y%m%d-%H%M%S-{command}-")
-    try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        for old in sorted(folder.glob("*.log"))[:-KEPT_LOGS]:
-            old.unlink(missing_ok=True)
-        return tempfile.mkstemp(".log", prefix, folder)
-    except OSError:  # a home that is read-only or full
-        return tempfile.mkstemp(".log", "provision-" + prefix)
-
-
-class RunLog:
-    """A run goes on without its log, and `problem` then says why."""
-
-    def __init__(self, command: str) -> None:
-        self.path, self.problem = "", ""
-        self._lock = threading.Lock()
-        try:
-            self._descriptor, self.path = _new_log(command)
-        except OSError as error:
-            self.problem = f"This run has no log: {error.strerror}"
-
-    @property
-    def whereabouts(self) -> str:
-        return self.problem or f"The full log is {self.path}"
-
-    def write(self, host: str, text: str) -> None:
-        stamp = time.strftime("%H:%M:%S")
-        unwritten = "".join(f"{stamp} {host} {line}\n" for line in harmless(text).splitlines()).encode()
-        with self._lock:
-            try:
-                while unwritten and not self.problem:
-                    unwritten = unwritten[os.write(self._descriptor, unwritten) :]
-            except OSError as error:
-                self.problem = f"The log {self.path} is incomplete: {error.strerror}"
+# Without a terminal, a long step prints its latest line this often, to show that it is alive.
+_HEARTBEAT_SECONDS = 15
+_LONGEST_HEARTBEAT = 200  # characters
+_CLOCK_WIDTH = len("  0:00  ")
+_LOG_PREFIXES = {"step": "== ", "done": "== result: "}
 
 
 @dataclass
-class _Row:
+class _Activity:
+    """What one host is doing now."""
+
     step: str = ""
-    line: str = ""
-    progress: str = ""
-    started: float = field(default_factory=time.monotonic)
-    printed: float = field(default_factory=time.monotonic)
+    last_line: str = ""
+    amount: str = ""  # how far a download has got
+    started_at: float = field(default_factory=time.monotonic)
+    printed_at: float = field(default_factory=time.monotonic)
 
 
-def _amount(event: Event) -> str:
+def _amount_received(event: Event) -> str:
     if event.total == 100:  # apt gives only a percentage
         return f"{event.received}%"
     if event.total:
         return f"{event.received * 100 // event.total}% of {decimal(event.total)}"
-    return decimal(event.received) if event.received else ""
+    if event.received:
+        return decimal(event.received)
+    return ""
+
+
+def _live_rows(host: str, activity: _Activity, name_width: int) -> Iterator[Text]:
+    """Yield the host's two rows of the live table: its step, and that step's latest output."""
+    minutes, seconds = divmod(int(time.monotonic() - activity.started_at), 60)
+    yield styled((host.ljust(name_width), "bold"), (f"  {minutes}:{seconds:02}  ", "dim"), activity.step)
+    indent = " " * (name_width + _CLOCK_WIDTH)
+    amount = f"{activity.amount}  " if activity.amount else ""
+    yield styled(indent, (amount, "cyan"), (activity.last_line, "dim"))
 
 
 class Progress:
+    """Shows the engine's events, which come from many threads."""
+
     def __init__(self, terminal: Terminal, log: RunLog, verbose: bool) -> None:
-        self.terminal, self.log, self.verbose = terminal, log, verbose
-        self.is_live = terminal.err.is_terminal and not terminal.err.is_dumb_terminal
-        self._rows: dict[str, _Row] = {}
-        self._finished = self._total = 0
+        self._terminal = terminal
+        self._log = log
+        self._verbose = verbose
+        self._is_live = terminal.err.is_terminal and not terminal.err.is_dumb_terminal
+        self._activities: dict[str, _Activity] = {}
+        # By name, since a host may be done more than once in a stage: a rollback reads it, and then plans it.
+        self._finished_hosts: set[str] = set()
+        self._host_count = 0
         self._lists_steps = False
 
-    def _print(self, host: str, text: str) -> None:
-        self.terminal.err.print(styled((host, "bold"), "  ", text))
-
-    def __call__(self, event: Event) -> None:
-        if event.kind != "progress":
-            self.log.write(event.host, {"step": "== ", "done": "== result: "}.get(event.kind, "") + event.text)
-        if event.kind == "done":
-            self._rows.pop(event.host, None)
-            self._finished += 1
-        elif event.kind != "log":
-            self._update(event, self._rows.setdefault(event.host, _Row()))
-
-    def _update(self, event: Event, row: _Row) -> None:
-        now = time.monotonic()
-        if event.kind == "step":
-            if not self.is_live and self._lists_steps and event.text != row.step:
-                self._print(event.host, event.text)
-            row.step, row.line, row.progress, row.printed = event.text, "", "", now
-            return
-        row.line = event.text.strip() or row.line
-        row.progress = _amount(event) if event.kind == "progress" else ""
-        if self.verbose and event.kind == "output":
-            self._print(event.host, "  " + event.text)
-        elif not self.is_live and now - row.printed > PLAIN_PROGRESS_SECONDS:
-            row.printed = now
-            self._print(event.host, harmless(f"  {row.progress} {row.line}").rstrip()[:200])
-
-    def _table(self) -> RenderableType:
-        rows = list(self._rows.items())
-        room = max((self.terminal.err.height - 2) // 2, 1)
-        width = max((len(name) for name, _ in rows), default=0)
-        table = Table.grid()
-        table.add_column(no_wrap=True, overflow="ellipsis")
-        for name, row in rows[:room]:
-            minutes, seconds = divmod(int(time.monotonic() - row.started), 60)
-            table.add_row(styled((name.ljust(width), "bold"), (f"  {minutes}:{seconds:02}  ", "dim"), row.step))
-            table.add_row(
-                styled(" " * (width + 8), (row.progress + "  " * bool(row.progress), "cyan"), (row.line, "dim"))
-            )
-        table.add_row(Text(f"{self._finished} of {self._total} hosts done", "dim"))
-        return table
-
     @contextmanager
-    def stage(self, hosts: int, lists_steps: bool) -> Iterator[None]:
-        self._finished, self._total, self._lists_steps = 0, hosts, lists_steps or self.verbose
-        if not self.is_live:
+    def stage(self, host_count: int, lists_steps: bool) -> Iterator[None]:
+        """Show progress during the work inside. `lists_steps` prints each step where there is no live table."""
+        self._finished_hosts = set()
+        self._host_count = host_count
+        self._lists_steps = lists_steps or self._verbose
+        if not self._is_live:
             yield
             return
-        live = Live(console=self.terminal.err, get_renderable=self._table, transient=True, redirect_stdout=False)
-        self.terminal.live = live
+        from rich.live import Live  # slow to import, and only a terminal needs it
+
+        live = Live(console=self._terminal.err, get_renderable=self.live_table, transient=True, redirect_stdout=False)
+        self._terminal.live = live
         try:
             with live:
                 yield
         finally:
-            self.terminal.live = None
+            self._terminal.live = None
+
+    def on_event(self, event: Event) -> None:
+        if event.kind != "progress":
+            self._log.write(event.host, _LOG_PREFIXES.get(event.kind, "") + event.text)
+        if event.kind == "log":
+            return
+        if event.kind == "done":
+            self._activities.pop(event.host, None)
+            self._finished_hosts.add(event.host)
+            return
+        activity = self._activities.setdefault(event.host, _Activity())
+        if event.kind == "step":
+            self._on_step(event, activity)
+        else:
+            self._on_output(event, activity)
+
+    def _on_step(self, event: Event, activity: _Activity) -> None:
+        self._finished_hosts.discard(event.host)
+        if not self._is_live and self._lists_steps and event.text != activity.step:
+            self._print(event.host, event.text)
+        activity.step = event.text
+        activity.last_line = ""
+        activity.amount = ""
+        activity.printed_at = time.monotonic()
+
+    def _on_output(self, event: Event, activity: _Activity) -> None:
+        activity.last_line = event.text.strip() or activity.last_line
+        activity.amount = _amount_received(event) if event.kind == "progress" else ""
+        now = time.monotonic()
+        if self._verbose and event.kind == "output":
+            self._print(event.host, "  " + event.text)
+        elif not self._is_live and now - activity.printed_at > _HEARTBEAT_SECONDS:
+            activity.printed_at = now
+            # Secrets are masked before the line is cut, since half of one would not be recognised.
+            heartbeat = harmless(f"  {activity.amount} {activity.last_line}").rstrip()
+            self._print(event.host, heartbeat[:_LONGEST_HEARTBEAT])
+
+    def _print(self, host: str, text: str) -> None:
+        self._terminal.err.print(styled((host, "bold"), "  ", text))
+
+    def live_table(self) -> RenderableType:
+        activities = dict(self._activities)  # a copy, since other threads change it
+        name_width = max(map(len, activities), default=0)
+        # Each host takes two rows, and two are left for the count and the cursor.
+        hosts_that_fit = max((self._terminal.err.height - 2) // 2, 1)
+
+        from rich.table import Table  # slow to import, and only a terminal needs it
+
+        table = Table.grid()
+        table.add_column(no_wrap=True, overflow="ellipsis")
+        for host in list(activities)[:hosts_that_fit]:
+            for row in _live_rows(host, activities[host], name_width):
+                table.add_row(row)
+        table.add_row(Text(f"{len(self._finished_hosts)} of {count(self._host_count, 'host')} done", "dim"))
+        return table

@@ -1,35 +1,26 @@
-"""The two consoles, and questions. Text from users and hosts is only ever printed as plain text."""
+"""Standard output and standard error as two consoles, and the questions that are put to the user."""
 
 import getpass
 import os
-import re
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any, cast
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from rich.console import Console
-from rich.live import Live
-from rich.text import Text
 
+from provision.cli.render.problems import Severity, problem_lines
+from provision.cli.render.text import harmless, styled
+from provision.cli.render.wrapping import sentence, show
 from provision.model.errors import Problem, bad_input
-from provision.model.secrets import mask, remember
+from provision.model.secrets import remember
 
-_ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)?)")
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def harmless(text: str) -> str:
-    text = text.encode(errors="replace").decode()
-    return mask(_CONTROLS.sub("", _ESCAPES.sub("", text)))
+if TYPE_CHECKING:
+    from rich.live import Live
 
 
-def styled(*parts: str | tuple[str, str]) -> Text:
-    return Text.assemble(*((harmless(p), "") if isinstance(p, str) else (harmless(p[0]), p[1]) for p in parts))
-
-
-class _Optional:
+class _ExpendableStream:
     """A stream for progress. A full disk or a closed pipe there must not stop a host half-way."""
 
     def __init__(self, stream: IO[str]) -> None:
@@ -47,51 +38,60 @@ class _Optional:
         return len(text)
 
 
+def _plain_console(stream: IO[str] | None) -> Console:
+    """Return a console that neither interprets nor wraps what it is given. None stands for standard output."""
+    return Console(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
 class Terminal:
     def __init__(self, json_output: bool) -> None:
         for stream in (sys.stdout, sys.stderr):
             stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-        self.err = Console(
-            file=cast(IO[str], _Optional(sys.stderr)), markup=False, highlight=False, emoji=False, soft_wrap=True
-        )
+        self.err = _plain_console(cast(IO[str], _ExpendableStream(sys.stderr)))
         # With --json, stdout holds the document and nothing else.
-        self.out = self.err if json_output else Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self.out = self.err if json_output else _plain_console(None)
         self.interactive = bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
-        self.live: Live | None = None
-        self._asking = threading.Lock()
+        self.live: Live | None = None  # the live table of progress, while one is shown
+        self._question_lock = threading.Lock()
 
-    def problem(self, problem: Problem, label: str = "error") -> None:
-        first, *rest = str(problem).split("\n")
-        self.err.print(styled((f"{label}: ", "bold red" if label == "error" else "bold yellow"), (first, "bold")))
-        for line in rest:
-            self.err.print(styled(("hint: ", "cyan"), line[6:]) if line.startswith("hint: ") else styled(line))
+    def tell(self, text: str) -> None:
+        """Print a sentence on standard error."""
+        show(self.err, [sentence([], text)])
 
-    @contextmanager
-    def _question(self) -> Iterator[None]:
-        with self._asking:
-            if live := self.live:
-                live.stop()
-            try:
-                yield
-            finally:
-                if live and live is self.live:
-                    live.start()
+    def show_problem(self, problem: Problem, severity: Severity = "error") -> None:
+        show(self.err, problem_lines(problem, severity))
 
     def confirm(self, question: str) -> bool:
-        with self._question():
+        with self._asking():
             self.err.print(styled(question, " [y/N] "), end="")
-            return sys.stdin.readline().strip().lower() in ("y", "yes")
+            answer = sys.stdin.readline()
+        return answer.strip().lower() in ("y", "yes")
 
-    def secret(self, prompt: str) -> str:
-        answer = self._read_secret(prompt)
+    def ask_secret(self, prompt: str) -> str:
+        """Ask for a password, which is masked in all output from then on."""
+        with self._asking():
+            answer = self._read_secret(prompt)
         remember(answer)
         return answer
 
     def _read_secret(self, prompt: str) -> str:
-        with self._question():
-            if self.interactive:
-                return getpass.getpass(harmless(prompt))
-            if not (line := sys.stdin.readline() if sys.stdin else ""):
-                hint = "pipe it in, or set ansible_password or ansible_become_password"
-                raise bad_input(f"there is no terminal to ask for the {prompt.rstrip(': ')}", None, hint)
-            return line.rstrip("\r\n")
+        if self.interactive:
+            return getpass.getpass(harmless(prompt))
+        line = sys.stdin.readline() if sys.stdin else ""
+        if not line:
+            hint = "pipe it in, or set ansible_password or ansible_become_password"
+            raise bad_input(f"there is no terminal to ask for the {prompt.rstrip(': ')}", None, hint)
+        return line.rstrip("\r\n")
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """Let one thread ask at a time, with the live table out of the way."""
+        with self._question_lock:
+            live = self.live
+            if live:
+                live.stop()
+            try:
+                yield
+            finally:
+                if live and live is self.live:  # its stage may have ended meanwhile
+                    live.start()

@@ -1,1 +1,1 @@
-"""Roles to tasks; plan, apply, reboot and verify, hosts in parallel. Emits events, prints nothing."""
+"""Plans, applies and verifies, on many hosts in parallel. It emits events, and prints nothing."""

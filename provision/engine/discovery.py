@@ -1,30 +1,46 @@
-"""Finding conda wherever people have put it."""
+"""Finds conda wherever people have put it."""
 
-import base64
 from collections.abc import Iterable
 
+from provision import remote
 from provision.engine.host import Host
+from provision.facts.files import joined_text
 from provision.facts.gather import gather
 from provision.model.facts import SHARED_CONDA, Facts
-from provision.transport.agent import call
+from provision.transport.calls import Call
 
-_CONDAS = ["~/*/bin/conda", "/opt/*/bin/conda", "/opt/conda-users/{}/*/bin/conda", "/usr/local/*/bin/conda"]
+_USUAL_PLACES = ["~/*/bin/conda", "/opt/*/bin/conda", "/opt/conda-users/{}/*/bin/conda", "/usr/local/*/bin/conda"]
+
+
+def _registered_folders(host: Host, account: str) -> list[str] | None:
+    """Return the folders that conda has listed for an account, or None if there is no such account."""
+    call = Call(remote.files.find, patterns=["~/.conda/environments.txt"], content=1 << 20, follow=True)
+    [answer] = host.agent.batch([call.as_account(account)])
+    if "error" in answer:
+        return None
+    return [line for line in joined_text(answer["value"]).splitlines() if line.startswith("/")]
+
+
+def _prefix_of(path: str) -> str:
+    """Return the installation or env that has a file such as `bin/conda` or `conda-meta/history`."""
+    return path.rsplit("/", 2)[0]
 
 
 def survey(host: Host, accounts: Iterable[str]) -> tuple[Facts, dict[str, list[str]]]:
-    """With every conda that each account has, and the envs that each has registered."""
-    prefixes, registered = dict[str, list[str]](), dict[str, list[str]]()
-    for name in accounts:
-        listing = call("find", name, patterns=["~/.conda/environments.txt"], content=1 << 20, follow=True)
-        if "error" in (answer := host.agent.batch([listing])[0]):  # there is no such account
+    """Return the facts with every conda that each account has, and the envs that each account has registered."""
+    installations = {}
+    registered = {}
+    for account in accounts:
+        folders = _registered_folders(host, account)
+        if folders is None:
             continue
-        text = "".join(base64.b64decode(x.get("content", "")).decode(errors="replace") for x in answer["value"])
-        folders = [line for line in text.splitlines() if line.startswith("/")]
-        patterns = [*(pattern.format(name) for pattern in _CONDAS), *(f"{folder}/condabin/conda" for folder in folders)]
-        condas, alive = host.agent.ask_all(
-            [call("find", name, patterns=each) for each in (patterns, [f"{x}/conda-meta/history" for x in folders])]
-        )
-        found = dict.fromkeys(each["path"].rsplit("/", 2)[0] for each in condas)
-        prefixes[name] = [prefix for prefix in found if prefix != SHARED_CONDA.prefix]
-        registered[name] = [each["path"].rsplit("/", 2)[0] for each in alive]
-    return gather(host.agent, prefixes), registered
+        programs = [pattern.format(account) for pattern in _USUAL_PLACES]
+        programs += [f"{folder}/condabin/conda" for folder in folders]
+        histories = [f"{folder}/conda-meta/history" for folder in folders]
+        calls = [Call(remote.files.find, patterns=patterns).as_account(account) for patterns in (programs, histories)]
+        found_programs, found_histories = host.agent.ask_all(calls)
+
+        prefixes = dict.fromkeys(_prefix_of(file["path"]) for file in found_programs)
+        installations[account] = [prefix for prefix in prefixes if prefix != SHARED_CONDA.prefix]
+        registered[account] = [_prefix_of(file["path"]) for file in found_histories]
+    return gather(host.agent, installations), registered

@@ -3,68 +3,112 @@
 import posixpath
 from collections.abc import Sequence
 
+from provision import remote
 from provision.engine.host import Host
-from provision.facts.parsers import installed_env
+from provision.facts.envs import installed_env
 from provision.model.change import Change
-from provision.model.outlook import Difference, Impact
+from provision.model.facts import Facts
 from provision.model.stack import Stack
-from provision.model.versions import major
-from provision.stack.cudnn import installed_cudnn
-from provision.stack.drivers import level
+from provision.model.summary import Difference, Impact
+from provision.model.versions import Version
 from provision.stack.impact import EnvUse, Shift, impact_on
-from provision.transport.agent import call
+from provision.stack.nvidia.cudnn import installed_cudnn
+from provision.stack.nvidia.drivers import level
+from provision.transport.calls import Call
+
+
+def _toolkits_by_library(host: Host) -> dict[str, list[str]]:
+    """Return the installed toolkits that have each library, by the library's soname."""
+    toolkits: dict[str, list[str]] = {}
+    for found in host.agent.ask(Call(remote.files.find, patterns=["/usr/local/cuda-*.*/lib64/lib*.so.*"])):
+        version, _, soname = found["path"].removeprefix("/usr/local/cuda-").partition("/lib64/")
+        toolkits.setdefault(soname, []).append(version)
+    for version in host.facts.toolkit_versions:
+        for cudnn in installed_cudnn(host.facts, version).values():
+            toolkits.setdefault(f"libcudnn.so.{Version(cudnn).major}", []).append(version)
+    return {soname: list(dict.fromkeys(versions)) for soname, versions in toolkits.items()}
+
+
+def _removes_cudnn_packages(changes: Sequence[Change]) -> bool:
+    for change in changes:
+        if any(move.name.startswith("libcudnn") and not move.after for move in change.packages):
+            return True
+    return False
+
+
+def _toolkits_losing_cudnn(facts: Facts, stack: Stack, changes: Sequence[Change]) -> list[str]:
+    """Return the toolkits whose cuDNN goes, or gives way to another major version."""
+    wanted = {toolkit.version: toolkit.cudnn.version for toolkit in stack.toolkits if toolkit.cudnn}
+    losing = []
+    for toolkit in facts.toolkit_versions:
+        for method, installed in installed_cudnn(facts, toolkit).items():
+            if toolkit in wanted:
+                is_lost = Version(wanted[toolkit]).major != Version(installed).major
+            else:
+                is_lost = method == "apt" and _removes_cudnn_packages(changes)
+            if is_lost:
+                losing.append(toolkit)
+    return losing
 
 
 def _shift(host: Host, stack: Stack, changes: Sequence[Change]) -> Shift:
-    facts, libraries = host.facts, dict[str, list[str]]()
-    for found in host.agent.ask(call("find", patterns=["/usr/local/cuda-*.*/lib64/lib*.so.*"])):
-        folder, _, name = found["path"].removeprefix("/usr/local/cuda-").partition("/lib64/")
-        libraries.setdefault(name, []).append(folder)
-    removed = any(move.name.startswith("libcudnn") and not move.after for c in changes for move in c.packages)
-    new = {toolkit.version: toolkit.cudnn.version for toolkit in stack.toolkits if toolkit.cudnn}
-    cudnn_goes = []
-    for version in facts.toolkit_versions:
-        for method, cudnn in installed_cudnn(facts, version).items():
-            libraries.setdefault(f"libcudnn.so.{major(cudnn)}", []).append(version)
-            if major(new[version]) != major(cudnn) if version in new else removed and method == "apt":
-                cudnn_goes.append(version)
-    installed = facts.driver.version if facts.driver else None
-    going = host.target.settings.absent_toolkits
+    facts = host.facts
+    driver = facts.driver.version if facts.driver else None
+    if stack.driver and not stack.driver.kept:
+        driver = level(stack.driver.version)
+    staying = [version for version in facts.toolkit_versions if version not in host.target.settings.absent_toolkits]
     return Shift(
-        driver=level(stack.driver.version) if stack.driver and not stack.driver.kept else installed,
+        driver=driver,
         old_default=facts.toolkits[0].version if facts.toolkits else None,
         new_default=stack.toolkits[0].version if stack.toolkits else None,
-        toolkits_after=[*(v for v in facts.toolkit_versions if v not in going), *(t.version for t in stack.toolkits)],
-        libraries={name: list(dict.fromkeys(versions)) for name, versions in libraries.items()},
-        cudnn_goes=cudnn_goes,
+        toolkits_after=staying + [toolkit.version for toolkit in stack.toolkits],
+        libraries=_toolkits_by_library(host),
+        cudnn_goes=_toolkits_losing_cudnn(facts, stack, changes),
     )
 
 
+def _env_folders(host: Host) -> dict[str, list[str]]:
+    """Return the folders of the envs that can be read, conda's own among them, by account."""
+    facts = host.facts
+    folders: dict[str, list[str]] = {}
+    for name, account in facts.accounts.items():
+        if host.agent.is_root or name == facts.login:
+            folders[name] = []
+            for conda in account.condas:
+                folders[name].append(conda.prefix)
+                folders[name] += [f"{conda.envs_folder}/{env}" for env in conda.envs]
+    folders[facts.login] += [f"{facts.shared_conda.envs_folder}/{env}" for env in facts.shared_conda.envs]
+    return folders
+
+
+def _replaced_frameworks(env_name: str, moving: list[Difference]) -> list[str]:
+    # A difference in an env reads as in "torch 2.7.1".
+    return [str(difference.after).split()[0] for difference in moving if difference.part == f"env {env_name}"]
+
+
 def impact(host: Host, stack: Stack, changes: Sequence[Change], moving: list[Difference]) -> list[Impact]:
-    facts, changed = host.facts, {change.env for change in changes}
-    gone = {change.path for change in changes if change.kind == "-"}
-    system_moves = any(not each.part.startswith("env ") for each in moving)
-    owners = {
-        name: account.condas for name, account in facts.accounts.items() if host.agent.is_root or name == facts.login
-    }
-    known = {
-        name: [
-            path for conda in condas for path in (conda.prefix, *(f"{conda.envs_folder}/{env}" for env in conda.envs))
-        ]
-        for name, condas in owners.items()
-    }
-    known[facts.login] += [f"{facts.shared_conda.envs_folder}/{name}" for name in facts.shared_conda.envs]
-    if not any(known.values()) or not (system_moves or any(each.kind == "~" for each in moving)):
+    """Return a verdict for each env that the `moving` parts of the stack could affect."""
+    does_system_move = any(not difference.part.startswith("env ") for difference in moving)
+    is_anything_replaced = any(difference.kind == "~" for difference in moving)
+    folders = _env_folders(host)
+    if not any(folders.values()) or not (does_system_move or is_anything_replaced):
         return []
-    shift, found = _shift(host, stack, changes), []
-    surveys = host.agent.ask_all([call("surveyed_envs", name, prefixes=paths) for name, paths in known.items()])
-    for account, envs in zip(known, surveys, strict=True):
-        bases = [conda.prefix for conda in owners[account]]
-        for prefix, listing in envs.items():
+
+    shift = _shift(host, stack, changes)
+    changed_envs = {change.env for change in changes}
+    removed = {change.path for change in changes if change.kind == "-"}
+    calls = [Call(remote.libraries.surveyed_envs, prefixes=own).as_account(name) for name, own in folders.items()]
+
+    impacts = []
+    for account, listings in zip(folders, host.agent.ask_all(calls), strict=True):
+        bases = [conda.prefix for conda in host.facts.accounts[account].condas]
+        for prefix, listing in listings.items():
+            if prefix in removed:
+                continue
             name = "base" if prefix in bases else posixpath.basename(prefix)
-            replaced = [str(d.after).split()[0] for d in moving if d.part == f"env {name}" and prefix in changed]
-            use = EnvUse(installed_env(listing), listing["needs"], listing["has"], "torch" in replaced, replaced)
+            replaced = _replaced_frameworks(name, moving) if prefix in changed_envs else []
+            use = EnvUse(installed_env(listing), listing["needs"], listing["has"], replaced)
             verdict, why = impact_on(host.target.tables, shift, use)
-            if prefix not in gone and (system_moves or verdict != "unaffected"):
-                found.append(Impact(account, name, verdict, why))
-    return found
+            if does_system_move or verdict != "unaffected":
+                impacts.append(Impact(account, name, verdict, why))
+    return impacts

@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 
-from provision.diagnose.boot import how_to_make_room
-from provision.engine.guard import HeldBack
+from provision.engine.boot_risks import how_to_make_room
+from provision.engine.consent import HeldBack
+from provision.engine.desired_state import DesiredState
 from provision.engine.host import Host
-from provision.engine.steps import Step
 from provision.model.errors import HostError
 from provision.model.facts import Kernel
-from provision.resources.kernel_module import KernelModule
 from provision.resources.state import State
+from provision.resources.system.kernel_module_task import KernelModule
+from provision.tasks.steps import Step
 
 
 def for_next_kernel(host: Host, state: State, step: Step) -> Step:
@@ -20,30 +21,35 @@ def for_next_kernel(host: Host, state: State, step: Step) -> Step:
     return step
 
 
-def has_managed_driver(host: Host) -> bool:
-    return any(
-        isinstance(step.resource, KernelModule) and step.resource.state == "built" for step in host.steps.changes
-    )
+def is_module_build(step: Step) -> bool:
+    return isinstance(step.resource, KernelModule) and step.resource.state == "built"
 
 
-def has_brought_a_kernel(host: Host, kernel: Kernel) -> bool:
-    """Whether this run has changed what boots next. The driver is then only proven by booting it."""
-    return has_managed_driver(host) and kernel.next not in (host.facts.kernel.next, kernel.running)
+def _has_managed_driver(desired: DesiredState) -> bool:
+    return any(is_module_build(step) for step in desired.steps)
 
 
-def require_safe_boot(host: Host, kernel: Kernel) -> None:
-    """Never reboot into a kernel that lacks what the running one has."""
+def has_brought_a_kernel(host: Host, desired: DesiredState, kernel: Kernel) -> bool:
+    """Return whether this run has changed what boots next. The driver is then only proven by booting it."""
+    return _has_managed_driver(desired) and kernel.next not in (host.facts.kernel.next, kernel.running)
+
+
+def require_safe_boot(host: Host, desired: DesiredState, kernel: Kernel) -> None:
+    """Never reboot into another system, or into a kernel that lacks what the running one has."""
     if kernel.other_system:
         hint = "make Ubuntu the default in /etc/default/grub, or run `sudo grub-reboot 0`; then run this again"
         raise HostError(f"the host was not rebooted, since it would start {kernel.other_system}", hint=hint)
+
     would_lose_gpu = bool(host.facts.loaded_driver) and kernel.next != kernel.running
-    lacking = kernel.lacking(kernel.next, with_gpu=has_managed_driver(host) or would_lose_gpu)
+    lacking = kernel.lacking(kernel.next, with_gpu=_has_managed_driver(desired) or would_lose_gpu)
     if not lacking:
         return
-    hint = f"install what it lacks, as from linux-modules-extra-{kernel.next}, or remove it; then run this again"
     if "initramfs" in kernel.lacks[kernel.next]:
-        hint = f"{how_to_make_room(kernel)}; then run this again"
-    raise HostError(f"the host was not rebooted, since kernel {kernel.next} lacks {' and '.join(lacking)}", hint=hint)
+        remedy = how_to_make_room(kernel)
+    else:
+        remedy = f"install what it lacks, as from linux-modules-extra-{kernel.next}, or remove it"
+    message = f"the host was not rebooted, since kernel {kernel.next} lacks {' and '.join(lacking)}"
+    raise HostError(message, hint=f"{remedy}; then run this again")
 
 
 def hold_back_if_menu_has_shifted(host: Host, kernel: Kernel) -> None:
@@ -57,16 +63,20 @@ def hold_back_if_menu_has_shifted(host: Host, kernel: Kernel) -> None:
 
 def notes_on_next_boot(host: Host, kernel: Kernel) -> list[str]:
     """Say what is amiss with the next boot, for a run that does not reboot."""
+    driver = host.facts.driver
+    with_gpu = driver is not None and driver.source != "foreign"
     notes = []
-    with_gpu = bool(host.facts.driver and host.facts.driver.source != "foreign")
     for release in dict.fromkeys([kernel.next, kernel.newest]):
         lacking = " and ".join(kernel.lacking(release, with_gpu))
-        if lacking and release != kernel.next:
-            notes.append(f"kernel {release} lacks {lacking}, so {kernel.next} boots in its place")
-        elif lacking:
-            notes.append(f"kernel {release} boots next, and lacks {lacking}")
+        if not lacking:
+            continue
+        if release == kernel.next:
+            note = f"kernel {release} boots next, and lacks {lacking}"
+        else:
+            note = f"kernel {release} lacks {lacking}, so {kernel.next} boots in its place"
         if "initramfs" in kernel.lacks.get(release, ()):
-            notes[-1] += f"; {how_to_make_room(kernel)}"
+            note += f"; {how_to_make_room(kernel)}"
+        notes.append(note)
     if not notes and kernel.next != kernel.running:
         notes.append(f"a reboot is due, to start kernel {kernel.next}; `provision update` does that and verifies")
     return notes

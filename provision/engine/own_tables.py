@@ -14,5 +14,8 @@ def tables_in(path: Path, named_at: Place | None = None) -> Tables:
 
 
 def tables_beside(folder: Path) -> Tables:
-    path = next(filter(Path.exists, (folder / FILE_NAME, (folder / FILE_NAME).with_suffix(".yml"))), None)
-    return tables_in(path) if path else BUILT_IN
+    """Return the built-in tables, with the rows of the user's file in this folder if there is one."""
+    for path in (folder / FILE_NAME, (folder / FILE_NAME).with_suffix(".yml")):
+        if path.exists():
+            return tables_in(path)
+    return BUILT_IN

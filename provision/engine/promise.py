@@ -1,41 +1,47 @@
-"""The plan is a promise: the one place that holds each change against it."""
+"""The plan is a promise. This is the one place that holds each change against it."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-
-from provision.engine.guard import HeldBack
+from provision.engine.consent import HeldBack
 from provision.engine.host import Host
+from provision.engine.plan import Plan
 from provision.engine.shared_paths import shared_name
-from provision.engine.steps import Step
 from provision.model.change import Change, abridged
 from provision.model.errors import HostError
 from provision.resources.state import State
+from provision.tasks.steps import Step
 
 _AGAIN = "which the plan did not show; run it again"
+# Planning again would not help here, since the plan would know no more.
+_NEEDS_A_PROBE = (
+    "which no plan can show while it depends on {}; if that command only reads, give it `check_mode: false` and"
+    " `changed_when: false`"
+)
+_RESULT_HAS_CHANGED = (
+    "uses a result that has changed since the plan; run it again, and if that command's output differs every time,"
+    " take out its `check_mode`"
+)
 
 
 class Promise:
-    def __init__(self, host: Host, planned: Iterable[Change], is_saved: bool) -> None:
-        """A plan that `is_saved` also promises apt's every version."""
-        self.host, self.is_saved = host, is_saved
-        self.changes = {change.id: change for change in planned}
-        self.may_run = {each.id for each in host.report.outlook.may_run}
-
-    @property
-    def has_reboot(self) -> bool:
-        return any(change.reboot for change in self.changes.values())
+    def __init__(self, host: Host, plan: Plan, begun_envs: set[str]) -> None:
+        """`begun_envs` grows as the run goes on. A second disturbance of one of those needs no second consent."""
+        self.host = host
+        self.plan = plan
+        self.begun_envs = begun_envs
+        self._may_run = {entry.id for entry in plan.may_run}
 
     def _will_act(self, step: Step, state: State) -> bool:
+        if step.id in self.plan.by_id:
+            return True
         try:
-            return step.id in self.changes or step.resource.change(state) is not None
+            return step.resource.change(state) is not None
         except HostError:
             return True
 
     def check_files(self, state: State) -> None:
-        """Before the first change: people may have edited a file while the plan was on the screen."""
+        """Stop before the first change if somebody has edited a file while the plan was on the screen."""
         edited = []
-        for step in self.host.steps.changes:
-            for path in state.edited_since(self.host.planning_state, step.resource.reads()):
+        for step in self.plan.steps:
+            for path in state.edited_since(self.plan.state, step.resource.reads()):
                 # Another host of this run may just have written a shared file.
                 if not shared_name(self.host, path) and self._will_act(step, state):
                     edited.append(path)
@@ -43,28 +49,44 @@ class Promise:
             names = abridged(list(dict.fromkeys(edited)))
             raise HeldBack(f"nothing was changed, since {names} changed after the plan was made; run it again")
 
-    def check(self, step: Step, change: Change, is_in_a_begun_env: bool) -> None:
-        planned = self.changes.get(step.id)
-        if planned is None and step.id not in self.may_run:
-            raise HeldBack(f"`{step.title}` would now make a change ({step.label(change).summary}), {_AGAIN}")
-        if surprise := sorted(set(change.removals) - set(planned.removals if planned else ())):
-            raise HeldBack(f"`{step.title}` would now remove {abridged(surprise)}, {_AGAIN}")
-        if change.disruptive and not (planned and planned.disruptive) and not is_in_a_begun_env:
-            raise HeldBack(f"`{step.title}` would now disturb the stack, {_AGAIN}")
-        if planned and planned.provisional:
+    def check(self, step: Step, change: Change) -> None:
+        """Raise HeldBack if the change goes beyond what the plan showed for this step."""
+        if change.reboot:
+            return  # it is only noted now, and checked when its time comes
+        as_planned = self.plan.from_results.get(step.id, step)
+        if as_planned.resource != step.resource or as_planned.environment != step.environment:
+            raise HeldBack(f"`{step.title}` {_RESULT_HAS_CHANGED}")
+        planned = self.plan.change_for(step)
+        surprise = self._surprise(step, change, planned)
+        if surprise is None:
             return
-        if planned and planned.before is not None and change.before != planned.before and self._was_foreseen(planned):
-            raise HeldBack(f"`{step.title}` would now overwrite an edit of {change.path}, {_AGAIN}")
-        extra = [str(move) for move in change.packages if not planned or move not in planned.packages]
-        if extra and self.is_saved:
-            raise HeldBack(f"`{step.title}` would now make the change {abridged(extra)}, {_AGAIN}")
+        was_unrendered = planned is not None and planned.id == step.task_id
+        advice = _NEEDS_A_PROBE.format(planned.depends_on) if planned and was_unrendered else _AGAIN
+        raise HeldBack(f"`{step.title}` would now {surprise}, {advice}")
+
+    def _surprise(self, step: Step, change: Change, planned: Change | None) -> str | None:
+        """Return what the change would do that was not planned, in words that follow "would now"."""
+        if planned is None:
+            if step.id not in self._may_run and step.task_id not in self._may_run:
+                return f"make a change ({step.label(change).summary})"
+            planned = Change("~", "nothing in particular")
+
+        removals = sorted(set(change.removals) - set(planned.removals))
+        if removals:
+            return f"remove {abridged(removals)}"
+        if change.disruptive and not planned.disruptive and change.env not in self.begun_envs:
+            return "disturb the stack"
+        if planned.provisional:
+            return None
+
+        if planned.before is not None and change.before != planned.before and self._was_foreseen(planned):
+            return f"overwrite an edit of {change.path}"
+        # A saved plan also promises every version.
+        moves = [str(move) for move in change.packages if move not in planned.packages]
+        if moves and self.plan.is_saved:
+            return f"make the change {abridged(moves)}"
+        return None
 
     def _was_foreseen(self, planned: Change) -> bool:
-        """Whether the plan knew exactly what this step would find."""
-        return planned.id in self.host.foreseen_steps and not shared_name(self.host, planned.path)
-
-    def as_shown(self, step: Step, change: Change) -> Change:
-        """Return a change that has been made, for the report. Only the plan has asked who may read its file."""
-        planned = self.changes.get(step.id)
-        is_private = planned.private if planned and (planned.diff or planned.private) else not self.host.shows_private
-        return replace(step.label(change), private=is_private)
+        """Return whether the plan knew exactly what this step would find."""
+        return planned.id in self.plan.foreseen and not shared_name(self.host, planned.path)

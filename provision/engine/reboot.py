@@ -1,11 +1,13 @@
-"""The one reboot. Only a new boot id proves it: an open port may still be the old system's."""
+"""The one reboot. Only a new boot id proves it, since an open port may still be the old system's."""
 
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from provision.engine.guard import Consent, peoples_work
+from provision.engine.consent import Consent
+from provision.engine.guard import peoples_processes
 from provision.engine.host import Host
+from provision.engine.plan import Plan
 from provision.model.change import abridged
 from provision.model.errors import HostError, Unreachable, Untrusted
 from provision.resources.state import BOOT
@@ -15,72 +17,84 @@ START_UP_SECONDS = 120
 _REBOOT_DESPITE_INHIBITORS = ["systemctl", "start", "--no-block", "--job-mode=replace-irreversibly", "reboot.target"]
 
 
-def is_controller(host: Host) -> bool:
-    """Reached over SSH or not, this machine must not reboot under the run."""
-    own = Path("/proc/sys/kernel/random/boot_id")
-    return host.target.login.local or (own.exists() and own.read_text().strip() == host.facts.boot_id)
+def _is_this_machine(host: Host) -> bool:
+    """Return whether the host is the machine that provision runs on, be it reached over SSH or not."""
+    if host.target.login.local:
+        return True
+    own_boot_id = Path("/proc/sys/kernel/random/boot_id")
+    return own_boot_id.exists() and own_boot_id.read_text().strip() == host.facts.boot_id
 
 
 def why_the_user_must_reboot(host: Host, consent: Consent) -> str | None:
-    due, again = "a reboot is due", "then run this again"
-    if is_controller(host):
-        return f"{due}, and provision never reboots the machine it runs on; reboot, {again}"
+    if _is_this_machine(host):
+        return "a reboot is due, and provision never reboots the machine it runs on; reboot, then run this again"
     if not consent.reboot or host.target.settings.reboot == "never":
-        return f"{due}; reboot the host, {again} to verify it"
+        return "a reboot is due; reboot the host, then run this again to verify it"
     if not host.agent.is_root:
-        return f"{due}, and {host.agent.login} cannot use sudo; reboot the host, {again}"
+        return f"a reboot is due, and {host.agent.login} cannot use sudo; reboot the host, then run this again"
     return None
 
 
 def why_not_to_reboot(host: Host, consent: Consent) -> str | None:
     """Only a host that has never had a driver, and that runs nobody's work, is rebooted without consent."""
-    if reason := why_the_user_must_reboot(host, consent):
+    reason = why_the_user_must_reboot(host, consent)
+    if reason:
         return reason
     if consent.approved:
         return None
-    if host.has_had_driver:
+    if host.report.has_had_driver:
         return "a reboot is due on a host that has been in use; run this again with --yes"
-    if work := peoples_work(host):
-        return f"a reboot is due, and it would end {abridged(work)}; run this again with --yes"
+    processes = peoples_processes(host)
+    if processes:
+        return f"a reboot is due, and it would end {abridged(processes)}; run this again with --yes"
     return None
 
 
+def will_reboot(host: Host, plan: Plan, consent: Consent) -> bool:
+    return plan.has_reboot and why_not_to_reboot(host, consent) is None
+
+
 def _reconnect(host: Host, timeout: int) -> None:
-    deadline, pause = time.monotonic() + timeout, 0.5
-    last = "it is still running the old boot"
+    deadline = time.monotonic() + timeout
+    pause = 0.5
+    obstacle = "it is still running the old boot"
     while time.monotonic() < deadline:
         time.sleep(pause)
         pause = min(pause * 1.5, 8)
         try:
-            host.agent = host.connector.connect(host.target.login, host.route)
+            host.connection.reconnect()
             if host.agent.ask(BOOT)["id"] != host.facts.boot_id:
                 return
-            last = "it is still running the old boot"
+            obstacle = "it is still running the old boot"
         except Untrusted:
             raise
         except HostError as error:  # while it starts, even logins are refused
-            last = str(error)
-        host.agent.close()
-        host.session().say("output", last)
-    raise Unreachable(f"the host did not come back within {timeout} s of the reboot", [last], "look at its console")
+            obstacle = str(error)
+        host.connection.close()
+        host.session().say("output", obstacle)
+    message = f"the host did not come back within {timeout} s of the reboot"
+    raise Unreachable(message, [obstacle], "look at its console")
+
+
+def _wait_for_start_up(host: Host) -> None:
+    """sshd answers before udev has loaded every module."""
+    deadline = time.monotonic() + START_UP_SECONDS
+    while time.monotonic() < deadline:
+        answer = host.session().run_readonly(["systemctl", "is-system-running"])
+        if answer["stdout"].strip() not in ("initializing", "starting"):
+            return
+        time.sleep(1)
 
 
 def reboot(host: Host, timeout: int, force: bool) -> None:
+    """Reboot the host, and return when it has started and is connected again."""
     host.announce("rebooting")
     host.network.close(host.agent, discard_parts=True)
     command = _REBOOT_DESPITE_INHIBITORS if force else ["systemctl", "reboot"]
     with suppress(Unreachable):  # it may go down before it answers
-        result = host.session().look(command)
-        if result["status"] > 0:
-            raise HostError("the host refused to reboot", result["stderr"].splitlines(), "reboot it, then apply again")
-    host.agent.close()
+        answer = host.session().run_readonly(command)
+        if answer["status"] > 0:
+            raise HostError("the host refused to reboot", answer["stderr"].splitlines(), "reboot it, then apply again")
+    host.connection.close()
     _reconnect(host, timeout)
-    # sshd answers before udev has loaded every module.
-    deadline = time.monotonic() + START_UP_SECONDS
-    while time.monotonic() < deadline:
-        if host.session().look(["systemctl", "is-system-running"])["stdout"].strip() not in (
-            "initializing",
-            "starting",
-        ):
-            break
-        time.sleep(1)
+    _wait_for_start_up(host)

@@ -33,6 +33,7 @@ class Rollout:
         self.in_doubt: dict[Hashable, str] = {}  # by kind, the first host that was changed and has not verified
 
     def _obstacle(self, host: Candidate) -> str | None:
+        """Return why the host must not be started now."""
         if self.failed and (self.serial or host.kind is not None):
             return f"{abridged(self.failed)} failed"
         if host.kind in self.in_doubt:
@@ -45,6 +46,7 @@ class Rollout:
         return host.goes_out_of_service and host.name not in self.out_of_service
 
     def _next_batch(self, waiting: Sequence[Candidate]) -> list[Candidate]:
+        """Return the hosts that may be changed side by side. It has one of each kind that is not proven yet."""
         batch: list[Candidate] = []
         on_trial: set[Hashable] = set()
         going_out = len(self.out_of_service)
@@ -62,25 +64,27 @@ class Rollout:
             batch.append(host)
         return batch
 
-    def _take_in(self, host: Candidate, outcome: Outcome) -> None:
+    def _note_outcome(self, host: Candidate, outcome: Outcome) -> None:
         if outcome.has_failed and (self.serial or host.kind is not None):
             self.failed.append(host.name)
-        elif host.kind is not None and outcome.was_disturbed and outcome.is_proven:
-            self.proven.add(host.kind)
-        elif host.kind is not None and outcome.was_disturbed and host.kind not in self.proven:
-            self.in_doubt[host.kind] = host.name
+        elif host.kind is not None and outcome.was_disturbed:
+            if outcome.is_proven:
+                self.proven.add(host.kind)
+            elif host.kind not in self.proven:
+                self.in_doubt[host.kind] = host.name
+
         if outcome.is_out_of_service:
             self.out_of_service[host.name] = None
         else:
             self.out_of_service.pop(host.name, None)
 
     def run(self, hosts: Iterable[Candidate], change: Callable[[list[str]], Mapping[str, Outcome]]) -> dict[str, str]:
-        """Change them batch by batch. Returns those that were not started, each with the reason."""
+        """Change the hosts batch by batch. Return those that were not started, each with the reason."""
         # Bringing a host back makes room, and an idle host proves more than one that holds its changes back.
         waiting = sorted(hosts, key=lambda host: (host.name not in self.out_of_service, host.is_busy))
         while batch := self._next_batch(waiting):
             outcomes = change([host.name for host in batch])
             for host in batch:
-                self._take_in(host, outcomes[host.name])
+                self._note_outcome(host, outcomes[host.name])
             waiting = [host for host in waiting if host.name not in outcomes]
         return {host.name: str(self._obstacle(host)) for host in waiting}

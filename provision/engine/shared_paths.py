@@ -5,18 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from provision import remote
 from provision.engine.host import Host
-from provision.engine.steps import Step
-from provision.model.change import Change, abridged
+from provision.engine.plan import Plan
+from provision.model.change import abridged
 from provision.model.errors import Problem, Unreachable
-from provision.transport.agent import call
+from provision.tasks.steps import Step
+from provision.transport.calls import Call
 
-_turns: defaultdict[tuple[str, str], threading.Lock] = defaultdict(threading.Lock)
+_turns: defaultdict[tuple[str, str], threading.Lock] = defaultdict(threading.Lock)  # by file server and account
 
 
 def _mount_of(host: Host, path: str | None) -> str | None:
-    """Return the network mount that has this path, with a last slash."""
-    return max((point for point in host.facts.network_mounts if f"{path}/".startswith(point)), key=len, default=None)
+    """Return the innermost network mount that has this path. A mount's name ends in a slash."""
+    mounts = [mount for mount in host.facts.network_mounts if f"{path}/".startswith(mount)]
+    return max(mounts, key=len, default=None)
 
 
 def shared_name(host: Host, path: str | None) -> str | None:
@@ -24,48 +27,67 @@ def shared_name(host: Host, path: str | None) -> str | None:
     mount = _mount_of(host, path)
     if not mount:
         return None
-    source = host.facts.network_mounts[mount].rstrip("/")
-    return f"{source}/{f'{path}/'.removeprefix(mount)}".rstrip("/")
-
-
-def _path_of(host: Host, step: Step) -> str:
-    given = (getattr(step.resource, name, None) for name in ("dest", "virtualenv", "prefix", "path"))
-    path, account = str(next(filter(None, given), "")), host.facts.accounts.get(step.resource.account)
-    return account.home + path[1:] if account and path.startswith("~/") else path
+    export = host.facts.network_mounts[mount].rstrip("/")
+    inside = f"{path}/".removeprefix(mount)
+    return f"{export}/{inside}".rstrip("/")
 
 
 @contextmanager
-def turn_at(host: Host, step: Step, change: Change | None) -> Iterator[None]:
+def turn_at(host: Host, account: str, path: str | None) -> Iterator[None]:
     """One host writes a shared path, and the next finds it written, whichever controller runs each."""
-    path = change.path if change else None
     mount = _mount_of(host, path)
-    if not mount:
+    if not path or not mount:
         yield
         return
-    account, session = step.resource.account, host.session()
     # This run's own hosts wait here, which is quicker than watching the file system.
     with _turns[host.facts.network_mounts[mount], account]:
-        host.agent.ask(call("take_turn", user=account, mount=mount, path=path), session.relay)
+        take_turn = Call.with_events(remote.turns.take_turn, user=account, mount=mount, path=path)
+        host.agent.ask(take_turn, host.session().relay)
         try:
             yield
         finally:
             with suppress(Unreachable):
-                host.agent.ask(call("end_turn"))
+                host.agent.ask(Call.with_events(remote.turns.end_turn))
 
 
-def clashes(hosts: Iterable[Host]) -> list[Problem]:
-    """A host that would leave a path as it is disagrees with one that would change it."""
-    wishes: dict[str, dict[str, list[object]]] = defaultdict(dict)
-    for host in (host for host in hosts if host.facts.network_mounts):
-        changes = {change.id: change for change in host.report.changes}
-        for step in host.steps.changes:
-            change = changes.get(step.id)
-            if name := shared_name(host, change.path if change else _path_of(host, step)):
-                own = wishes[name].setdefault(host.target.name, [])
-                own += [(change.after, change.details, change.summary.replace(str(change.path), ""))] if change else []
-    hint = "give those hosts the same settings, or keep what differs on a local disk"
-    return [
-        Problem(f"{abridged(list(by_host))} share {name}, and would write different things there", hint=hint)
-        for name, by_host in wishes.items()
-        if len({repr(each) for each in by_host.values()}) > 1
-    ]
+def _target_of(host: Host, step: Step) -> str:
+    path = step.resource.target_path or ""
+    account = host.facts.accounts.get(step.resource.account)
+    if account and path.startswith("~/"):
+        return account.home + path[1:]
+    return path
+
+
+def _intentions(host: Host, plan: Plan) -> dict[str, list[object]]:
+    """Return what the host would do to each shared path that its steps are about. That may be nothing."""
+    intentions: dict[str, list[object]] = {}
+    for step in plan.steps:
+        change = plan.by_id.get(step.id)
+        name = shared_name(host, change.path if change else _target_of(host, step))
+        if name is None:
+            continue
+        intentions.setdefault(name, [])
+        if change:
+            # Hosts may mount one folder at different places.
+            summary = change.summary.replace(str(change.path), "")
+            intentions[name].append((change.after, change.details, summary))
+    return intentions
+
+
+def clashes(planned: Iterable[tuple[Host, Plan]]) -> list[Problem]:
+    """Return a problem for each shared path that hosts disagree on, even if one would only leave it as it is."""
+    by_path: dict[str, dict[str, list[object]]] = defaultdict(dict)
+    for host, plan in planned:
+        if host.facts.network_mounts:
+            for name, intention in _intentions(host, plan).items():
+                by_path[name][host.name] = intention
+
+    problems = []
+    for name, by_host in by_path.items():
+        first, *others = by_host.values()
+        if any(other != first for other in others):
+            message = f"{abridged(list(by_host))} share {name}, and would write different things there"
+            problems.append(
+                Problem(message, hint="give those hosts the same settings, or keep what differs on a local disk")
+            )
+    return problems

@@ -1,16 +1,18 @@
-"""Runs a host's checks."""
+"""Runs a host's checks, all in one round trip."""
 
 from collections import deque
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from provision.diagnose.rules import with_remedy
 from provision.engine.host import Host
-from provision.engine.steps import HIDDEN, Step
+from provision.engine.remedies import with_remedy
+from provision.model.change import Finding
 from provision.model.errors import HostError, Problem
-from provision.resources.check import Check, Unproven
-from provision.transport.agent import Call, unwrap
+from provision.resources.system.check_task import Check, Unproven
+from provision.tasks.steps import HIDDEN, Item, Step
+from provision.transport.calls import Call
+from provision.transport.client import unwrap
 
 _GENERAL_HINT = (
     "run `provision apply`; if that changes nothing, remove what is damaged (the env with `conda env remove`, "
@@ -21,51 +23,85 @@ _GENERAL_HINT = (
 class NotVerified(HostError):
     def __init__(self, problem: Problem, steps: list[Step]) -> None:
         super().__init__(problem.message, problem.causes, problem.hint)
-        self.steps = steps
+        self.steps = steps  # the checks that failed
 
 
-def verify(host: Host, unchanged: Collection[str] = ()) -> list[Step]:
-    """Run the checks, and return those that could not prove their subject. Each of those leaves work pending.
+@dataclass(frozen=True)
+class _DueCheck:
+    step: Step
+    check: Check
+    call: Call[Any]
 
-    `unchanged` are the folders of envs that were held back, and so cannot pass.
-    """
-    findings = host.report.findings
-    failing: list[Step] = []
-    unproven: list[Step] = []
-    due = deque[tuple[Step, Check, Call]]()
-    for step in host.steps.checks:
-        if any(map(step.resource.concerns, unchanged)):
-            continue
+
+def _findings_of(host: Host, due: _DueCheck, result: dict[str, Any]) -> list[Finding]:
+    step = due.step
+    with host.blaming(step):
+        findings = due.check.findings(host.session(step), due.call, unwrap(result), step.title)
+    if step.secret:
+        return [replace(finding, text=f"{step.title} {HIDDEN}") for finding in findings]
+    return findings
+
+
+def _run(host: Host, steps: list[Step]) -> list[tuple[Step, list[Finding]]]:
+    """Return each check with its findings. The results come one by one, so that the live line can follow."""
+    waiting: deque[_DueCheck] = deque()
+    for step in steps:
         assert isinstance(step.resource, Check)
-        if host.can_act_for(step):
-            due.append((step, step.resource, step.resource.question(host.session(step))))
-        else:  # not a failure of the stack, but not proof of it either
-            host.report.pending.append(f"not verified, since sudo is needed ({host.agent.sudo_error}): {step.title}")
-            unproven.append(step)
+        waiting.append(_DueCheck(step, step.resource, step.resource.call(host.session(step))))
+    outcomes = []
 
     def announce_next() -> None:
-        if due:
-            host.announce(f"{due[0][0].role}: {due[0][0].title}")
+        if waiting:
+            host.announce(f"{waiting[0].step.role}: {waiting[0].step.title}")
 
-    def hear(event: dict[str, Any]) -> None:
-        step, check, question = due.popleft()
-        with host.blaming(step):
-            found = check.judge(host.session(step), question, unwrap(event["result"]), step.title)
-        if step.secret:
-            found = [replace(each, text=f"{step.title} {HIDDEN}") for each in found]
-        findings.extend(found)
-        if any(each.status == "failed" for each in found):
-            failing.append(step)
-        if gaps := [each for each in found if isinstance(each, Unproven)]:
-            host.report.pending += [f"not verified: {gap}" for gap in gaps]
+    def on_result(event: dict[str, Any]) -> None:
+        due = waiting.popleft()
+        findings = _findings_of(host, due, event["result"])
+        host.report.findings += findings
+        outcomes.append((due.step, findings))
+        announce_next()
+
+    if waiting:
+        announce_next()
+        host.agent.batch([due.call for due in waiting], on_result, one_by_one=True)
+    assert not waiting
+    return outcomes
+
+
+def verify(host: Host, checks: list[Item], held_envs: Collection[str] = ()) -> list[Step]:
+    """Run the checks, and return those that could not prove their subject. Each of those leaves work pending.
+
+    `held_envs` are the folders of envs that were not changed, and so cannot pass. Raises NotVerified if a check fails.
+    """
+    pending = host.report.pending
+    to_run = []
+    unproven = []
+    for item in checks:
+        if item.depends_on:
+            pending.append(f"not verified, since only `apply` has {item.depends_on}: {item.title}")
+            continue
+        for step in item.steps:
+            if any(step.resource.concerns(folder) for folder in held_envs):
+                continue
+            if host.can_act_for(step):
+                to_run.append(step)
+            else:  # this is no failure of the stack, but no proof of it either
+                pending.append(f"not verified, since sudo is needed ({host.agent.sudo_error}): {step.title}")
+                unproven.append(step)
+
+    failing = []
+    failures = []
+    for step, findings in _run(host, to_run):
+        gaps = [f"not verified: {finding}" for finding in findings if isinstance(finding, Unproven)]
+        if gaps:
+            pending += gaps
             unproven.append(step)
-        announce_next()
+        failed = [str(finding) for finding in findings if finding.status == "failed"]
+        if failed:
+            failures += failed
+            failing.append(step)
 
-    if due:
-        announce_next()
-        host.agent.batch([question for *_, question in due], hear, one_by_one=True)
-    assert not due
-    if failed := [finding for finding in findings if finding.status == "failed"]:
-        problem = with_remedy(Problem("verification failed", causes=tuple(map(str, failed)), hint=_GENERAL_HINT))
-        raise NotVerified(problem, failing)
+    if failures:
+        problem = Problem("verification failed", causes=tuple(failures), hint=_GENERAL_HINT)
+        raise NotVerified(with_remedy(problem), failing)
     return unproven

@@ -1,11 +1,31 @@
-"""Which repository offers each version of a package, as apt reports it."""
+"""Which repository offers each version of a package, from the output of `apt-cache policy`."""
 
 import re
 from dataclasses import dataclass
 
-NVIDIA, DISTRO = "nvidia", "distro"
+NVIDIA = "nvidia"
+DISTRO = "distro"
+
+# With no arguments, apt lists its indexes:
+#
+#  600 https://developer.download.nvidia.com/compute/cuda/repos/ubuntu2404/x86_64  Packages
+#      release o=NVIDIA,l=NVIDIA CUDA,c=
+_INDEX_AND_RELEASE = re.compile(r"(?m)^ *-?\d+ (\S.*)\n +release (.*)$")
+_NVIDIA_RELEASE = re.compile(r"(^|,)(o=NVIDIA|l=NVIDIA CUDA)(,|$)")
+
+# With names, it prints a table for each package:
+#
+# nvidia-utils-580:
+#   Installed: 580.65.06-0ubuntu1
+#   Candidate: 580.95.05-0ubuntu1
+#   Version table:
+#      580.95.05-0ubuntu1 500 (phased 30%)
+#         500 http://archive.ubuntu.com/ubuntu noble-updates/restricted amd64 Packages
+#  *** 580.65.06-0ubuntu1 100
+#         100 /var/lib/dpkg/status
+_NAME_AND_TABLE = re.compile(r"(?m)^(\S+):\n((?: .*\n)+)")
 # A version, its priority, a remark such as "(phased 30%)", and a line for each index that has it.
-_VERSION = re.compile(r"(?m)^ (?:\*\*\*|   ) (\S+) (-?\d+)(.*)\n((?: {6}.*\n)*)")
+_VERSION_ENTRY = re.compile(r"(?m)^ (?:\*\*\*|   ) (\S+) (-?\d+)(.*)\n((?: {6}.*\n)*)")
 
 
 @dataclass(frozen=True)
@@ -19,28 +39,36 @@ class Offer:
     is_phased: bool = False  # Ubuntu is still giving it to only some machines
 
 
-def _nvidia_indexes(text: str) -> set[str]:
-    indexes = set()
-    for index, release in re.findall(r"(?m)^ *-?\d+ (\S.*)\n +release (.*)$", text):
-        if re.search(r"(^|,)(o=NVIDIA|l=NVIDIA CUDA)(,|$)", release):
-            indexes.add(index.strip())
-    return indexes
-
-
 def parse_offers(text: str) -> dict[str, list[Offer]]:
-    """Parse the output of `apt-cache policy`, followed by that of `apt-cache policy NAME...`."""
+    """Return each package's versions, from the output of `apt-cache policy` and then `apt-cache policy NAME...`."""
     nvidia_indexes = _nvidia_indexes(text)
-    offers: dict[str, list[Offer]] = {}
-    for name, table in re.findall(r"(?m)^(\S+):\n((?: .*\n)+)", text):
-        offers[name] = []
-        for version, priority, remark, indexes in _VERSION.findall(table):
-            origins = set()
-            for line in indexes.splitlines():
-                index = line.split(None, 1)[1].strip()
-                if index in nvidia_indexes:
-                    origins.add(NVIDIA)
-                elif index.endswith("Packages"):
-                    origins.add(DISTRO)
-            is_candidate = f"Candidate: {version}\n" in table
-            offers[name].append(Offer(version, int(priority), frozenset(origins), is_candidate, "phased" in remark))
+    return {name: _offers_in(table, nvidia_indexes) for name, table in _NAME_AND_TABLE.findall(text)}
+
+
+def _nvidia_indexes(text: str) -> set[str]:
+    return {index.strip() for index, release in _INDEX_AND_RELEASE.findall(text) if _NVIDIA_RELEASE.search(release)}
+
+
+def _offers_in(table: str, nvidia_indexes: set[str]) -> list[Offer]:
+    offers = []
+    for version, priority, remark, index_lines in _VERSION_ENTRY.findall(table):
+        offer = Offer(
+            version=version,
+            priority=int(priority),
+            origins=_origins_of(index_lines, nvidia_indexes),
+            is_candidate=f"Candidate: {version}\n" in table,
+            is_phased="phased" in remark,
+        )
+        offers.append(offer)
     return offers
+
+
+def _origins_of(index_lines: str, nvidia_indexes: set[str]) -> frozenset[str]:
+    origins = set()
+    for line in index_lines.splitlines():
+        _priority, index = line.strip().split(maxsplit=1)
+        if index in nvidia_indexes:
+            origins.add(NVIDIA)
+        elif index.endswith("Packages"):  # and so not dpkg's own status file
+            origins.add(DISTRO)
+    return frozenset(origins)

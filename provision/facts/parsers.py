@@ -1,175 +1,142 @@
-"""Pure parsers of what hosts report."""
+"""Pure parsers of what hosts report about their system."""
 
 import re
 import shlex
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
-from packaging.utils import canonicalize_name
-
-from provision.model.facts import CondaRecord, InstalledEnv, MissingDependency, Package, SourceEntry
-from provision.model.pip_spec import is_for_an_extra, origin
+from provision.facts.apt_sources import parse_sources
+from provision.model.facts import Package, SourceEntry
 
 DPKG_QUERY = ["dpkg-query", "-W", "-f", "${db:Status-Abbrev}\t${binary:Package}\t${Version}\t${Provides}\n"]
+# dpkg's status has three letters: what is wanted, the package's state, and an error flag. These are its states.
+_STATES_WITHOUT_FILES = "nc"  # not installed, or only its configuration files are left
+_WORKING_STATES = "iWt"  # installed, perhaps with triggers still to run
+
+_SHELL_ASSIGNMENT = re.compile(r"(?m)^\s*(\w+)=(.*)$")
+_DRIVER_VERSION = re.compile(r"\d+\.\d+(\.\d+)?")
+# Matches `00000000:01:00.0, NVIDIA H200, 9.0`.
+_SMI_ROW = re.compile(r"(?m)^([0-9A-Fa-f]+):(\S+), (.+), (.+)$")
+# Matches `# Compiler: gcc (Ubuntu 9.4.0-1ubuntu1) 9.4.0`, and the setting that has taken that comment's place.
+_KERNEL_GCC = re.compile(r"(?:CONFIG_CC_VERSION_TEXT=|# Compiler:).*gcc.*\) (?P<major>\d+)\.\d")
 _NETWORK_FILESYSTEMS = re.compile(r"nfs4?|cifs|smb3|lustre|gpfs|beegfs|ceph|afs|wekafs|fuse\.(sshfs|glusterfs|ceph\S*)")
 
 
 def shell_assignments(text: str) -> dict[str, str]:
-    """Files such as os-release and /etc/default/grub."""
+    """Return the variables that a file such as os-release or /etc/default/grub sets."""
     values = {}
-    for name, raw in re.findall(r"(?m)^\s*(\w+)=(.*)$", text):
+    for name, raw_value in _SHELL_ASSIGNMENT.findall(text):
         try:
-            values[name] = " ".join(shlex.split(raw, comments=True))
+            values[name] = " ".join(shlex.split(raw_value, comments=True))
         except ValueError:
-            values[name] = raw
+            values[name] = raw_value
     return values
 
 
+def _provided_names(provides: str) -> tuple[str, ...]:
+    """Return the names in a field such as `libfoo (= 1.2), libbar`."""
+    if not provides:
+        return ()
+    return tuple(item.split()[0] for item in provides.split(",") if item.strip())
+
+
 def dpkg_packages(text: str) -> dict[str, Package]:
-    """Packages with files on disk. Those of a foreign architecture keep their `:arch`."""
+    """Return the packages that have files on disk, from the output of `DPKG_QUERY`.
+
+    Only those of a foreign architecture keep their `:arch`.
+    """
     packages = {}
     for line in text.splitlines():
-        status, name, version, provides = [*line.split("\t"), "", "", ""][:4]
-        if len(status) >= 2 and status[1] not in "nc":
-            provided = tuple(item.split()[0] for item in provides.split(",") if item.strip()) if provides else ()
-            working = status[1] in "iWt" and "R" not in status
-            packages[name.removesuffix(":amd64").removesuffix(":arm64")] = Package(
-                version, working, status[0] == "h", provided
-            )
+        padded_columns = [*line.split("\t"), "", "", ""]
+        status, name, version, provides = padded_columns[:4]
+        if len(status) < 2 or status[1] in _STATES_WITHOUT_FILES:
+            continue
+        is_working = status[1] in _WORKING_STATES and "R" not in status  # R: it must be reinstalled
+        is_held = status[0] == "h"
+        name = name.removesuffix(":amd64").removesuffix(":arm64")
+        packages[name] = Package(version, is_working, is_held, _provided_names(provides))
     return packages
 
 
 def source_entries(file: str, text: str) -> list[SourceEntry]:
-    """Those that are enabled, in a sources file of either format."""
-    if not file.endswith(".sources"):
-        rows = re.findall(r"(?m)^[ \t]*deb(?:-src)?[ \t]+(?:\[([^\]]*)\][ \t]*)?(https?://\S+)", text)
-        return [
-            SourceEntry(file, url.rstrip("/"), next(iter(re.findall(r"signed-by=(\S+)", x)), None)) for x, url in rows
-        ]
-    stanzas = [
-        {k.lower(): v.strip() for k, v in re.findall(r"(?m)^([\w-]+):(.*)", x)} for x in re.split(r"\n\s*\n", text)
-    ]
-    return [
-        SourceEntry(file, url.rstrip("/"), (fields["signed-by"] or "its own") if "signed-by" in fields else None)
-        for fields in stanzas
-        if fields.get("enabled", "yes").lower() != "no"
-        for url in re.findall(r"https?://\S+", fields.get("uris", ""))
-    ]
+    """Return the repositories on the web that one of apt's sources files enables."""
+    repositories = []
+    for entry in parse_sources(file, text):
+        if entry.is_enabled:
+            repositories += [SourceEntry(file, url, entry.keyring) for url in entry.web_urls]
+    return repositories
 
 
 def loaded_driver(proc_version: str) -> tuple[str, str] | None:
-    """The version and module flavour in /proc/driver/nvidia/version."""
-    first = proc_version.partition("\n")[0]
-    found = re.search(r"\d+\.\d+(\.\d+)?", first)
-    return (found[0], "open" if "Open Kernel" in first else "proprietary") if found else None
+    """Return the driver's version and its module's flavour, from /proc/driver/nvidia/version."""
+    first_line = proc_version.partition("\n")[0]
+    version = _DRIVER_VERSION.search(first_line)
+    if not version:
+        return None
+    flavour = "open" if "Open Kernel" in first_line else "proprietary"
+    return version[0], flavour
 
 
 def smi_gpus(text: str) -> dict[str, tuple[str, str | None]]:
-    """`--query-gpu=pci.bus_id,name,compute_cap` by sysfs address."""
-    rows = re.findall(r"(?m)^([0-9A-Fa-f]+):(\S+), (.+), (.+)$", text)
-    return {
-        f"{int(domain, 16):04x}:{rest.lower()}": (
-            name.removeprefix("NVIDIA "),
-            cc if cc[0].isdigit() else None,
-        )
-        for domain, rest, name, cc in rows
-    }
+    """Return each GPU's name and compute capability, by its address in sysfs.
+
+    The text is the output of `nvidia-smi --query-gpu=pci.bus_id,name,compute_cap`.
+    """
+    gpus = {}
+    for domain, bus_and_device, name, capability in _SMI_ROW.findall(text):
+        address = f"{int(domain, 16):04x}:{bus_and_device.lower()}"
+        known_capability = capability if capability[0].isdigit() else None
+        gpus[address] = (name.removeprefix("NVIDIA "), known_capability)
+    return gpus
 
 
 def cudnn_version(header: str) -> str | None:
-    parts = [re.search(rf"#define CUDNN_{name}\s+(\d+)", header) for name in ("MAJOR", "MINOR", "PATCHLEVEL")]
-    return ".".join(part[1] for part in parts if part) if all(parts) else None
+    """Return the version that one of cuDNN's headers defines, if it defines one."""
+    numbers = []
+    for part in ("MAJOR", "MINOR", "PATCHLEVEL"):
+        found = re.search(rf"#define CUDNN_{part}\s+(\d+)", header)
+        if not found:
+            return None
+        numbers.append(found[1])
+    return ".".join(numbers)
 
 
 def kernel_compiler(config: str) -> str | None:
-    """The gcc major that built a kernel, from the head of its config."""
-    found = re.search(r"(?:CONFIG_CC_VERSION_TEXT=|# Compiler:).*gcc.*\) (\d+)\.\d", config)
-    return found[1] if found else None
+    """Return the major version of the gcc that built a kernel, from the first lines of its config."""
+    found = _KERNEL_GCC.search(config)
+    return found["major"] if found else None
+
+
+class _Mount(NamedTuple):
+    source: str
+    folder: str  # with a last slash
+    filesystem: str
+
+    @property
+    def is_on_network(self) -> bool:
+        return bool(_NETWORK_FILESYSTEMS.fullmatch(self.filesystem))
+
+
+def _parse_mounts(mounts: str) -> list[_Mount]:
+    """Parse /proc/mounts, which writes a space as an octal escape."""
+    parsed = []
+    for line in mounts.splitlines():
+        columns = [column.replace("\\040", " ") for column in line.split()]
+        if len(columns) >= 3:
+            source, folder, filesystem = columns[:3]
+            parsed.append(_Mount(source, folder.rstrip("/") + "/", filesystem))
+    return parsed
 
 
 def network_mounts(mounts: str) -> dict[str, str]:
-    rows = [
-        [word.replace("\\040", " ") for word in line.split()] for line in mounts.splitlines() if len(line.split()) > 2
-    ]
-    return {row[1].rstrip("/") + "/": row[0] for row in rows if _NETWORK_FILESYSTEMS.fullmatch(row[2])}
+    """Return what is mounted from the network, by its folder with a last slash."""
+    return {mount.folder: mount.source for mount in _parse_mounts(mounts) if mount.is_on_network}
 
 
 def is_network_path(path: str, mounts: str) -> bool:
-    rows = [line.split() for line in mounts.splitlines() if len(line.split()) > 2]
-    kinds = {row[1].replace("\\040", " ").rstrip("/") + "/": row[2] for row in rows}
-    above = [point for point in kinds if (path + "/").startswith(point)]
-    return bool(above and _NETWORK_FILESYSTEMS.fullmatch(kinds[max(above, key=len)]))
-
-
-def python_packages(metadata_folders: Iterable[str]) -> dict[str, str]:
-    pairs = [name.rpartition(".")[0].split("-") for name in metadata_folders]
-    return {canonicalize_name(pair[0]): pair[1] if pair[1:] else "0" for pair in pairs}
-
-
-def direct_url(record: dict[str, Any]) -> str:
-    """From direct_url.json, spelled as a requirement spells it."""
-    vcs, folder = record.get("vcs_info", {}), record.get("subdirectory")
-    revision = f"@{vcs['requested_revision']}" if vcs.get("requested_revision") else ""
-    return origin(
-        (f"{vcs.get('vcs')}+" if vcs else "")
-        + record.get("url", "")
-        + revision
-        + f"#subdirectory={folder}" * bool(folder)
-    )
-
-
-def installed_env(listing: dict[str, Any]) -> InstalledEnv:
-    records = [name.removesuffix(".json").rsplit("-", 2) for name in listing["conda"]]
-    conda = {record[0]: (record[1], record[2]) for record in records if len(record) == 3}
-    python = conda["python"][0] if "python" in conda else next(iter(listing["lib"]), "").removeprefix("python")
-    origins = {next(iter(python_packages([name]))): direct_url(record) for name, record in listing["urls"].items()}
-    return InstalledEnv(
-        python or None, conda, python_packages(listing["pip"]), listing["ours"], origins, listing["arch"]
-    )
-
-
-def with_needs(env: InstalledEnv, needs: dict[str, Any]) -> InstalledEnv:
-    """Add what `python_needs` read. conda answers for its own packages' dependencies, but knows nothing of extras."""
-    requires = {}
-    for folder, package in needs.items():
-        ((name, version),) = python_packages([folder]).items()
-        is_condas = package["installer"] not in ("pip", "uv") or env.conda.get(name, ("",))[0] == version
-        requires[name] = tuple(line for line in package["requires"] if is_for_an_extra(line) or not is_condas)
-    return replace(env, requires=requires)
-
-
-def with_conda_records(env: InstalledEnv, needs: dict[str, Any]) -> InstalledEnv:
-    """Add what `conda_needs` read."""
-    records = {}
-    for name, package in needs.items():
-        records[name] = CondaRecord(package["url"] or "", python_packages(package["metadata_folders"]))
-    return replace(env, conda_records=records)
-
-
-def missing_conda_dependencies(needs: dict[str, Any]) -> list[MissingDependency]:
-    """Find the gaps in what `conda_needs` read."""
-    missing = []
-    for parent, package in sorted(needs.items()):
-        for spec in package["depends"] or ():
-            name = re.split(r"[^\w.+-]", spec)[0]
-            is_virtual, is_conditional = name.startswith("__"), re.search(r"when=|;", spec)
-            is_added_by_conda = (parent, name) == ("python", "pip")
-            if name not in needs and not (is_virtual or is_conditional or is_added_by_conda):
-                missing.append(MissingDependency(name, name, parent))
-    return missing
-
-
-def requested_packages(found: dict[str, Any], env: InstalledEnv) -> dict[str, str]:
-    """Those that someone asked for, or that nothing needs, each in words."""
-    asked: dict[str, None] = {}
-    for line in found["history"]:
-        names = dict.fromkeys(re.findall(r"""[\[ ]u?['"](?:[^'"]*::)?([\w.-]+)""", line))
-        asked = {name: None for name in asked if name not in names} if line.startswith("# remove") else asked | names
-    described = {name: f"{name} {env.conda[name][0]} (conda)" for name in asked if name in env.conda}
-    needed = {canonicalize_name(name) for package in found["pip"].values() for name in package["needs"]}
-    for folder, package in found["pip"].items():
-        name, version = next(iter(python_packages([folder]).items()))
-        if (package["requested"] or name not in needed) and not re.match("nvidia-|jax-cuda", name):
-            described[name] = f"{name} {version} (pip)".replace(" 0 ", " ")
-    return described
+    """Return whether the innermost mount that contains this path is a network filesystem."""
+    # Of several mounts on one folder, the last hides the others.
+    by_folder = {mount.folder: mount for mount in _parse_mounts(mounts)}
+    folders_above = [folder for folder in by_folder if f"{path}/".startswith(folder)]
+    if not folders_above:
+        return False
+    return by_folder[max(folders_above, key=len)].is_on_network

@@ -1,1 +1,1 @@
-"""Files to hosts and variables, each value with its file and line."""
+"""Reads users' files into hosts and variables. Each value keeps its file and line, for errors to cite."""

@@ -1,10 +1,15 @@
-"""How many variables and loop items there may be. Each limit is far above real use, and is met within seconds."""
+"""Limits on the size of users' input. Each is far above real use, and is met within seconds."""
 
-from provision.model.errors import Place, bad_input
+from provision.model.errors import InputError, Place, bad_input
 
+MAX_DEPTH = 64
 MAX_LOOP_ITEMS = 20_000
 MAX_VARIABLES_IN_ONE_PLACE = 20_000
 MAX_VARIABLES = 200_000
+
+
+def nested_too_deeply(place: Place) -> InputError:
+    return bad_input(f"values are nested past the limit of {MAX_DEPTH} levels", place, "flatten them")
 
 
 def check_loop_size(items: int, place: Place) -> None:

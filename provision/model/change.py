@@ -3,19 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import unified_diff
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
 DIFF_LIMIT = 256 * 1024
 
+T = TypeVar("T")
+
 
 def abridged(names: Sequence[str], most: int = 8) -> str:
-    """For a summary; the details have them all."""
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+    """Return the first few names, and how many more there are."""
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most} more"
+    return text
 
 
 @dataclass(frozen=True)
 class PackageMove:
-    """Of a Debian package. None is not installed."""
+    """A Debian package's version before and after a change. None means that it is not installed."""
 
     name: str
     before: str | None
@@ -24,7 +29,20 @@ class PackageMove:
     def __str__(self) -> str:
         if self.before and self.after:
             return f"~ {self.name} {self.before} -> {self.after}"
-        return f"{'+' if self.after else '-'} {self.name} {self.after or self.before}"
+        if self.after:
+            return f"+ {self.name} {self.after}"
+        return f"- {self.name} {self.before}"
+
+
+@dataclass(frozen=True)
+class CommandOutput:
+    """What a task's command gave. The two streams are empty unless a keyword of the task uses them."""
+
+    command: str | list[str]  # a shell's script, or a program's words
+    status: int
+    stdout: str = ""
+    stderr: str = ""
+    last_lines: tuple[str, ...] = ()  # of both streams, for an error message
 
 
 @dataclass(frozen=True)
@@ -41,6 +59,9 @@ class Change:
     before: bytes | None = None
     after: bytes | None = None
     details: tuple[str, ...] = ()
+    # What will be done, in fixed terms such as ("write", "mode=0644") or ("start", "nginx"). A saved plan digests these
+    # in place of the summary and details, so they must tell apart any two changes that those do. They are never shown.
+    actions: tuple[str, ...] = field(default=(), repr=False)
     fetch: tuple[str, ...] = ()
     files: tuple[RemoteFile, ...] = ()  # what apt, conda or pip will fetch
     fetch_bytes: int = 0
@@ -53,16 +74,37 @@ class Change:
     reboot: bool = False
     provisional: bool = False  # depends on what an earlier step does
     may_run: bool = False  # it has nothing to do unless an earlier step makes it necessary
+    depends_on: str = ""  # the result that decides whether it runs, or what it does
+    reports_no_change: bool = False  # a command with `changed_when: false`
     private: bool = False  # not every account may read the file, so its contents are not shown
     copied_from: str | None = None  # the file on the host that the contents come from
     # What the resource needs to carry it out; it may hold secrets, and is never shown.
-    work: Any = field(default=None, repr=False, compare=False)
+    work: object = field(default=None, repr=False, compare=False)
     # The engine fills these in.
     id: str = ""
     role: str = ""
     task: str = ""
     account: str = ""
     reversible: bool = True
+
+    def work_as(self, kind: type[T]) -> T:
+        """Return `work`, which the task that made this change knows the type of."""
+        assert isinstance(self.work, kind), self.work
+        return self.work
+
+    @property
+    def takes_something_away(self) -> bool:
+        return self.disruptive or self.kind == "-" or bool(self.removals)
+
+    @property
+    def incoming_packages(self) -> dict[str, str]:
+        """The version of each Debian package that the change installs or replaces."""
+        return {move.name: move.after for move in self.packages if move.after}
+
+    @property
+    def file_digests(self) -> dict[str, str]:
+        """The SHA-256 of each of `files` that has one, by its address."""
+        return {file.url: file.sha256 for file in self.files if file.sha256}
 
     @property
     def interrupts(self) -> bool:
@@ -71,13 +113,18 @@ class Change:
 
     @property
     def diff(self) -> str:
-        before, after = self.before or b"", self.after or b""
-        if self.private or before == after or b"\0" in before + after or len(before + after) > DIFF_LIMIT:
+        """A unified diff of the file, or nothing if the file is private, binary or large."""
+        before = self.before or b""
+        after = self.after or b""
+        if self.private or before == after:
             return ""
-        old, new = (data.decode(errors="replace").splitlines(keepends=True) for data in (before, after))
-        source = "/dev/null" if self.before is None else str(self.path)
-        lines = unified_diff(old, new, source, str(self.path), n=2)
-        return "".join(line if line.endswith("\n") else line + "\n" for line in lines)
+        if b"\0" in before + after or len(before + after) > DIFF_LIMIT:
+            return ""
+        old_lines = before.decode(errors="replace").splitlines(keepends=True)
+        new_lines = after.decode(errors="replace").splitlines(keepends=True)
+        old_name = "/dev/null" if self.before is None else str(self.path)
+        lines = unified_diff(old_lines, new_lines, old_name, str(self.path), n=2)
+        return "".join(line.removesuffix("\n") + "\n" for line in lines)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""conda's version limits in pip's terms. pip replaces a package of conda's whenever a dependency asks it to."""
+"""conda's version limits in pip's terms.
+
+pip replaces a package of conda's whenever a dependency asks it to, so it has to be told which versions must stay.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,16 +9,18 @@ from dataclasses import dataclass
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from provision.model.conda_spec import CondaSpec
+from provision.model.conda_spec import ANY, CondaSpec
 from provision.model.facts import InstalledEnv
 from provision.model.pip_spec import name_of
 
 
 @dataclass(frozen=True)
 class PipLimit:
+    """The versions of one package that pip may choose from."""
+
     name: str
     versions: str
-    conda_spec: str  # the one that it stands for
+    conda_spec: str  # the spec that this limit is a translation of
 
     def __str__(self) -> str:
         return self.name + self.versions
@@ -23,13 +28,12 @@ class PipLimit:
 
 def _pip_range(spec: CondaSpec, installed: str) -> str:
     """Return a range that pip can read and that has the installed version, or "" if there is none."""
-    for alternative in spec.version.split("|"):
-        clauses = []
-        for clause in alternative.split(","):
-            clauses.append(f"=={clause}" if clause[0].isdigit() else clause)
+    for clauses in spec.alternatives:
+        # pip wants `==` where conda has no operator.
+        versions = ",".join((clause.operator or "==") + clause.version for clause in clauses)
         try:
-            if SpecifierSet(",".join(clauses)).contains(Version(installed), prereleases=True):
-                return ",".join(clauses)
+            if SpecifierSet(versions).contains(Version(installed), prereleases=True):
+                return versions
         except (InvalidSpecifier, InvalidVersion):
             continue
     return ""
@@ -45,10 +49,12 @@ def limits_for_pip(conda_specs: Iterable[str], pip_specs: Iterable[str], env: In
     for text in conda_specs:
         spec = CondaSpec.parse(text)
         record = env.conda_records.get(spec.name)
-        if record is None or spec.version == "*":
+        if record is None or spec.version == ANY:
             continue
         # A name alone does not tell: conda's `graphviz` and PyPI's are different programs.
         for name, version in record.python_packages.items():
-            if name not in left_to_pip and (versions := _pip_range(spec, version)):
+            if name in left_to_pip:
+                continue
+            if versions := _pip_range(spec, version):
                 limits.append(PipLimit(name, versions, text))
     return limits

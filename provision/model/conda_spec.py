@@ -1,185 +1,192 @@
-"""conda's package specs. Their parts are kept as written, and py-rattler says which versions they admit."""
+"""conda's package specs, such as `conda-forge::numpy>=1.26,<2`. py-rattler reads them and compares their versions.
+
+py-rattler is slow to import, and every env has `python=3.12` or the like. So specs that simple are handled without it.
+"""
 
 import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
+from provision.model.conda_channels import channel_of_package, usual_channel_name
 from provision.model.facts import InstalledEnv
-from provision.model.frameworks import COMPANIONS, framework_of
 
-if TYPE_CHECKING:
-    from rattler import VersionSpec
+ANY = "*"
+# `pip` or `python=3.12`.
+_SIMPLE_SPEC = re.compile(r"(?P<name>\w[\w.+-]*)(=(?P<series>\d+(\.\d+)*))?", re.ASCII)
+# py-rattler takes nearly any words for a spec: `pip install torch` would be the version `install` of pip.
+# These three patterns say what we accept.
+_SPEC_CHARACTERS = re.compile(r"\w[\w\s.+*!<>=~,|-]*(\[(?P<options>.*)\])?")
+_CLAUSE = re.compile(r"(?P<operator><=|>=|==|!=|~=|<|>|)(?P<version>(v?\d|\*)[\w.*+!]*)")
+_BUILD = re.compile(r"[\w*+][\w.*+]*")
+# One option in brackets, such as `channel='conda-forge'`.
+_OPTION = re.compile(r"(\w+)=('.*?'|\".*?\"|[^,]*)")
+# `>1.2.*`, which is `>1.2` to conda and `>=1.2` to py-rattler.
+_GREATER_THAN_A_SERIES = re.compile(r"(>\s*[\w.!+]*\w)\.?\*")
 
-_CLAUSE = re.compile(r"(<=|>=|==|!=|~=|<|>|=|)((?:v?\d|\*)[\w.*+!]*)")
-_PLAIN_VERSION = re.compile(r"\d+(\.\d+)*(\.\*)?|\*")
 
-# Each is an operator and a version, and all of them must hold.
-Clauses = tuple[tuple[str, str], ...]
+class Clause(NamedTuple):
+    """One condition on a version. With no operator, `1.2` is that version alone and `1.2.*` is the series."""
+
+    operator: str
+    version: str
 
 
 def is_gated(channel: str) -> bool:
-    """Under Anaconda's Terms of Service."""
+    """Return whether the channel is under Anaconda's Terms of Service."""
     return channel in ("defaults", "main", "anaconda", "r", "free", "pkgs/main") or "repo.anaconda.com" in channel
-
-
-def _usual_name(channel: str) -> str:
-    if channel in ("main", "r", "free") or channel.startswith("pkgs/"):
-        return "defaults"
-    return channel.removesuffix("/label/main")
-
-
-def _channel_at(url: str) -> str | None:
-    """Return the name of the channel at this address, or None for a private mirror, whose folders may have any name."""
-    if re.search(r"/pkgs/(main|r|free)$", url):
-        return "defaults"
-    if found := re.search(r"(?://conda\.anaconda\.org|/cloud)/(?:t/[^/]+/)?(.+)", url):
-        return _usual_name(found[1])
-    return "conda-forge" if url.endswith("/conda-forge") else None
-
-
-@cache
-def _version_spec(text: str) -> "VersionSpec":
-    from rattler import VersionSpec  # slow to import, and most envs have no spec that needs it
-    from rattler.exceptions import InvalidVersionSpecError
-
-    try:
-        return VersionSpec(text)
-    except InvalidVersionSpecError as error:
-        raise ValueError(str(error)) from None
-
-
-def _is_admitted(version: str, wanted: str) -> bool:
-    from rattler import Version
-
-    return _version_spec(wanted).matches(Version(version))
-
-
-def _unbracketed(name_and_version: str, options: str) -> tuple[str, str]:
-    """Turn `name[version=..., build=..., channel=...]` into the plain spelling and the channel."""
-    keys = {key: value.strip("'\"") for key, value in re.findall(r"(\w+)=('.*?'|\".*?\"|[^,]*)", options)}
-    if not keys or keys.keys() - {"version", "build", "channel"}:
-        raise ValueError("in brackets, only `version`, `build` and `channel` can be given")
-    is_bare_name = re.fullmatch(r"[\w.+-]+", name_and_version)
-    version = keys.get("version", "*" if is_bare_name else "")
-    words = [name_and_version, version, keys.get("build", "")]
-    return " ".join(filter(None, words)), keys.get("channel", "")
-
-
-def _clauses(text: str) -> Clauses:
-    clauses = []
-    for clause in text.split(","):
-        if not (found := _CLAUSE.fullmatch(clause)):
-            raise ValueError("")
-        clauses.append((found[1], found[2]))
-    return tuple(clauses)
-
-
-def _as_conda_reads(alternatives: tuple[Clauses, ...], has_build: bool) -> str:
-    """Return the version in a spelling that conda and py-rattler read alike."""
-    written = []
-    for clauses in alternatives:
-        parts = []
-        for operator, number in clauses:
-            if operator == "=" and has_build and alternatives == (((operator, number),),):
-                operator = ""  # `name=1.2` is any 1.2.x, but `name=1.2=build` is 1.2 alone
-            elif operator == "=" or (operator == "==" and number.endswith("*")):
-                operator, number = "", number.rstrip(".*") + ".*"
-            elif operator.startswith(("<", ">")):
-                number = number.rstrip(".*")
-            parts.append("*" if number == ".*" else operator + number)
-        written.append(",".join(parts))
-    return "|".join(written) or "*"
 
 
 @dataclass(frozen=True)
 class CondaSpec:
     name: str
-    channel: str | None
-    alternatives: tuple[Clauses, ...]
+    channel: str | None  # as it was written: a name or a URL
+    version: str  # `*`, `1.2.*`, `1.2` or `==1.2` for that version alone, or a range
     build: str
-    version: str = field(compare=False)  # `*`, `1.2.*`, `1.2` for that version alone, or a range
+    text: str = field(compare=False)
 
-    @classmethod
+    @staticmethod
     @cache
-    def parse(cls, text: str) -> "CondaSpec":
+    def parse(text: str) -> "CondaSpec":
+        """Read a spec. Raises ValueError, with a message for the user, if the text is not one."""
         try:
-            return cls._parse(text)
+            return _parse(text.strip())
         except ValueError as error:
             cause = f": {error}" if str(error) else ""
             raise ValueError(f"`{text}` is not a conda package spec{cause}") from None
 
-    @classmethod
-    def _parse(cls, text: str) -> "CondaSpec":
-        channel, _, rest = text.strip().rpartition("::")
-        has_brackets = False
-        if bracketed := re.fullmatch(r"(.*?)\[(.*)\]", rest):
-            rest, own_channel = _unbracketed(bracketed[1], bracketed[2])
-            channel, has_brackets = own_channel or channel, True
-        rest = re.sub(r"\s*([,|])\s*", r"\1", re.sub(r"([<>=])\s+", r"\1", rest))
-        name = re.match(r"\w[\w.+-]*", rest)
-        found = name and re.fullmatch(r"(\S*?)(?:(?<=[\w*])[=\s]([\w.*+]+))?", rest[name.end() :].strip())
-        if not name or not found or channel.startswith("-"):
-            raise ValueError("")
-        alternatives = tuple(map(_clauses, found[1].split("|"))) if found[1] else ()
-        version = _as_conda_reads(alternatives, has_build=bool(found[2]) and not has_brackets)
-        if not all(_PLAIN_VERSION.fullmatch(number) for clauses in alternatives for _, number in clauses):
-            _version_spec(version)
-        return cls(name[0].lower(), channel or None, alternatives, found[2] or "*", version)
+    @property
+    def alternatives(self) -> tuple[tuple[Clause, ...], ...]:
+        """The parts of the version between `|` signs. A version is admitted if it meets all the clauses of one."""
+        return _split_version(self.version)
 
     @property
     def pinned(self) -> str | None:
-        """The one version or series that it names, if it names one."""
-        if len(self.alternatives) != 1 or len(self.alternatives[0]) != 1:
+        """The one version or series that the spec names, or None if it has a range or admits any version."""
+        clause = _CLAUSE.fullmatch(self.version)
+        if not clause or clause["operator"] not in ("", "=="):
             return None
-        operator, number = self.alternatives[0][0]
-        if operator not in ("", "=", "=="):
-            return None
-        return number.rstrip(".*") or None
+        return clause["version"].rstrip(".*") or None
 
     def without_build(self) -> str:
-        versions = "|".join(",".join(sign + number for sign, number in clauses) for clauses in self.alternatives)
+        """Return the spec as it was written, less its build. Options in brackets are written out plainly."""
+        if not self.text.endswith("]"):
+            return re.sub(rf"(?<=[\w*])[=\s]+{re.escape(self.build)}$", "", self.text)
         name = f"{self.channel}::{self.name}" if self.channel else self.name
-        if versions == "*":
+        if self.version == ANY:
             return name
-        return f"{name} {versions}" if versions[:1].isalnum() else name + versions
+        separator = " " if self.version[0].isalnum() else ""
+        return name + separator + self.version
 
     def admits(self, version: str) -> bool:
-        if self.version == "*":
+        if self.version == ANY:
             return True
-        # Every env has `python=3.12` or the like, and that alone should not cost the import.
-        if self.version == f"{self.pinned}.*" and f"{version}.".startswith(f"{self.pinned}."):
-            return True
-        return _is_admitted(version, self.version)
+        series = self.version.removesuffix("*")
+        if self.version.endswith(".*") and f"{version}.".startswith(series):
+            return True  # `python=3.12` admits 3.12.4, and that is not worth the import
+        return _rattler_admits(self.version, version)
 
     def overlaps(self, other: "CondaSpec") -> bool:
-        """Whether any version meets both. Two ranges that meet do so at, or just above, one of their bounds."""
-        bounds = ["0"]
-        for clauses in (*self.alternatives, *other.alternatives):
-            bounds += [number.rstrip(".*") for _, number in clauses if number != "*"]
-        candidates = [*bounds, *(f"{bound}.0.0.1" for bound in bounds)]
+        """Return whether any version meets both specs. py-rattler cannot say, so the likely versions are tried."""
+        # Two ranges that meet do so at one of their bounds, or just above it.
+        bounds = ["0", *self._bounds(), *other._bounds()]
+        candidates = bounds + [f"{bound}.0.0.1" for bound in bounds]
         return any(self.admits(version) and other.admits(version) for version in candidates)
 
-    def other_channel_in(self, env: InstalledEnv) -> str | None:
+    def _bounds(self) -> list[str]:
+        bounds = []
+        for clauses in self.alternatives:
+            bounds += [clause.version.rstrip(".*") for clause in clauses if clause.version != ANY]
+        return bounds
+
+    def other_channel_in(self, env: InstalledEnv, framework_packages: frozenset[str]) -> str | None:
         """Return the channel that the env has this package from, if that is not the one asked for.
 
         Frameworks are passed over: one that changes its channel takes a rebuild, which the resolver decides.
         """
         record = env.conda_records.get(self.name)
-        if not self.channel or not record or framework_of(self.name) or self.name in COMPANIONS:
+        if not self.channel or not record or self.name in framework_packages:
             return None
-        wanted = re.sub(r"/(linux-\w+|noarch)$", "", self.channel.rstrip("/"))
-        asked_for = _channel_at(wanted) if "://" in wanted else _usual_name(wanted)
-        found = _channel_at(record.url.rsplit("/", 2)[0])
-        return found if asked_for and found != asked_for else None
+        asked_for = usual_channel_name(self.channel)
+        installed_from = channel_of_package(record.url)
+        if asked_for and installed_from != asked_for:
+            return installed_from
+        return None
 
-    def met_in(self, env: InstalledEnv) -> bool:
-        return self.met_by(env.conda) and not self.other_channel_in(env)
+    def met_in(self, env: InstalledEnv, framework_packages: frozenset[str]) -> bool:
+        """Return whether the env has the package in a version, build and channel that the spec admits."""
+        return self.met_by(env.conda) and not self.other_channel_in(env, framework_packages)
 
     def met_by(self, installed: dict[str, tuple[str, str]]) -> bool:
-        """`installed` has each package's version and build."""
+        """Return whether one of these packages meets the spec. `installed` has each one's version and build."""
         if self.name not in installed:
             return False
         version, build = installed[self.name]
         return fnmatchcase(build, self.build) and self.admits(version)
+
+
+def _parse(text: str) -> CondaSpec:
+    # The channel is taken off first. py-rattler would turn it into a URL at anaconda.org, which `defaults` is not.
+    channel, _, package = text.rpartition("::")
+    package = package.strip()
+    accepted = _SPEC_CHARACTERS.fullmatch(package)
+    if not accepted or channel.startswith("-"):
+        raise ValueError
+
+    if simple := _SIMPLE_SPEC.fullmatch(package):
+        version = f"{simple['series']}.*" if simple["series"] else ANY
+        return CondaSpec(simple["name"].lower(), channel or None, version, ANY, text)
+
+    if accepted["options"] is not None:
+        channel = _channel_in_options(accepted["options"]) or channel
+    return _parse_with_rattler(package, channel or None, text)
+
+
+def _channel_in_options(options: str) -> str:
+    """Check the options of `name[version=..., build=..., channel=...]`, and return the channel or ""."""
+    values = dict(_OPTION.findall(options))
+    if not values or values.keys() - {"version", "build", "channel"}:
+        raise ValueError("in brackets, only `version`, `build` and `channel` can be given")
+    return str(values.get("channel", "")).strip("'\"")
+
+
+def _parse_with_rattler(package: str, channel: str | None, text: str) -> CondaSpec:
+    from rattler import MatchSpec  # slow to import
+    from rattler.exceptions import InvalidMatchSpecError
+
+    try:
+        parsed = MatchSpec(_GREATER_THAN_A_SERIES.sub(r"\1", package))
+    except InvalidMatchSpecError as error:
+        raise ValueError(str(error)) from None
+    version = parsed.version or ANY
+    if "==" not in package:
+        # py-rattler adds the sign. A framework's version is taken for one release only if the user wrote it.
+        version = version.replace("==", "")
+    build = parsed.build or ANY
+    _split_version(version)  # this raises if a clause is malformed
+    if not _BUILD.fullmatch(build):
+        raise ValueError
+    return CondaSpec(parsed.name.normalized, channel, version, build, text)
+
+
+def _split_version(version: str) -> tuple[tuple[Clause, ...], ...]:
+    if version == ANY:
+        return ()
+    alternatives = []
+    for alternative in version.split("|"):
+        clauses = []
+        for text in alternative.split(","):
+            clause = _CLAUSE.fullmatch(text)
+            if not clause:
+                raise ValueError
+            clauses.append(Clause(clause["operator"], clause["version"]))
+        alternatives.append(tuple(clauses))
+    return tuple(alternatives)
+
+
+@cache
+def _rattler_admits(wanted: str, version: str) -> bool:
+    from rattler import Version, VersionSpec  # slow to import
+
+    return VersionSpec(wanted).matches(Version(version))

@@ -1,4 +1,4 @@
-"""Telling the packages of NVIDIA's driver, and of kernels, by their names."""
+"""Recognises the packages of NVIDIA's driver, and of kernels, by their names."""
 
 import re
 from collections.abc import Iterable
@@ -13,6 +13,7 @@ DRIVER_PATTERNS = (
     "nvidia-*",
     "xserver-xorg-video-nvidia*",
 )
+# Ubuntu's prebuilt modules, such as linux-modules-nvidia-580-server-open-6.8.0-90-generic.
 SIGNED_MODULE = re.compile(
     r"linux-modules-nvidia-(?P<branch>\d+)(?P<server>-server)?(?P<open>-open)?-(?P<kernel>.+)",
 )
@@ -20,32 +21,41 @@ SIGNED_MODULE = re.compile(
 DKMS_MODULE = re.compile(
     r"nvidia-dkms(-\d+)?(-server)?(-open)?|nvidia-kernel-open-\d+|nvidia-\d{3}|nvidia(-open)?-kernel-dkms"
 )
+# The packages that have libcuda.so.
 CUDA_LIBRARY = re.compile(r"libnvidia-compute(-[\w-]*)?|libcuda1(-\d+)?")
+# The packages that NVIDIA's repository has and the distribution's does not.
 ONLY_FROM_NVIDIA = re.compile(r"cuda-drivers|nvidia-(open|kernel-open|driver-pinning)(-[\d.]+)?$")
-_HAS_A_LIKE_NAME = re.compile(r"container|docker|^nvidia-(cuda|cudnn|opencl-dev|profiler|visual|fs|gds)")
+# These match DRIVER_PATTERNS and are no part of the driver, such as nvidia-container-toolkit.
+_NOT_THE_DRIVER = re.compile(r"container|docker|^nvidia-(cuda|cudnn|opencl-dev|profiler|visual|fs|gds)")
+_BRANCH = re.compile(r"-(\d{3})(?=$|-|:)")
+_KERNEL_IMAGE = re.compile(r"linux-image-(?:unsigned-)?(?P<kernel>\d+\.\d+.*?)(?:-unsigned)?")
+# linux-image-generic-hwe-22.04, whose flavour is generic-hwe-22.04.
+_IMAGE_METAPACKAGE = re.compile(r"linux-image-(?:extra-)?(?!unsigned)(?P<flavour>[a-z].*)")
+_KERNEL_VERSION = re.compile(r"-\d+\.\d+\.\d+")
 
 
 def matches_any(name: str, patterns: Iterable[str]) -> bool:
-    """Whether a package of any architecture matches one of the patterns."""
-    return any(fnmatchcase(name.partition(":")[0], pattern) for pattern in patterns)
+    """Return whether a package matches one of the patterns. An architecture such as `:i386` is ignored."""
+    bare_name, _, _ = name.partition(":")
+    return any(fnmatchcase(bare_name, pattern) for pattern in patterns)
 
 
 def belongs_to_driver(name: str) -> bool:
-    return matches_any(name, DRIVER_PATTERNS) and not _HAS_A_LIKE_NAME.search(name)
+    return matches_any(name, DRIVER_PATTERNS) and not _NOT_THE_DRIVER.search(name)
 
 
 def branch_in(name: str) -> str | None:
     """Return the branch that a driver package's name has: 580 for libnvidia-gl-580-server:i386."""
-    found = re.search(r"-(\d{3})(?=$|-|:)", name)
+    found = _BRANCH.search(name)
     return found[1] if found else None
 
 
 def kernel_of_image(name: str) -> str | None:
     """Return 6.8.0-90-generic for linux-image-6.8.0-90-generic, and None for any package that is no kernel."""
-    found = re.fullmatch(r"linux-image-(?:unsigned-)?(\d+\.\d+.*?)(?:-unsigned)?", name)
-    if not found or found[1].endswith(("-dbg", "-dbgsym")):
+    image = _KERNEL_IMAGE.fullmatch(name)
+    if not image or image["kernel"].endswith(("-dbg", "-dbgsym")):
         return None
-    return found[1]
+    return image["kernel"]
 
 
 def kernel_metapackages(installed: Iterable[str]) -> list[str]:
@@ -53,16 +63,18 @@ def kernel_metapackages(installed: Iterable[str]) -> list[str]:
     names = list(installed)
     flavours = set()
     for name in names:
-        if meta := re.fullmatch(r"linux-image-(?:extra-)?(?!unsigned)([a-z].*)", name):
-            flavours |= {meta[1], signed_flavour(meta[1])}
-    found = []
+        if image := _IMAGE_METAPACKAGE.fullmatch(name):
+            flavours.add(image["flavour"])
+            flavours.add(signed_flavour(image["flavour"]))
+    endings = tuple(f"-{flavour}" for flavour in flavours)
+
+    metapackages = []
     for name in names:
-        is_meta = name.startswith("linux-") and not re.search(r"-\d+\.\d+\.\d+", name)
-        if is_meta and any(name.endswith(f"-{flavour}") for flavour in flavours):
-            found.append(name)
-    return found
+        if name.startswith("linux-") and name.endswith(endings) and not _KERNEL_VERSION.search(name):
+            metapackages.append(name)
+    return metapackages
 
 
 def signed_flavour(flavour: str) -> str:
-    """The `virtual` flavours are the generic kernel with fewer modules, and take its signed ones."""
+    """Return the flavour whose signed modules this one uses. `virtual` is the generic kernel with fewer modules."""
     return re.sub(r"^virtual", "generic", flavour)

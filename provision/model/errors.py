@@ -2,11 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
+
+from provision.model.spelling import closest_name
+
+_MOST_HOSTS_NAMED = 3
+_MOST_CHOICES_LISTED = 30
 
 
 @dataclass(frozen=True)
 class Place:
+    """A line of a file. A flag such as `--limit` is a place too, with no line."""
+
     file: str
     line: int = 0
 
@@ -24,7 +30,7 @@ class Citation:
 
 @dataclass(frozen=True)
 class Edit:
-    """A setting and a value for it, in YAML."""
+    """A change to the inventory that would solve a problem: a setting, and a value for it in YAML."""
 
     key: str
     value: str
@@ -34,26 +40,39 @@ class Edit:
 
 @dataclass(frozen=True)
 class Problem:
+    """One error or warning, in the parts that the terminal and `--json` show."""
+
     message: str
     cites: tuple[Citation, ...] = ()
     causes: tuple[str, ...] = ()
     hint: str = ""
     hosts: tuple[str, ...] = ()
-    fixes: tuple[tuple[Edit, ...], ...] = ()  # each is enough alone; `hint` words them
+    # Each group of edits solves the problem on its own. `hint` says the same in words.
+    fixes: tuple[tuple[Edit, ...], ...] = ()
 
     def __str__(self) -> str:
-        named = ", ".join(self.hosts[:3]) + (f" and {len(self.hosts) - 3} more" if self.hosts[3:] else "")
-        lines = [f"{named}: {self.message}" if named else self.message]
-        lines += [f"  {cite.place}   {cite.text}".rstrip() for cite in self.cites]
-        lines += [f"  {cause}" for cause in self.causes]
-        return "\n".join([*lines, f"hint: {self.hint}"] if self.hint else lines)
+        lines = [self._headline()]
+        for cite in self.cites:
+            lines.append(f"  {cite.place}   {cite.text}".rstrip())
+        for cause in self.causes:
+            lines.append(f"  {cause}")
+        if self.hint:
+            lines.append(f"hint: {self.hint}")
+        return "\n".join(lines)
+
+    def _headline(self) -> str:
+        names = ", ".join(self.hosts[:_MOST_HOSTS_NAMED])
+        if len(self.hosts) > _MOST_HOSTS_NAMED:
+            names += f" and {len(self.hosts) - _MOST_HOSTS_NAMED} more"
+        return f"{names}: {self.message}" if names else self.message
 
     def on(self, host: str) -> "Problem":
+        """Return the same problem as one of this host."""
         return replace(self, hosts=(host,))
 
 
 class InputError(Exception):
-    """Bad input or an impossible stack. Nothing has been changed."""
+    """The input is bad, or asks for an impossible stack. Nothing has been changed."""
 
     def __init__(self, *problems: Problem) -> None:
         super().__init__("\n".join(map(str, problems)))
@@ -69,11 +88,11 @@ class HostError(Exception):
 
 
 class NoPython(HostError):
-    """The host has none, and none was named."""
+    """No Python was found on the host, and the inventory does not name one."""
 
 
 class Unreachable(HostError):
-    """No connection, or it was lost."""
+    """The host could not be connected to, or the connection was lost."""
 
 
 class NotLetIn(Unreachable):
@@ -85,20 +104,31 @@ class Untrusted(Unreachable):
 
 
 def bad_input(message: str, place: Place | None, hint: str = "") -> InputError:
-    return InputError(Problem(message, (Citation(place),) if place else (), hint=hint))
+    """Return an error with one problem, for the caller to raise."""
+    cites = (Citation(place),) if place else ()
+    return InputError(Problem(message, cites, hint=hint))
 
 
-def suggest(word: object, choices: Iterable[str]) -> str:
-    """A hint that names the likely choice, or else lists them."""
+def suggest(word: object, choices: Iterable[str], otherwise: str = "") -> str:
+    """Return a hint that names the choice that was probably meant.
+
+    If no choice is close, the hint is `otherwise`, or by default a list of the choices.
+    """
     names = sorted(choices)
-    if close := get_close_matches(str(word).lower(), names, n=1, cutoff=0.7):
-        return f"did you mean `{close[0]}`?"
-    return "use one of: " + ", ".join(names[:30]) + (", ..." if names[30:] else "")
+    if meant := closest_name(word, names):
+        return f"did you mean `{meant}`?"
+    if otherwise:
+        return otherwise
+    listed = names[:_MOST_CHOICES_LISTED]
+    if len(names) > len(listed):
+        listed.append("...")
+    return "use one of: " + ", ".join(listed)
 
 
 def merge_problems(problems: Iterable[Problem]) -> list[Problem]:
-    """One problem for all the hosts that share it, since a group's mistake reaches each of them."""
-    hosts: dict[Problem, dict[str, None]] = {}
+    """Return each problem once, with all the hosts that have it. A mistake in a group reaches each of its hosts."""
+    hosts_by_problem: dict[Problem, list[str]] = {}
     for problem in problems:
-        hosts.setdefault(replace(problem, hosts=()), {}).update(dict.fromkeys(problem.hosts))
-    return [replace(problem, hosts=tuple(names)) for problem, names in hosts.items()]
+        hosts = hosts_by_problem.setdefault(replace(problem, hosts=()), [])
+        hosts.extend(problem.hosts)
+    return [replace(problem, hosts=tuple(dict.fromkeys(hosts))) for problem, hosts in hosts_by_problem.items()]

@@ -7,8 +7,8 @@ from typing import Literal
 from provision.model.change import Change, Finding
 from provision.model.diagnosis import Diagnosis
 from provision.model.errors import Problem
-from provision.model.outlook import Condition, KeptItem, Outlook
 from provision.model.stack import Stack
+from provision.model.summary import HostStatus, KeptItem, PlanSummary
 
 Status = Literal["ok", "changed", "pending", "failed", "unreachable"]
 
@@ -29,24 +29,38 @@ Emit = Callable[[Event], None]
 
 @dataclass
 class HostReport:
+    """All that a run has to say of one host."""
+
     name: str
     status: Status = "ok"
     system: str = ""
     stack: Stack | None = None
-    outlook: Outlook = field(default_factory=Outlook)
+    summary: PlanSummary = field(default_factory=PlanSummary)
     undoing: str = ""
     diagnosis: Diagnosis | None = None
-    condition: Condition | None = None
+    host_status: HostStatus | None = None
     kept: list[KeptItem] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
     preliminaries: list[str] = field(default_factory=list)  # what was done in order to connect
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # what the user may need to act on
+    notes: list[str] = field(default_factory=list)  # what is only worth knowing
     locked: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)  # what moved in the lock
     reboot: bool = False  # planned, or done
     error: Problem | None = None
     has_all_checks: bool = True  # no tag has left one out
+    # The rollout decides by these which hosts may be changed next.
+    has_had_driver: bool = False  # so people may depend on its GPU
+    has_passed_checks: bool = False
+    awaits_users_reboot: bool = False
+
+    def status_after_success(self) -> Status:
+        if self.pending:
+            return "pending"
+        if any(not change.reports_no_change for change in self.changes):
+            return "changed"
+        return "ok"
 
     @property
     def is_verified(self) -> bool:

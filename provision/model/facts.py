@@ -3,9 +3,14 @@
 import re
 from dataclasses import dataclass, field
 
+# The CUDA runtime's package, such as cuda-cudart-12-8.
+_RUNTIME_PACKAGE = re.compile(r"cuda-cudart-(?P<major>\d+)-(?P<minor>\d+)")
+
 
 @dataclass(frozen=True)
 class Gpu:
+    """One card, by its PCI address and device id."""
+
     address: str
     device_id: str
     # From nvidia-smi, for cards that the tables lack.
@@ -15,6 +20,8 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Package:
+    """A package that dpkg knows of."""
+
     version: str
     installed: bool = True
     held: bool = False
@@ -23,6 +30,8 @@ class Package:
 
 @dataclass(frozen=True)
 class SourceEntry:
+    """One of apt's sources, and the file that lists it."""
+
     file: str
     url: str
     keyring: str | None
@@ -48,16 +57,20 @@ class InstalledToolkit:
 
 @dataclass(frozen=True)
 class CondaRecord:
+    """What conda recorded about one of an env's packages."""
+
     url: str
     python_packages: dict[str, str] = field(default_factory=dict)  # those that it installed, with their versions
 
 
 @dataclass(frozen=True)
 class InstalledEnv:
+    """A conda env or a virtualenv, with its packages."""
+
     python: str | None
     conda: dict[str, tuple[str, str]]  # name -> version, build
-    pip: dict[str, str]
-    ours: bool = False
+    pip: dict[str, str]  # name -> version
+    ours: bool = False  # provision manages it
     origins: dict[str, str] = field(default_factory=dict)  # name -> the URL that pip took it from, if not an index
     arch: str = "x86_64"
     requires: dict[str, tuple[str, ...]] | None = None  # each Python package's requirements, if they were read
@@ -66,6 +79,8 @@ class InstalledEnv:
 
 @dataclass(frozen=True)
 class MissingDependency:
+    """A package that an installed one needs, and that the env lacks."""
+
     name: str
     requirement: str
     needed_by: str
@@ -73,12 +88,14 @@ class MissingDependency:
 
 @dataclass(frozen=True)
 class Conda:
+    """One installation of conda, as an account sees it."""
+
     prefix: str
     envs_folder: str  # in the home where the account may not write to the installation
     envs: dict[str, InstalledEnv] = field(default_factory=dict)
 
 
-# root's own, since root must not run what an account can change.
+# The conda of shared envs. It belongs to root, since root must not run what an account can change.
 SHARED_CONDA = Conda("/opt/conda-shared", "/opt/conda-shared/envs")
 
 
@@ -95,12 +112,14 @@ class Account:
 
 @dataclass(frozen=True)
 class Kernel:
+    """The host's kernels, and what its next boot will do."""
+
     running: str = ""
     next: str = ""  # the one that the boot loader will start
     newest: str = ""  # the one that it would start if the boot guard passed over none
     best: str = ""  # the one that the boot guard chooses
     installed: tuple[str, ...] = ()
-    # For `next` and `newest`: `initramfs`, `nvidia`, and the names of modules that are in use now.
+    # What `next` and `newest` are without, by kernel: `initramfs`, `nvidia`, or other modules that are in use now.
     lacks: dict[str, tuple[str, ...]] = field(default_factory=dict)
     follows_newest: bool = True  # nobody has chosen an entry of the boot menu
     has_grub: bool = False
@@ -121,7 +140,7 @@ class Kernel:
         return [kernel for kernel in self.installed if kernel not in (self.running, self.next, self.newest)]
 
     def lacking(self, kernel: str, with_gpu: bool) -> list[str]:
-        """Say in words what a boot into `next` or `newest` would be without."""
+        """Return, in words for a message, what a boot into this kernel would be without."""
         words = []
         for name in self.lacks.get(kernel, ()):
             if name == "initramfs":
@@ -133,6 +152,8 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Facts:
+    """Everything that is read from a host before anything is planned."""
+
     hostname: str = ""
     distribution: str = "ubuntu"
     release: str | None = None
@@ -165,10 +186,12 @@ class Facts:
 
     @property
     def system(self) -> str:
+        """The distribution and its release, such as `Ubuntu 24.04`."""
         return f"{self.distribution.title()} {self.release or ''}".rstrip()
 
     @property
     def apt_sources(self) -> list[str]:
+        """The URLs of apt's sources, each once."""
         return list(dict.fromkeys(entry.url for entry in self.sources))
 
     @property
@@ -185,11 +208,16 @@ class Facts:
 
     @property
     def toolkit_versions(self) -> tuple[str, ...]:
-        """The default first, and those without nvcc last."""
-        runtimes = (re.fullmatch(r"cuda-cudart-(\d+)-(\d+)", name) for name in self.packages)
-        others = [f"{found[1]}.{found[2]}" for found in runtimes if found]
-        return tuple(dict.fromkeys([*(toolkit.version for toolkit in self.toolkits), *others]))
+        """The versions of the installed toolkits: the default one first, and those without nvcc last."""
+        versions = [toolkit.version for toolkit in self.toolkits]
+        for name in self.packages:
+            if runtime := _RUNTIME_PACKAGE.fullmatch(name):
+                versions.append(f"{runtime['major']}.{runtime['minor']}")
+        return tuple(dict.fromkeys(versions))
 
     def version_of(self, package: str) -> str | None:
+        """Return the installed version of a package, or None if it is not installed."""
         found = self.packages.get(package)
-        return found.version if found and found.installed else None
+        if found and found.installed:
+            return found.version
+        return None

@@ -1,45 +1,31 @@
-"""The frameworks, and the names that pip and conda know their parts by."""
+"""How a framework's builds are named: `cpu`, or after their CUDA, as in `cu128`."""
 
 import re
 
-# With a version for examples.
-FRAMEWORKS = {"torch": "2.7", "tensorflow": "2.19", "jax": "0.6", "caffe": "1.0"}
-PIP_NAMES = {
-    "torch": ("torch",),
-    "tensorflow": ("tensorflow-gpu", "tensorflow", "tensorflow-cpu"),
-    "jax": ("jax",),
-    "caffe": (),
-}
-CONDA_NAMES = {
-    "torch": ("pytorch", "pytorch-gpu", "pytorch-cpu"),
-    "tensorflow": ("tensorflow", "tensorflow-gpu", "tensorflow-cpu"),
-    "jax": ("jax", "jaxlib"),
-    "caffe": ("caffe-gpu", "caffe"),
-}
-COMPANIONS = ("torchvision", "torchaudio")
-
-
-def usual_source(framework: str) -> str:
-    return "defaults" if framework == "caffe" else "pip"
-
-
-def framework_of(package: str) -> str | None:
-    return next((name for name in FRAMEWORKS if package in (*PIP_NAMES[name], *CONDA_NAMES[name])), None)
+_BUILD_WITH_MINOR = re.compile(r"cu(1\d|[2-9]\d?)(\d)")  # cu92, cu113
+_BUILD_WITH_MAJOR_ALONE = re.compile(r"cu(1\d)")  # cu12
+_CUDA_IN_TEXT = re.compile(r"(?<![a-z])cu(?:da)?_?(\d+\.\d|\d{2,3})")  # cu113, cuda11.3, cuda_112
+_CPU_IN_TEXT = re.compile(r"(?<![a-z])cpu(?![a-z])")
 
 
 def build_named(cuda: str) -> str:
-    """11.3 gives cu113."""
+    """Return the name of a build for this CUDA version: cu113 for 11.3."""
     return "cu" + "".join(cuda.split(".")[:2])
 
 
 def cuda_of_build(build: str | None) -> str | None:
-    """cu113 gives 11.3, and JAX's cu12 gives 12.0."""
-    found = re.fullmatch(r"cu(1\d|[2-9]\d?)(\d)|cu(1\d)", build or "")
-    return None if not found else f"{found[3]}.0" if found[3] else f"{found[1]}.{found[2]}"
+    """Return the CUDA version in a build's name: 11.3 for cu113, and 12.0 for cu12."""
+    if found := _BUILD_WITH_MINOR.fullmatch(build or ""):
+        return f"{found[1]}.{found[2]}"
+    if found := _BUILD_WITH_MAJOR_ALONE.fullmatch(build or ""):
+        return f"{found[1]}.0"
+    return None
 
 
 def build_in(text: str) -> str | None:
-    """The build that a conda build string, a local version or a URL's folder gives away."""
-    if found := re.search(r"(?<![a-z])cu(?:da)?_?(\d+\.\d|\d{2,3})", text):
+    """Return the build that a conda build string, a local version or a URL's folder gives away."""
+    if found := _CUDA_IN_TEXT.search(text):
         return "cu" + found[1].replace(".", "")
-    return "cpu" if re.search(r"(?<![a-z])cpu(?![a-z])", text) else None
+    if _CPU_IN_TEXT.search(text):
+        return "cpu"
+    return None

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import unquote
 
 from provision.model.facts import CondaRecord, InstalledEnv
+from provision.model.settings import Settings
+from provision.model.stack import Stack
 
 # By package name. apt: version, sha256. conda: url, sha256, md5. pip: version, then file, sha256
 # and perhaps index, or url and commit.
@@ -11,8 +13,10 @@ Entries = dict[str, dict[str, str]]
 
 
 def conda_release(url: str) -> tuple[str, str]:
-    """The version and build in a package's address."""
-    _, version, build = unquote(url.rpartition("/")[2]).removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
+    """Return the version and the build in a package's address, which ends as in `numpy-2.1.0-py312_0.conda`."""
+    file_name = unquote(url.rpartition("/")[2])
+    stem = file_name.removesuffix(".conda").removesuffix(".tar.bz2")
+    _, version, build = stem.rsplit("-", 2)
     return version, build
 
 
@@ -37,6 +41,13 @@ class LockedToolkit:
     source: str  # network, or local
     packages: Entries = field(default_factory=dict)
     cudnn: LockedCudnn | None = None
+
+    def over(self, below: "LockedToolkit") -> "LockedToolkit":
+        """Return this toolkit, with the packages or the cuDNN that it lacks taken from another entry for it."""
+        cudnn = self.cudnn
+        if cudnn is None or (cudnn.method == "apt" and not cudnn.packages):
+            cudnn = below.cudnn or cudnn
+        return replace(self, packages=self.packages or below.packages, cudnn=cudnn)
 
 
 @dataclass(frozen=True)
@@ -72,38 +83,76 @@ class HostLock:
     files: dict[str, str] = field(default_factory=dict)  # SHA-256 by address, of installers, archives and wheels
 
     def toolkit(self, version: str) -> LockedToolkit | None:
-        return next((toolkit for toolkit in self.toolkits if toolkit.version == version), None)
+        for toolkit in self.toolkits:
+            if toolkit.version == version:
+                return toolkit
+        return None
 
     def env(self, name: str, user: str = "") -> LockedEnv | None:
+        """Return the user's own entry for an env if there is one, and otherwise the env's first."""
         copies = [env for env in self.envs if env.name == name]
-        return next((env for env in copies if user in env.users), next(iter(copies), None))
+        for env in copies:
+            if user in env.users:
+                return env
+        return copies[0] if copies else None
 
     def over(self, below: "HostLock") -> "HostLock":
-        """With the parts that this one lacks taken from the other."""
+        """Return this lock, with the parts that it lacks taken from another."""
+        driver = self.driver
+        if driver is None or not driver.packages:
+            driver = below.driver or driver
 
-        def filled(own: LockedToolkit) -> LockedToolkit:
-            other = below.toolkit(own.version) or own
-            is_whole = own.cudnn and (own.cudnn.packages or own.cudnn.method != "apt")
-            cudnn = own.cudnn if is_whole else other.cudnn or own.cudnn
-            return replace(own, packages=own.packages or other.packages, cudnn=cudnn)
+        toolkits = []
+        for toolkit in self.toolkits:
+            other = below.toolkit(toolkit.version)
+            toolkits.append(toolkit.over(other) if other else toolkit)
+        toolkits += [toolkit for toolkit in below.toolkits if not self.toolkit(toolkit.version)]
 
-        return replace(
-            self,
-            driver=self.driver if self.driver and self.driver.packages else below.driver or self.driver,
-            toolkits=(*map(filled, self.toolkits), *(t for t in below.toolkits if not self.toolkit(t.version))),
-            envs=(*self.envs, *(env for env in below.envs if not self.env(env.name))),
-            files=below.files | self.files,
-        )
+        other_envs = [env for env in below.envs if not self.env(env.name)]
+        envs = (*self.envs, *other_envs)
+        return replace(self, driver=driver, toolkits=tuple(toolkits), envs=envs, files=below.files | self.files)
+
+    def _system_versions(self) -> dict[str, str]:
+        cudnns = [toolkit.cudnn for toolkit in self.toolkits]
+        versions = {}
+        for part in (self.driver, *self.toolkits, *cudnns):
+            if part is not None:
+                for name, entry in part.packages.items():
+                    versions[name] = entry["version"]
+        for toolkit in self.toolkits:
+            if toolkit.cudnn and not toolkit.cudnn.packages:  # it came from an archive
+                versions[f"cuDNN in CUDA {toolkit.version}"] = toolkit.cudnn.version
+        return versions
 
     def versions(self) -> dict[str, str]:
-        """Everything in it, by a name for people."""
-        parts = [self.driver, *self.toolkits, *(toolkit.cudnn for toolkit in self.toolkits)]
-        found = {name: entry["version"] for part in parts if part for name, entry in part.packages.items()}
-        found |= {
-            f"cuDNN in CUDA {t.version}": t.cudnn.version for t in self.toolkits if t.cudnn and not t.cudnn.packages
-        }
+        """Return the version of everything in the lock, by a name for people."""
+        versions = self._system_versions()
         for env in self.envs:
-            label = f"env {env.name}" + f" ({', '.join(env.users)})" * (env is not self.env(env.name))
-            found |= {f"{label}: {name} (conda)": " ".join(release) for name, release in env.installed.conda.items()}
-            found |= {f"{label}: {name}": version for name, version in env.installed.pip.items()}
-        return found
+            label = f"env {env.name}"
+            if env is not self.env(env.name):
+                label += f" ({', '.join(env.users)})"
+            installed = env.installed
+            for name, (version, build) in installed.conda.items():
+                versions[f"{label}: {name} (conda)"] = f"{version} {build}"
+            for name, version in installed.pip.items():
+                versions[f"{label}: {name}"] = version
+        return versions
+
+
+@dataclass(frozen=True)
+class LockedResolution:
+    """A stack that was resolved under a host's lock."""
+
+    settings: Settings  # with the lock's versions pinned
+    stack: Stack
+    in_force: HostLock  # the parts of the lock that still hold
+    seeds: dict[str, LockedEnv] = field(default_factory=dict)  # what still holds of envs that no longer match
+    stale: list[str] = field(default_factory=list)  # how the inventory has moved on from the lock
+    lost: list[str] = field(default_factory=list)  # the parts that cannot stay on this host, each with its reason
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the lock decides everything, so that an apply has nothing to add to it."""
+        if self.stale or self.lost:
+            return False
+        return all(toolkit.packages for toolkit in self.in_force.toolkits)

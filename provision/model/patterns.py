@@ -12,7 +12,20 @@ from typing import Any
 
 MAX_SECONDS = 2
 MAX_REPEATS = 100_000
-_PIECE = re.compile(r"(?s)\\N\{.*?\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\)?\{(\d*)(?:,\d*)?\}|\{")
+# A long file earns this much more time for each line. Only a pattern that is slow on each line uses it up.
+_SECONDS_PER_LINE = 20e-6
+# The pieces of a pattern that need a look. Escapes are among them so that `\[` and `\{` are passed over.
+_PIECE = re.compile(
+    r"""
+      \\N\{.*?\}                          # a named character
+    | \\.                                 # any other escape
+    | \[\^?\]?(?:\\.|[^\]\\])*\]          # a set of characters
+    | \)?\{(?P<least>\d*)(?:,\d*)?\}      # a counted repeat, of a group if it starts with `)`
+    | \{                                  # a brace that starts no repeat
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_ESCAPE_OR_BRACKET = re.compile(r"(?s)(?P<escape>\\.)|\[")
 
 
 class SlowPattern(Exception):
@@ -22,24 +35,29 @@ class SlowPattern(Exception):
 
 
 def _without_extensions(piece: re.Match[str]) -> str:
-    """`regex` would take [[:alpha:]] for a class and {e} for a fuzzy match. To `re` those are plain characters."""
-    if piece[0] == "{":
+    """Escape what only `regex` gives a meaning to.
+
+    It would take [[:alpha:]] for a class and {e} for a fuzzy match. To `re` those are plain characters.
+    """
+    text = piece[0]
+    if text == "{":
         return r"\{"
-    if piece[0].startswith("["):
-        return "[" + re.sub(r"(?s)(\\.)|\[", lambda found: found[1] or r"\[", piece[0][1:])
-    return piece[0]
+    if text.startswith("["):
+        return "[" + _ESCAPE_OR_BRACKET.sub(lambda found: found["escape"] or r"\[", text[1:])
+    return text
 
 
 def _check_repeats(pattern: str) -> None:
-    """`regex` writes out counted repeats when it compiles."""
-    of_groups, longest = 1, 1
+    """Refuse a pattern that would fill the memory, since `regex` writes out counted repeats when it compiles."""
+    group_repeats = 1  # groups may be nested, so their counts multiply
+    longest_repeat = 1
     for piece in _PIECE.finditer(pattern):
-        count = max(int(piece[1] or 1), 1)
+        count = max(int(piece["least"] or 1), 1)
         if piece[0].startswith(")"):
-            of_groups *= count
+            group_repeats *= count
         else:
-            longest = max(longest, count)
-    if of_groups * longest > MAX_REPEATS or len(pattern) > MAX_REPEATS:
+            longest_repeat = max(longest_repeat, count)
+    if group_repeats * longest_repeat > MAX_REPEATS or len(pattern) > MAX_REPEATS:
         raise SlowPattern(f"a regular expression goes past the limit of {MAX_REPEATS:,} characters or counted repeats")
 
 
@@ -80,12 +98,13 @@ class Pattern:
         return SlowPattern(f"the regular expression `{self._text[:60]}` runs past the limit of {MAX_SECONDS} s")
 
     def _run(self, method: Any, text: str) -> Any:
-        left = self._deadline - time.thread_time()
-        if left <= 0:
+        """Call a method of the compiled pattern with the time that is left."""
+        seconds_left = self._deadline - time.thread_time()
+        if seconds_left <= 0:
             raise self._too_slow()
         try:
             # Its clock is the whole process's, so other threads must not run meanwhile.
-            return method(text, concurrent=False, timeout=left)
+            return method(text, concurrent=False, timeout=seconds_left)
         except TimeoutError:
             raise self._too_slow() from None
 
@@ -96,6 +115,7 @@ class Pattern:
         return self._run(self._compiled.match, text)  # type: ignore[no-any-return]
 
     def matches(self, text: str) -> Iterator[re.Match[str]]:
+        """Yield every match in the text."""
         try:
             yield from self._run(self._compiled.finditer, text)
         except TimeoutError:
@@ -105,8 +125,7 @@ class Pattern:
         """Return the match in each line that has one, by the line's index."""
         found = {}
         for index, line in enumerate(lines):
-            # A long file earns more time. Only a pattern that is slow on each line uses it up.
-            self._deadline += 20e-6
+            self._deadline += _SECONDS_PER_LINE
             if match := self.search(line):
                 found[index] = match
         return found

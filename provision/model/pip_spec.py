@@ -12,24 +12,37 @@ from packaging.utils import canonicalize_name
 
 from provision.model.facts import InstalledEnv, MissingDependency
 from provision.model.secrets import without_credentials
-from provision.model.versions import cut
+from provision.model.versions import Version
 
-_LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": ""}
-_CPYTHON = {"implementation_name": "cpython", "platform_python_implementation": "CPython"}
-
-_UNKNOWN_OF_A_HOST = re.compile(r"platform_release|platform_version|implementation_version")
+# The values that markers have on every host.
+_MARKERS_OF_EVERY_HOST = {
+    "sys_platform": "linux",
+    "platform_system": "Linux",
+    "os_name": "posix",
+    "implementation_name": "cpython",
+    "platform_python_implementation": "CPython",
+}
+# Markers whose values on a host are not read.
+_UNKNOWN_MARKERS = re.compile(r"platform_release|platform_version|implementation_version")
+# The `1.2.` of `1.2.rc1`.
+_RELEASE_NUMBERS = re.compile(r"[\d!.]*")
+# Where extras are listed, this one stands for the package alone.
+_NO_EXTRA = ""
 
 
 @cache
 def parse(spec: str) -> Requirement | None:
-    """None for a bare URL or path: only pip can tell what it holds."""
+    """Return the requirement, or None if the text is none. Of a bare URL or path, only pip can tell what it holds."""
+    if spec.endswith((".whl", ".tar.gz", ".zip")) and "@" not in spec:
+        return None
     try:
-        return None if spec.endswith((".whl", ".tar.gz", ".zip")) and "@" not in spec else Requirement(spec)
+        return Requirement(spec)
     except InvalidRequirement:
         return None
 
 
 def name_of(spec: str) -> str | None:
+    """Return the package's name in its canonical spelling, or None if the spec gives no name."""
     requirement = parse(spec)
     return canonicalize_name(requirement.name) if requirement else None
 
@@ -40,51 +53,60 @@ def key_of(spec: str) -> str:
 
 
 def is_pinned(spec: str) -> bool:
-    """Whether it names one version, or one file."""
+    """Return whether the spec names one version, or one file."""
     requirement = parse(spec)
     if requirement is None or requirement.url:
         return True
     return any(clause.operator in ("==", "===") and "*" not in clause.version for clause in requirement.specifier)
 
 
-def applies(requirement: Requirement, python: str | None, arch: str = "x86_64", extra: str = "") -> bool:
-    """Whether its marker holds on a host, whatever the controller is."""
-    versions = {"python_version": cut(python, 2), "python_full_version": python} if python else {}
-    return not requirement.marker or requirement.marker.evaluate(
-        _LINUX | _CPYTHON | versions | {"platform_machine": arch, "extra": extra}
-    )
+def applies(requirement: Requirement, python: str | None, arch: str = "x86_64", extra: str = _NO_EXTRA) -> bool:
+    """Return whether the requirement's marker holds on a host, whatever system the controller runs."""
+    if not requirement.marker:
+        return True
+    markers = _MARKERS_OF_EVERY_HOST | {"platform_machine": arch, "extra": extra}
+    if python:
+        markers["python_version"] = Version(python).series(2)
+        markers["python_full_version"] = python
+    return requirement.marker.evaluate(markers)
 
 
 def can_both_hold(one: SpecifierSet, other: SpecifierSet) -> bool:
-    """Whether any version meets both. Two ranges that meet do so at, or just above, one of their bounds."""
-    both, candidates = one & other, ["0"]
+    """Return whether any version meets both. Two ranges that meet do so at one of their bounds, or just above it."""
+    both = one & other
+    candidates = ["0"]
     for clause in both:
         bound = clause.version.removesuffix(".*")
-        release = re.match(r"[\d!.]*", bound)
-        candidates += [bound, f"{release[0].rstrip('.') if release else 0}.0.0.1"]
+        numbers = _RELEASE_NUMBERS.match(bound)
+        assert numbers  # the pattern also matches nothing
+        candidates += [bound, numbers[0].rstrip(".") + ".0.0.1"]
     for candidate in candidates:
-        with suppress(ValueError):
+        with suppress(ValueError):  # the bound of `===` can be any text
             if both.contains(candidate, prereleases=True):
                 return True
     return False
 
 
 def origin(url: str) -> str:
-    """A URL as pip records it in direct_url.json: with its revision and subfolder, without credentials."""
+    """Return a URL as pip records it in direct_url.json: with its revision and subfolder, without credentials."""
     address, _, fragment = url.partition("#")
-    folder = parse_qs(fragment).get("subdirectory", [""])[0]
-    return unquote(without_credentials(address)) + f"#{folder}" * bool(folder)
+    recorded = unquote(without_credentials(address))
+    if subfolders := parse_qs(fragment).get("subdirectory"):
+        recorded += f"#{subfolders[0]}"
+    return recorded
 
 
 def _admits(requirement: Requirement, version: str) -> bool:
+    if not requirement.specifier:
+        return True
     try:
-        return not requirement.specifier or requirement.specifier.contains(version, prereleases=True)
+        return requirement.specifier.contains(version, prereleases=True)
     except ValueError:
         return False
 
 
 def is_installed(spec: str, env: InstalledEnv) -> bool:
-    """Whether the env has the package itself, as it is asked for."""
+    """Return whether the env has the package itself, as it is asked for. Its dependencies are not looked at."""
     requirement = parse(spec)
     if requirement is None:
         return origin(spec) in env.origins.values()
@@ -99,16 +121,23 @@ def is_installed(spec: str, env: InstalledEnv) -> bool:
 
 
 def is_for_an_extra(requirement: str) -> bool:
-    return "extra" in requirement.partition(";")[2]
+    """Return whether a line of a package's metadata applies only with an extra, as `a; extra == "gpu"` does."""
+    _, _, marker = requirement.partition(";")
+    return "extra" in marker
+
+
+def _possible_pythons(env: InstalledEnv) -> list[str | None]:
+    """Return the env's Python. A virtualenv shows only its minor version, so there both ends of that are returned."""
+    if env.python and env.python.count(".") < 2:
+        return [f"{env.python}.0", f"{env.python}.99"]
+    return [env.python]
 
 
 def _dependencies(name: str, extra: str, env: InstalledEnv) -> Iterator[Requirement]:
-    """Yield what one extra of a package adds for certain; the extra "" stands for the package alone."""
-    pythons = [env.python]
-    if env.python and env.python.count(".") < 2:  # a virtualenv shows no more than its minor version
-        pythons = [f"{env.python}.0", f"{env.python}.99"]
+    """Yield the requirements that one extra of a package adds for certain."""
+    pythons = _possible_pythons(env)
     for line in (env.requires or {}).get(name, ()):
-        if is_for_an_extra(line) != bool(extra) or _UNKNOWN_OF_A_HOST.search(line):
+        if is_for_an_extra(line) != bool(extra) or _UNKNOWN_MARKERS.search(line):
             continue
         requirement = parse(line)
         if requirement and all(applies(requirement, python, env.arch, extra) for python in pythons):
@@ -123,26 +152,29 @@ def missing_dependencies(spec: str, env: InstalledEnv) -> list[MissingDependency
     root = parse(spec)
     if root is None or env.requires is None or not applies(root, env.python, env.arch):
         return []
-    root_name, missing = canonicalize_name(root.name), []
-    waiting = [(str(root_name), extra) for extra in ("", *sorted(root.extras))]
+    root_name = str(canonicalize_name(root.name))
+    missing = []
+    waiting = [(root_name, extra) for extra in (_NO_EXTRA, *sorted(root.extras))]
     seen = set(waiting)
     while waiting:
         parent, extra = waiting.pop()
+        version_counts = parent == root_name and extra != _NO_EXTRA
         for requirement in _dependencies(parent, extra, env):
             name = str(canonicalize_name(requirement.name))
-            is_there = name in env.pip or name in env.requires
-            if extra and parent == root_name and name in env.pip:
-                is_there = _admits(requirement, env.pip[name])
-            if not is_there:
+            if version_counts and name in env.pip:
+                is_present = _admits(requirement, env.pip[name])
+            else:
+                is_present = name in env.pip or name in env.requires
+            if is_present:
+                unseen = {(name, its_extra) for its_extra in (_NO_EXTRA, *requirement.extras)} - seen
+                seen |= unseen
+                waiting += sorted(unseen)
+            else:
                 needed_by = f"{parent}[{extra}]" if extra else parent
                 missing.append(MissingDependency(name, f"{name}{requirement.specifier}", needed_by))
-                continue
-            further = {(name, each) for each in ("", *requirement.extras)} - seen
-            seen |= further
-            waiting += sorted(further)
     return missing
 
 
 def is_met(spec: str, env: InstalledEnv) -> bool:
-    """Whether pip would have nothing to add, as far as the env has been read."""
+    """Return whether pip would have nothing to add, as far as the env has been read."""
     return is_installed(spec, env) and not missing_dependencies(spec, env)

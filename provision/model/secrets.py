@@ -1,109 +1,101 @@
-"""Keeps passwords and tokens out of everything that is shown or logged. All output passes through `mask`."""
+"""Keeps passwords and tokens out of everything that is shown or logged. All output passes through `mask`.
+
+A secret is recognised in three ways: as the credentials in a URL, as a value that this run was told to `remember`,
+and as a value that the text itself assigns to a secret's name.
+"""
 
 import base64
 import json
 import re
 import threading
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, unquote
 
+from provision.model.secret_names import has_password_word, holds_a_secret, is_secret_name, only_describes_a_secret
 from provision.model.values import Template, as_typed
 
 MASK = "***"
 SHORTEST_SECRET = 3
 
-# The second form is a password with a bare `/`, which shows as a port that is no number.
+# Credentials in URLs
+
+# `me:word@` after `://`. The second form is a password with a bare `/`, which shows as a port that is no number.
 _URL_CREDENTIALS = re.compile(r"(?<=://)(?:[^/\s@]+(?:@[^/\s@]+)*|[\w.%+-]*:(?!\d+/)[^\s@'\"]+)@")
+# The token in https://conda.anaconda.org/t/TOKEN/channel.
 _CONDA_TOKEN = re.compile(r"(?<=/t/)[\w-]{16,}")
-_QUERY = re.compile(
+_LOGIN_OR_CONDA_TOKEN = re.compile(r"(?<=://)[^/\s]*@|/t/[\w-]{16,}(?=/)")
+# A URL whose query has a parameter such as `token=` or `X-Amz-Signature=`. The group is the part before the `?`.
+_URL_WITH_SECRET_QUERY = re.compile(
     r"(://[^\s?'\"]*)\?(?=[^\s#'\"]*?(?:token|key|sig|secret|password|credential|auth)[\w-]*=)[^\s#'\"]*", re.I
 )
 
 
 def redact(text: str) -> str:
     """Mask the credentials in URLs. The result depends on nothing else, so it may be stored and compared."""
-    return _QUERY.sub(r"\1?***", _CONDA_TOKEN.sub("***", _URL_CREDENTIALS.sub("***@", text)))
+    text = _URL_CREDENTIALS.sub(f"{MASK}@", text)
+    text = _CONDA_TOKEN.sub(MASK, text)
+    return _URL_WITH_SECRET_QUERY.sub(rf"\1?{MASK}", text)
 
 
 def without_credentials(url: str) -> str:
-    return _QUERY.sub(r"\1", re.sub(r"(?<=://)[^/\s]*@|/t/[\w-]{16,}(?=/)", "", url))
+    """Return the URL with its login, its conda token and any secret query left out."""
+    url = _LOGIN_OR_CONDA_TOKEN.sub("", url)
+    return _URL_WITH_SECRET_QUERY.sub(r"\1", url)
 
 
-_PASSWORD_WORDS = {"pass", "passwd", "password", "passwords", "passphrase", "pw"}
-_SECRET_WORDS = {"secret", "secrets", "token", "tokens", "apikey", "credential", "credentials", "authorization"}
-_SECRET_WORDS |= _PASSWORD_WORDS
-_KEYS_FOR_ALL_TO_SEE = {"public", "pub", "host", "gpg", "apt", "repo", "sort", "cache", "primary", "authorized"}
-# A name that ends in one of these says something about a secret, and does not hold it.
-_ABOUT_A_SECRET = {"file", "path", "dir", "url", "name", "user", "username", "host", "port", "length", "type"}
-_ABOUT_A_SECRET |= {"version", "sha256", "md5", "commit", "index", "authentication", "days"}
+# Values that this run knows to be secret
+
+# Text is sometimes shortened before it is masked, so a long secret is also known by this many characters of its start.
+_START_LENGTH = 12
+# A line of a secret, or its base64, is masked only from this length on. A shorter one could be anything.
+_SHORTEST_DERIVED_SPELLING = 8
+_LONGEST_ORDINARY_WORD = 5
+_SHORTEST_TOKEN_AS_USER = 20
+# What stands in for a secret and is none: a switch, a version, `$NAME`, a template, or the mask itself.
 _NOT_A_SECRET = re.compile(r"(?i)true|false|yes|no|none|null|omit|[\d*]+(\.[\w*]+)+|\$\{?\w+\}?|\{\{.*|\*+")
-_VALUE = r"""(?P<value>"[^"\n]+"|'[^'\n]+'|[^\s"'=`][^\s"'`]{0,4000})"""
-_ASSIGNMENTS = [
-    re.compile(r"(?<![\w.-])(?P<name>[\w.-]{2,60}) ?= ?" + _VALUE),
-    re.compile(r"(?<![\w-])--(?P<name>password|token|api-key|secret) (?!-)" + _VALUE),
-    re.compile(r"""(?m)(?:^[-+ \t]*|[{,] ?)["']?(?P<name>[\w.-]{2,60})["']?: (?=["']|\S+ *(?:$|[,}#]))""" + _VALUE),
-    re.compile(r"(?i)(?P<name>authorization): (?:bearer|basic|token) " + _VALUE),
-    re.compile(r"""(?:-H|--header)[ =]?["'](?P<name>(?!(?i:authorization))[\w-]{2,60}): ?""" + _VALUE),
-    re.compile(r"\blogin \S+\s[-+\s]*(?P<name>password) " + _VALUE),  # .netrc
-]
-_MAY_NAME_A_SECRET = re.compile(r"(?i)pass|pw|secret|token|key|credential|authorization|vault|_pat|webhook")
-# Programs that take a secret under no telling name.
-_SECRET_ARGUMENT = re.compile(
-    r"(?P<before>\bcurl\s(?:[^\n|;&]{0,400}?\s)?(?:-u|-U|--user|--proxy-user)[ =]?[\"']?[^\s:\"']+:"
-    r"|\b(?:mysql\w*|mariadb)\s(?:[^\n|;&]{0,400}?\s)?-p"
-    r"|\b(?:sshpass|docker login)\s(?:[^\n|;&]{0,400}?\s)??-p ?"
-    r"|\bwandb login (?:--?[\w=.:/-]+ )*(?!-))" + _VALUE
-)
 # A whole value that is an address with a login, also where its scheme is missing or its password has a space.
-_BARE_LOGIN = re.compile(r"(?:\w+://)?[\w.%+-]+:(?P<password>[^/\n]+)@[\w.-]+(?::\d+)?(?:/\S*)?")
+_ADDRESS_WITH_LOGIN = re.compile(r"(?:\w+://)?[\w.%+-]+:(?P<password>[^/\n]+)@[\w.-]+(?::\d+)?(?:/\S*)?")
 _URL_LOGIN = re.compile(r"://([^/\s]+)@")
-# Text is sometimes shortened before it is masked, so a long secret is also known by its start.
-_TELLING_START = 12
-
-
-def _words_of(name: object) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*", str(name))]
-
-
-@lru_cache(maxsize=4096)
-def is_secret_name(name: str) -> bool:
-    """Whether a variable of this name holds a secret, as `db_password` and `WANDB_API_KEY` do."""
-    words = [word if word in _ABOUT_A_SECRET else word.rstrip("0123456789") for word in _words_of(name)]
-    if words[-1:] == ["webhook"] or words[-2:] == ["webhook", "url"]:  # its address is all that it takes to post
-        return True
-    if not words or words[-1] in _ABOUT_A_SECRET:
-        return False
-    if words[-1] in ("pwd", "pat") and len(words) > 1:
-        return True
-    if _SECRET_WORDS.intersection(words) or (words[0] == "vault" and len(words) > 1):
-        return True
-    if words[-1].endswith(("password", "passwd")) or (name.isupper() and words[-1].endswith(("token", "secret"))):
-        return True
-    return words[-1] in ("key", "keys") and len(words) > 1 and words[-2] not in _KEYS_FOR_ALL_TO_SEE
-
-
-def holds_a_secret(name: object, value: Any) -> bool:
-    """A switch is no secret, and a number is one only as a password: `max_tokens: 4096` is not."""
-    if not is_secret_name(str(name)) or value is None or isinstance(value, bool):
-        return False
-    if isinstance(value, int | float):
-        return any(word in _PASSWORD_WORDS or word.endswith("password") for word in _words_of(name))
-    return True
+_AUTHORIZATION_SCHEME = re.compile(r"(?i)^(bearer|basic|token) ")
 
 
 def _spellings(secret: str) -> set[str]:
     """Return the secret as it may come back from a shell, JSON, a URL or base64, and the lines of a long one."""
-    found = {secret, secret.replace("'", """'"'"'"""), json.dumps(secret)[1:-1], repr(secret)[1:-1]}
-    found |= {quote(secret, safe="", errors="replace")}
-    found |= {line.strip() for line in secret.splitlines() if len(line.strip()) >= 8}
-    if len(secret) >= 8:
-        found.add(base64.b64encode(secret.encode(errors="replace")).decode().rstrip("="))
-    return found
+    spellings = {
+        secret,
+        secret.replace("'", """'"'"'"""),
+        json.dumps(secret)[1:-1],
+        repr(secret)[1:-1],
+        quote(secret, safe="", errors="replace"),
+    }
+    for line in secret.splitlines():
+        if len(line.strip()) >= _SHORTEST_DERIVED_SPELLING:
+            spellings.add(line.strip())
+    if len(secret) >= _SHORTEST_DERIVED_SPELLING:
+        encoded = base64.b64encode(secret.encode(errors="replace")).decode()
+        spellings.add(encoded.rstrip("="))
+    return spellings
+
+
+def _mask_whole(spelling: str, text: str) -> str:
+    if len(spelling) <= _LONGEST_ORDINARY_WORD and spelling.isalpha():
+        # A short one would match inside ordinary words, which would also give it away.
+        # So it is masked only as a word of its own, or straight after a flag such as `-p`.
+        return re.sub(rf"(?:\b|(?<=\s-[a-zA-Z])){spelling}\b", MASK, text)
+    return text.replace(spelling, MASK)
+
+
+def _mask_shortened(spelling: str, text: str) -> str:
+    start = spelling[:_START_LENGTH]
+    if len(start) < _START_LENGTH or "://" in start:  # many harmless URLs start alike
+        return text
+    return re.sub(re.escape(start) + r"[^\s'\"]*", MASK, text)
 
 
 class _KnownSecrets:
+    """The secrets of this run. Every host's thread adds to them."""
+
     def __init__(self) -> None:
         self._values: set[str] = set()
         self._spellings: list[str] = []  # the longest first, since one may contain another
@@ -117,16 +109,11 @@ class _KnownSecrets:
                 self._spellings = sorted([*self._spellings, *_spellings(secret)], key=len, reverse=True)
 
     def mask(self, text: str) -> str:
-        found = [spelling for spelling in self._spellings if spelling[:_TELLING_START] in text]
-        for spelling in found:
-            if len(spelling) < 6 and spelling.isalpha():
-                # A short one would match inside ordinary words, which would also give it away.
-                text = re.sub(rf"(?:\b|(?<=\s-[a-zA-Z])){spelling}\b", MASK, text)
-            else:
-                text = text.replace(spelling, MASK)
-        for start in (spelling[:_TELLING_START] for spelling in found):
-            if len(start) == _TELLING_START and "://" not in start:
-                text = re.sub(re.escape(start) + r"[^\s'\"]*", MASK, text)
+        present = [spelling for spelling in self._spellings if spelling[:_START_LENGTH] in text]
+        for spelling in present:
+            text = _mask_whole(spelling, text)
+        for spelling in present:
+            text = _mask_shortened(spelling, text)
         return text
 
 
@@ -134,32 +121,30 @@ _known = _KnownSecrets()
 
 
 def remember(secret: str | None) -> None:
-    """From now on, this value is masked wherever it appears."""
+    """Have this value masked wherever it appears from now on."""
     if secret and not isinstance(secret, Template):
         _known.add(secret.strip())
 
 
-def _remember_login_in(text: str) -> None:
-    if found := _BARE_LOGIN.fullmatch(text):
-        remember(found["password"])
+def _remember_logins_in(text: str) -> None:
+    if address := _ADDRESS_WITH_LOGIN.fullmatch(text):
+        remember(address["password"])
     for login in _URL_LOGIN.findall(text):
         user, _, password = login.partition(":")
         remember(unquote(password))
-        if len(user) >= 20:  # a token in the place of a name
+        if len(user) >= _SHORTEST_TOKEN_AS_USER:
             remember(unquote(user))
 
 
 def _remember_if_secret(value: str | float, name: object, is_inside_a_secret: bool) -> None:
-    if holds_a_secret(name, value) or (is_inside_a_secret and isinstance(value, str)):
-        if not _NOT_A_SECRET.fullmatch(as_typed(value)) or _PASSWORD_WORDS.intersection(_words_of(name)):
-            remember(re.sub(r"(?i)^(bearer|basic|token) ", "", as_typed(value)))
+    is_text = isinstance(value, str)
+    if holds_a_secret(name, value) or (is_inside_a_secret and is_text):
+        text = as_typed(value)
+        # A password can be anything, even `yes` or `1.2`.
+        if not _NOT_A_SECRET.fullmatch(text) or has_password_word(name):
+            remember(_AUTHORIZATION_SCHEME.sub("", text))
     elif isinstance(value, str) and "@" in value:
-        _remember_login_in(value)
-
-
-def _only_describes_a_secret(key: object) -> bool:
-    words = _words_of(key)
-    return not words or words[-1] in _ABOUT_A_SECRET
+        _remember_logins_in(value)
 
 
 def remember_secrets_in(value: Any, name: object = "", check_time: Callable[[], None] | None = None) -> None:
@@ -175,7 +160,7 @@ def remember_secrets_in(value: Any, name: object = "", check_time: Callable[[], 
         if isinstance(part, dict):
             is_secret = is_inside_a_secret or holds_a_secret(name, part)
             for key, item in part.items():
-                waiting.append((item, key, is_secret and not _only_describes_a_secret(key)))
+                waiting.append((item, key, is_secret and not only_describes_a_secret(key)))
         elif isinstance(part, list | tuple):
             for item in part:
                 waiting.append((item, name, is_inside_a_secret))
@@ -183,29 +168,72 @@ def remember_secrets_in(value: Any, name: object = "", check_time: Callable[[], 
             _remember_if_secret(part, name, is_inside_a_secret)
 
 
-def _assigns_a_secret(found: re.Match[str]) -> bool:
-    value = found["value"].strip("\"'")
-    is_a_count = value.isdigit() and not holds_a_secret(found["name"], 0)
-    return is_secret_name(found["name"]) and not _NOT_A_SECRET.fullmatch(value.rstrip(",;")) and not is_a_count
+# Secrets that the text itself gives away
+
+# A value in quotes, or up to the next space.
+_VALUE = r"""(?P<value>"[^"\n]+"|'[^'\n]+'|[^\s"'=`][^\s"'`]{0,4000})"""
+_ASSIGNMENTS = [
+    # HF_TOKEN=abc
+    re.compile(r"(?<![\w.-])(?P<name>[\w.-]{2,60}) ?= ?" + _VALUE),
+    # --token abc
+    re.compile(r"(?<![\w-])--(?P<name>password|token|api-key|secret) (?!-)" + _VALUE),
+    # `token: abc` in YAML or JSON, also in a diff, but not in a sentence
+    re.compile(r"""(?m)(?:^[-+ \t]*|[{,] ?)["']?(?P<name>[\w.-]{2,60})["']?: (?=["']|\S+ *(?:$|[,}#]))""" + _VALUE),
+    # Authorization: Bearer abc
+    re.compile(r"(?i)(?P<name>authorization): (?:bearer|basic|token) " + _VALUE),
+    # -H 'X-Api-Key: abc'
+    re.compile(r"""(?:-H|--header)[ =]?["'](?P<name>(?!(?i:authorization))[\w-]{2,60}): ?""" + _VALUE),
+    # `login me password abc` in .netrc
+    re.compile(r"\blogin \S+\s[-+\s]*(?P<name>password) " + _VALUE),
+]
+# Text with none of these is spared the slower patterns above.
+_MAY_NAME_A_SECRET = re.compile(r"(?i)pass|pw|secret|token|key|credential|authorization|vault|_pat|webhook")
+# Programs that take a secret under no telling name:
+# `curl -u me:abc`, `mysql -pabc`, `sshpass -p abc`, `wandb login abc`.
+_SECRET_ARGUMENT = re.compile(
+    r"(?P<before>\bcurl\s(?:[^\n|;&]{0,400}?\s)?(?:-u|-U|--user|--proxy-user)[ =]?[\"']?[^\s:\"']+:"
+    r"|\b(?:mysql\w*|mariadb)\s(?:[^\n|;&]{0,400}?\s)?-p"
+    r"|\b(?:sshpass|docker login)\s(?:[^\n|;&]{0,400}?\s)??-p ?"
+    r"|\bwandb login (?:--?[\w=.:/-]+ )*(?!-))" + _VALUE
+)
+
+
+def _assigns_a_secret(assignment: re.Match[str]) -> bool:
+    name = assignment["name"]
+    value = assignment["value"].strip("\"'")
+    if not is_secret_name(name) or _NOT_A_SECRET.fullmatch(value.rstrip(",;")):
+        return False
+    if value.isdigit():
+        return holds_a_secret(name, 0)  # any number will do to ask whether this one is a count
+    return True
 
 
 def _mask_assignments(pattern: re.Pattern[str], text: str) -> str:
-    parts, done, position = [], 0, 0
-    while found := pattern.search(text, position):
-        position = found.end("name")  # a value may itself hold one, as in `--env=HF_TOKEN=...`
-        if _assigns_a_secret(found):
-            parts += [text[done : found.start("value")], MASK]
-            done = position = found.end()
-    return "".join([*parts, text[done:]])
+    pieces = []
+    copied_up_to = 0
+    search_from = 0
+    while assignment := pattern.search(text, search_from):
+        if _assigns_a_secret(assignment):
+            pieces += [text[copied_up_to : assignment.start("value")], MASK]
+            copied_up_to = search_from = assignment.end()
+        else:
+            search_from = assignment.end("name")  # the value may itself hold one, as in `--env=HF_TOKEN=...`
+    pieces.append(text[copied_up_to:])
+    return "".join(pieces)
 
 
-def _mask_argument(found: re.Match[str]) -> str:
-    is_a_reference = _NOT_A_SECRET.fullmatch(found["value"].strip("\"'").rstrip(";"))
-    return found[0] if is_a_reference else found["before"] + MASK
+def _mask_argument(command: re.Match[str]) -> str:
+    value = command["value"].strip("\"'").rstrip(";")
+    if _NOT_A_SECRET.fullmatch(value):
+        return command[0]
+    return command["before"] + MASK
+
+
+# All three together
 
 
 def show_secrets() -> None:
-    """Stop masking, for a command that was asked to print them."""
+    """Stop masking, for a command that was asked to print secrets."""
     _known.are_shown = True
 
 
@@ -230,4 +258,6 @@ def masked_variables(value: Any, name: object = "") -> Any:
         return {key: masked_variables(item, key) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [masked_variables(item) for item in value]
-    return mask(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return mask(value)
+    return value

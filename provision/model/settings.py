@@ -9,12 +9,16 @@ from provision.model.wheels import Wheel
 AUTO = "auto"
 LATEST = "latest"
 UNMANAGED = "unmanaged"
-PIP, WHEEL, CPU = "pip", "wheel", "cpu"
+PIP = "pip"
+WHEEL = "wheel"
+CPU = "cpu"
 DEFAULT_ROLES = ("nouveau", "driver", "cuda", "cudnn", "shell", "conda", "frameworks", "verify")
 
 
 @dataclass(frozen=True)
-class DriverWish:
+class DriverSpec:
+    """The `driver` variable. Here and below, `cite` is where the setting was written, or None for a default."""
+
     version: str = AUTO
     source: str = AUTO
     modules: str = AUTO
@@ -23,7 +27,9 @@ class DriverWish:
 
 
 @dataclass(frozen=True)
-class CudnnWish:
+class CudnnSpec:
+    """The `cudnn` variable, or one toolkit's own `cudnn`."""
+
     version: str = AUTO
     method: str = AUTO
     archive: str | None = None
@@ -32,18 +38,22 @@ class CudnnWish:
 
 
 @dataclass(frozen=True)
-class ToolkitWish:
+class ToolkitSpec:
+    """One toolkit of the `cuda` variable."""
+
     version: str = AUTO
-    local_repo: bool | str = False
+    local_repo: bool | str = False  # the local installer's path or URL, or True for NVIDIA's own
     sha256: str | None = None
     components: tuple[str, ...] = ()
-    cudnn: CudnnWish | None = None
+    cudnn: CudnnSpec | None = None
     absent: bool = False
     cite: Citation | None = None
 
 
 @dataclass(frozen=True)
-class CondaWish:
+class CondaSettings:
+    """The `conda` variable."""
+
     distribution: str = AUTO
     prefix: str | None = None
     channels: tuple[str, ...] = ("conda-forge",)
@@ -52,7 +62,9 @@ class CondaWish:
 
 
 @dataclass(frozen=True)
-class FrameworkWish:
+class FrameworkSpec:
+    """One framework of an env."""
+
     name: str
     version: str = LATEST
     source: str = PIP  # or WHEEL, or a conda channel
@@ -60,18 +72,22 @@ class FrameworkWish:
     build: str | None = None  # cpu, or as in cu113
     wheel: Wheel | None = None
     # The rest comes from an environment file.
-    range: str = ""  # pip's specifier
+    range: str = ""  # the versions that it allows, as pip's specifier
     likely_build: str | None = None  # from an index that the file names
-    companions: dict[str, str] | None = None  # those that it lists, with a version or ""; None for the usual ones
-    conda: tuple[str, ...] = ()  # its lines that hold for that one build
+    # Packages such as torchvision that the file lists, each with a version or "". None stands for the usual ones.
+    companions: dict[str, str] | None = None
+    # The file's lines that hold only for the build that it names, such as a pinned cudatoolkit.
+    conda: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class EnvWish:
+class EnvSpec:
+    """One env of the `envs` variable, merged with its environment file."""
+
     name: str
     python: str | None = None
-    frameworks: tuple[FrameworkWish, ...] = ()
+    frameworks: tuple[FrameworkSpec, ...] = ()
     conda: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()
@@ -83,7 +99,7 @@ class EnvWish:
     python_cite: Citation | None = None
     # The rest comes from an environment file.
     has_file: bool = False
-    python_choices: tuple[str, ...] = ()
+    python_choices: tuple[str, ...] = ()  # the Pythons that it allows; empty for any
     through_conda: tuple[str, ...] = ()  # those of `pip` to take from conda where it has them
     wheels: tuple[Wheel, ...] = ()
     pip_options: tuple[tuple[str, ...], ...] = ()
@@ -96,35 +112,41 @@ class EnvWish:
 
 
 @dataclass(frozen=True)
-class CacheWish:
+class CacheSpec:
+    """The controller's cache of downloads."""
+
     folder: str
     size: int = 50 * 10**9
     allow: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class MirrorWish:
+class MirrorSpec:
+    """The `mirror` variable, or one mirror of its list."""
+
     preset: str | None = "official"  # None in a list, for an entry that has URLs alone
     urls: dict[str, str] = field(default_factory=dict)
     channels: dict[str, str] = field(default_factory=dict)
     cite: Citation | None = None
-    others: tuple["MirrorWish", ...] = ()  # to try after this one
-    measure: bool = False
+    others: tuple["MirrorSpec", ...] = ()  # to try after this one
+    measure: bool = False  # `mirror: auto`: choose among the presets by their speed
     proxy: str | None = field(default=None, repr=False)
     ca: str | None = None  # the certificates themselves
-    cache: CacheWish | None = None
+    cache: CacheSpec | None = None
     sha256: dict[str, str] = field(default_factory=dict)  # the user's digests, by how a file's address ends
 
 
 @dataclass(frozen=True)
 class Settings:
-    driver: DriverWish = DriverWish()
-    toolkits: tuple[ToolkitWish, ...] = (ToolkitWish(),)
+    """All of a host's settings. Each role is the citation of its name."""
+
+    driver: DriverSpec = DriverSpec()
+    toolkits: tuple[ToolkitSpec, ...] = (ToolkitSpec(),)
     absent_toolkits: tuple[str, ...] = ()
-    cudnn: CudnnWish = CudnnWish()
-    mirror: MirrorWish = field(default_factory=MirrorWish)
-    conda: CondaWish = CondaWish()
-    envs: tuple[EnvWish, ...] = ()
+    cudnn: CudnnSpec = CudnnSpec()
+    mirror: MirrorSpec = field(default_factory=MirrorSpec)
+    conda: CondaSettings = CondaSettings()
+    envs: tuple[EnvSpec, ...] = ()
     gpu_users: tuple[str, ...] | None = None
     ld_library_path: str = AUTO
     reboot: str = AUTO
@@ -135,16 +157,22 @@ class Settings:
     resume_roles: tuple[Citation, ...] = ()
 
     @property
-    def present_envs(self) -> list[EnvWish]:
+    def present_envs(self) -> list[EnvSpec]:
         return [env for env in self.envs if not env.absent]
 
-    def accounts(self, login: str) -> list[str]:
-        """Everyone who gets the exports and conda."""
-        everyone = (login,) if self.gpu_users is None else self.gpu_users
-        return list(dict.fromkeys([*everyone, *(user for env in self.envs for user in env.users)]))
+    def _gpu_users(self, login: str) -> tuple[str, ...]:
+        return (login,) if self.gpu_users is None else self.gpu_users
 
-    def users_of(self, env: EnvWish, login: str) -> tuple[str, ...]:
-        return env.users or ((login,) if self.gpu_users is None else self.gpu_users)
+    def accounts(self, login: str) -> list[str]:
+        """Return every account that gets the exports and conda. `login` is the one that the host is reached as."""
+        names = list(self._gpu_users(login))
+        for env in self.envs:
+            names += env.users
+        return list(dict.fromkeys(names))
+
+    def users_of(self, env: EnvSpec, login: str) -> tuple[str, ...]:
+        """Return the accounts that get this env."""
+        return env.users or self._gpu_users(login)
 
 
 @dataclass(frozen=True)
@@ -161,4 +189,4 @@ class Login:
     python: str | None = None
     password: str | None = field(default=None, repr=False)
     become_password: str | None = field(default=None, repr=False)
-    on_behalf_of: str | None = None  # the account that root takes for the one that logged in
+    on_behalf_of: str | None = None  # in a run on the host itself, the account that counts as having logged in

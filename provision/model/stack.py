@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
-from provision.model.settings import PIP
+from provision.model.settings import CPU, PIP
 from provision.model.wheels import Wheel
+
+ANY_CUDA = "cuda"  # the name of a GPU build whose CUDA version is not known
 
 
 @dataclass(frozen=True)
@@ -12,7 +14,7 @@ class Driver:
     modules: str
     source: str
     managed: bool
-    kept: bool
+    kept: bool  # it is installed, and stays
     reason: str
     server: bool = False  # one of Ubuntu's `-server` drivers
     signed: bool = False  # with Ubuntu's prebuilt modules, in place of DKMS
@@ -25,11 +27,11 @@ class Driver:
 @dataclass(frozen=True)
 class Cudnn:
     version: str
-    method: str
+    method: str  # `apt` or `archive`
     reason: str
     archive: str | None = None  # a URL, a path under NVIDIA's download site, or a ControllerFile
     sha256: str | None = None
-    kept: bool = False
+    kept: bool = False  # it is installed, and stays
     release: str = ""  # the newest known one, where `version` leaves the choice to apt
 
 
@@ -47,29 +49,35 @@ class Toolkit:
 
 @dataclass(frozen=True)
 class Framework:
+    """One build of a framework, with what to ask pip and conda for."""
+
     name: str
     version: str  # `latest` where conda's solver chooses
-    build: str  # cpu; as in cu128; or `cuda` where it is not known which
-    cuda: str | None
+    build: str  # CPU, ANY_CUDA, or a name such as cu128
+    cuda: str | None  # the version that it was built with
     reason: str = ""
+    has_build_in_version: bool = False  # whether its own versions name the build, as 2.7.1+cu128 does
     source: str = PIP
     system_cuda: tuple[str, ...] = ()  # the toolkits that it can load; none if its CUDA is in the env
     cudnn: str | None = None  # the oldest that it accepts from the system
     pip: tuple[str, ...] = ()
     wheel: Wheel | None = None
-    index: str | None = None  # a folder of PyTorch's site, where the build is not on PyPI
-    find_links: str | None = None
+    extra_index_url: str | None = None  # the framework's own index, where the build is not on PyPI
+    index: str | None = None  # the same, as a folder of PyTorch's site, which mirrors copy
+    find_links: str | None = None  # the page of that site that lists the build, if it predates the index
     conda: tuple[str, ...] = ()
     conda_constraints: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()
     exclusive: bool = False  # its env may use no other channel
-    companions: tuple[tuple[str, str], ...] = ()  # name, and version or ""
+    companions: tuple[tuple[str, str], ...] = ()  # each is a name, and a version or ""
     library_folders: tuple[str, ...] = ()  # in the env, for LD_LIBRARY_PATH; {python} is as in 3.11
 
     @property
     def label(self) -> str:
-        """The version, with the build where PyTorch's own names have it."""
-        return self.version + f"+{self.build}" * (self.name == "torch" and self.build != "cuda")
+        """The version as the framework itself spells it."""
+        if self.has_build_in_version and self.build != ANY_CUDA:
+            return f"{self.version}+{self.build}"
+        return self.version
 
 
 @dataclass(frozen=True)
@@ -81,12 +89,14 @@ class Env:
     python_reason: str = ""
 
     def cuda_of(self, framework: Framework) -> str:
-        """Which CUDA it uses, in words."""
-        if framework.build == "cpu":
+        """Say which CUDA the framework uses in this env."""
+        if framework.build == CPU:
             return "uses no CUDA"
         if framework.system_cuda:
             return f"loads the system's CUDA {self.toolkit or framework.cuda}"
-        return f"brings its own CUDA {framework.cuda or ''}".rstrip() + " in the env"
+        if framework.cuda:
+            return f"brings its own CUDA {framework.cuda} in the env"
+        return "brings its own CUDA in the env"
 
 
 @dataclass(frozen=True)
@@ -95,5 +105,7 @@ class Stack:
     driver: Driver | None = None
     toolkits: tuple[Toolkit, ...] = ()
     envs: tuple[Env, ...] = ()
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # what the user can act on
     newest_cuda: str | None = None  # that the driver and the cards can all run
+    # Where the tables are unsure. On a host, apt, conda and `verify` settle these, so only `resolve` shows them.
+    notes: tuple[str, ...] = ()

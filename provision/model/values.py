@@ -5,11 +5,13 @@ from typing import Any, NoReturn, Self
 
 from provision.model.errors import Place, bad_input
 
-NOWHERE = Place("(built in)")
+NOWHERE = Place("(provision's defaults)")
 HEADER = "#jinja2:"  # starts a template's first line of options
 
 
 class PlacedDict(dict[Any, Any]):
+    """A mapping that knows where it was written, and where each of its keys was."""
+
     def __init__(self, place: Place = NOWHERE) -> None:
         super().__init__()
         self.place = place
@@ -20,6 +22,7 @@ class PlacedDict(dict[Any, Any]):
         self.places[key] = place
 
     def absorb(self, other: "PlacedDict") -> None:
+        """Take over the other mapping's values with their places. They replace those under the same keys."""
         self.update(other)
         self.places.update(other.places)
 
@@ -32,6 +35,8 @@ class PlacedDict(dict[Any, Any]):
 
 
 class PlacedList(list[Any]):
+    """A list that knows where it was written, and where each of its items was."""
+
     def __init__(self, place: Place = NOWHERE) -> None:
         super().__init__()
         self.place = place
@@ -50,7 +55,10 @@ class PlacedList(list[Any]):
 
 
 def place_of(container: Any, key: Any, fallback: Place) -> Place:
-    return container.places.get(key, fallback) if isinstance(container, PlacedDict | PlacedList) else fallback
+    """Return where a key or an index was written, or the fallback if the container does not know."""
+    if isinstance(container, PlacedDict | PlacedList):
+        return container.places.get(key, fallback)
+    return fallback
 
 
 class TypedFloat(float):
@@ -78,11 +86,12 @@ class TypedInt(int):
 
 
 def as_typed(value: Any) -> str:
+    """Return a value as text. A number is spelt as the user typed it."""
     return value.text if isinstance(value, TypedFloat | TypedInt) else str(value)
 
 
 class Template(str):
-    """Text with `{{ }}` from a user's file. No other string is ever evaluated, so no host's words are."""
+    """Text with `{{ }}` from a user's file. No other string is ever evaluated, so text from a host never is."""
 
     place: Place
 
@@ -94,7 +103,9 @@ class Template(str):
 
 
 def text_or_template(text: str, place: Place) -> str:
-    has_comment = "#}" in text.partition("{#")[2]  # `${#list}` alone is the shell's
+    """Return text from a user's file as a Template if it has any of Jinja's syntax, and otherwise as it is."""
+    _, _, after_comment_start = text.partition("{#")
+    has_comment = "#}" in after_comment_start  # `${#list}` alone is the shell's
     is_template = "{{" in text or "{%" in text or has_comment or text.startswith(HEADER)
     return Template.of(text, place) if is_template else text
 
@@ -110,9 +121,10 @@ class Vault:
         raise bad_input(
             "this value is encrypted with ansible-vault, which provision cannot open",
             self.place,
-            "pass it with `-e NAME=VALUE` or `-e @FILE`; for passwords, -k and -K ask",
+            "pass it with `-e NAME=VALUE` or `-e @FILE`; for the SSH and sudo passwords, use -k and -K",
         )
 
+    # Whatever a template or a setting does with the value raises that error.
     __str__ = __bool__ = __eq__ = __iter__ = __len__ = __add__ = __radd__ = __int__ = refuse
     __hash__ = object.__hash__
 
@@ -126,8 +138,10 @@ class ControllerFile(str):
 
 
 def parse_bool(value: Any) -> bool | None:
-    """Ansible's spellings of true and false; None for anything else."""
+    """Return True or False for one of Ansible's spellings of them, and None for anything else."""
     text = str(value).strip().lower()
     if text in ("true", "yes", "on", "y", "t", "1"):
         return True
-    return False if text in ("false", "no", "off", "n", "f", "0") else None
+    if text in ("false", "no", "off", "n", "f", "0"):
+        return False
+    return None

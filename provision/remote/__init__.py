@@ -1,1 +1,40 @@
-"""What runs on the host: the standard library only, on Python 3.5 and later."""
+"""What runs on the host: the standard library only, on Python 3.5 and later.
+
+The controller names a function as `remote.files.describe`. A module is imported when it is first named, because most
+runs need few of them. This file itself is not sent to hosts.
+"""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from provision.remote import archives as archives
+    from provision.remote import commands as commands
+    from provision.remote import download as download
+    from provision.remote import env_files as env_files
+    from provision.remote import env_moves as env_moves
+    from provision.remote import env_needs as env_needs
+    from provision.remote import envs as envs
+    from provision.remote import exposed as exposed
+    from provision.remote import files as files
+    from provision.remote import jobs as jobs
+    from provision.remote import kept as kept
+    from provision.remote import kernels as kernels
+    from provision.remote import libraries as libraries
+    from provision.remote import packages as packages
+    from provision.remote import people as people
+    from provision.remote import probes as probes
+    from provision.remote import relay as relay
+    from provision.remote import saved as saved
+    from provision.remote import space as space
+    from provision.remote import task_commands as task_commands
+    from provision.remote import turns as turns
+    from provision.remote import variables as variables
+    from provision.remote import wheel_check as wheel_check
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return import_module("provision.remote." + name)

@@ -1,4 +1,9 @@
-"""The agent: answers batches of requests, and hands each account's work to a copy running as that account."""
+"""The agent's main loop. It answers batches of calls, and hands each account's calls to a copy running as that account.
+
+A request is one line of JSON with an `id` and a list of `calls`. A call names a `module` of this package, a function in
+it (`op`), the `args`, and the `account` to run as. The answer has the same `id`, and `results`: for each call, either a
+`value` or an `error`. Frames with an `event` may come before the answer.
+"""
 
 import importlib
 import itertools
@@ -10,212 +15,298 @@ import subprocess
 import sys
 import threading
 import time
-from typing import Any, Callable, Dict
+from typing import Any, Callable, Dict, Sequence
 
 from provision.remote import commands, files
-from provision.remote.wire import BOOTSTRAP, Failure, Frames, in_background
+from provision.remote.wire import BOOTSTRAP, Emit, Failure, Frames, in_background
 
 HEARTBEAT_SECONDS = 3
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-FROM_LOGIN = ("http_proxy", "https_proxy", "no_proxy", "ssh_auth_sock")
-INHERITED = FROM_LOGIN + ("ssl_cert_file", "requests_ca_bundle")
-# The other modules are compiled only when one of their operations is asked for.
-MODULES = ["files", "commands", "probes", "envs", "exposed", "kernels", "env_moves", "kept", "env_files", "libraries"]
-MODULES += ["archives", "relay", "variables", "env_needs", "saved", "space", "people", "wheel_check", "packages"]
-# These take a function that sends events, as their first argument.
-STREAMING = {"download": "download.download", "job": "jobs.run", "lock": "jobs.lock"}
-STREAMING.update(take_turn="turns.take_turn", end_turn="turns.end_turn")
-STREAMING.update(gateway="relay.gateway", tunnel="relay.tunnel")
-_operations = {}  # type: dict[str, Callable[..., Any]]
+# Environment variables, in either case. sudo drops the login's proxy settings and its forwarded SSH agent, so these
+# are handed on to root's agent.
+LOGIN_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "ssh_auth_sock")
+INHERITED_VARIABLES = LOGIN_VARIABLES + ("ssl_cert_file", "requests_ca_bundle")
+# The modules whose functions may be called as an account. If the account may be unable to read this Python's standard
+# library, its copy of the agent loads them, and so everything that they import, before it gives up root.
+ACCOUNT_MODULES = [
+    "archives",
+    "commands",
+    "env_files",
+    "env_moves",
+    "env_needs",
+    "envs",
+    "exposed",
+    "files",
+    "kept",
+    "kernels",
+    "libraries",
+    "packages",
+    "people",
+    "probes",
+    "relay",
+    "saved",
+    "space",
+    "task_commands",
+    "variables",
+    "wheel_check",
+]
+
 _loaded = {}  # type: dict[str, Any]
 _loading = threading.Lock()
 
 
 def load(name: str) -> Any:
+    """Return a module of this package. It is compiled when it is first needed."""
     with _loading:
         if name not in _loaded:
             _loaded[name] = importlib.import_module("provision.remote." + name)
-            _operations.update((each.__name__, each) for each in getattr(_loaded[name], "OPERATIONS", ()))
     return _loaded[name]
 
 
-def operation(op: str) -> Callable[..., Any]:
-    for name in MODULES:
-        if op not in _operations:
-            load(name)
-    return _operations[op]
-
-
-def streamed(op: str, emit: Callable[[Any], None], args: Dict[str, Any]) -> Any:
-    module, name = STREAMING[op].split(".")
-    return getattr(load(module), name)(emit, **args)
-
-
 def attempt(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Dict[str, Any]:
+    """Call a function. Return its result as {"value": ...}, or the exception's message as {"error": ...}."""
     try:
         return {"value": function(*arguments, **keywords)}
     except Failure as error:
         return {"error": str(error)}
     except OSError as error:
-        return {"error": "{}: {}".format(error.filename, error.strerror) if error.filename else str(error)}
+        if error.filename:
+            return {"error": "{}: {}".format(error.filename, error.strerror)}
+        return {"error": str(error)}
     except Exception as error:
         return {"error": "{}: {}".format(type(error).__name__, error)}
 
 
-def guarded(op: str, args: Dict[str, Any]) -> Any:
+def _function_for(call: Dict[str, Any]) -> Any:
+    return getattr(load(call["module"]), call["op"])
+
+
+def _follows_last_link(op: str, argument: str) -> bool:
+    """Return whether an operation goes through a link at the end of this path argument, and does not act on it."""
+    if argument == "folder":
+        return True
+    if op == "write":
+        return argument == "source"
+    return op in ("make_directory", "touch", "tree")
+
+
+def run_with_link_check(call: Dict[str, Any]) -> Any:
+    """Run a call, unless one of its paths leads through an account's link to what the account does not own."""
+    op = call["op"]
+    args = call["args"]
     for name in ("path", "source", "folder"):
-        if isinstance(args.get(name), str) and op != "describe":
-            is_entered = (
-                name == "folder" or op in ("make_directory", "touch", "tree") or (op, name) == ("write", "source")
-            )
-            files.refuse_others_links(args[name] if is_entered else os.path.dirname(args[name]))
-    return operation(op)(**args)
+        path = args.get(name)
+        # `describe` makes the same check as it walks its path, and is called too often to walk that twice.
+        if not isinstance(path, str) or op == "describe":
+            continue
+        if _follows_last_link(op, name):
+            files.refuse_others_links(path)
+        else:
+            files.refuse_others_links(os.path.dirname(path))
+    return _function_for(call)(**args)
 
 
-class Deputy:
-    """A copy of the agent that has given up root for one account."""
+def _run_with_events(call: Dict[str, Any], emit: Emit) -> Any:
+    return _function_for(call)(emit, **call["args"])
 
-    def __init__(self, account: str, source: bytes) -> None:
-        commands.account_entry(account)
+
+class AccountAgent:
+    """Root's connection to a copy of the agent that runs as one account."""
+
+    def __init__(self, account: str, payload: bytes) -> None:
+        commands.account_entry(account)  # fails with a clear message if there is no such account
         command = [sys.executable, "-I", "-S", "-c", BOOTSTRAP]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)  # type: Any
         self.frames = Frames(self.process.stdin)
-        self.ids = itertools.count()
-        self.waiting = {}  # type: dict[int, Any]
+        self.request_ids = itertools.count()
+        self.inboxes = {}  # type: dict[int, Any]  # a queue of frames for each request that awaits its answer
         self.has_ended = False
-        self.frames.send_line(source)
+        self.frames.send_line(payload)
         self.frames.send({"account": account})
-        in_background(self.listen)
+        in_background(self._listen)
 
-    def listen(self) -> None:
+    def _listen(self) -> None:
+        """Hand each frame to the request that it belongs to. An empty frame tells a request that the copy has ended."""
         for line in self.process.stdout:
-            frame = json.loads(line.decode()) if line.startswith(b"{") and line.endswith(b"\n") else {}
-            if frame.get("id") in self.waiting:
-                self.waiting[frame["id"]].put(frame)
+            if not line.startswith(b"{") or not line.endswith(b"\n"):
+                continue
+            frame = json.loads(line.decode())
+            if frame.get("id") in self.inboxes:
+                self.inboxes[frame["id"]].put(frame)
         self.has_ended = True
-        for waiting in list(self.waiting.values()):
-            waiting.put({})
+        for inbox in list(self.inboxes.values()):
+            inbox.put({})
 
-    def ask(self, call: Dict[str, Any], emit: Callable[[Any], None]) -> Dict[str, Any]:
-        request = next(self.ids)
-        answers = self.waiting[request] = queue.Queue()
+    def ask(self, call: Dict[str, Any], emit: Emit) -> Dict[str, Any]:
+        """Have the copy run a call, pass its events on, and return its result."""
+        request_id = next(self.request_ids)
+        inbox = queue.Queue()  # type: Any
+        self.inboxes[request_id] = inbox
         try:
             if not self.has_ended:
-                self.frames.send({"id": request, "calls": [call]})
-                for frame in iter(answers.get, {}):
+                self.frames.send({"id": request_id, "calls": [call]})
+                for frame in iter(inbox.get, {}):
                     if "results" in frame:
                         return dict(frame["results"][0])
                     emit(frame["event"])
-            return {"error": "the agent of {} has ended".format(call["account"])}
+            return {"error": "the agent that works as {} has ended unexpectedly; run again".format(call["account"])}
         finally:
-            del self.waiting[request]
+            del self.inboxes[request_id]
 
 
 class Server:
-    def __init__(self, frames: Frames, source: bytes) -> None:
+    """Answers requests. `payload` is the line of compressed sources, from which copies of the agent are started."""
+
+    def __init__(self, frames: Frames, payload: bytes) -> None:
         self.frames = frames
-        self.source = source
+        self.payload = payload
         self.account = pwd.getpwuid(os.getuid()).pw_name
-        self.deputies = {}  # type: dict[str, Deputy]
+        self.account_agents = {}  # type: dict[str, AccountAgent]
         self.starting = threading.Lock()
 
-    def delegate(self, call: Dict[str, Any], emit: Callable[[Any], None]) -> Dict[str, Any]:
-        if os.getuid():
-            raise Failure("only root can act as {}".format(call["account"]))
+    def _delegate(self, call: Dict[str, Any], emit: Emit) -> Dict[str, Any]:
+        """Return the result of a call from its account's agent, which is started on first use."""
+        account = call["account"]
+        if os.getuid() != 0:
+            raise Failure("only root can act as {}".format(account))
         with self.starting:
-            if call["account"] not in self.deputies:
-                self.deputies[call["account"]] = Deputy(call["account"], self.source)
-        return self.deputies[call["account"]].ask(call, emit)
+            if account not in self.account_agents:
+                self.account_agents[account] = AccountAgent(account, self.payload)
+        return self.account_agents[account].ask(call, emit)
 
-    def answer(self, call: Dict[str, Any], emit: Callable[[Any], None]) -> Dict[str, Any]:
+    def _answer(self, call: Dict[str, Any], emit: Emit) -> Dict[str, Any]:
+        # Most accounts have no conda. Seeing that from here saves starting an agent for each of them.
         if call["op"] == "conda_installations" and load("envs").has_no_conda(call["account"], **call["args"]):
             return {"value": []}
         if call["account"] not in (None, self.account):
-            outcome = attempt(self.delegate, call, emit)
-            return dict(outcome.get("value", outcome))
-        if call["op"] in STREAMING:
-            return attempt(streamed, call["op"], emit, call["args"])
-        return attempt(guarded, call["op"], call["args"])
+            outcome = attempt(self._delegate, call, emit)
+            if "error" in outcome:
+                return outcome
+            return dict(outcome["value"])
+        if call["sends_events"]:
+            return attempt(_run_with_events, call, emit)
+        return attempt(run_with_link_check, call)
 
     def handle(self, request: Dict[str, Any]) -> None:
+        """Run a request's calls in order. With `one_by_one`, each result is sent as an event as soon as it is known."""
+
         def emit(event: Any) -> None:
             self.frames.send({"id": request["id"], "event": event})
 
-        results = []  # type: list[Any]
+        results = []
         for call in request["calls"]:
-            results.append(self.answer(call, emit))
+            result = self._answer(call, emit)
             if request.get("one_by_one"):
-                emit({"result": results.pop()})
+                emit({"result": result})
+            else:
+                results.append(result)
         self.frames.send({"id": request["id"], "results": results})
 
-    def beat(self) -> None:
+    def send_heartbeats(self) -> None:
         while True:
             time.sleep(HEARTBEAT_SECONDS)
             self.frames.send({"beat": True})
 
+    def serve(self) -> None:
+        """Answer each request in a thread of its own, until the input ends."""
+        for line in sys.stdin.buffer:
+            if "jobs" in _loaded:
+                attempt(_loaded["jobs"].still_here)
+            # An empty line is the controller's reply to a heartbeat. One with no end was cut off with the connection.
+            if line.strip() and line.endswith(b"\n"):
+                in_background(attempt, self.handle, json.loads(line.decode()))
+        if "relay" in _loaded:
+            _loaded["relay"].end_downloads()
 
-def copy_lines(source: Any, frames: Frames) -> None:
+
+def _variables_named(names: Sequence[str]) -> Dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.lower() in names}
+
+
+def _copy_lines(source: Any, frames: Frames) -> None:
     for line in source:
         frames.send_line(line)
 
 
-def serve_through(root: Any, frames: Frames) -> None:
+def _hand_over_to_root(root_agent: Any, payload: bytes, login: str, frames: Frames) -> None:
+    """Start the agent in the Python that sudo has started, and pass lines both ways until it ends."""
+
     def pass_requests() -> None:
-        attempt(copy_lines, sys.stdin.buffer, Frames(root.stdin))
-        attempt(root.stdin.close)
+        attempt(_copy_lines, sys.stdin.buffer, Frames(root_agent.stdin))
+        attempt(root_agent.stdin.close)
 
+    options = {"login": login, "proxies": _variables_named(LOGIN_VARIABLES)}
+    Frames(root_agent.stdin).send_line(payload + json.dumps(options).encode() + b"\n")
     in_background(pass_requests)
-    in_background(root.stderr.read)
-    attempt(copy_lines, root.stdout, frames)
+    in_background(root_agent.stderr.read)  # a full pipe would block it
+    attempt(_copy_lines, root_agent.stdout, frames)
 
 
-def settle_environment() -> None:
-    """The same small environment whatever the login shell and sudo passed on."""
-    kept = {name: value for name, value in os.environ.items() if name.lower() in INHERITED}
+def _reset_environment() -> None:
+    """Give the agent the same small environment, whatever the login shell and sudo passed on."""
+    inherited = _variables_named(INHERITED_VARIABLES)
     os.environ.clear()
-    os.environ.update(kept, **commands.identity(pwd.getpwuid(os.getuid())))
+    os.environ.update(inherited)
+    os.environ.update(commands.identity(pwd.getpwuid(os.getuid())))
     os.environ.update(PATH=SYSTEM_PATH, LC_ALL="C.UTF-8")
     os.umask(0o022)
     os.chdir("/")
 
 
-def main(source: bytes) -> None:
-    frames = Frames(os.fdopen(os.dup(1), "wb"))
-    os.dup2(2, 1)  # so that nothing stray lands among the frames
-    start = json.loads(sys.stdin.buffer.readline().decode())
-    if "account" in start:
-        for name in () if os.__file__.startswith("/usr/") else MODULES:  # the account may not reach this Python
+def _become_account(account: str) -> None:
+    # A Python outside /usr may lie in somebody's home, from which the account cannot import.
+    if not os.__file__.startswith("/usr/"):
+        for name in ACCOUNT_MODULES:
             load(name)
-        commands.become(start["account"])
-    login = pwd.getpwuid(os.getuid()).pw_name
-    if start.get("by_sudo") and not os.getuid():
-        login = os.environ.get("SUDO_USER", login)
-    hello = {"login": login if os.getuid() else start.get("login") or login, "root": not os.getuid()}
-    hello["python"] = sys.executable
-    if start.get("sudo") and os.getuid():
+    commands.become(account)
+
+
+def _login_name(options: Dict[str, Any]) -> str:
+    """Return the account on whose behalf the agent works."""
+    own_name = pwd.getpwuid(os.getuid()).pw_name
+    if os.getuid() != 0:
+        return own_name
+    if options.get("login"):
+        return str(options["login"])
+    if options.get("by_sudo"):
+        return os.environ.get("SUDO_USER", own_name)
+    return own_name
+
+
+def main(payload: bytes) -> None:
+    """Run the agent until its input ends. The first line of input has these options, all of them optional.
+
+    account: give up root and work as this account.
+    sudo, password: become root through sudo, if this is not root already.
+    by_sudo: the login's shell may have started this Python through sudo.
+    login: the account on whose behalf root works.
+    proxies: the login's variables that sudo has dropped.
+    """
+    frames = Frames(os.fdopen(os.dup(1), "wb"))
+    os.dup2(2, 1)  # so that no stray output lands among the frames
+    options = json.loads(sys.stdin.buffer.readline().decode())
+    if "account" in options:
+        _become_account(options["account"])
+
+    is_root = os.getuid() == 0
+    login = _login_name(options)
+    hello = {"login": login, "root": is_root, "python": sys.executable}
+    if options.get("sudo") and not is_root:
         sudo = load("sudo")
         try:
-            root = sudo.start_root_agent(start["password"])
+            root_agent = sudo.start_root_agent(options["password"])
         except Failure as error:
-            hello.update(sudo_error=str(error), wrong_password=isinstance(error, sudo.WrongPassword))
+            hello["sudo_error"] = str(error)
+            hello["wrong_password"] = isinstance(error, sudo.WrongPassword)
         else:
-            # sudo drops the login's proxy settings and its forwarded SSH agent.
-            proxies = {name: value for name, value in os.environ.items() if name.lower() in FROM_LOGIN}
-            order = json.dumps({"login": start.get("login") or login, "proxies": proxies})
-            Frames(root.stdin).send_line(source + order.encode() + b"\n")
-            serve_through(root, frames)
+            _hand_over_to_root(root_agent, payload, options.get("login") or login, frames)
             os._exit(0)
-    os.environ.update(start.get("proxies", {}))
-    settle_environment()
-    server = Server(frames, source)
+
+    os.environ.update(options.get("proxies", {}))
+    _reset_environment()
+    server = Server(frames, payload)
     frames.send({"hello": hello})
-    if "account" not in start:
-        in_background(attempt, server.beat)
-    for line in sys.stdin.buffer:
-        if "jobs" in _loaded:
-            attempt(_loaded["jobs"].still_here)
-        if line.strip() and line.endswith(b"\n"):
-            in_background(attempt, server.handle, json.loads(line.decode()))
-    if "relay" in _loaded:
-        _loaded["relay"].end_downloads()
+    if "account" not in options:
+        in_background(attempt, server.send_heartbeats)
+    server.serve()
     os._exit(0)

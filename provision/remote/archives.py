@@ -1,4 +1,13 @@
-"""Tar and zip archives. No member may land outside the folder that it is unpacked into."""
+"""Listing and unpacking tar and zip archives. No member may land outside the folder that it is unpacked into.
+
+A member is described by a dict with these keys:
+
+name: its path, normalised and relative. `written` is the path as the archive spells it, less any leading slashes.
+kind: "file", "directory", "link", "hard" (a hard link) or "special".
+mode, size, modified: as the archive records them.
+target: where a link points.
+owner, group, uid, gid: in tar archives only.
+"""
 
 import contextlib
 import grp
@@ -16,141 +25,196 @@ from provision.remote.paths import Located, locate
 from provision.remote.saved import save_copies
 from provision.remote.wire import Failure
 
-Member = Tuple[Dict[str, Any], Any]
+Member = Dict[str, Any]
+MembersWithContent = Iterator[Tuple[Member, Any]]
+_BLOCK_BYTES = 1 << 20
 
 
-def tar_members(path: str) -> Iterator[Member]:
+def _tar_kind(info: tarfile.TarInfo) -> str:
+    if info.isdir():
+        return "directory"
+    if info.issym():
+        return "link"
+    if info.islnk():
+        return "hard"
+    if info.isfile():
+        return "file"
+    return "special"
+
+
+def _tar_members(path: str) -> MembersWithContent:
     with tarfile.open(path) as archive:
-        for member in archive:
-            kinds = {"directory": member.isdir(), "link": member.issym(), "hard": member.islnk()}
-            kind = next((kind for kind in kinds if kinds[kind]), "file" if member.isfile() else "special")
-            entry = {"name": member.name, "kind": kind, "mode": member.mode & 0o7777, "size": member.size}
-            entry.update(target=member.linkname, modified=member.mtime)
-            entry.update(owner=member.uname, group=member.gname, uid=member.uid, gid=member.gid)
-            yield entry, archive.extractfile(member) if kind == "file" else None
+        for info in archive:
+            kind = _tar_kind(info)
+            member = {
+                "name": info.name,
+                "kind": kind,
+                "mode": info.mode & 0o7777,
+                "size": info.size,
+                "target": info.linkname,
+                "modified": info.mtime,
+                "owner": info.uname,
+                "group": info.gname,
+                "uid": info.uid,
+                "gid": info.gid,
+            }
+            content = archive.extractfile(info) if kind == "file" else None
+            yield member, content
 
 
-def zip_members(path: str) -> Iterator[Member]:
+def _zip_kind(name: str, unix_mode: int) -> str:
+    if name.endswith("/"):
+        return "directory"
+    if stat.S_ISLNK(unix_mode):
+        return "link"
+    return "file"
+
+
+def _zip_members(path: str) -> MembersWithContent:
     with zipfile.ZipFile(path) as archive:
-        for member in archive.infolist():
-            mode = member.external_attr >> 16
-            kind = "directory" if member.filename.endswith("/") else "link" if stat.S_ISLNK(mode) else "file"
-            entry = {"name": member.filename, "kind": kind, "size": member.file_size}  # type: dict[str, Any]
-            entry["mode"] = mode & 0o777 or (0o755 if kind == "directory" else 0o644)
-            entry["target"] = archive.read(member).decode() if kind == "link" else ""
-            entry["modified"] = time.mktime(member.date_time + (0, 0, -1))
-            with archive.open(member) as content:
-                yield entry, content
+        for info in archive.infolist():
+            unix_mode = info.external_attr >> 16
+            kind = _zip_kind(info.filename, unix_mode)
+            mode = unix_mode & 0o777
+            if not mode:  # an archive that was made on Windows has no modes
+                mode = 0o755 if kind == "directory" else 0o644
+            member = {
+                "name": info.filename,
+                "kind": kind,
+                "size": info.file_size,
+                "mode": mode,
+                "target": archive.read(info).decode() if kind == "link" else "",
+                "modified": time.mktime(info.date_time + (0, 0, -1)),  # zip records local time
+            }
+            with archive.open(info) as content:
+                yield member, content
 
 
-def members(path: str, known_as: str) -> Iterator[Member]:
+def _members(path: str, known_as: str) -> MembersWithContent:
+    """Yield each member of an archive with a stream of its content. `known_as` is the archive's name in messages."""
     if not os.path.isfile(path):
         raise Failure("{} does not exist".format(known_as))
-    is_tar = tarfile.is_tarfile(path)
-    if not is_tar and not zipfile.is_zipfile(path):
+    if tarfile.is_tarfile(path):
+        members = _tar_members(path)
+    elif zipfile.is_zipfile(path):
+        members = _zip_members(path)
+    else:
         raise Failure("{} is not a tar or zip archive".format(os.path.basename(known_as)))
-    for entry, content in tar_members(path) if is_tar else zip_members(path):
-        entry["written"] = entry["name"].lstrip("/")
-        entry["name"] = os.path.normpath(entry["name"].lstrip("/") or ".")
-        if entry["name"].split("/")[0] == "..":
-            raise Failure("the archive's member {} points outside the archive".format(entry["name"]))
-        yield entry, content
+    for member, content in members:
+        member["written"] = member["name"].lstrip("/")
+        member["name"] = os.path.normpath(member["written"] or ".")
+        if member["name"].split("/")[0] == "..":
+            raise Failure("the archive's member {} points outside the archive".format(member["name"]))
+        yield member, content
 
 
 def list_on_controller(path: str) -> List[Dict[str, Any]]:
-    return [entry for entry, _ in members(path, path)]
+    """Return the members of an archive on the controller, which may have no /proc for `locate` to use."""
+    return [member for member, _ in _members(path, path)]
 
 
 def list_archive(path: str) -> List[Dict[str, Any]]:
+    """Return the members of an archive on the host."""
     with locate(os.path.expanduser(path), follow=True) as archive:
-        return [entry for entry, _ in members(archive.itself, path)]
+        return [member for member, _ in _members(archive.itself, path)]
+
+
+def _without_links(folder: str) -> str:
+    with locate(folder, follow=True) as place:
+        return place.path
 
 
 @contextlib.contextmanager
-def inside(folder: str, name: str) -> Iterator[Located]:
-    """Locate a member's place. `folder` has no link in it."""
+def _locate_inside(folder: str, name: str) -> Iterator[Located]:
+    """Locate a member's place, and fail if a link leads it out of `folder`. That must have no link in it."""
     with locate(os.path.join(folder, name)) as place:
         if not (place.path + "/").startswith(folder.rstrip("/") + "/"):
             raise Failure("the archive's member {} would be written through a link, outside {}".format(name, folder))
         yield place
 
 
-def restore_owner(path: str, entry: Dict[str, Any]) -> None:
-    """By name where the host knows it, and otherwise by number, as tar does."""
-    uid, gid = entry["uid"], entry["gid"]
+def _restore_owner(path: str, member: Member) -> None:
+    """Set the owner and group by name where the host knows the name, and otherwise by number, as tar does."""
+    uid = member["uid"]
+    gid = member["gid"]
     with contextlib.suppress(KeyError):
-        uid = pwd.getpwnam(entry["owner"]).pw_uid
+        uid = pwd.getpwnam(member["owner"]).pw_uid
     with contextlib.suppress(KeyError):
-        gid = grp.getgrnam(entry["group"]).gr_gid
+        gid = grp.getgrnam(member["group"]).gr_gid
     os.lchown(path, uid, gid)
 
 
-def write_member(path: str, entry: Dict[str, Any], content: Any) -> None:
+def _write_file(path: str, member: Member, content: Any) -> None:
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        shutil.copyfileobj(content, file, 1 << 20)
+        shutil.copyfileobj(content, file, _BLOCK_BYTES)
         file.flush()
-        os.utime(file.fileno(), (entry["modified"], entry["modified"]))
-        os.fchmod(file.fileno(), entry["mode"] & 0o777)
+        os.utime(file.fileno(), (member["modified"], member["modified"]))
+        os.fchmod(file.fileno(), member["mode"] & 0o777)
 
 
-def make_member(place: Located, entry: Dict[str, Any], content: Any, folder: str, names: Any) -> None:
-    if entry["kind"] == "directory":
+def _create_member(place: Located, member: Member, content: Any, folder: str, new_names: Dict[str, str]) -> None:
+    if member["kind"] == "directory":
         if not os.path.isdir(place.entry):
             os.mkdir(place.entry)
         return
     if place.status is not None:
         os.remove(place.entry)
-    if entry["kind"] == "link":
-        os.symlink(entry["target"], place.entry)
-    elif entry["kind"] == "hard":
-        name = os.path.normpath(entry["target"])
-        with inside(folder, (names or {}).get(name, name)) as original:
+    if member["kind"] == "link":
+        os.symlink(member["target"], place.entry)
+    elif member["kind"] == "hard":
+        target = os.path.normpath(member["target"])
+        with _locate_inside(folder, new_names.get(target, target)) as original:
             os.link(original.entry, place.entry, follow_symlinks=False)
     else:
-        write_member(place.entry, entry, content)
+        _write_file(place.entry, member, content)
 
 
 def save_overwritten(path: str, folder: str, names: Dict[str, str]) -> List[str]:
-    """Save the files that unpacking would replace with something else. Returns the saved folder, if one was needed."""
-    with locate(folder, follow=True) as destination:
-        folder = destination.path
-    incoming = {}  # type: dict[str, str | None]  # the members' digests
+    """Save the files that `unpack` would replace with something else, given the same arguments.
+
+    Return a list with the saved folder in it, or an empty list if nothing had to be saved.
+    """
+    folder = _without_links(folder)
+    member_digests = {}  # type: dict[str, str | None]
     overwritten = []
     with locate(os.path.expanduser(path), follow=True) as archive:
-        for entry, content in members(archive.itself, path):
-            name = names.get(entry["name"])
-            if name is None or entry["kind"] in ("special", "directory"):
+        for member, content in _members(archive.itself, path):
+            name = names.get(member["name"])
+            if name is None or member["kind"] in ("special", "directory"):
                 continue
-            with inside(folder, name) as place:
+            with _locate_inside(folder, name) as place:
                 if not place.is_file:
                     continue
-                if entry["kind"] == "file":
-                    incoming[entry["name"]] = digest_of_stream(content)
-                elif entry["kind"] == "hard":
-                    incoming[entry["name"]] = incoming.get(os.path.normpath(entry["target"]))
-                if digest(place.itself) != incoming.get(entry["name"]):
+                if member["kind"] == "file":
+                    member_digests[member["name"]] = digest_of_stream(content)
+                elif member["kind"] == "hard":
+                    member_digests[member["name"]] = member_digests.get(os.path.normpath(member["target"]))
+                if digest(place.itself) != member_digests.get(member["name"]):
                     overwritten.append(name)
-    return [save_copies(folder, overwritten, os.path.basename(folder))] if overwritten else []
+    if not overwritten:
+        return []
+    return [save_copies(folder, overwritten, os.path.basename(folder))]
 
 
 def unpack(path: str, folder: str, names: Any = None, keep_owners: bool = False) -> List[Dict[str, Any]]:
-    """`names` maps the members that are wanted to their new names; None takes all as they are."""
-    with locate(folder, follow=True) as destination:
-        folder = destination.path
+    """Unpack an archive into a folder, and return the members that were unpacked. Special files are left out.
+
+    `names` maps the members that are wanted to their new names. With None, all are unpacked under their own names.
+    With `keep_owners`, root gives each member the owner that a tar archive records.
+    """
+    folder = _without_links(folder)
     unpacked = []
     with locate(os.path.expanduser(path), follow=True) as archive:
-        for entry, content in members(archive.itself, path):
-            name = entry["name"] if names is None else names.get(entry["name"])
-            if name is None or entry["kind"] == "special":
+        for member, content in _members(archive.itself, path):
+            name = member["name"] if names is None else names.get(member["name"])
+            if name is None or member["kind"] == "special":
                 continue
-            with inside(folder, name) as place:
+            with _locate_inside(folder, name) as place:
                 make_directory(os.path.dirname(place.path))
-            with inside(folder, name) as place:
-                make_member(place, entry, content, folder, names)
-                if keep_owners and "uid" in entry and not os.getuid():
-                    restore_owner(place.entry, entry)
-            unpacked.append(entry)
+            # It is located again, now that the folders above it exist.
+            with _locate_inside(folder, name) as place:
+                _create_member(place, member, content, folder, names or {})
+                if keep_owners and "uid" in member and os.getuid() == 0:
+                    _restore_owner(place.entry, member)
+            unpacked.append(member)
     return unpacked
-
-
-OPERATIONS = [list_archive, save_overwritten, unpack]  # type: list[Any]

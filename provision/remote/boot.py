@@ -1,4 +1,4 @@
-"""The first code to run on a host: makes modules of the sources that were sent, in memory, and serves."""
+"""The first code to run on a host. It makes the sources that were sent importable, and starts the agent."""
 
 import importlib.machinery
 import sys
@@ -6,21 +6,24 @@ from typing import Any, Dict
 
 
 class MemoryImporter:
+    """Imports `provision.remote` and its modules from sources in memory, so that nothing is written to the disk."""
+
     def __init__(self, sources: Dict[str, str]) -> None:
-        self.sources = sources
+        self.sources = sources  # by the module's last name, such as "files"
 
     def find_spec(self, name: str, *_: Any) -> Any:
         is_package = name in ("provision", "provision.remote")
-        if is_package or name.startswith("provision.remote."):
-            loader = self  # type: Any
-            return importlib.machinery.ModuleSpec(name, loader, is_package=is_package)
-        return None
+        if not is_package and not name.startswith("provision.remote."):
+            return None
+        loader = self  # type: Any
+        return importlib.machinery.ModuleSpec(name, loader, is_package=is_package)
 
     def create_module(self, spec: Any) -> None:
-        return None
+        """Leave it to Python to make the empty module."""
 
     def exec_module(self, module: Any) -> None:
-        source = self.sources.get(module.__name__.rpartition(".")[2], "")
+        last_name = module.__name__.rpartition(".")[2]
+        source = self.sources.get(last_name, "")  # the two packages have no source
         exec(compile(source, module.__name__, "exec"), module.__dict__)
 
 

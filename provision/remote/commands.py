@@ -1,4 +1,4 @@
-"""Commands that only look, and the accounts that they run as."""
+"""Commands that only read, and the accounts that commands run as. Commands that change the host are in jobs.py."""
 
 import contextlib
 import os
@@ -10,7 +10,10 @@ from typing import Any, Dict, List, Optional
 
 from provision.remote.wire import Failure
 
-OUTPUT_LIMIT = 16 << 20
+OUTPUT_LIMIT = 16 << 20  # bytes, for each of a command's two streams
+# The statuses that a shell and `timeout` use.
+STATUS_NOT_FOUND = 127
+STATUS_TIMED_OUT = 124
 
 
 def account_entry(name: str) -> pwd.struct_passwd:
@@ -21,10 +24,12 @@ def account_entry(name: str) -> pwd.struct_passwd:
 
 
 def identity(entry: pwd.struct_passwd) -> Dict[str, str]:
+    """Return the environment variables that tell a program which account it runs as."""
     return {"HOME": entry.pw_dir, "USER": entry.pw_name, "LOGNAME": entry.pw_name, "SHELL": entry.pw_shell}
 
 
 def become(name: str) -> None:
+    """Give up root for good, and go on as this account."""
     entry = account_entry(name)
     os.initgroups(name, entry.pw_gid)
     os.setgid(entry.pw_gid)
@@ -32,47 +37,49 @@ def become(name: str) -> None:
 
 
 def unnamed_file() -> Any:
-    """In memory where Python can, which also works on a full disk."""
+    """Return an open temporary file. It is in memory where Python can do that, so it also works on a full disk."""
     with contextlib.suppress(AttributeError, OSError):
         return open(os.memfd_create("output"), "w+b")
-    import tempfile
+    import tempfile  # here, for a faster start
 
     return tempfile.TemporaryFile()
 
 
 def waiter_for(process: Any) -> threading.Thread:
-    """It ends with the process. Popen's own time limit polls, which adds up to 50 ms."""
+    """Return a thread that ends when the process does. Popen's own time limit polls, which adds up to 50 ms."""
     waiter = threading.Thread(target=process.wait, daemon=True)
     waiter.start()
     return waiter
 
 
+def _text_in(file: Any) -> str:
+    file.seek(0)
+    return str(file.read(OUTPUT_LIMIT).decode(errors="replace"))
+
+
 def run(argv: List[str], env: Optional[Dict[str, str]] = None, timeout: float = 120) -> Dict[str, Any]:
-    """Status 127 means that there is no such program, and 124 that it ran out of time."""
-    # Files, not pipes: a daemon that a start-up file leaves behind would hold a pipe open.
-    with unnamed_file() as out, unnamed_file() as err:
+    """Run a command with `env` added to its environment, and return its `status`, `stdout` and `stderr`.
+
+    The status is 127 if there is no such program, and 124 if it was killed after `timeout` seconds.
+    """
+    # The output goes to files, because a daemon that a start-up file leaves behind would hold a pipe open.
+    with unnamed_file() as stdout, unnamed_file() as stderr:
         try:
             process = subprocess.Popen(
                 argv,
                 stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
+                stdout=stdout,
+                stderr=stderr,
                 env=dict(os.environ, **(env or {})),
                 start_new_session=True,
             )
         except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
-            return {"status": 127, "stdout": "", "stderr": "{}: {}".format(argv[0], error.strerror)}
+            return {"status": STATUS_NOT_FOUND, "stdout": "", "stderr": "{}: {}".format(argv[0], error.strerror)}
         waiter_for(process).join(timeout)
         status = process.returncode
         if status is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-            err.write("\nno answer in {:.0f} s\n".format(timeout).encode())
-            status = 124
-        out.seek(0)
-        err.seek(0)
-        stdout, stderr = [stream.read(OUTPUT_LIMIT).decode(errors="replace") for stream in (out, err)]
-    return {"status": status, "stdout": stdout, "stderr": stderr}
-
-
-OPERATIONS = [run]  # type: list[Any]
+            stderr.write("\nno answer in {:.0f} s\n".format(timeout).encode())
+            status = STATUS_TIMED_OUT
+        return {"status": status, "stdout": _text_in(stdout), "stderr": _text_in(stderr)}

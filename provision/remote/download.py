@@ -1,20 +1,38 @@
-"""Our own downloads, and looking at what a source offers."""
+"""Our own downloads, as opposed to those of apt, conda and pip, and looking at what a source offers."""
 
 import re
 import urllib.error
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, Optional, Sequence
 
+from provision.remote.addresses import GONE
+from provision.remote.download_files import locked, size_of
 from provision.remote.files import digest
-from provision.remote.sites import Emit, Sites, sites_for
+from provision.remote.sites import Sites, sites_for
 from provision.remote.store import Store, decoded
-from provision.remote.transfer import NotFetched, Transfer, alone_with, size_of, whole_size
+from provision.remote.transfer import NotFetched, Transfer, whole_size
 from provision.remote.upstream import NETWORK_ERRORS
+from provision.remote.wire import Emit
 
-AT_ONCE = 8
-GONE = -1
-_LONGEST_MATCH = 4096
-_fetched = set()  # type: set[str]
+REQUESTS_AT_ONCE = 8
+_SIZE_TIMEOUT_SECONDS = 10
+# An index is searched in blocks, since one of conda's is hundreds of megabytes. A match may span two of them.
+_SEARCH_BLOCK_BYTES = 1 << 22
+_LONGEST_MATCH_BYTES = 4096
+
+_fetched_paths = set()  # type: set[str]  # what this run has downloaded
+
+
+def _digest_if_downloaded(path: str, checksum: Optional[Sequence[str]]) -> Optional[str]:
+    """Return the SHA-256 of the file at `path` if it is known to be the right one, and otherwise None."""
+    if not size_of(path):
+        return None
+    if not checksum:
+        return digest(path) if path in _fetched_paths else None
+    algorithm, expected = checksum
+    if digest(path, algorithm) != expected:
+        return None
+    return expected if algorithm == "sha256" else digest(path)
 
 
 def download(
@@ -22,58 +40,85 @@ def download(
     network: Dict[str, Any],
     url: str,
     path: str,
-    checksum: Optional[List[str]],
+    checksum: Optional[Sequence[str]],
     headers: Dict[str, str],
     timeout: float,
 ) -> str:
-    """Returns its SHA-256."""
-    with alone_with(path, emit):
-        if size_of(path) and (digest(path, checksum[0]) == checksum[1] if checksum else path in _fetched):
-            return checksum[1] if checksum and checksum[0] == "sha256" else digest(path)
+    """Fetch a URL to `path`, unless the right file is there already, and return the file's SHA-256.
+
+    `network` is the settings for `Sites`. `checksum` is an algorithm and the digest that the file must have.
+    """
+    with locked(path, emit):
+        sha256 = _digest_if_downloaded(path, checksum)
+        if sha256:
+            return sha256
         notes = Transfer(sites_for(network), url, path, checksum, headers, emit, timeout).run()
-        _fetched.add(path)
+        _fetched_paths.add(path)
         return str(notes["sha256"])
 
 
-def size_at(sites: Sites, url: str) -> Optional[int]:
-    """GONE if the mirrors that answer lack it, None if none says. It asks for a byte, since some refuse HEAD."""
-    answer = None
-    for candidate in sites.candidates(url, True):
+def _size_on_mirrors(sites: Sites, url: str) -> Optional[int]:
+    is_gone = False
+    for candidate in sites.candidates(url, is_package=True):
         try:
-            with sites.open(candidate, {"Range": "bytes=0-0"}, 10) as response:
+            # Some servers refuse HEAD, so this asks for one byte.
+            with sites.open(candidate, {"Range": "bytes=0-0"}, _SIZE_TIMEOUT_SECONDS) as response:
                 response.read(1)  # so that the connection can be used again
                 return whole_size(response)
         except urllib.error.HTTPError as error:
-            answer = GONE if error.code in (404, 410) else answer
+            if error.code in (404, 410):
+                is_gone = True
         except NETWORK_ERRORS:
-            sites.failed(candidate)
-    return answer
+            sites.note_failure(candidate)
+    return GONE if is_gone else None
 
 
 def sizes_in(store: Store, urls: List[str]) -> List[Optional[int]]:
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        return list(pool.map(lambda url: store.size(url) or size_at(store.sites, url), urls))
+    """Return each file's size in bytes. It is GONE if the mirrors that answer lack the file, and None if none says."""
+
+    def size_of_one(url: str) -> Optional[int]:
+        return store.size(url) or _size_on_mirrors(store.sites, url)
+
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(size_of_one, urls))
+
+
+def _matches_in(stream: Any, pattern: str) -> List[str]:
+    matches = []  # type: List[str]
+    carried_over = b""
+    while True:
+        block = stream.read(_SEARCH_BLOCK_BYTES)
+        if not block:
+            return matches
+        text = carried_over + block
+        end_of_last_match = 0
+        for match in re.finditer(pattern.encode(), text):
+            matches.append(match.group().decode(errors="replace"))
+            end_of_last_match = match.end()
+        carried_over = text[max(end_of_last_match, len(text) - _LONGEST_MATCH_BYTES) :]
 
 
 def _search(store: Store, url: str, pattern: str) -> Dict[str, Any]:
     try:
-        file, notes = store.open(
-            url, {"Accept": "text/html, */*;q=0.1", "Accept-Encoding": "gzip"}, lambda event: event
-        )
+        file, notes = store.open_index(url)
     except NotFetched as error:
-        return {"found": [], "address": url, "error": None if error.status in (403, 404) else str(error)}
-    found, rest = [], b""  # type: tuple[list[str], bytes]
+        is_missing = error.status in (403, 404)
+        return {"found": [], "address": url, "error": None if is_missing else str(error)}
     with file:
-        stream = decoded(file, notes)
-        for block in iter(lambda: stream.read(1 << 22), b""):  # a conda index is hundreds of megabytes
-            text = rest + block
-            matches = list(re.finditer(pattern.encode(), text))
-            found += [match.group().decode(errors="replace") for match in matches]
-            rest = text[max(matches[-1].end() if matches else 0, len(text) - _LONGEST_MATCH) :]
-    return {"found": found, "address": notes["final"], "error": None}
+        matches = _matches_in(decoded(file, notes), pattern)
+    return {"found": matches, "address": notes["final"], "error": None}
 
 
 def search_in(store: Store, searches: List[List[str]]) -> List[Dict[str, Any]]:
-    """For each address and pattern, the matches in that page."""
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        return list(pool.map(lambda search: _search(store, *search), searches))
+    """Search pages. Each search is a URL and a regular expression.
+
+    Each result has the matches that were `found`, the `address` that the page came from in the end, and an `error` if
+    it could not be fetched. A page that does not exist has no matches, and no error.
+    """
+
+    def search_one(search: List[str]) -> Dict[str, Any]:
+        url, pattern = search
+        return _search(store, url, pattern)
+
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(search_one, searches))

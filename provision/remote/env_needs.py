@@ -1,27 +1,43 @@
 """What the packages of an env say that they depend on."""
 
-import glob
 import json
 import os
 import re
 from typing import Any, Dict, List
 
-from provision.remote.envs import environment, in_sites, site_folders
+from provision.remote.envs import conda_record_paths, environment, in_sites, python_package_paths, site_folders
 from provision.remote.probes import read
 
+# The metadata folder of a Python package, as a conda record lists it.
 _METADATA_FOLDER = re.compile(r'"lib/python[^/"]+/site-packages/([^/"]+\.(?:dist|egg)-info)')
+_REQUIREMENT = re.compile(r"(?m)^Requires-Dist: *(.+)")
+_EXTRA = re.compile(r"(?m)^Provides-Extra: *(\S+)")
+_USES_SYSTEM_PACKAGES = re.compile(r"(?m)^include-system-site-packages *= *true")
+# The path in a line of RECORD such as "numpy/version.py,sha256=...,216". Scripts, which start with "../", do not match.
+_RECORDED_MODULE = re.compile(r"(?m)^(\w[^,\n]*\.(?:py|so)),")
+
+
+def _conditions_of(heading: str) -> List[str]:
+    """Return the environment markers that a heading `[extra:marker]` stands for. Either part may be missing."""
+    extra, _, marker = heading.strip("[]").partition(":")
+    conditions = []
+    if marker:
+        conditions.append("({})".format(marker))
+    if extra:
+        conditions.append('extra == "{}"'.format(extra))
+    return conditions
 
 
 def _from_requires_txt(text: str) -> List[str]:
-    """An egg lists its requirements under `[extra:marker]` headings."""
+    """Return the requirements in an egg's requires.txt, written as a wheel would write them."""
     requirements = []
     conditions = []  # type: List[str]
-    for line in filter(None, map(str.strip, text.splitlines())):
+    for line in text.splitlines():
+        line = line.strip()
+        if not line:
+            continue
         if line.startswith("["):
-            extra, _, marker = line.strip("[]").partition(":")
-            conditions = ["({})".format(marker)] if marker else []
-            if extra:
-                conditions.append('extra == "{}"'.format(extra))
+            conditions = _conditions_of(line)
         elif conditions:
             requirements.append("{} ; {}".format(line, " and ".join(conditions)))
         else:
@@ -31,56 +47,69 @@ def _from_requires_txt(text: str) -> List[str]:
 
 def _python_package(path: str) -> Dict[str, Any]:
     headers = read(path + "/METADATA").partition("\n\n")[0]
-    requires = re.findall(r"(?m)^Requires-Dist: *(.+)", headers) or _from_requires_txt(read(path + "/requires.txt"))
-    extras = re.findall(r"(?m)^Provides-Extra: *(\S+)", headers) if headers else None
+    requires = _REQUIREMENT.findall(headers)
+    if not requires:
+        requires = _from_requires_txt(read(path + "/requires.txt"))
+    extras = _EXTRA.findall(headers) if headers else None
     return {"requires": requires, "extras": extras, "installer": read(path + "/INSTALLER").strip()}
 
 
 def python_needs(prefix: str) -> Dict[str, Any]:
-    """By the name of each package's metadata folder."""
+    """Return what each Python package `requires`, its `extras` (None if unknown) and `installer`, by metadata folder.
+
+    The result is empty for a virtualenv that sees the system's packages, since its dependencies may lie outside it.
+    """
     prefix = os.path.expanduser(prefix)
-    if re.search(r"(?m)^include-system-site-packages *= *true", read(prefix + "/pyvenv.cfg")):
-        return {}  # its dependencies may lie outside it
-    sites = site_folders(prefix)
-    paths = in_sites(sites, "*.*-info") + in_sites(sites, "*.egg-link") + in_sites(sites, "*.egg")
+    if _USES_SYSTEM_PACKAGES.search(read(prefix + "/pyvenv.cfg")):
+        return {}
+    paths = python_package_paths(site_folders(prefix))
     return {os.path.basename(path): _python_package(path) for path in paths}
 
 
 def _field(record: str, name: str) -> Any:
-    """Most of a record is its list of files, which takes long to parse."""
-    found = re.search(r'(?m)^  "{}": '.format(name), record)
-    if found:
-        return json.JSONDecoder().raw_decode(record, found.end())[0]
-    return json.loads(record or "{}").get(name)
+    """Return one field from the JSON text of a conda record.
+
+    Most of a record is its list of files, which takes long to parse. So where the text has conda's usual layout, only
+    the field itself is parsed.
+    """
+    start = re.search(r'(?m)^  "{}": '.format(name), record)
+    if not start:
+        return json.loads(record or "{}").get(name)
+    value, _ = json.JSONDecoder().raw_decode(record, start.end())
+    return value
 
 
 def conda_needs(prefix: str) -> Dict[str, Any]:
+    """Return each conda package by name: its record's `depends`, `fn`, `sha256` and `url`, and `metadata_folders`.
+
+    The last are those of the Python packages that it installs.
+    """
     packages = {}
-    for path in glob.glob(glob.escape(os.path.expanduser(prefix)) + "/conda-meta/*.json"):
-        record, name = read(path), os.path.basename(path).rsplit("-", 2)[0]
-        packages[name] = {key: _field(record, key) for key in ("depends", "fn", "sha256", "url")}
-        packages[name]["metadata_folders"] = sorted(set(_METADATA_FOLDER.findall(record)))
+    for path in conda_record_paths(os.path.expanduser(prefix)):
+        record = read(path)
+        package = {key: _field(record, key) for key in ("depends", "fn", "sha256", "url")}
+        package["metadata_folders"] = sorted(set(_METADATA_FOLDER.findall(record)))
+        name = os.path.basename(path).rsplit("-", 2)[0]  # the file is NAME-VERSION-BUILD.json
+        packages[name] = package
     return packages
 
 
-def without_code(prefix: str) -> List[str]:
+def _without_code(prefix: str) -> List[str]:
     """Return the metadata folders of the packages that have none of their modules left."""
-    found = []
+    folders = []
     for record in in_sites(site_folders(os.path.expanduser(prefix)), "*.dist-info/RECORD"):
         site, folder = os.path.split(os.path.dirname(record))
-        modules = re.findall(r"(?m)^(\w[^,\n]*\.(?:py|so)),", read(record))
+        modules = _RECORDED_MODULE.findall(read(record))
         if modules and not any(os.path.lexists(os.path.join(site, module)) for module in modules):
-            found.append(folder)
-    return found
+            folders.append(folder)
+    return folders
 
 
 def env_with_needs(prefix: str) -> Dict[str, Any]:
+    """Return an env's `listing`, its `python` and `conda` needs, and the packages that are `without_code`."""
     return {
         "listing": environment(prefix),
         "python": python_needs(prefix),
         "conda": conda_needs(prefix),
-        "without_code": without_code(prefix),
+        "without_code": _without_code(prefix),
     }
-
-
-OPERATIONS = [python_needs, conda_needs, env_with_needs]  # type: list[Any]

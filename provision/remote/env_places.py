@@ -1,61 +1,91 @@
-"""The folders and marks around an env, and what they prove about who made it."""
+"""The folders and markers around an env, and what they prove about who made it.
+
+A `prefix` is an env's path as the user gave it. Its `place` is the folder where it really is. Beside the env `work`:
+
+.work.provision-building    a marker that is there while we make the env
+.work.provision-old         the old env, set aside until its successor has verified
+.work.provision-discarded   an env that is being taken apart
+.work.provision-incoming    a kept copy on its way back from another disk
+"""
 
 import os
 import re
 
 from provision.remote.probes import read
 
-OWNER_MARKER, PIP_SCRATCH = ".provision", ".provision-tmp"
+OWNER_MARKER = ".provision"  # inside an env that we have made
+PIP_SCRATCH = ".provision-tmp"  # inside an env, for as long as pip works in it
 KEPT_ENVS = ".provision-kept"  # beside the envs, with a folder of copies for each rollback record
 SAVED = ".provision-saved"  # beside the envs, with the files that were not ours to delete
-_OUR_COMMAND = re.compile(r"# cmd: .* create -y -p .* --override-channels")
-_CLONING = re.compile(r" --clo(ne?)?[ =]")  # conda takes an option's first letters for the whole
+
+# Lines of conda's history.
+_ANY_COMMAND = re.compile(r"(?m)^# cmd: .*")
+_OUR_CREATE_COMMAND = re.compile(r"# cmd: .* create -y -p .* --override-channels")
+_CLONE_OPTION = re.compile(r" --clo(ne?)?[ =]")  # conda takes an option's first letters for the whole
+_ADDED_PACKAGE = re.compile(r"(?m)^\+")
 
 
 def real_place(prefix: str) -> str:
     """Return the env's folder. An env may be a link to another disk, and the link itself is never touched."""
     prefix = os.path.normpath(os.path.expanduser(prefix))
-    return os.path.realpath(prefix) if os.path.islink(prefix) else prefix
+    if os.path.islink(prefix):
+        return os.path.realpath(prefix)
+    return prefix
 
 
-def beside(prefix: str, purpose: str) -> str:
-    return os.path.join(os.path.dirname(prefix), ".{}.provision-{}".format(os.path.basename(prefix), purpose))
+def beside(place: str, purpose: str) -> str:
+    """Return the hidden path beside an env that is used for this purpose."""
+    folder, name = os.path.split(place)
+    return os.path.join(folder, ".{}.provision-{}".format(name, purpose))
 
 
 def building_marker(place: str) -> str:
-    """Beside an env while we make it; moved inside, as OWNER_MARKER, when it is whole."""
+    """Return the marker that lies beside an env while we make it. It moves inside, as OWNER_MARKER, at the end."""
     return beside(place, "building")
 
 
 def set_aside(place: str) -> str:
-    """Where an env waits while its successor is built."""
+    """Return where an env waits while its successor is built."""
     return beside(place, "old")
 
 
 def discarded(place: str) -> str:
-    """Where an env goes to be taken apart, so that half of one is never put back."""
+    """Return where an env goes to be taken apart. Nothing is put back from there, since it may be half gone."""
     return beside(place, "discarded")
 
 
+def envs_folder_of_copy(copy: str) -> str:
+    """Return the folder of envs in which a kept copy lies."""
+    return copy.partition("/" + KEPT_ENVS + "/")[0]
+
+
+def conda_history(place: str) -> str:
+    """Return the text of an env's conda history, or "" if it has none."""
+    return read(place + "/conda-meta/history")
+
+
 def is_half_built(place: str) -> bool:
-    """Whether we began to make an env here, and nobody has finished one. conda writes its history last."""
+    """Return whether we began to make an env here, and nobody has finished one."""
     if not os.path.exists(building_marker(place)) or os.path.exists(place + "/pyvenv.cfg"):
         return False
-    return not re.search(r"(?m)^\+", read(place + "/conda-meta/history"))
+    return not _ADDED_PACKAGE.search(conda_history(place))  # conda writes its history last
 
 
 def is_ours(place: str) -> bool:
-    """Whether provision made this env. After an interruption, someone may have made another under our mark."""
+    """Return whether provision made this env."""
     if is_half_built(place):
         return True
-    found = re.search(r"(?m)^# cmd: .*", read(place + "/conda-meta/history"))
-    first_command = found.group() if found else ""
+    match = _ANY_COMMAND.search(conda_history(place))
+    first_command = match.group() if match else ""
     if os.path.exists(os.path.join(place, OWNER_MARKER)):
-        return not _CLONING.search(first_command)  # `conda create --clone` copies the marker with the rest
-    return os.path.exists(building_marker(place)) and bool(_OUR_COMMAND.match(first_command))
+        return not _CLONE_OPTION.search(first_command)  # `conda create --clone` copies the marker with the rest
+    # After an interruption, someone may have made an env of their own while our marker still lay beside it.
+    return os.path.exists(building_marker(place)) and bool(_OUR_CREATE_COMMAND.match(first_command))
 
 
 def last_sound_env(prefix: str) -> str:
-    """Until a rebuild has verified, the env that counts is the one that it set aside."""
-    waiting = set_aside(real_place(prefix))
-    return waiting if os.path.isdir(waiting) else prefix
+    """Return the path of the env that counts. Until a rebuild has verified, that is the one that it set aside."""
+    predecessor = set_aside(real_place(prefix))
+    if os.path.isdir(predecessor):
+        return predecessor
+    return prefix

@@ -1,4 +1,4 @@
-"""What conda envs and virtualenvs hold and who uses them, without starting conda or pip."""
+"""What conda envs and virtualenvs hold and who uses them, found without starting conda or pip."""
 
 import contextlib
 import glob
@@ -7,52 +7,96 @@ import os
 import re
 from typing import Any, Dict, List, Optional
 
-from provision.remote.env_places import PIP_SCRATCH, is_ours, last_sound_env, real_place
+from provision.remote.env_places import PIP_SCRATCH, conda_history, is_ours, last_sound_env, real_place
 from provision.remote.files import remove, write
 from provision.remote.probes import names_in, read
 from provision.remote.wire import encode
 
+_LONGEST_COMMAND_SHOWN = 60
+# These patterns are compiled when they are used, since most runs need none of them.
+# The metadata folder of a Python package, as a conda record lists it.
+_METADATA_FOLDER = r"site-packages/([^/\"]+-info)"
+# The name in a requirement that does not belong to an extra.
+_PLAIN_REQUIREMENT = r"(?m)^Requires-Dist: *([\w.-]+)(?!.*extra *==)"
+# A line of conda's history, such as "# update specs: ['numpy']".
+_SPECS_LINE = r"(?m)^# \w+ specs: .*"
+_WHEEL_TAG = r"(?m)^Tag: *(\S+)"
+# The line of pyvenv.cfg that names the folder of the Python that a virtualenv was made from.
+_VIRTUALENV_HOME = r"(?m)^home *= *(/.*)"
+
 
 def site_folders(prefix: str) -> List[str]:
-    return sorted({os.path.realpath(path) for path in glob.glob(glob.escape(prefix) + "/lib/python*/site-packages")})
+    """Return an env's site-packages folders, with links resolved."""
+    paths = glob.glob(glob.escape(prefix) + "/lib/python*/site-packages")
+    return sorted({os.path.realpath(path) for path in paths})
 
 
 def in_sites(sites: List[str], pattern: str) -> List[str]:
-    return [path for site in sites for path in sorted(glob.glob(glob.escape(site) + "/" + pattern))]
+    """Return the paths in these site-packages folders that match a glob pattern."""
+    paths = []
+    for site in sites:
+        paths += sorted(glob.glob(glob.escape(site) + "/" + pattern))
+    return paths
+
+
+def python_package_paths(sites: List[str]) -> List[str]:
+    """Return the path that stands for each installed Python package: its metadata folder, egg link or egg."""
+    return in_sites(sites, "*.*-info") + in_sites(sites, "*.egg-link") + in_sites(sites, "*.egg")
+
+
+def conda_record_paths(prefix: str) -> List[str]:
+    """Return the paths of the records that conda keeps, one for each installed package."""
+    return glob.glob(glob.escape(prefix) + "/conda-meta/*.json")
 
 
 def direct_urls(sites: List[str]) -> Dict[str, Any]:
-    found = {}
+    """Return the content of direct_url.json for each package that did not come from an index, by metadata folder."""
+    records = {}
     for path in in_sites(sites, "*.dist-info/direct_url.json"):
         with contextlib.suppress(ValueError):
-            found[os.path.basename(os.path.dirname(path))] = json.loads(read(path))
-    return found
+            records[os.path.basename(os.path.dirname(path))] = json.loads(read(path))
+    return records
 
 
-def left_by_pip(prefix: str) -> List[str]:
-    """Packages that pip began to install while its scratch folder was there; it writes INSTALLER and RECORD last."""
-    mark = os.path.join(prefix, PIP_SCRATCH, "began")
-    began = os.path.getmtime(mark) if os.path.exists(mark) else float("inf")
-    recent = [path for path in in_sites(site_folders(prefix), "*.dist-info") if os.path.getmtime(path) >= began]
-    return [path for path in recent if not (read(path + "/INSTALLER") and read(path + "/RECORD"))]
+def _half_installed(prefix: str) -> List[str]:
+    """Return the metadata folders of the packages that an interrupted pip of ours began to install."""
+    start_marker = os.path.join(prefix, PIP_SCRATCH, "began")
+    if not os.path.exists(start_marker):
+        return []
+    began = os.path.getmtime(start_marker)
+    unfinished = []
+    for path in in_sites(site_folders(prefix), "*.dist-info"):
+        if os.path.getmtime(path) < began:
+            continue
+        if not read(path + "/INSTALLER") or not read(path + "/RECORD"):  # pip writes these two last
+            unfinished.append(path)
+    return unfinished
 
 
 def clear_after_pip(prefix: str) -> None:
-    """pip would take a half-installed package for a whole one."""
-    for path in left_by_pip(prefix) + [os.path.join(prefix, PIP_SCRATCH)]:
+    """Remove pip's scratch folder, and the metadata of half-installed packages, which pip would take for whole ones."""
+    for path in _half_installed(prefix):
         remove(path)
+    remove(os.path.join(prefix, PIP_SCRATCH))
 
 
 def environment(prefix: str) -> Optional[Dict[str, Any]]:
+    """Return an env's listing, or None if there is no env here. File names alone give each package and its version.
+
+    conda: the names of conda's records, such as "numpy-1.26.4-py311h64a7726_0.json".
+    pip: the names of the Python packages' metadata folders, such as "numpy-1.26.4.dist-info".
+    urls: where packages came from that did not come from an index. See `direct_urls`.
+    lib: the names of its Python folders, such as "python3.11".
+    arch: the host's architecture.
+    ours: whether provision made the env.
+    """
     prefix = os.path.expanduser(prefix)
     sites = site_folders(prefix)
     if not sites and not os.path.exists(prefix + "/conda-meta/history"):
         return None
-    is_marked = os.path.exists(os.path.join(prefix, PIP_SCRATCH))
-    half_installed = left_by_pip(prefix) if is_marked else []
+    half_installed = _half_installed(prefix)
     return {
-        "conda": names_in(glob.escape(prefix) + "/conda-meta/*.json"),
-        # The metadata folders' names give each package and its version.
+        "conda": sorted(os.path.basename(path) for path in conda_record_paths(prefix)),
         "pip": [os.path.basename(path) for path in in_sites(sites, "*.*-info") if path not in half_installed],
         "urls": direct_urls(sites),
         "lib": [os.path.basename(os.path.dirname(site)) for site in sites],
@@ -62,90 +106,134 @@ def environment(prefix: str) -> Optional[Dict[str, Any]]:
 
 
 def environments(folder: str) -> Dict[str, Any]:
-    names = names_in(glob.escape(folder) + "/*")
+    """Return the listing of each env in a folder, by name. One whose rebuild has not verified is listed as it was."""
+    names = set(names_in(glob.escape(folder) + "/*"))
     # An interrupted rebuild may have left nothing under the env's own name.
-    names += [name[1:].rpartition(".")[0] for name in names_in(glob.escape(folder) + "/.*.provision-old")]
-    envs = {name: environment(last_sound_env(folder + "/" + name)) for name in sorted(set(names))}
-    return {name: listing for name, listing in envs.items() if listing}
+    for hidden_name in names_in(glob.escape(folder) + "/.*.provision-old"):
+        names.add(hidden_name[1 : -len(".provision-old")])
+    listings = {}
+    for name in sorted(names):
+        listing = environment(last_sound_env(folder + "/" + name))
+        if listing:
+            listings[name] = listing
+    return listings
 
 
 def has_no_conda(account: str, prefixes: List[str]) -> bool:
-    """Whether root can see that much, which saves starting an agent as the account."""
+    """Return whether this process can see for certain that an account has no conda in any of these places."""
     for prefix in prefixes:
+        if prefix.startswith("~"):
+            prefix = "~" + account + prefix[1:]
         try:
-            os.lstat(os.path.expanduser(re.sub("^~", lambda _: "~" + account, prefix)) + "/bin/conda")
-        except OSError as error:
-            if isinstance(error, FileNotFoundError):
-                continue
+            os.lstat(os.path.expanduser(prefix) + "/bin/conda")
+        except FileNotFoundError:
+            continue
+        except OSError:  # a network home may be closed to root
+            return False
         return False
     return True
 
 
 def conda_installations(prefixes: List[str]) -> List[Dict[str, Any]]:
-    found = []
-    for prefix in map(os.path.expanduser, prefixes):
-        if os.path.exists(prefix + "/bin/conda"):
-            folder = (prefix if os.access(prefix, os.W_OK) else os.path.expanduser("~/.conda")) + "/envs"
-            found.append({"prefix": prefix, "folder": folder, "envs": environments(folder)})
-    return found
+    """Return each conda in these places: its `prefix`, the `folder` of this account's envs, and those `envs`."""
+    installations = []
+    for prefix in prefixes:
+        prefix = os.path.expanduser(prefix)
+        if not os.path.exists(prefix + "/bin/conda"):
+            continue
+        # With a conda that it cannot write to, an account has its envs in its own home.
+        parent = prefix if os.access(prefix, os.W_OK) else os.path.expanduser("~/.conda")
+        folder = parent + "/envs"
+        installations.append({"prefix": prefix, "folder": folder, "envs": environments(folder)})
+    return installations
 
 
 def requested_packages(prefix: str) -> Dict[str, Any]:
-    """conda's history, and each Python package that conda does not own."""
-    sites = site_folders(prefix)
-    records = "".join(read(path) for path in glob.glob(glob.escape(prefix) + "/conda-meta/*.json"))
-    owned = set(re.findall(r"site-packages/([^/\"]+-info)", records))
+    """Return what shows which of an env's packages somebody asked for.
+
+    history: the lines of conda's history that list specs.
+    pip: each Python package that conda does not own, by metadata folder. It has the names of the packages that it
+        `needs`, and whether it was `requested` by name.
+    """
+    owned_by_conda = set()
+    for path in conda_record_paths(prefix):
+        owned_by_conda.update(re.findall(_METADATA_FOLDER, read(path)))
     packages = {}
-    for path in in_sites(sites, "*.*-info") + in_sites(sites, "*.egg-link") + in_sites(sites, "*.egg"):
-        needs = re.findall(r"(?m)^Requires-Dist: *([\w.-]+)(?!.*extra *==)", read(path + "/METADATA"))
-        if os.path.basename(path) not in owned:
-            packages[os.path.basename(path)] = {"needs": needs, "requested": os.path.exists(path + "/REQUESTED")}
-    return {"history": re.findall(r"(?m)^# \w+ specs: .*", read(prefix + "/conda-meta/history")), "pip": packages}
+    for path in python_package_paths(site_folders(prefix)):
+        name = os.path.basename(path)
+        if name not in owned_by_conda:
+            packages[name] = {
+                "needs": re.findall(_PLAIN_REQUIREMENT, read(path + "/METADATA")),
+                "requested": os.path.exists(path + "/REQUESTED"),
+            }
+    return {"history": re.findall(_SPECS_LINE, conda_history(prefix)), "pip": packages}
 
 
 def env_record(prefix: str) -> Dict[str, Any]:
-    """All that a lock needs."""
-    found, sites = requested_packages(prefix), site_folders(prefix)
-    found.update(listing=environment(prefix), conda=[])
-    for path in glob.glob(glob.escape(prefix) + "/conda-meta/*.json"):
+    """Return all that a lock needs to know of an env.
+
+    That is what `requested_packages` returns, with the wheel's `tags` added to each of `pip`, and also:
+    listing: what `environment` returns.
+    conda: the `name`, `url`, `sha256` and `md5` of each conda package, as far as its record has them.
+    """
+    result = requested_packages(prefix)
+    result["listing"] = environment(prefix)
+    result["conda"] = []
+    for path in conda_record_paths(prefix):
         record = json.loads(read(path))
-        found["conda"].append({key: record[key] for key in ("name", "url", "sha256", "md5") if record.get(key)})
-    for folder, package in found["pip"].items():
-        package["tags"] = re.findall(
-            r"(?m)^Tag: *(\S+)", "".join(read(site + "/" + folder + "/WHEEL") for site in sites)
-        )
-    return found
+        result["conda"].append({key: record[key] for key in ("name", "url", "sha256", "md5") if record.get(key)})
+    sites = site_folders(prefix)
+    for metadata_folder, package in result["pip"].items():
+        wheel_text = "".join(read(os.path.join(site, metadata_folder, "WHEEL")) for site in sites)
+        package["tags"] = re.findall(_WHEEL_TAG, wheel_text)
+    return result
 
 
 def restate_history(prefix: str, specs: List[str]) -> None:
-    """conda takes each package of an explicit list as asked for, and would hold them all in later solves."""
-    path = prefix + "/conda-meta/history"
-    before, mark, last = read(path).rpartition("==> ")
-    last = re.sub(r"(?m)^# \w+ specs: .*\n?", "", last) + "# update specs: {!r}\n".format(specs) * bool(specs)
-    write(path, encode((before + mark + last).encode()))
+    """Make the last entry of conda's history say that these specs were asked for.
+
+    conda takes each package of an explicit list as asked for, and would hold them all in later solves.
+    """
+    earlier_entries, heading, last_entry = conda_history(prefix).rpartition("==> ")
+    last_entry = re.sub(_SPECS_LINE + r"\n?", "", last_entry)
+    if specs:
+        last_entry += "# update specs: {!r}\n".format(specs)
+    history = earlier_entries + heading + last_entry
+    write(prefix + "/conda-meta/history", encode(history.encode()))
 
 
 def _base_of_virtualenv(process_folder: str) -> str:
-    """A virtualenv made with `--copies` has a Python of its own, but takes the standard library from its base."""
+    """Return the folder of the Python that a process's virtualenv was made from, or "" if it runs in none.
+
+    A virtualenv made with `--copies` has a Python of its own, but takes the standard library from its base.
+    """
     try:
-        settings = os.path.join(os.path.dirname(os.path.dirname(os.readlink(process_folder + "/exe"))), "pyvenv.cfg")
+        program = os.readlink(process_folder + "/exe")
     except OSError:  # the process has ended, or is another account's
         return ""
-    home = re.search(r"(?m)^home *= *(/.*)", read(settings)) if os.path.isfile(settings) else None
+    settings = os.path.join(os.path.dirname(os.path.dirname(program)), "pyvenv.cfg")
+    if not os.path.isfile(settings):
+        return ""
+    home = re.search(_VIRTUALENV_HOME, read(settings))
     return os.path.realpath(home.group(1)) if home else ""
 
 
+def _short_command(process_folder: str) -> str:
+    """Return a process's program and first argument. Later arguments may be secrets."""
+    argv = read(process_folder + "/cmdline").split("\0")
+    command = " ".join(os.path.basename(word) for word in argv[:2])
+    return command.strip()[:_LONGEST_COMMAND_SHOWN]
+
+
 def processes_in(prefix: str) -> List[Dict[str, Any]]:
-    """Those that run a program of the env or of a virtualenv made from it, or have one of its libraries loaded."""
-    inside, found = os.path.realpath(prefix) + "/", []
+    """Return the `pid` and `command` of each process that uses an env.
+
+    Such a process runs a program of the env or of a virtualenv made from it, or has one of its libraries loaded.
+    """
+    inside = os.path.realpath(prefix) + "/"
+    processes = []  # type: list[dict[str, Any]]
     for folder in glob.glob("/proc/[0-9]*"):
-        if " " + inside in read(folder + "/maps") or _base_of_virtualenv(folder).startswith(inside):
-            words = read(folder + "/cmdline").split("\0")
-            # The program and its first argument alone: later ones may be secrets.
-            command = " ".join(os.path.basename(word) for word in words[:2])
-            found.append({"pid": int(os.path.basename(folder)), "command": command.strip()[:60]})
-    return sorted(found, key=lambda process: process["pid"])
-
-
-OPERATIONS = [environment, environments, conda_installations, requested_packages, processes_in]  # type: list[Any]
-OPERATIONS += [env_record, restate_history, clear_after_pip]
+        has_mapped_a_file = " " + inside in read(folder + "/maps")
+        if has_mapped_a_file or _base_of_virtualenv(folder).startswith(inside):
+            processes.append({"pid": int(os.path.basename(folder)), "command": _short_command(folder)})
+    return sorted(processes, key=lambda process: process["pid"])

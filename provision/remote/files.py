@@ -12,201 +12,131 @@ import hashlib
 import os
 import pwd
 import stat
-from typing import Any, Dict, Iterator, List, Optional
+from typing import Any, Dict, List, Optional
 
+from provision.remote.atomic import file_that_replaces, name_that_replaces, remove_entry, temporary_name
+from provision.remote.attributes import apply_attributes, gid_of, inherit_attributes, uid_of
 from provision.remote.commands import run
 from provision.remote.mounts import refuse_mounts_in
 from provision.remote.paths import O_PATH, Located, locate, name_of, path_of
 from provision.remote.wire import Failure, encode
 
-KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
-ACL_MASK, ACL_OTHER = 0x10, 0x20
+_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
+_BLOCK_BYTES = 1 << 20
 
 
 def digest_of_stream(stream: Any, algorithm: str = "sha256") -> str:
     hasher = hashlib.new(algorithm)
-    for block in iter(lambda: stream.read(1 << 20), b""):
+    while True:
+        block = stream.read(_BLOCK_BYTES)
+        if not block:
+            return hasher.hexdigest()
         hasher.update(block)
-    return hasher.hexdigest()
 
 
 def digest(path: str, algorithm: str = "sha256") -> str:
+    """Return the digest of a file's content, in hexadecimal."""
     with open(path, "rb") as file:
         return digest_of_stream(file, algorithm)
 
 
-def id_of(lookup: Any, name: Optional[str], what: str) -> int:
-    try:
-        return -1 if name is None else int(name) if name.isdigit() else int(lookup(name)[2])
-    except KeyError:
-        raise Failure("there is no {} `{}`".format(what, name)) from None
-
-
 def refuse_others_links(path: str) -> None:
-    """Fail if the path leads, through an account's link, to what that account does not own."""
+    """Fail if the path leads, through an account's link, to something that the account does not own."""
     with locate(path, follow=True):
         pass
 
 
 def describe(path: str, follow: bool = False, content: int = 0, checksum: Optional[str] = None) -> Dict[str, Any]:
-    """`content` is the size up to which the content is wanted."""
+    """Return what is at a path. With `follow`, a link at its end is followed, and the result is about its target.
+
+    The result has the `path`, and a `kind`: "absent", "file", "directory", "link" or "special". Whatever exists also
+    has `mode`, `uid`, `gid`, `owner`, `group`, `size`, `inode`, and the times `modified` and `changed`. A link has its
+    `target` as written, the `resolved` path, and whether it is `broken`. A file has its `content`, in base64, if it is
+    no larger than `content` bytes, and its `checksum` if that argument names an algorithm.
+    """
     path = os.path.normpath(os.path.expanduser(path))
     with locate(path, follow) as place:
-        path = place.path if follow else path
+        if follow:
+            path = place.path
         status = place.status
         if status is None:
             return {"path": path, "kind": "absent"}
-        kind = KINDS.get(stat.S_IFMT(status.st_mode), "special")
-        found = {"path": path, "kind": kind, "mode": stat.S_IMODE(status.st_mode)}  # type: dict[str, Any]
-        found.update(uid=status.st_uid, gid=status.st_gid, size=status.st_size, inode=status.st_ino)
-        found.update(owner=name_of(pwd.getpwuid, status.st_uid), group=name_of(grp.getgrgid, status.st_gid))
-        found.update(modified=status.st_mtime, changed=status.st_ctime)
+        kind = _KINDS.get(stat.S_IFMT(status.st_mode), "special")
+        description = {
+            "path": path,
+            "kind": kind,
+            "mode": stat.S_IMODE(status.st_mode),
+            "uid": status.st_uid,
+            "gid": status.st_gid,
+            "size": status.st_size,
+            "inode": status.st_ino,
+            "owner": name_of(pwd.getpwuid, status.st_uid),
+            "group": name_of(grp.getgrgid, status.st_gid),
+            "modified": status.st_mtime,
+            "changed": status.st_ctime,
+        }
         if kind == "link":
-            found.update(target=os.readlink(place.entry), resolved=os.path.realpath(path))
-            found.update(broken=not os.path.exists(path))
+            description["target"] = os.readlink(place.entry)
+            description["resolved"] = os.path.realpath(path)
+            description["broken"] = not os.path.exists(path)
         if kind == "file" and content and status.st_size <= content:
             with open(place.itself, "rb") as file:
-                found["content"] = encode(file.read(content))
+                description["content"] = encode(file.read(content))
         if kind == "file" and checksum:
-            found["checksum"] = digest(place.itself, checksum)
-    return found
+            description["checksum"] = digest(place.itself, checksum)
+    return description
 
 
 def find(patterns: List[str], content: int = 0, follow: bool = False) -> List[Dict[str, Any]]:
-    """What matches, leaving out what this account may not read. Each keeps the path that matched."""
-    found = []
-    for path in [path for pattern in patterns for path in sorted(glob.glob(os.path.expanduser(pattern)))]:
-        with contextlib.suppress(OSError):
-            found.append(dict(describe(path, follow, content), path=path))
-    return found
+    """Return what `describe` says of each path that matches a glob pattern, except those this account may not read.
+
+    The `path` in each is the one that matched, even where a link was followed.
+    """
+    descriptions = []
+    for pattern in patterns:
+        for path in sorted(glob.glob(os.path.expanduser(pattern))):
+            with contextlib.suppress(OSError):
+                description = describe(path, follow, content)
+                description["path"] = path
+                descriptions.append(description)
+    return descriptions
 
 
 def tree(path: str) -> List[Dict[str, Any]]:
-    """Everything below a folder."""
-    walk = os.walk(os.path.expanduser(path))
-    return [describe(os.path.join(top, name)) for top, folders, names in walk for name in folders + names]
-
-
-def _set_on(itself: str, mode: Optional[int] = None, owner: Optional[str] = None, group: Optional[str] = None) -> None:
-    if owner is not None or group is not None:
-        os.chown(itself, id_of(pwd.getpwnam, owner, "account"), id_of(grp.getgrnam, group, "group"))
-    if mode is not None:
-        os.chmod(itself, mode)
+    """Return what `describe` says of everything below a folder."""
+    descriptions = []
+    for folder, subfolders, names in os.walk(os.path.expanduser(path)):
+        for name in subfolders + names:
+            descriptions.append(describe(os.path.join(folder, name)))
+    return descriptions
 
 
 def set_attributes(
     path: str, mode: Optional[int] = None, owner: Optional[str] = None, group: Optional[str] = None
 ) -> None:
+    """Set those attributes that are not None. A link is not followed: it gets the owner and group, and has no mode."""
     with locate(path) as place:
-        if place.status is None or not stat.S_ISLNK(place.status.st_mode):
-            _set_on(place.itself, mode, owner, group)
+        if not place.is_link:
+            apply_attributes(place.itself, mode, owner, group)
         elif owner is not None or group is not None:
-            os.lchown(place.entry, id_of(pwd.getpwnam, owner, "account"), id_of(grp.getgrnam, group, "group"))
+            os.lchown(place.entry, uid_of(owner), gid_of(group))
 
 
 def make_directory(path: str, **attributes: Any) -> None:
-    """Parents that are missing get the same attributes."""
+    """Make a folder and its missing parents, each with this `mode`, `owner` and `group`, unless it exists."""
     with locate(path, follow=True) as place:
         if place.is_folder:
             return
     make_directory(os.path.dirname(path.rstrip("/")), **attributes)
+    # A folder that is to be private is never open to others, even for an instant.
+    first_mode = 0o777 if attributes.get("mode") is None else 0o700
     with locate(path) as place:
-        # A folder that is to be private is never open to others, even for an instant.
-        os.mkdir(place.entry, 0o777 if attributes.get("mode") is None else 0o700)
-        folder = os.open(place.entry, O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)
+        os.mkdir(place.entry, first_mode)
+        descriptor = os.open(place.entry, O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
-        _set_on(path_of(folder), **attributes)
+        apply_attributes(path_of(descriptor), **attributes)
     finally:
-        os.close(folder)
-
-
-def _temporary_name(path: str) -> str:
-    # Always the same name, so that what a power cut left is cleared; but another for each host that shares the folder.
-    return ".provision-" + hashlib.sha256(os.fsencode(path + os.uname().nodename)).hexdigest()[:12]
-
-
-def _remove_entry(entry: str) -> None:
-    import shutil
-
-    if os.path.isdir(entry) and not os.path.islink(entry):
-        shutil.rmtree(entry)  # this works by descriptors too
-    elif os.path.lexists(entry):
-        os.remove(entry)
-
-
-@contextlib.contextmanager
-def _renamed_to(place: Located) -> Iterator[str]:
-    """Give a free name beside `place`. What is made under it takes that place if all goes well."""
-    if not os.path.isdir(os.path.dirname(place.path)):
-        raise Failure("the folder {} does not exist".format(os.path.dirname(place.path)))
-    temporary = os.path.join(os.path.dirname(place.entry), _temporary_name(place.path))
-    try:
-        _remove_entry(temporary)
-        yield temporary
-        os.rename(temporary, place.entry)
-    finally:
-        with contextlib.suppress(OSError):
-            os.remove(temporary)
-
-
-@contextlib.contextmanager
-def _replacing(place: Located) -> Iterator[str]:
-    with _renamed_to(place) as temporary:
-        try:
-            descriptor = os.open(temporary, os.O_RDONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        except OSError as error:
-            raise Failure("cannot write {}: {}".format(place.path, error.strerror)) from None
-        itself = temporary if os.getuid() else path_of(descriptor)
-        try:
-            yield itself
-        except OSError as error:
-            if error.filename == itself:
-                error.filename = place.path
-            raise
-        finally:
-            os.close(descriptor)
-
-
-@contextlib.contextmanager
-def replacing(path: str) -> Iterator[str]:
-    """Give the path of a new, empty, private file, which takes the place of `path` if all goes well.
-
-    It leads to that very file, whatever happens in the folder, so it may be opened, chowned and chmodded.
-    """
-    with locate(path) as place, _replacing(place) as new:
-        yield new
-
-
-def _closed_acl(acl: bytes) -> bytes:
-    """Return an ACL with nothing left in its mask and for others. chmod fills those two in."""
-    import struct
-
-    closed = acl[:4]
-    for kind, permissions, whose in struct.iter_unpack("<HHI", acl[4:]):
-        closed += struct.pack("<HHI", kind, 0 if kind in (ACL_MASK, ACL_OTHER) else permissions, whose)
-    return closed
-
-
-def _inherit(
-    old: Located, new: str, mode: Optional[int] = None, owner: Optional[str] = None, group: Optional[str] = None
-) -> None:
-    """Give a private file the attributes that are named, and otherwise the old file's. Its mode opens last."""
-    if old.status is None or not old.is_file:
-        _set_on(new, 0o644 if mode is None else mode, owner, group)
-        return
-    with contextlib.suppress(PermissionError):
-        os.chown(new, old.status.st_uid, old.status.st_gid)
-    with contextlib.suppress(OSError):
-        for name in os.listxattr(old.itself):
-            value = os.getxattr(old.itself, name)
-            os.setxattr(new, name, _closed_acl(value) if name == "system.posix_acl_access" else value)
-    _set_on(new, None, owner, group)
-    if mode is None:
-        mode = stat.S_IMODE(old.status.st_mode)
-        now = os.stat(new)
-        if (now.st_uid, now.st_gid) != (old.status.st_uid, old.status.st_gid):
-            mode &= ~(stat.S_ISUID | stat.S_ISGID)
-    os.chmod(new, mode)
+        os.close(descriptor)
 
 
 def _copy_to(original: Located, path: str) -> None:
@@ -214,10 +144,10 @@ def _copy_to(original: Located, path: str) -> None:
 
     if original.status is None or not original.is_file:
         raise Failure("{} is not a regular file".format(original.path))
-    with replacing(path) as new:
-        shutil.copyfile(original.itself, new)
-        os.utime(new, ns=(original.status.st_atime_ns, original.status.st_mtime_ns))
-        _inherit(original, new)
+    with locate(path) as place, file_that_replaces(place) as new_file:
+        shutil.copyfile(original.itself, new_file)
+        os.utime(new_file, ns=(original.status.st_atime_ns, original.status.st_mtime_ns))
+        inherit_attributes(original, new_file)
 
 
 def copy_file(source: str, path: str) -> None:
@@ -226,10 +156,10 @@ def copy_file(source: str, path: str) -> None:
         _copy_to(original, path)
 
 
-def _fill(new: str, content: Optional[str], source: Optional[str]) -> None:
+def _write_content(new_file: str, content: Optional[str], source: Optional[str]) -> None:
     import shutil
 
-    with open(new, "wb") as file:
+    with open(new_file, "wb") as file:
         if source is None:
             file.write(base64.b64decode(content or ""))
         else:
@@ -239,18 +169,21 @@ def _fill(new: str, content: Optional[str], source: Optional[str]) -> None:
         os.fsync(file.fileno())
 
 
-def _validate(command: List[str], place: Located, new: str) -> None:
-    is_public = os.stat(new).st_mode & stat.S_IROTH
+def _validate(command: List[str], place: Located, new_file: str) -> None:
+    """Fail unless a command accepts the file that is about to replace `place`."""
+    is_public = os.stat(new_file).st_mode & stat.S_IROTH
     # Some programs look for other files beside the one that they check, so they get its name where that is safe.
-    if place.is_roots_alone:
-        new = os.path.join(os.path.dirname(place.path), _temporary_name(place.path))
-    outcome = run([word.replace("%s", new) for word in command])
-    if outcome["status"]:
-        said = (outcome["stdout"] + outcome["stderr"]).strip()
-        if not is_public:
-            said = "{} exited with status {}. ".format(command[0], outcome["status"])
-            said += "Its output may quote this private file, so it is not shown; run it by hand on a copy to see it"
-        raise Failure("{} was left as it was, since it failed validation: {}".format(place.path, said))
+    if place.only_root_can_redirect:
+        new_file = os.path.join(os.path.dirname(place.path), temporary_name(place.path))
+    outcome = run([word.replace("%s", new_file) for word in command])
+    if outcome["status"] == 0:
+        return
+    if is_public:
+        reason = (outcome["stdout"] + outcome["stderr"]).strip()
+    else:
+        reason = "{} exited with status {}. ".format(command[0], outcome["status"])
+        reason += "Its output may quote this private file, so it is not shown; run it by hand on a copy to see it"
+    raise Failure("{} was left as it was, since it failed validation: {}".format(place.path, reason))
 
 
 def write(
@@ -262,35 +195,54 @@ def write(
     backup: Optional[str] = None,
     attributes: Optional[Dict[str, Any]] = None,
 ) -> None:
-    """`expect` is the digest that the file had when it was read, or "absent"."""
-    with locate(path) as place, _replacing(place) as new:
-        _fill(new, content, source)
-        _inherit(place, new, **(attributes or {}))
+    """Create or replace a file in one step, with `content` (base64) or with the content of the file `source`.
+
+    expect: the SHA-256 that the file had when it was read, or "absent". If it has changed since, nothing is written.
+    validate: a command that must accept the new file first. `%s` stands for its path.
+    backup: where to keep a copy of the old file.
+    attributes: a `mode`, `owner` and `group`. What is not given is taken from the old file.
+    """
+    with locate(path) as place, file_that_replaces(place) as new_file:
+        _write_content(new_file, content, source)
+        inherit_attributes(place, new_file, **(attributes or {}))
         if validate:
-            _validate(validate, place, new)
-        with locate(path, follow=True) as now:
-            if expect and expect != (digest(now.itself) if now.is_file else "absent"):
-                raise Failure("{} was changed by someone else just now; run again".format(path))
-            if backup and now.is_file:
-                _copy_to(now, backup)
+            _validate(validate, place, new_file)
+        with locate(path, follow=True) as current:
+            if expect:
+                found = digest(current.itself) if current.is_file else "absent"
+                if found != expect:
+                    raise Failure("{} was changed by someone else just now; run again".format(path))
+            if backup and current.is_file:
+                _copy_to(current, backup)
+
+
+def _drop_unfinished_line(file: Any) -> None:
+    size = os.fstat(file.fileno()).st_size
+    last_byte = os.pread(file.fileno(), 1, max(size - 1, 0))
+    if last_byte not in (b"", b"\n"):
+        file.truncate(file.read().rfind(b"\n") + 1)
 
 
 def append(path: str, content: str, is_line: bool = False) -> None:
-    """With `is_line`, a last line that a full disk or a crash cut short goes first."""
+    """Add `content` (base64) to the end of a file, which is created private if it is missing.
+
+    With `is_line`, a last line that a full disk or a crash cut short is removed first.
+    """
     flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
     with locate(path) as place, open(os.open(place.entry, flags, 0o600), "r+b") as file:
-        if is_line and os.pread(file.fileno(), 1, max(os.fstat(file.fileno()).st_size - 1, 0)) not in (b"", b"\n"):
-            file.truncate(file.read().rfind(b"\n") + 1)
+        if is_line:
+            _drop_unfinished_line(file)
         file.write(base64.b64decode(content))
         file.flush()
         os.fsync(file.fileno())
 
 
 def link(path: str, target: str, hard: bool = False) -> None:
+    """Make `path` a link to `target`. It replaces a file, a link or an empty folder that is there."""
     with locate(path) as place:
         if place.is_folder:
             os.rmdir(place.entry)
-        with _renamed_to(place) as temporary:
+        with name_that_replaces(place) as temporary:
             if hard:
                 with locate(target) as original:
                     os.link(original.entry, temporary, follow_symlinks=False)
@@ -299,6 +251,7 @@ def link(path: str, target: str, hard: bool = False) -> None:
 
 
 def touch(path: str) -> None:
+    """Create an empty file, or set the times of what is there to now."""
     with locate(path, follow=True) as place:
         if place.status is None:
             open(place.entry, "xb").close()
@@ -307,25 +260,25 @@ def touch(path: str) -> None:
 
 
 def remove(path: str) -> None:
-    if os.path.lexists(path):
-        with locate(path) as place:
-            if place.is_folder:
-                refuse_mounts_in(place.path)
-            _remove_entry(place.entry)
+    """Remove a file, a link or a whole folder, if it is there. Refuse a folder in which something is mounted."""
+    if not os.path.lexists(path):
+        return
+    with locate(path) as place:
+        if place.is_folder:
+            refuse_mounts_in(place.path)
+        remove_entry(place.entry)
 
 
 def move(source: str, path: str) -> None:
+    """Rename `source` to `path`, which must be on the same disk."""
     with locate(source) as old, locate(path) as new:
         os.rename(old.entry, new.entry)
 
 
 def temporary_folder(parent: Optional[str] = None) -> str:
+    """Make a private folder in `parent`, or in the system's temporary folder, and return its path."""
     import tempfile
 
     with locate(parent or tempfile.gettempdir(), follow=True) as place:
         made = tempfile.mkdtemp(prefix="provision-", dir=place.itself)
         return os.path.join(place.path, os.path.basename(made))
-
-
-OPERATIONS = [describe, find, tree, set_attributes, make_directory, write, append]  # type: list[Any]
-OPERATIONS += [link, touch, remove, move, temporary_folder]

@@ -13,8 +13,9 @@ import tempfile
 import time
 from typing import Any, Callable, Dict, List, Optional
 
-from provision.remote.commands import account_entry, identity, unnamed_file, waiter_for
+from provision.remote.commands import account_entry, waiter_for
 from provision.remote.probes import started_at
+from provision.remote.task_commands import environment_of, expanded, script_as_file, whole_output
 from provision.remote.wire import Failure
 
 KEPT_JOBS = 200
@@ -57,75 +58,107 @@ def state_folder() -> str:
     return folder
 
 
+def _wait_for_lock(descriptor: int, emit: Callable[[Any], None]) -> None:
+    """Wait for what an interrupted run has left working. A run that is still alive is an error."""
+    has_said_so = False
+    last_heard = os.fstat(descriptor).st_mtime
+    began = time.monotonic()
+    while True:
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        words = os.pread(descriptor, 4096, 0).decode().split(" ", 2)
+        if len(words) == 3:
+            pid, start_time, holder = words
+            is_agent_alive = started_at(int(pid)) == start_time
+            if is_agent_alive and os.fstat(descriptor).st_mtime != last_heard:
+                os.close(descriptor)
+                raise Failure("another apply is running here, started by " + holder)
+            if is_agent_alive and time.monotonic() - began > SILENT_HOLDER_SECONDS:  # its link was cut
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(int(pid), signal.SIGKILL)
+        if not has_said_so:
+            emit({"line": "waiting for a command that an interrupted run left working"})
+            has_said_so = True
+        time.sleep(0.5)
+
+
 def lock(emit: Callable[[Any], None], holder: str, folder: str) -> None:
     """Take the host's lock, which is in its folder of records, until this agent ends."""
     jobs = os.path.join(state_folder(), "jobs")
     folder = os.path.expanduser(folder)
     os.makedirs(folder, 0o700, exist_ok=True)
     descriptor = os.open(os.path.join(folder, "lock"), os.O_RDWR | os.O_CREAT, 0o600)
-    waiting, heard, since = False, os.fstat(descriptor).st_mtime, time.monotonic()
-    while True:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            break
-        except BlockingIOError:
-            words = os.pread(descriptor, 4096, 0).decode().split(" ", 2)
-            if len(words) == 3 and started_at(int(words[0])) == words[1]:
-                if os.fstat(descriptor).st_mtime != heard:
-                    os.close(descriptor)
-                    raise Failure("another apply is running here, started by " + words[2]) from None
-                if time.monotonic() - since > SILENT_HOLDER_SECONDS:  # an agent of ours, whose link was cut
-                    with contextlib.suppress(ProcessLookupError):
-                        os.kill(int(words[0]), signal.SIGKILL)
-            if not waiting:
-                emit({"line": "waiting for a command that an interrupted run left working"})
-            waiting = True
-            time.sleep(0.5)
+    _wait_for_lock(descriptor, emit)
     os.ftruncate(descriptor, 0)
     os.write(descriptor, "{} {} {}".format(os.getpid(), started_at(os.getpid()), holder).encode())
     _held.append(descriptor)
+
+    # Each job has a log and a status file.
     for name in sorted(os.listdir(jobs))[: -2 * KEPT_JOBS]:
         with contextlib.suppress(FileNotFoundError):  # another host may share the folder
             os.remove(os.path.join(jobs, name))
 
 
 def still_here() -> None:
-    """The controller has been heard from."""
+    """Show a run that waits for the lock that this one's controller has just been heard from."""
     for descriptor in _held:
         os.utime(descriptor)
 
 
-def follow(log_path: str, process: Any, emit: Callable[[Any], None]) -> None:
-    waiter, unfinished = waiter_for(process), b""
-    with open(log_path, "rb") as log:
-        while True:
-            waiter.join(0.1)
-            ended = not waiter.is_alive()
-            pieces = re.split(b"[\r\n]", unfinished + log.read())
-            unfinished = b"" if ended else pieces.pop()
-            lines = [piece.decode(errors="replace") for piece in pieces if piece.strip()]
+class _GrowingFile:
+    """Reads the lines of a file that a command is still writing."""
+
+    def __init__(self, file: Any) -> None:
+        self.descriptor = file.fileno()
+        self.position = 0  # the command shares the descriptor's own
+        self.unfinished_line = b""
+
+    def new_lines(self, has_ended: bool) -> List[str]:
+        data = os.pread(self.descriptor, max(os.fstat(self.descriptor).st_size - self.position, 0), self.position)
+        self.position += len(data)
+        pieces = re.split(b"[\r\n]", self.unfinished_line + data)
+        self.unfinished_line = b"" if has_ended else pieces.pop()
+        return [piece.decode(errors="replace") for piece in pieces if piece.strip()]
+
+
+def _follow(files: List[Any], process: Any, emit: Callable[[Any], None]) -> None:
+    """Send the lines that appear in the files as events, until the process ends."""
+    waiter = waiter_for(process)
+    growing = [_GrowingFile(file) for file in files]
+    has_ended = False
+    while not has_ended:
+        waiter.join(0.1)
+        has_ended = not waiter.is_alive()
+        for file in growing:
+            lines = file.new_lines(has_ended)
             if lines:
                 emit({"lines": lines})
-            if ended:
-                return
 
 
-def expanded(word: str, env: Dict[str, str]) -> str:
-    word = re.sub(r"\$(\w+)|\$\{(\w+)\}", lambda name: env.get(name.group(1) or name.group(2), name.group()), word)
-    return env["HOME"] + word[1:] if word.split("/")[0] == "~" else os.path.expanduser(word)
+def _start_supervisor(job: Dict[str, Any], stdout: Any, stderr: Any) -> Any:
+    supervisor = subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", SUPERVISOR],
+        stdin=subprocess.PIPE,
+        stdout=stdout,
+        stderr=stderr,
+        pass_fds=_held + turns + job["pass_fds"],
+        start_new_session=True,
+    )  # type: Any
+    with supervisor.stdin:
+        supervisor.stdin.write(json.dumps(job).encode())
+    return supervisor
 
 
-def _script_for(entry: pwd.struct_passwd, script: str) -> Any:
-    file = unnamed_file()
-    os.fchmod(file.fileno(), 0o600)
-    os.fchown(file.fileno(), entry.pw_uid, -1)
-    file.write(script.encode() + b"\n")
-    file.flush()
-    file.seek(0)
-    return file
+def _exit_status(path: str, program: str) -> int:
+    try:
+        with open(path) as file:
+            return int(file.read())
+    except (OSError, ValueError):
+        raise Failure("{} was killed before it ended".format(program)) from None
 
 
-def run(
+def run_job(
     emit: Callable[[Any], None],
     argv: List[str],
     user: str,
@@ -135,39 +168,44 @@ def run(
     keep_log: bool,
     expand: bool,
     script: Optional[str],
-) -> int:
-    """A `script` becomes the last argument, as a file with no name: every account can read a command line."""
+    returns_output: bool,
+) -> Dict[str, Any]:
+    """Run a command to its end, with its lines as events. The result has its `status`, `stdout` and `stderr`.
+
+    Unless it `returns_output`, the two streams go to one log, which keeps their order, and are empty in the result.
+    """
     entry = account_entry(user) if user else pwd.getpwuid(os.getuid())
     folder = os.path.join(state_folder(), "jobs")
-    log, log_path = tempfile.mkstemp(".log", time.strftime("%Y%m%d-%H%M%S-"), folder)
+    descriptor, log_path = tempfile.mkstemp(".log", time.strftime("%Y%m%d-%H%M%S-"), folder)
     status_path = log_path[: -len("log")] + "status"
-    job = {"cwd": cwd, "stdin": stdin, "status": status_path}  # type: dict[str, Any]
-    job.update(account=entry.pw_name, uid=entry.pw_uid, gid=entry.pw_gid)
-    job["env"] = dict(dict(os.environ, **identity(entry)), **env)
-    job["argv"] = [expanded(word, job["env"]) for word in argv] if expand else argv
-    job["pass_fds"] = []
-    if script is not None:
-        script_file = _script_for(entry, script)
-        job["pass_fds"] = [script_file.fileno()]
-        job["argv"] = job["argv"] + ["/dev/fd/{}".format(script_file.fileno())]
-    supervisor = subprocess.Popen(
-        [sys.executable, "-I", "-S", "-c", SUPERVISOR],
-        stdin=subprocess.PIPE,
-        stdout=log,
-        stderr=log,
-        pass_fds=_held + turns + job["pass_fds"],
-        start_new_session=True,
-    )  # type: Any
-    os.close(log)
-    if script is not None:
-        script_file.close()
-    with supervisor.stdin:
-        supervisor.stdin.write(json.dumps(job).encode())
-    follow(log_path, supervisor, emit)
-    if not keep_log:
-        os.remove(log_path)
-    try:
-        with open(status_path) as status:
-            return int(status.read())
-    except (OSError, ValueError):
-        raise Failure("{} was killed before it ended".format(argv[0])) from None
+    environment = environment_of(entry, env)
+    job = {
+        "argv": [expanded(word, environment) for word in argv] if expand else list(argv),
+        "env": environment,
+        "cwd": cwd,
+        "stdin": stdin,
+        "account": entry.pw_name,
+        "uid": entry.pw_uid,
+        "gid": entry.pw_gid,
+        "status": status_path,
+        "pass_fds": [],
+    }  # type: dict[str, Any]
+
+    with contextlib.ExitStack() as open_files:
+        log = open_files.enter_context(open(descriptor, "r+b"))
+        files = [log]
+        if returns_output:
+            files.append(open_files.enter_context(tempfile.TemporaryFile(dir=folder)))
+        if script is not None:
+            script_file = open_files.enter_context(script_as_file(entry, script))
+            job["pass_fds"].append(script_file.fileno())
+            job["argv"].append("/dev/fd/{}".format(script_file.fileno()))
+
+        _follow(files, _start_supervisor(job, stdout=files[0], stderr=files[-1]), emit)
+
+        if not keep_log:
+            os.remove(log_path)
+        result = {"status": _exit_status(status_path, argv[0]), "stdout": "", "stderr": ""}
+        if returns_output:
+            result.update(stdout=whole_output(files[0]), stderr=whole_output(files[1]))
+    return result

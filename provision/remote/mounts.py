@@ -2,18 +2,26 @@
 
 import os
 import re
-from typing import List
+from typing import Any, List
 
 from provision.remote.wire import Failure
 
+# The kernel writes a space in a mount point as \040, and other awkward bytes likewise.
+_OCTAL_ESCAPE = rb"\\([0-7]{3})"
+_MOUNT_POINT_COLUMN = 4
+
+
+def _escaped_byte(match: Any) -> bytes:
+    return bytes([int(match.group(1), 8)])
+
 
 def _mount_points() -> List[str]:
-    """`os.path.ismount` does not see a folder that is bound from the same disk."""
+    """Return all mount points. `os.path.ismount` would miss a folder that is bound from the same disk."""
     points = []
     with open("/proc/self/mountinfo", "rb") as table:
         for line in table:
-            escaped = line.split(b" ")[4]
-            points.append(os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code.group(1), 8)]), escaped)))
+            escaped = line.split(b" ")[_MOUNT_POINT_COLUMN]
+            points.append(os.fsdecode(re.sub(_OCTAL_ESCAPE, _escaped_byte, escaped)))
     return points
 
 
@@ -24,7 +32,7 @@ def mounts_in(folder: str) -> List[str]:
 
 
 def refuse_mounts_in(folder: str) -> None:
-    """Deleting a folder would empty whatever is mounted in it, and only then fail."""
+    """Fail if something is mounted in a folder. Deleting the folder would empty the mount, and only then fail."""
     mounts = mounts_in(folder)
     if mounts:
         message = "{} was not removed, since something is mounted on {}; unmount it, then run this again"

@@ -4,71 +4,91 @@ import glob
 import os
 import re
 import stat
-from typing import Any, Dict, List
+from typing import Any, Dict, List, NamedTuple
 
 from provision.remote.probes import read
 from provision.remote.wire import BOOTSTRAP_READY
 
-FIRST_PERSON = 1000
-_SYSTEMS_OWN_IDS = range(61184, 65536)  # systemd's dynamic users, and `nobody`
+_FIRST_PERSONS_UID = 1000
+_HIGH_SYSTEM_UIDS = range(61184, 65536)  # systemd's dynamic users, and `nobody`
 # Whatever its account, a process in one of these control groups was started by somebody.
-_SOMEBODYS_GROUP = re.compile(
+_SOMEBODYS_CGROUP = re.compile(
     r"/user-(0|\d{4,})\.slice/"  # a login, which is also where sudo leaves a job
     r"|/run-[^/]*\.(service|scope)"  # systemd-run
     r"|docker[-/][0-9a-f]{12}|libpod|kubepods|lxc\.pay|machine\.slice"  # a container or a guest
     r"|job_\d"  # a batch job
 )
+# The names of the programs that run just because somebody is logged in.
 _PART_OF_A_LOGIN = re.compile(
     r"sshd.*|sftp-server|systemd|\(sd-.*|dbus-.*|(ssh|gpg)-agent|dirmngr|keyboxd|login|sudo|su"
     r"|pipewire.*|wireplumber|pulseaudio|xdg-.*|gvfs.*|tracker-.*|goa-.*"
 )
 _SHELL = re.compile(r"-?(ba|z|da|fi|t?c|k)?sh")
+# The three lines of /proc/PID/status that are needed, each with its first value.
+_STATUS_FIELD = re.compile(r"(?m)^(Name|PPid|Uid):\t([^\t\n]*)")
+
+_Process = NamedTuple("_Process", [("name", str), ("parent", int), ("uid", int), ("argv", List[str]), ("cgroup", str)])
 
 
-def _processes() -> Dict[int, Dict[str, Any]]:
-    found = {}
+def _processes() -> Dict[int, _Process]:
+    """Return the running processes by id, without the kernel's own threads, which have no command line."""
+    processes = {}
     for folder in glob.glob("/proc/[0-9]*"):
-        fields = dict(re.findall(r"(?m)^(Name|PPid|Uid):\t([^\t\n]*)", read(folder + "/status")))
-        words = read(folder + "/cmdline").split("\0")[:-1]
-        if words and len(fields) == 3:  # the kernel's own threads have no command line
-            process = {"name": fields["Name"], "parent": int(fields["PPid"]), "uid": int(fields["Uid"])}
-            found[int(os.path.basename(folder))] = dict(process, words=words, group=read(folder + "/cgroup"))
-    return found
+        fields = dict(_STATUS_FIELD.findall(read(folder + "/status")))
+        argv = read(folder + "/cmdline").split("\0")[:-1]
+        if not argv or len(fields) != 3:
+            continue
+        processes[int(os.path.basename(folder))] = _Process(
+            name=fields["Name"],
+            parent=int(fields["PPid"]),
+            uid=int(fields["Uid"]),
+            argv=argv,
+            cgroup=read(folder + "/cgroup"),
+        )
+    return processes
 
 
-def _is_work(process: Dict[str, Any]) -> bool:
-    is_person = process["uid"] >= FIRST_PERSON and process["uid"] not in _SYSTEMS_OWN_IDS
-    if not is_person and not _SOMEBODYS_GROUP.search(process["group"]):
+def _is_work(process: _Process) -> bool:
+    """Return whether somebody started this process to get something done."""
+    is_persons = process.uid >= _FIRST_PERSONS_UID and process.uid not in _HIGH_SYSTEM_UIDS
+    if not is_persons and not _SOMEBODYS_CGROUP.search(process.cgroup):
         return False
-    is_idle_shell = _SHELL.fullmatch(process["name"]) and all(word.startswith("-") for word in process["words"][1:])
-    is_an_agent = any(BOOTSTRAP_READY.decode() in word for word in process["words"])
-    return not (is_idle_shell or is_an_agent or _PART_OF_A_LOGIN.fullmatch(process["name"]))
+    has_only_options = all(word.startswith("-") for word in process.argv[1:])
+    if _SHELL.fullmatch(process.name) and has_only_options:  # an idle shell
+        return False
+    if any(BOOTSTRAP_READY.decode() in word for word in process.argv):  # one of our agents
+        return False
+    return not _PART_OF_A_LOGIN.fullmatch(process.name)
+
+
+def _descends_from_agent(process: _Process, processes: Dict[int, _Process]) -> bool:
+    ancestor = process.parent
+    while ancestor in processes and ancestor != os.getpid():
+        ancestor = processes[ancestor].parent
+    return ancestor == os.getpid()
 
 
 def peoples_processes() -> List[Dict[str, Any]]:
-    """Return what a reboot would end that is somebody's work. An idle login is none."""
+    """Return the `pid` and `command` of each process that is somebody's work. An idle login does not count."""
     processes = _processes()
-    found = []
+    work = []
     for pid, process in sorted(processes.items()):
-        ancestor = process["parent"]
-        while ancestor in processes and ancestor != os.getpid():
-            ancestor = processes[ancestor]["parent"]
-        if ancestor != os.getpid() and _is_work(process):
-            found.append({"pid": pid, "command": process["name"]})
-    return found
+        if not _descends_from_agent(process, processes) and _is_work(process):
+            work.append({"pid": pid, "command": process.name})
+    return work
+
+
+def _is_closed_to_others(path: str) -> bool:
+    path = os.path.realpath(path)
+    needed_permission = stat.S_IROTH
+    while path != "/":
+        if os.path.exists(path) and not os.stat(path).st_mode & needed_permission:
+            return True
+        path = os.path.dirname(path)
+        needed_permission = stat.S_IXOTH  # the folders above only have to be entered
+    return False
 
 
 def closed_to_others(paths: List[str]) -> List[str]:
-    """Return the paths that an ordinary account could not read, for their own mode or that of a folder above."""
-    closed = []
-    for path in paths:
-        here, needed = os.path.realpath(path), stat.S_IROTH
-        while here != "/":
-            if os.path.exists(here) and not os.stat(here).st_mode & needed:
-                closed.append(path)
-                break
-            here, needed = os.path.dirname(here), stat.S_IXOTH
-    return closed
-
-
-OPERATIONS = [peoples_processes, closed_to_others]  # type: list[Any]
+    """Return the paths that an ordinary account could not read, because of their own mode or that of a folder above."""
+    return [path for path in paths if _is_closed_to_others(path)]

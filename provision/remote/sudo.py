@@ -10,42 +10,53 @@ from typing import Any, Optional
 
 from provision.remote.wire import BOOTSTRAP, BOOTSTRAP_READY, Failure
 
-TIMEOUT = 60
+TIMEOUT_SECONDS = 60
 
 
 class WrongPassword(Failure):
-    pass
+    """sudo asked for the password a second time."""
+
+
+def _start_sudo(password: Optional[str], prompt: bytes) -> Any:
+    command = ["sudo"]
+    if password is None:
+        command += ["-n"]  # fail, and do not ask
+    else:
+        command += ["-S", "-p", prompt.decode()]  # ask with our prompt, and read the answer from the input
+    command += ["--", sys.executable, "-I", "-S", "-c", BOOTSTRAP]
+    try:
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    except FileNotFoundError:
+        raise Failure("sudo is not installed") from None
 
 
 def start_root_agent(password: Optional[str]) -> Any:
-    """A root Python that waits for the agent's source. A wrong password is tried once only."""
-    token = binascii.hexlify(os.urandom(8))
-    asking = ["-n"] if password is None else ["-S", "-p", token.decode()]
-    command = ["sudo"] + asking + ["--", sys.executable, "-I", "-S", "-c", BOOTSTRAP]
-    try:
-        pipe = subprocess.PIPE
-        sudo = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)  # type: Any
-    except FileNotFoundError:
-        raise Failure("sudo is not installed") from None
-    heard = {sudo.stdout: b"", sudo.stderr: b""}
-    streams, answered = list(heard), False
-    deadline = time.monotonic() + TIMEOUT
-    while streams and time.monotonic() < deadline:
-        for stream in select.select(streams, [], [], 1)[0]:
+    """Return a Python process that runs as root and waits for the agent's source. A password is tried only once."""
+    prompt = binascii.hexlify(os.urandom(8))  # random, so that nothing else that sudo prints looks like it
+    sudo = _start_sudo(password, prompt)
+    output = {sudo.stdout: b"", sudo.stderr: b""}
+    open_streams = [sudo.stdout, sudo.stderr]
+    has_sent_password = False
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while open_streams and time.monotonic() < deadline:
+        readable, _, _ = select.select(open_streams, [], [], 1)
+        for stream in readable:
             data = os.read(stream.fileno(), 4096)
-            heard[stream] += data
+            output[stream] += data
             if not data:
-                streams.remove(stream)
-        if BOOTSTRAP_READY + b"\n" in heard[sudo.stdout]:
+                open_streams.remove(stream)
+        if BOOTSTRAP_READY + b"\n" in output[sudo.stdout]:
             return sudo
-        prompts = heard[sudo.stderr].count(token)
-        if prompts > 1:
+
+        times_asked = output[sudo.stderr].count(prompt)
+        if times_asked > 1:
             sudo.stdin.close()
             raise WrongPassword("sudo did not accept the password")
-        if prompts and not answered and password is not None:
+        if times_asked == 1 and not has_sent_password and password is not None:
             sudo.stdin.write(password.encode() + b"\n")
             sudo.stdin.flush()
-            answered = True
+            has_sent_password = True
+
     sudo.stdin.close()
-    said = " ".join(heard[sudo.stderr].replace(token, b"").decode(errors="replace").split())
-    raise Failure(said or "sudo gave no answer in {} s".format(TIMEOUT))
+    words = output[sudo.stderr].replace(prompt, b"").decode(errors="replace").split()
+    raise Failure(" ".join(words) or "sudo gave no answer in {} s".format(TIMEOUT_SECONDS))

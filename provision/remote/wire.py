@@ -1,4 +1,4 @@
-"""What both the agent's halves share: frames, errors and how an agent is started."""
+"""What the controller and the agent share: the line that starts an agent, the frames that they exchange, and errors."""
 
 import base64
 import json
@@ -6,7 +6,9 @@ import threading
 from typing import Any, Callable, Dict
 
 BOOTSTRAP_READY = b"provision-agent-waits"
-# One line with no quote, backslash or `!` that a login shell could take for its own.
+# The program that `python -c` runs on the host. It prints BOOTSTRAP_READY on a line of its own, reads the compressed
+# sources from its input, and runs boot.py. It is one line with no single quote, backslash or `!`, because a login shell
+# could interpret those.
 BOOTSTRAP = (
     "import os,sys,zlib,base64,json;"
     'os.write(1,b"%c' + BOOTSTRAP_READY.decode() + '%c"%(10,10));'
@@ -15,21 +17,26 @@ BOOTSTRAP = (
     'exec(sources["boot"])'
 )
 
+# Sends an event, such as a line of progress, to the controller while a call is still running.
+Emit = Callable[[Any], None]
+
 
 class Failure(Exception):
-    """An operation failed for a reason that the user can read."""
+    """An operation failed. The message is shown to the user as it is."""
 
 
 def encode(data: bytes) -> str:
+    """Return bytes as base64 text, which is how they travel in JSON."""
     return base64.b64encode(data).decode()
 
 
 def in_background(function: Callable[..., Any], *arguments: Any) -> None:
+    """Call a function in a new thread, which does not keep the process alive."""
     threading.Thread(target=function, args=arguments, daemon=True).start()
 
 
 class Frames:
-    """JSON objects, one a line, written whole from any thread."""
+    """Writes JSON objects to a stream, one on each line. Lines from different threads are never mixed."""
 
     def __init__(self, stream: Any) -> None:
         self.stream = stream

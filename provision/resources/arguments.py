@@ -5,20 +5,27 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import MISSING, dataclass
+from dataclasses import MISSING, dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from provision.model.errors import InputError, Place, Problem, bad_input, suggest
-from provision.model.values import ControllerFile, TypedFloat, TypedInt, Vault, as_typed, parse_bool
+from provision.model.values import NOWHERE, ControllerFile, TypedFloat, TypedInt, Vault, as_typed, parse_bool
 from provision.resources.modes import is_mode
+
+# Not the commas in `numpy>=1,<2` or `ray[tune,serve]`.
+_COMMA_BETWEEN_NAMES = re.compile(r",(?!\s*[<>=!~])(?![^\[]*\])")
 
 
 @cache
-def _found(folders: tuple[Path, ...], subfolder: str, name: str) -> ControllerFile | None:
-    options = (path / Path(name).expanduser() for folder in folders for path in (folder / subfolder, folder))
-    return next((ControllerFile(path.absolute()) for path in options if path.exists()), None)
+def _find_on_controller(folders: tuple[Path, ...], subfolder: str, name: str) -> ControllerFile | None:
+    for folder in folders:
+        for parent in (folder / subfolder, folder):
+            path = parent / Path(name).expanduser()
+            if path.exists():
+                return ControllerFile(path.absolute())
+    return None
 
 
 @dataclass(frozen=True)
@@ -28,21 +35,27 @@ class Origin:
     place: Place
     account: str
     folders: tuple[Path, ...]  # its role's folder, then the inventory's
-    read: Callable[[Path], str]
-    render: Callable[[Path], str]
-    holds: Callable[[Any], bool]
+    read: Callable[[Path], str] = field(compare=False)
+    render: Callable[[Path], str] = field(compare=False)
+    holds: Callable[[Any], bool] = field(compare=False)
     # Fills in the `$NAME`s of a path on the host. It is for what the user wrote, once; never for a path that was read.
-    expanded: Callable[[str], str] = str
+    expanded: Callable[[str], str] = field(default=str, compare=False)
+
+    @classmethod
+    def built_in(cls, account: str) -> "Origin":
+        """Return the origin of a step that provision itself makes, which has no role and no templates."""
+        return cls(NOWHERE, account, (), read=str, render=str, holds=bool)
 
     def error(self, message: str, hint: str) -> InputError:
         return bad_input(message, self.place, hint)
 
     def find(self, name: str, subfolder: str) -> ControllerFile:
-        if found := _found(self.folders, subfolder, name):
-            return found
-        raise self.error(
-            f"the file `{name}` does not exist", f"put it at {self.folders[0] / subfolder / Path(name).expanduser()}"
-        )
+        """Return a file of the role's or the inventory's, looking first in a subfolder such as `templates`."""
+        found = _find_on_controller(self.folders, subfolder, name)
+        if found is None:
+            usual_place = self.folders[0] / subfolder / Path(name).expanduser()
+            raise self.error(f"the file `{name}` does not exist", f"put it at {usual_place}")
+        return found
 
 
 @dataclass(frozen=True)
@@ -62,16 +75,22 @@ class Argument:
 def arg(
     kind: str, doc: str, default: Any = MISSING, aliases: tuple[str, ...] = (), choices: tuple[str, ...] = ()
 ) -> Any:
-    return dataclasses.field(default=default, metadata={"declared": (kind, doc, default, aliases, choices)})
-
-
-def declared(resource: type) -> list[Argument]:
-    return _declared(resource)
+    """Declare an argument of a task. `kind` is a key of `_CONVERTERS`. One with no default is required."""
+    return field(default=default, metadata={"declared": (kind, doc, default, aliases, choices)})
 
 
 @cache
 def _declared(resource: type) -> list[Argument]:
-    return [Argument(f.name, *f.metadata["declared"]) for f in dataclasses.fields(resource) if f.metadata]
+    fields = dataclasses.fields(resource)
+    return [Argument(each.name, *each.metadata["declared"]) for each in fields if each.metadata]
+
+
+def declared(resource: type) -> list[Argument]:
+    """Return the arguments that a task's class declares with `arg()`."""
+    return _declared(resource)
+
+
+# Each converter returns the value that a task gets, or raises a ValueError that completes "it must be ...".
 
 
 def _text(value: Any) -> str:
@@ -96,8 +115,15 @@ def _path(value: Any) -> str:
     return text
 
 
+def _content(value: Any) -> str:
+    if isinstance(value, dict | list):
+        return json.dumps(value)
+    return str(value)
+
+
 def _flag(value: Any) -> bool:
-    if (answer := parse_bool(value)) is None:
+    answer = parse_bool(value)
+    if answer is None:
         raise ValueError("true or false")
     return answer
 
@@ -125,13 +151,20 @@ def _regex(value: Any) -> str:
     return _text(value)
 
 
-def _list(convert: Callable[[Any], str], commas: bool) -> Callable[[Any], tuple[str, ...]]:
-    def read(value: Any) -> tuple[str, ...]:
-        if commas and isinstance(value, str):
-            value = [word.strip() for word in re.split(r",(?!\s*[<>=!~])(?![^\[]*\])", value) if word.strip()]
-        return tuple(map(convert, value if isinstance(value, list | tuple) else [value]))
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    return list(value) if isinstance(value, tuple) else [value]
 
-    return read
+
+def _texts(value: Any) -> tuple[str, ...]:
+    return tuple(_text(item) for item in _as_list(value))
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    if isinstance(value, str):
+        value = [name.strip() for name in _COMMA_BETWEEN_NAMES.split(value) if name.strip()]
+    return tuple(_word(item) for item in _as_list(value))
 
 
 def _command(value: Any) -> tuple[str, ...]:
@@ -151,42 +184,53 @@ def _mapping(value: Any) -> Mapping[str, Any]:
 
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "text": _text,
-    "content": lambda value: json.dumps(value) if isinstance(value, dict | list) else str(value),
+    "content": _content,
     "name": _word,
     "path": _path,
     "bool": _flag,
     "number": _number,
     "mode": _mode,
     "regex": _regex,
-    "names": _list(_word, commas=True),
-    "list": _list(_text, commas=False),
+    "names": _names,
+    "list": _texts,
     "command": _command,
     "mapping": _mapping,
-    "conditions": lambda value: value if isinstance(value, list) else [value],
+    "conditions": _as_list,
 }
 
 
 def check_names(task: str, resource: type, given: Mapping[str, Place], place: Place) -> dict[str, str]:
-    """Each given spelling's argument. Needs no values, so it runs before any template."""
+    """Refuse unknown, repeated and missing arguments. Return each argument's own name, by each of its spellings."""
     arguments = declared(resource)
-    names = {alias: argument.name for argument in arguments for alias in (argument.name, *argument.aliases)}
+    own_names = {}
+    for argument in arguments:
+        for spelling in (argument.name, *argument.aliases):
+            own_names[spelling] = argument.name
+
     problems: list[Problem] = []
-    seen: dict[str, str] = {}
-    for key, where in given.items():
-        if key not in names:
-            hint = suggest(key, [argument.name for argument in arguments])
-            problems += bad_input(f"`{task}` does not support the argument `{key}`", where, hint).problems
-        elif seen.setdefault(names[key], key) != key:
-            problems += bad_input(f"`{key}` and `{seen[names[key]]}` are one argument", where, "remove one").problems
-    for argument in arguments if not problems else ():
-        if argument.required and argument.name not in seen:
+    spelling_used: dict[str, str] = {}
+    for spelling, where in given.items():
+        if spelling not in own_names:
+            hint = suggest(spelling, [argument.name for argument in arguments])
+            problems += bad_input(f"`{task}` does not support the argument `{spelling}`", where, hint).problems
+        elif own_names[spelling] in spelling_used:
+            other = spelling_used[own_names[spelling]]
+            problems += bad_input(f"`{spelling}` and `{other}` are one argument", where, "remove one").problems
+        else:
+            spelling_used[own_names[spelling]] = spelling
+    if problems:  # a misspelt argument would also be reported as missing
+        raise InputError(*problems)
+
+    for argument in arguments:
+        if argument.required and argument.name not in spelling_used:
             problems += bad_input(f"`{task}` needs `{argument.name}`", place, argument.doc).problems
     if problems:
         raise InputError(*problems)
-    return names
+    return own_names
 
 
 def convert(task: str, argument: Argument, value: Any, place: Place, expanded: Callable[[str], str] = str) -> Any:
+    """Return an argument's value in the type that the task expects."""
     if isinstance(value, Vault):
         value.refuse()
     if argument.kind == "path" and isinstance(value, str):

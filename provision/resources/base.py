@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from provision.downloads.session import Session
 from provision.model.change import Change
-from provision.resources.arguments import Origin
+from provision.model.paths import is_within
+from provision.resources.arguments import Origin, declared
 from provision.resources.state import State
-from provision.transport.agent import Call
-from provision.transport.session import Session
+from provision.transport.calls import Call
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,14 @@ class Download:
 
 @dataclass(frozen=True, kw_only=True)
 class Resource:
-    """One thing on a host. Planning and applying make the same calls, up to `predict` or `apply`."""
+    """One thing on a host. A task is a subclass that declares its arguments with `arg()`.
+
+    Planning calls `reads`, `change`, `preview` and `predict`. Applying calls the first three, and then `apply` and
+    `remaining`. No resource knows which of the two is going on. Only `change` and `apply` must be written.
+    """
 
     origin: Origin
+    is_in_ansible: ClassVar[bool] = False  # whether Ansible has a task of the same name
     free_form: ClassVar[bool] = False  # whether a task's bare text is its `cmd`
     fetches_with: ClassVar[str] = ""  # the tool that downloads a change's `files`
     fetches_ahead: ClassVar[bool] = False  # whether a change's `fetch` may be staged before its step
@@ -46,73 +52,93 @@ class Resource:
 
     @property
     def account(self) -> str:
+        """The account that the task runs as."""
         return self.origin.account
 
     @property
+    def target_path(self) -> str | None:
+        """The file, folder or env on the host that the task works on, if there is one."""
+        return None
+
+    @property
     def subject(self) -> str:
-        """What it is about, for a plan that cannot say more yet."""
-        values = (getattr(self, name, None) for name in ("dest", "path", "prefix", "name", "source"))
-        value = next(filter(None, values), "")
-        return ", ".join(value) if isinstance(value, tuple) else str(value)
+        """What the task is about. A plan shows this where it cannot say yet what the task will do."""
+        return self.target_path or ""
 
     def expand(self) -> Iterable["Resource"]:
-        """Check how the arguments go together; give the resources that they stand for."""
+        """Check how the arguments go together, and return the resources that they stand for."""
         return [self]
 
-    def reads(self) -> list[Call]:
+    def reads(self) -> list[Call[Any]]:
+        """Return the calls whose results `change` needs. Those of all tasks go in one round trip."""
         return []
 
     def change(self, state: State) -> Change | None:
-        """What differs. Pure: it looks only at what `reads` declared."""
+        """Return what differs, or None. This is pure: it looks only at the results of `reads`."""
         raise NotImplementedError
 
     def possible_change(self) -> Change | None:
-        """What it would do if an earlier step made that necessary, where that can be said ahead."""
+        """Return what the task would do if an earlier step made that necessary, where that can be said ahead."""
         return None
 
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
-        """Find out more about a difference, changing nothing. None if there turns out to be none."""
+        """Find out more about a difference, changing nothing. Return None if there turns out to be none."""
         return change
-
-    def footprint(self, change: Change) -> Footprint | None:
-        """None if the change cannot be undone."""
-        return None
-
-    def downloads(self, change: Change) -> list[Download]:
-        """Return the change's own downloads, which are fetched and checked before the run removes anything."""
-        return [Download((source,)) for source in change.fetch]
-
-    def lands_in(self, change: Change) -> tuple[str, float] | None:
-        """Where what it fetches ends up, and about how many times its size it takes there."""
-        return (change.path, 1) if change.path else None
 
     def predict(self, state: State, change: Change) -> None:
         """Tell later tasks what the change will have done. By default that is unknown."""
         state.opaque = True
 
     def apply(self, session: Session, state: State, change: Change) -> None:
+        """Carry the change out."""
         raise NotImplementedError
 
     def remaining(self, session: Session, state: State) -> Change | None:
-        """After applying and reading again: what did not take."""
+        """Return what still differs after `apply`, when the host has been read again. Any difference is a failure."""
         return self.change(state)
+
+    def footprint(self, change: Change) -> Footprint | None:
+        """Return what the change replaces, to be kept for a rollback. None means that it cannot be undone."""
+        return None
+
+    def source_urls(self) -> list[str]:
+        """Return the arguments that say where to download from. The controller's cache serves only these sites."""
+        return []
+
+    def downloads(self, change: Change) -> list[Download]:
+        """Return the change's own downloads, which are fetched and checked before the run removes anything."""
+        return [Download((source,)) for source in change.fetch]
+
+    def lands_in(self, change: Change) -> tuple[str, float] | None:
+        """Return where the downloads end up, and about how many times their size they take there."""
+        if change.path is None:
+            return None
+        return change.path, 1
 
     def complete(self, session: Session, state: State, change: Change) -> None:
         """Do what had to wait until all other steps had changed the env. The checks come next."""
 
     def settle(self, session: Session, state: State, change: Change, succeeded: bool) -> str | None:
-        """Once the run's outcome for its env is known. Says so if it took the change back."""
+        """Keep a new env or take it back, once the run's outcome is known. Return a note if it was taken back."""
         return None
 
+    def argument_texts(self) -> list[str]:
+        """Return every argument as text, for a task in which any of them may name a source."""
+        return [str(getattr(self, argument.name)) for argument in declared(type(self))]
+
     def concerns(self, folder: str) -> bool:
-        """Whether any argument is this folder, or a path in it."""
-        values = [x for value in vars(self).values() for x in (value if isinstance(value, tuple) else [value])]
-        return any(isinstance(value, str) and f"{value}/".startswith(f"{folder}/") for value in values)
+        """Return whether any argument is this folder, or a path in it."""
+        # Every field counts, since `expand` may have worked a path out from the arguments.
+        values: list[object] = []
+        for value in vars(self).values():
+            values += value if isinstance(value, tuple) else [value]
+        return any(isinstance(value, str) and is_within(value, folder) for value in values)
 
     def exclusive(self, *names: str, required: bool = False) -> None:
+        """Refuse the task if it has more than one of these arguments, or none when one is `required`."""
         given = [name for name in names if getattr(self, name) not in (None, ())]
-        listed = " or ".join(f"`{name}`" for name in names)
+        choices = " or ".join(f"`{name}`" for name in names)
         if len(given) > 1:
-            raise self.origin.error(f"`{given[0]}` and `{given[1]}` do not go together", f"give {listed}")
+            raise self.origin.error(f"`{given[0]}` and `{given[1]}` do not go together", f"give {choices}")
         if required and not given:
-            raise self.origin.error(f"the task needs {listed}", "add it")
+            raise self.origin.error(f"the task needs {choices}", "add it")

@@ -1,57 +1,46 @@
-"""The tasks that roles can use. Each is imported only if one does."""
+"""Finds the tasks that roles can use.
 
+The file `resources/AREA/NAME_task.py` defines the task NAME, and names its class in `TASK`. A file is imported only
+when a role uses its task, because imports are most of the time that a run on a converged host takes.
+"""
+
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 
 from provision.resources.base import Resource
 
-SHARED_WITH_ANSIBLE = {
-    "apt": "apt.Apt",
-    "assert": "assertion.Assert",
-    "blockinfile": "blockinfile.BlockInFile",
-    "command": "command.Command",
-    "copy": "copy.Copy",
-    "file": "file.File",
-    "get_url": "get_url.GetUrl",
-    "lineinfile": "lineinfile.LineInFile",
-    "pip": "pip.Pip",
-    "reboot": "reboot.Reboot",
-    "service": "service.Service",
-    "shell": "command.Shell",
-    "template": "template.Template",
-    "unarchive": "unarchive.Unarchive",
-}
-OURS = {
-    "alternative": "alternative.Alternative",
-    "apt_components": "apt_entries.AptComponents",
-    "apt_hold": "apt_hold.AptHold",
-    "apt_intact": "apt_intact.AptIntact",
-    "apt_local_source": "apt_local_source.AptLocalSource",
-    "apt_mirror": "apt_mirror.AptMirror",
-    "apt_repair": "apt_repair.AptRepair",
-    "apt_source": "apt_source.AptSource",
-    "apt_source_off": "apt_entries.AptSourceOff",
-    "boot_guard": "boot_guard.BootGuard",
-    "check": "check.Check",
-    "conda_env": "conda_env.CondaEnv",
-    "conda_install": "conda_install.CondaInstall",
-    "conda_records": "conda_records.CondaRecords",
-    "config_merge": "config_merge.ConfigMerge",
-    "cudnn_archive": "cudnn_archive.CudnnArchive",
-    "driver_update": "updates.DriverUpdate",
-    "initramfs": "initramfs.Initramfs",
-    "kernel_module": "kernel_module.KernelModule",
-    "kernel_update": "kernel_update.KernelUpdate",
-    "no_old_kernels": "kernel_update.NoOldKernels",
-    "no_runfile": "runfile.NoRunfile",
-    "package_updates": "updates.PackageUpdates",
-    "reboot_if_due": "reboot.RebootIfDue",
-    "stale_exports": "stale_exports.StaleExports",
-    "whole_kernel": "whole_kernel.WholeKernel",
-}
-TASKS = SHARED_WITH_ANSIBLE | {f"ansible.builtin.{name}": kind for name, kind in SHARED_WITH_ANSIBLE.items()} | OURS
+ANSIBLE_PREFIX = "ansible.builtin."
+
+
+@cache
+def _modules_by_task() -> dict[str, str]:
+    modules = {}
+    for path in Path(__file__).parent.glob("*/*_task.py"):
+        name = path.stem.removesuffix("_task")
+        modules[name] = f"provision.resources.{path.parent.name}.{path.stem}"
+    return modules
+
+
+def task_names() -> list[str]:
+    """Return the short name of every task, in alphabetical order."""
+    return sorted(_modules_by_task())
 
 
 def task_class(name: str) -> type[Resource]:
-    module, _, kind = TASKS[name].partition(".")
-    found: type[Resource] = getattr(import_module(f"provision.resources.{module}"), kind)
+    found: type[Resource] = import_module(_modules_by_task()[name.removeprefix(ANSIBLE_PREFIX)]).TASK
     return found
+
+
+def is_task(name: str) -> bool:
+    """Return whether a role may use this name. A task that Ansible has too may be written with Ansible's prefix."""
+    if name.removeprefix(ANSIBLE_PREFIX) not in _modules_by_task():
+        return False
+    if name.startswith(ANSIBLE_PREFIX):
+        return task_class(name).is_in_ansible
+    return True
+
+
+def shared_with_ansible() -> list[str]:
+    """Return the names of the tasks that Ansible has too. This imports every task."""
+    return [name for name in task_names() if task_class(name).is_in_ansible]

@@ -1,25 +1,24 @@
 """What is known of a host: what was read, overlaid with what earlier tasks will have done."""
 
-import base64
-import hashlib
-import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any, TypeVar, cast
 
+from provision import remote
+from provision.facts.files import FUTURE, FileInfo
 from provision.facts.kernel import KERNELS, parse_kernels
-from provision.facts.parsers import DPKG_QUERY, dpkg_packages, installed_env
+from provision.facts.parsers import DPKG_QUERY, dpkg_packages
 from provision.model.change import Change, PackageMove
 from provision.model.errors import HostError
 from provision.model.facts import Facts, InstalledEnv, Kernel, Package
-from provision.transport.agent import Agent, Call, call
+from provision.resources.apt.index import AptIndex
+from provision.transport.calls import Call
+from provision.transport.client import Agent
 
-if TYPE_CHECKING:
-    from provision.resources.apt_index import AptIndex
+PACKAGES = Call(remote.commands.run, argv=DPKG_QUERY)
+BOOT = Call(remote.probes.boot)
 
-PACKAGES = call("run", argv=DPKG_QUERY)
-BOOT = call("boot")
-FUTURE = math.inf
+T = TypeVar("T")
 
 
 class NotYet(HostError):
@@ -30,50 +29,12 @@ class LeftAsItWas(Exception):
     """A change could not be made yet, or was not safe and was taken back. The run goes on without it."""
 
 
-@dataclass(frozen=True)
-class FileInfo:
-    path: str
-    kind: str = "absent"
-    mode: int = 0
-    uid: int | None = None
-    gid: int | None = None
-    owner: str | None = None
-    group: str | None = None
-    size: int = 0
-    inode: int = 0
-    modified: float = 0
-    changed: float = 0
-    target: str | None = None
-    resolved: str | None = None
-    broken: bool = False
-    content: bytes | None = None
-    checksum: str | None = None
-
-    @classmethod
-    def of(cls, found: dict[str, Any]) -> "FileInfo":
-        return cls(**{**found, "content": base64.b64decode(found["content"]) if "content" in found else None})
-
-    @property
-    def exists(self) -> bool:
-        return self.kind != "absent"
-
-    @property
-    def text(self) -> str:
-        """Bytes that are not UTF-8 survive the trip to text and back."""
-        return (self.content or b"").decode(errors="surrogateescape")
-
-    def holding(self, content: bytes | None) -> "FileInfo":
-        checksum = None if content is None else hashlib.sha256(content).hexdigest()
-        written = replace(self, kind="file", content=content, checksum=checksum, size=len(content or b""))
-        return replace(written, modified=FUTURE, changed=FUTURE)
-
-
 def notes_on_saved(folders: Iterable[str]) -> list[str]:
     return [f"files that are not provision's to delete were moved to {folder}" for folder in folders]
 
 
 class State:
-    def __init__(self, agent: Agent, apt: "AptIndex") -> None:
+    def __init__(self, agent: Agent, apt: AptIndex) -> None:
         self.agent = agent
         self.apt = apt
         self.reboot_due = False
@@ -88,7 +49,7 @@ class State:
         self.announce_files: Callable[[Sequence[str]], None] = lambda paths: None
         self.announce_packages: Callable[[Sequence[PackageMove]], None] = lambda moves: None
         self._kernel: Kernel | None = None
-        self._results: dict[Call, dict[str, Any]] = {}
+        self._results: dict[Call[Any], dict[str, Any]] = {}
         self._packages: dict[str, Package] | None = None
         # Predictions. They stay empty while applying, when the host itself is read again.
         self.files: dict[str, FileInfo] = {}
@@ -96,69 +57,86 @@ class State:
         self.packages_will_change = False
         self.driver_will_change = False
         self.sources_unknown = False
-        self.opaque = False
+        self.opaque = False  # an earlier step will have done things that cannot be predicted
 
-    def load(self, calls: Iterable[Call]) -> None:
-        """One round trip for all that has not been read yet."""
-        if missing := [each for each in dict.fromkeys(calls) if each not in self._results]:
+    def load(self, calls: Iterable[Call[Any]]) -> None:
+        """Read all that has not been read yet, in one round trip."""
+        missing = [call for call in dict.fromkeys(calls) if call not in self._results]
+        if missing:
             self._results.update(zip(missing, self.agent.batch(missing), strict=True))
 
     def know(self, facts: Facts) -> None:
         """Take over what the facts have just read, to spare the host a second reading."""
-        self._results[PACKAGES], self._packages = {}, dict(facts.packages)
-        self._results[KERNELS], self._kernel = {}, facts.kernel
+        self._packages = dict(facts.packages)
+        self._kernel = facts.kernel
+        self._results[PACKAGES] = {}
+        self._results[KERNELS] = {}
 
     def forget(self) -> None:
+        """Drop all that was read, since the host has changed."""
         self._results.clear()
-        self._packages = self._kernel = None
+        self._packages = None
+        self._kernel = None
 
     @property
     def uncertain(self) -> bool:
+        """Whether an earlier step may bring files that no prediction lists."""
         return self.opaque or self.packages_will_change
 
-    def value(self, read: Call) -> Any:
-        if "error" in (result := self._results[read]):
+    def value(self, read: Call[T]) -> T:
+        """Return the result of a call that has been loaded."""
+        result = self._results[read]
+        if "error" in result:
             raise NotYet(result["error"])
-        return result["value"]
+        return cast(T, result["value"])
 
-    def file(self, read: Call) -> FileInfo:
+    def file(self, read: Call[Any]) -> FileInfo:
+        """Return the file that a `describe` call names, as it will be after the earlier steps."""
         found = FileInfo.of(self.value(read))
         predicted = self.files.get(found.path)
-        if predicted and predicted.kind == "link" and read.args.get("follow"):
+        if predicted is None:
+            return self._as_implied_by_others(found)
+        if predicted.kind == "link" and read.args.get("follow"):
             if predicted.resolved not in self.files:
                 self.opaque = True  # the link's target was not read
                 raise NotYet(f"{found.path} will be a link")
             return self.files[predicted.resolved]
-        if predicted and predicted.changed != FUTURE and predicted.kind == found.kind:
-            return replace(predicted, content=found.content, checksum=found.checksum)  # only attributes change
-        if predicted:
-            return predicted
-        for path, info in self.files.items():
-            if not info.exists and found.path.startswith(path + "/"):
+        if predicted.changed != FUTURE and predicted.kind == found.kind:  # only its attributes change
+            return replace(predicted, content=found.content, checksum=found.checksum)
+        return predicted
+
+    def _as_implied_by_others(self, found: FileInfo) -> FileInfo:
+        """A file goes with a folder above it that is removed, and a folder comes with a file that is made in it."""
+        for path, predicted in self.files.items():
+            if not predicted.exists and found.path.startswith(path + "/"):
                 found = FileInfo(found.path)
-        if not found.exists and any(
-            info.exists and path.startswith(found.path + "/") for path, info in self.files.items()
-        ):
-            return FileInfo(found.path, "directory", 0o755)
+        if found.exists:
+            return found
+        for path, predicted in self.files.items():
+            if predicted.exists and path.startswith(found.path + "/"):
+                return FileInfo(found.path, "directory", 0o755)
         return found
 
-    def edited_since(self, earlier: "State", reads: Iterable[Call]) -> list[str]:
+    def edited_since(self, earlier: "State", reads: Iterable[Call[Any]]) -> list[str]:
         """Return the files among these reads whose contents are not what the earlier state read."""
         edited = []
         for read in reads:
             if read.op != "describe" or not read.args.get("content") or read not in earlier._results:
                 continue
-            then, now = (state._results[read].get("value", {}) for state in (earlier, self))
-            if now.get("kind") == "file" and any(now.get(key) != then.get(key) for key in ("content", "checksum")):
+            then = earlier._results[read].get("value", {})
+            now = self._results[read].get("value", {})
+            has_same_content = now.get("content") == then.get("content") and now.get("checksum") == then.get("checksum")
+            if now.get("kind") == "file" and not has_same_content:
                 edited.append(now["path"])
         return edited
 
-    def matches(self, read: Call) -> list[FileInfo]:
+    def matches(self, read: Call[Any]) -> list[FileInfo]:
+        """Return the files that a `find` call found, as they will be after the earlier steps."""
         found = [self.files.get(entry["path"]) or FileInfo.of(entry) for entry in self.value(read)]
         return [info for info in found if info.exists]
 
     def files_after(self, change: Change) -> dict[str, FileInfo]:
-        """The predicted files, with this change's new content among them."""
+        """Return the predicted files, with this change's new content among them."""
         return {**self.files, str(change.path): FileInfo(str(change.path)).holding(change.after)}
 
     def note_saved(self, folders: Iterable[str]) -> None:
@@ -186,6 +164,12 @@ class State:
     def will_have_kernel(self, kernel: Kernel) -> None:
         self._kernel = kernel
 
-    def env(self, read: Call) -> InstalledEnv | None:
+    def env(self, read: Call[Any]) -> InstalledEnv | None:
+        """Return the env that an `environment` call names, as it will be after the earlier steps."""
+        from provision.facts.envs import installed_env  # slow to import
+
         listing = self.value(read)
-        return self.envs.get(read.args["prefix"]) or (installed_env(listing) if listing else None)
+        predicted = self.envs.get(read.args["prefix"])
+        if predicted:
+            return predicted
+        return installed_env(listing) if listing else None

@@ -1,1 +1,1 @@
-"""Version tables and the resolver. Pure: wishes and facts in, a stack or a conflict out."""
+"""The version tables and the resolver. It is pure: it takes settings and facts, and gives a stack or a conflict."""

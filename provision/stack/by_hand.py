@@ -5,116 +5,164 @@ import shlex
 from collections.abc import Iterator
 
 from provision.model.facts import Facts
-from provision.model.settings import EnvWish, Settings
-from provision.model.stack import Env, Stack, Toolkit
-from provision.model.versions import cut
-from provision.stack import packaging, sources
-from provision.stack.contents import contents_of
-from provision.stack.cudnn import apt_packages
+from provision.model.settings import EnvSpec, Settings
+from provision.model.stack import Cudnn, Driver, Env, Stack, Toolkit
+from provision.stack import sources
+from provision.stack.envs.contents import Contents, contents_of, library_folders
+from provision.stack.nvidia.cudnn import apt_packages
+from provision.stack.nvidia.packaging import driver_packages
+from provision.stack.nvidia.toolkit_packages import cublas_versions, toolkit_packages
 from provision.stack.sources import Mirror
 from provision.stack.tables import Tables
-from provision.stack.toolkit_packages import cublas_versions, toolkit_packages
+
+_APT_UPDATE = "sudo apt-get update"
+# The package of the gcc that built the running kernel. On Ubuntu 22.04 that may be newer than the default gcc.
+_KERNELS_COMPILER = r"gcc-$(grep -oP 'CC_VERSION_TEXT=.*\) \K\d+' /boot/config-$(uname -r))"
 
 
-def _apt(*packages: str) -> str:
+def _apt_install(*packages: str) -> str:
     return f"sudo apt-get install -y {shlex.join(packages)}"
 
 
-def _pin(name: str, packages: str, version: str) -> str:
-    """Naming a version to apt does not hold for the packages that it depends on."""
+def _apt_pin(name: str, packages: str, version: str) -> str:
+    """Return a command that pins packages. Naming a version to apt does not hold for a package's dependencies."""
     text = rf"Package: {packages}\nPin: version {version}*\nPin-Priority: 1001\n"
     return f"printf '{text}' | sudo tee /etc/apt/preferences.d/00-{name}"
 
 
-def _cudnn(toolkit: Toolkit, mirror: Mirror, facts: Facts) -> Iterator[str]:
-    if toolkit.cudnn and toolkit.cudnn.method == "apt":
-        yield from [_pin("cudnn", "libcudnn*", toolkit.cudnn.version)] * ("." in toolkit.cudnn.version)
-        yield _apt(*apt_packages(toolkit.cudnn.version, toolkit.version))
-    elif toolkit.cudnn:
-        url, home = str(sources.nvidia_file(toolkit.cudnn.archive, mirror, facts)), f"/usr/local/cuda-{toolkit.version}"
-        yield f"wget -c {shlex.quote(url)}"
-        yield f"mkdir -p cudnn && tar -xf {shlex.quote(posixpath.basename(url))} -C cudnn --strip-components=1"
-        yield f"sudo cp -P cudnn/include/cudnn*.h {home}/include/ && sudo cp -P cudnn/lib*/libcudnn* {home}/lib64/"
-        yield f"sudo chmod a+r {home}/include/cudnn*.h {home}/lib64/libcudnn* && rm -r cudnn"
-        yield "sudo ldconfig"
+def _add_nvidia_repository(mirror: Mirror, facts: Facts, tables: Tables) -> Iterator[str]:
+    url = sources.repository(mirror, facts, tables)["keyring_package"]
+    yield f"wget -c {url} && sudo dpkg -i {posixpath.basename(url)}"
+    yield _APT_UPDATE
 
 
-def _ubuntu(stack: Stack, mirror: Mirror, facts: Facts, tables: Tables) -> Iterator[str]:
-    driver = stack.driver if stack.driver and not stack.driver.kept else None
-    add_repository = []
-    if stack.toolkits or (driver and driver.source == "nvidia"):
-        keyring = sources.repository(mirror, facts, tables)["keyring_package"]
-        add_repository = [f"wget -c {keyring} && sudo dpkg -i {posixpath.basename(keyring)}", "sudo apt-get update"]
-    if driver:
-        yield "printf 'blacklist nouveau\\noptions nouveau modeset=0\\n' | sudo tee /etc/modprobe.d/no-nouveau.conf"
-        yield "sudo update-initramfs -u -k all"
-        # Ubuntu's driver goes in first: NVIDIA's repository would outrank it.
-        yield from add_repository if driver.source == "nvidia" else ["sudo apt-get update"]
-        compiler = "gcc-$(grep -oP 'CC_VERSION_TEXT=.*\\) \\K\\d+' /boot/config-$(uname -r))"
-        yield f"{_apt('make', 'gcc')} linux-headers-$(uname -r)" + f" {compiler}" * (facts.release == "22.04")
-        if driver.source == "nvidia":
-            yield _pin("nvidia-driver", "cuda-drivers* *nvidia* libcuda1-*", driver.version)
-        yield _apt(*(spec.partition("=")[0] for spec in packaging.driver_packages(driver, facts)))
-    yield from add_repository if not driver or driver.source != "nvidia" else ()
+def _install_driver(driver: Driver, mirror: Mirror, facts: Facts, tables: Tables) -> Iterator[str]:
+    yield r"printf 'blacklist nouveau\noptions nouveau modeset=0\n' | sudo tee /etc/modprobe.d/no-nouveau.conf"
+    yield "sudo update-initramfs -u -k all"
+    if driver.source == "nvidia":
+        yield from _add_nvidia_repository(mirror, facts, tables)
+    else:
+        yield _APT_UPDATE
+
+    build_tools = f"{_apt_install('make', 'gcc')} linux-headers-$(uname -r)"
+    yield f"{build_tools} {_KERNELS_COMPILER}" if facts.release == "22.04" else build_tools
+    if driver.source == "nvidia":
+        yield _apt_pin("nvidia-driver", "cuda-drivers* *nvidia* libcuda1-*", driver.version)
+    yield _apt_install(*(spec.partition("=")[0] for spec in driver_packages(driver, facts)))
+
+
+def _install_cudnn(cudnn: Cudnn, cuda: str, mirror: Mirror, facts: Facts) -> Iterator[str]:
+    if cudnn.method == "apt":
+        if "." in cudnn.version:
+            yield _apt_pin("cudnn", "libcudnn*", cudnn.version)
+        yield _apt_install(*apt_packages(cudnn.version, cuda))
+        return
+    url = str(sources.nvidia_file(cudnn.archive, mirror, facts))
+    home = f"/usr/local/cuda-{cuda}"
+    yield f"wget -c {shlex.quote(url)}"
+    yield f"mkdir -p cudnn && tar -xf {shlex.quote(posixpath.basename(url))} -C cudnn --strip-components=1"
+    yield f"sudo cp -P cudnn/include/cudnn*.h {home}/include/ && sudo cp -P cudnn/lib*/libcudnn* {home}/lib64/"
+    yield f"sudo chmod a+r {home}/include/cudnn*.h {home}/lib64/libcudnn* && rm -r cudnn"
+    yield "sudo ldconfig"
+
+
+def _install_toolkit(toolkit: Toolkit, stack: Stack, mirror: Mirror, facts: Facts) -> Iterator[str]:
+    for name, version in cublas_versions(toolkit, [other.version for other in stack.toolkits]).items():
+        yield _apt_pin(name, name, version.removesuffix("*"))
+    compilers = [f"gcc-{toolkit.gcc}", f"g++-{toolkit.gcc}"] if toolkit.gcc else ["g++"]
+    yield _apt_install(*toolkit_packages(toolkit), *compilers)
+    if toolkit.cudnn:
+        yield from _install_cudnn(toolkit.cudnn, toolkit.version, mirror, facts)
+
+
+def _ubuntu_commands(stack: Stack, mirror: Mirror, facts: Facts, tables: Tables) -> Iterator[str]:
+    new_driver = stack.driver if stack.driver and not stack.driver.kept else None
+    if new_driver:
+        yield from _install_driver(new_driver, mirror, facts, tables)
+    # With Ubuntu's driver, NVIDIA's repository is added only now, because it would outrank that driver.
+    has_repository = new_driver is not None and new_driver.source == "nvidia"
+    if stack.toolkits and not has_repository:
+        yield from _add_nvidia_repository(mirror, facts, tables)
     for toolkit in stack.toolkits:
-        for name, version in cublas_versions(toolkit, [each.version for each in stack.toolkits]).items():
-            yield _pin(name, name, version.removesuffix("*"))
-        yield _apt(
-            *toolkit_packages(toolkit),
-            *([f"gcc-{toolkit.gcc}", f"g++-{toolkit.gcc}"] if toolkit.gcc else ["g++"]),
-        )
-        yield from _cudnn(toolkit, mirror, facts)
-    for toolkit in stack.toolkits[:1]:
-        home = f"/usr/local/cuda-{toolkit.version}"
+        yield from _install_toolkit(toolkit, stack, mirror, facts)
+    if stack.toolkits:
+        home = f"/usr/local/cuda-{stack.toolkits[0].version}"
         yield f"echo 'export CUDA_HOME={home} PATH={home}/bin:$PATH' >> ~/.bashrc"
-    yield from ["sudo reboot"] * bool(driver)
+    if new_driver:
+        yield "sudo reboot"
 
 
-def _windows(stack: Stack) -> Iterator[str]:
+def _windows_instructions(stack: Stack) -> Iterator[str]:
     if stack.driver:
         yield f"# Install driver {stack.driver.version} or later from https://www.nvidia.com/drivers"
     for toolkit in stack.toolkits:
-        needed = any(env.toolkit == toolkit.version for env in stack.envs)
-        yield f"# Install CUDA {toolkit.version} from https://developer.nvidia.com/cuda-toolkit-archive" + (
-            "; choose Custom, and untick its own driver" if needed else ", if you compile CUDA code"
-        )
-        if toolkit.cudnn and needed:
+        install = f"# Install CUDA {toolkit.version} from https://developer.nvidia.com/cuda-toolkit-archive"
+        if not any(env.toolkit == toolkit.version for env in stack.envs):
+            yield f"{install}, if you compile CUDA code"
+            continue
+        yield f"{install}; choose Custom, and untick its own driver"
+        if toolkit.cudnn:
             folder = rf"C:\Program Files\NVIDIA GPU Computing Toolkit\CUDA\v{toolkit.version}"
             yield f"# Unpack cuDNN {toolkit.cudnn.version} from NVIDIA's cuDNN archive into {folder}"
 
 
-def _windows_join(words: list[str]) -> str:
-    return " ".join(word if shlex.quote(word) == word else '"' + word.replace('"', "'") + '"' for word in words)
+def _quote_for_windows(word: str) -> str:
+    if shlex.quote(word) == word:
+        return word
+    return '"' + word.replace('"', "'") + '"'
 
 
-def _env(settings: Settings, wish: EnvWish, env: Env, stack: Stack, mirror: Mirror, windows: bool) -> Iterator[str]:
-    contents, join = contents_of(settings, wish, env, mirror), _windows_join if windows else shlex.join
-    channels = [word for name in contents.channels for word in ("-c", mirror.channels.get(name, name))]
-    specs = [
-        spec.rpartition("::")[2] if spec.partition("::")[0] in mirror.channels else spec for spec in contents.conda
-    ]
-    limits = [spec for spec in contents.conda_constraints if not spec.startswith("cuda-version")]
-    create = ["conda", "create", "-y", "-n", env.name, "--override-channels", *channels, f"python={env.python}"]
-    hint = f"CONDA_OVERRIDE_CUDA={stack.newest_cuda} " * bool(specs and stack.newest_cuda and not windows)
-    yield hint + join([*create, *dict.fromkeys(["pip", *specs, *limits])])
-    yield join(["conda", "activate", env.name])
-    folders = [f"/usr/local/cuda-{env.toolkit}/lib64"] * bool(env.toolkit)
-    folders += [
-        f"$CONDA_PREFIX/{x.format(python=cut(env.python, 2))}" for f in env.frameworks for x in f.library_folders
-    ]
-    if folders and not windows:
+def _command_line(words: list[str], windows: bool) -> str:
+    if windows:
+        return " ".join(_quote_for_windows(word) for word in words)
+    return shlex.join(words)
+
+
+def _conda_create(env: Env, contents: Contents, mirror: Mirror) -> list[str]:
+    words = ["conda", "create", "-y", "-n", env.name, "--override-channels"]
+    for channel in contents.channels:
+        words += ["-c", mirror.channels.get(channel, channel)]
+
+    specs = ["pip"]
+    for spec in contents.conda:
+        # A mirrored channel is given by its address, so conda would take its name for the official one.
+        is_mirrored = spec.partition("::")[0] in mirror.channels
+        specs.append(spec.rpartition("::")[2] if is_mirrored else spec)
+    specs += [spec for spec in contents.conda_constraints if not spec.startswith("cuda-version")]
+    return [*words, f"python={env.python}", *dict.fromkeys(specs)]
+
+
+def _set_library_path(env: Env) -> Iterator[str]:
+    folders = [f"/usr/local/cuda-{env.toolkit}/lib64"] if env.toolkit else []
+    folders += [f"$CONDA_PREFIX/{folder}" for folder in library_folders(env)]
+    if folders:
         yield f'conda env config vars set LD_LIBRARY_PATH="{":".join(folders)}"'
         yield f"conda deactivate && conda activate {env.name}"
-    if wanted := [*(wheel.source for wheel in contents.wheels), *contents.frameworks, *contents.pip]:
-        if wish.pip_hashes:
-            yield "# pip checks the file's hashes only if it is given the file itself, with -r"
-        options = [word for word in contents.pip_options if word != "--require-hashes"]
-        yield join(["python", "-m", "pip", "install", *options, *wanted])
+
+
+def _pip_install(spec: EnvSpec, contents: Contents, windows: bool) -> Iterator[str]:
+    wanted = [*(wheel.source for wheel in contents.wheels), *contents.frameworks, *contents.pip]
+    if not wanted:
+        return
+    if spec.pip_hashes:
+        yield "# pip checks the file's hashes only if it is given the file itself, with -r"
+    options = [word for word in contents.pip_options if word != "--require-hashes"]
+    yield _command_line(["python", "-m", "pip", "install", *options, *wanted], windows)
 
 
 def commands(settings: Settings, facts: Facts, stack: Stack, tables: Tables) -> list[str]:
-    mirror, windows = sources.mirror_for(settings.mirror), facts.distribution == "windows"
-    lines = list(_windows(stack) if windows else _ubuntu(stack, mirror, facts, tables))
-    for wish, env in zip(settings.present_envs, stack.envs, strict=True):
-        lines += _env(settings, wish, env, stack, mirror, windows)
+    """Return the commands to type, in order. What is not a command is a line that starts with `#`."""
+    mirror = sources.mirror_for(settings.mirror)
+    windows = facts.distribution == "windows"
+    lines = list(_windows_instructions(stack) if windows else _ubuntu_commands(stack, mirror, facts, tables))
+    for spec, env in zip(settings.present_envs, stack.envs, strict=True):
+        contents = contents_of(settings, spec, env, mirror)
+        create = _command_line(_conda_create(env, contents, mirror), windows)
+        if contents.conda and stack.newest_cuda and not windows:
+            create = f"CONDA_OVERRIDE_CUDA={stack.newest_cuda} {create}"
+        lines.append(create)
+        lines.append(_command_line(["conda", "activate", env.name], windows))
+        if not windows:
+            lines += _set_library_path(env)
+        lines += _pip_install(spec, contents, windows)
     return lines

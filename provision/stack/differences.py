@@ -1,81 +1,124 @@
 """A resolved stack against what the host has."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from provision.model.facts import Facts, InstalledEnv
-from provision.model.outlook import Difference
-from provision.model.settings import PIP, WHEEL, FrameworkWish, Settings
-from provision.model.stack import Env, Stack
-from provision.model.versions import cut, matches, upstream
-from provision.stack.candidates import installed_build
-from provision.stack.conda_homes import installed_env
-from provision.stack.contents import has_framework
-from provision.stack.cudnn import installed_cudnn
+from provision.model.settings import PIP, WHEEL, Settings
+from provision.model.stack import Cudnn, Driver, Env, Framework, Stack, Toolkit
+from provision.model.summary import Difference
+from provision.model.versions import Version, upstream
+from provision.stack.context import AS_ASKED
+from provision.stack.envs.conda_homes import installed_env
+from provision.stack.envs.replacing import has_framework
+from provision.stack.frameworks.installed import installed_by_conda, installed_by_pip
+from provision.stack.nvidia.cudnn import installed_cudnn, is_same_release
 
 
-def _from_apt(incoming: Mapping[str, str], *prefixes: str) -> str | None:
-    return next((upstream(version) for name, version in incoming.items() if name.startswith(prefixes)), None)
+def _incoming_version(incoming: Mapping[str, str], *prefixes: str) -> str | None:
+    """Return the version of the first incoming package whose name has one of these prefixes."""
+    for name, version in incoming.items():
+        if name.startswith(prefixes):
+            return upstream(version)
+    return None
 
 
-def _driver(facts: Facts, stack: Stack, incoming: Mapping[str, str]) -> Iterator[Difference]:
-    if new := stack.driver:
-        old = facts.driver
-        before = f"{old.version} {old.modules}" if old else None
-        stays = old.version if old and matches(old.version, new.version) else None
-        version = _from_apt(incoming, "libnvidia-compute", "libcuda1") or stays or new.version
-        origin = ", from NVIDIA" if new.source == "nvidia" else f", from {facts.distribution.title()}"
-        after = before if new.kept else f"{version} {new.modules}" + origin * (not old or old.source != new.source)
-        yield Difference("driver", before, after, new.reason)
+def _driver(facts: Facts, new: Driver, incoming: Mapping[str, str]) -> Difference:
+    old = facts.driver
+    before = f"{old.version} {old.modules}" if old else None
+    if new.kept:
+        return Difference("driver", before, before, new.reason)
+
+    version = new.version
+    if old and Version(old.version).is_release_of(new.version):
+        version = old.version
+    version = _incoming_version(incoming, "libnvidia-compute", "libcuda1") or version
+    after = f"{version} {new.modules}"
+    if old is None or old.source != new.source:
+        after += ", from NVIDIA" if new.source == "nvidia" else f", from {facts.distribution.title()}"
+    return Difference("driver", before, after, new.reason)
 
 
-def _toolkits(settings: Settings, facts: Facts, stack: Stack, incoming: Mapping[str, str]) -> Iterator[Difference]:
-    had, going = facts.toolkit_versions, [v for v in settings.absent_toolkits if v in facts.toolkit_versions]
-    staying = [version for version in had if version not in going]
+def _cudnn(facts: Facts, cuda: str, new: Cudnn, incoming: Mapping[str, str]) -> Difference:
+    installed = installed_cudnn(facts, cuda)
+    version = new.version
+    if new.method in installed and is_same_release(installed[new.method], new.version):
+        version = installed[new.method]
+    elif new.method == "apt":
+        version = _incoming_version(incoming, "libcudnn") or version
+
+    before = None
+    if installed:
+        old = installed.get(new.method) or next(iter(installed.values()))
+        before = f"{old} for CUDA {cuda}"
+    return Difference("cudnn", before, f"{version} for CUDA {cuda}", new.reason)
+
+
+def _toolkit(settings: Settings, facts: Facts, toolkit: Toolkit, is_default: bool) -> Difference:
+    on_host = facts.toolkit_versions
+    if toolkit.version in on_host:
+        return Difference("cuda", toolkit.version, toolkit.version, toolkit.reason)
+    reason = toolkit.reason
+    staying = [version for version in on_host if version not in settings.absent_toolkits]
+    if is_default and staying:
+        reason += f"; {', '.join(staying)} stays"
+    return Difference("cuda", None, toolkit.version, reason)
+
+
+def _toolkits(settings: Settings, facts: Facts, stack: Stack, incoming: Mapping[str, str]) -> list[Difference]:
+    found = []
     for index, toolkit in enumerate(stack.toolkits):
-        version, is_new = toolkit.version, toolkit.version not in had
-        others = [other for other in staying if other != version] * (is_new and index == 0)
-        yield Difference(
-            "cuda", None if is_new else version, version, toolkit.reason + f"; {', '.join(others)} stays" * bool(others)
-        )
-        if index == 0 and facts.toolkits and facts.toolkits[0].version != version:
-            yield Difference(
-                "cuda", f"default {facts.toolkits[0].version}", version, "/usr/local/cuda, PATH and CUDA_HOME"
-            )
-        if cudnn := toolkit.cudnn:
-            there = installed_cudnn(facts, version)
-            old = there.get(cudnn.method) or next(iter(there.values()), None)
-            same = old and cudnn.method in there and (matches(old, cudnn.version) or matches(cudnn.version, old))
-            after = old if same else _from_apt(incoming, "libcudnn") if cudnn.method == "apt" else None
-            yield Difference(
-                "cudnn",
-                old and f"{old} for CUDA {version}",
-                f"{after or cudnn.version} for CUDA {version}",
-                cudnn.reason,
-            )
-    yield from (Difference("cuda", version, None, "as asked") for version in going)
+        is_default = index == 0
+        found.append(_toolkit(settings, facts, toolkit, is_default))
+        if is_default and facts.toolkits and facts.toolkits[0].version != toolkit.version:
+            before = f"default {facts.toolkits[0].version}"
+            found.append(Difference("cuda", before, toolkit.version, "/usr/local/cuda, PATH and CUDA_HOME"))
+        if toolkit.cudnn:
+            found.append(_cudnn(facts, toolkit.version, toolkit.cudnn, incoming))
+    for version in settings.absent_toolkits:
+        if version in facts.toolkit_versions:
+            found.append(Difference("cuda", version, None, AS_ASKED))
+    return found
 
 
-def _env(env: Env, installed: InstalledEnv | None) -> Iterator[Difference]:
+def _python(env: Env, installed: InstalledEnv | None) -> Difference:
     part = f"env {env.name}"
-    old = installed.python if installed else None
-    after = old if old and matches(old, env.python) else env.python
-    yield Difference(part, old and f"Python {old}", f"Python {after}", env.python_reason)
-    for framework in env.frameworks:
-        source = f" from {framework.source}" * (framework.source not in (PIP, WHEEL))
-        label = f"{framework.name} {framework.label}{source}"
-        found = [installed_build(FrameworkWish(framework.name, source=x), installed) for x in (PIP, "conda")]
-        have = next(filter(None, found), None)
-        before = have and f"{framework.name} {have[0]}" + f"+{have[1]}" * bool(have[1])
-        stays = installed and has_framework(framework, installed) and cut(old or "", 2) == cut(env.python, 2)
-        yield Difference(part, label if stays else before, label, f"{framework.reason}; {env.cuda_of(framework)}")
+    if installed is None or not installed.python:
+        return Difference(part, None, f"Python {env.python}", env.python_reason)
+    new = installed.python if Version(installed.python).is_release_of(env.python) else env.python
+    return Difference(part, f"Python {installed.python}", f"Python {new}", env.python_reason)
+
+
+def _framework(env: Env, framework: Framework, installed: InstalledEnv | None) -> Difference:
+    after = f"{framework.name} {framework.label}"
+    if framework.source not in (PIP, WHEEL):
+        after += f" from {framework.source}"
+
+    before = None
+    if installed:
+        keeps_python = Version(installed.python or "").series(2) == Version(env.python).series(2)
+        old = installed_by_pip(framework.name, installed) or installed_by_conda(framework.name, installed)
+        if keeps_python and has_framework(framework, installed):
+            before = after
+        elif old:
+            before = f"{framework.name} {old}"
+    return Difference(f"env {env.name}", before, after, f"{framework.reason}; {env.cuda_of(framework)}")
 
 
 def differences(settings: Settings, facts: Facts, stack: Stack, incoming: Mapping[str, str]) -> list[Difference]:
-    """`incoming` are the packages that apt will install, which give the exact versions."""
-    found = [*_driver(facts, stack, incoming), *_toolkits(settings, facts, stack, incoming)]
-    for wish, env in zip(settings.present_envs, stack.envs, strict=True):
-        found += _env(env, installed_env(settings, facts, wish))
-    for wish in settings.envs:
-        if wish.absent and (installed := installed_env(settings, facts, wish)):
-            found.append(Difference(f"env {wish.name}", f"Python {installed.python}", None, "as asked"))
+    """Return each part of the stack as it is and as it will be, also where that is the same.
+
+    `incoming` has the packages that apt will install, which give the exact versions.
+    """
+    found = []
+    if stack.driver:
+        found.append(_driver(facts, stack.driver, incoming))
+    found += _toolkits(settings, facts, stack, incoming)
+    for spec, env in zip(settings.present_envs, stack.envs, strict=True):
+        installed = installed_env(settings, facts, spec)
+        found.append(_python(env, installed))
+        found += [_framework(env, framework, installed) for framework in env.frameworks]
+    for spec in settings.envs:
+        installed = installed_env(settings, facts, spec) if spec.absent else None
+        if installed:
+            found.append(Difference(f"env {spec.name}", f"Python {installed.python}", None, AS_ASKED))
     return found

@@ -1,193 +1,263 @@
 """The smallest changes to the settings that end a conflict. Each is tried before it is offered."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
 
 from provision.model.errors import Edit
 from provision.model.facts import Facts
-from provision.model.frameworks import usual_source
 from provision.model.settings import (
     AUTO,
     LATEST,
     UNMANAGED,
-    WHEEL,
-    CudnnWish,
-    DriverWish,
-    EnvWish,
-    FrameworkWish,
+    CudnnSpec,
+    DriverSpec,
+    EnvSpec,
+    FrameworkSpec,
     Settings,
-    ToolkitWish,
+    ToolkitSpec,
 )
-from provision.model.versions import cut, numbers
-from provision.model.wheels import PYTHONS
-from provision.stack.cards import Card, identify
-from provision.stack.catalogue import builds_of, is_catalogued
-from provision.stack.cudnn_limits import range_limit
+from provision.model.versions import Version
+from provision.model.wheels import DEFAULT_PYTHON, PYTHONS
+from provision.stack.frameworks.registry import builds_of, usual_source
+from provision.stack.nvidia.cards import Card, identify
+from provision.stack.nvidia.cudnn_limits import range_limit
 from provision.stack.tables import Tables
 
 MOST_FIXES = 4
+_WINDOWS_BRANCH_FOR_CUDA_13 = "580"  # the table of Windows drivers ends before it
 
 
 @dataclass(frozen=True)
 class Move:
+    """One new value for one setting: as the user would write it, and as a change to the settings."""
+
     edit: Edit
     apply: Callable[[Settings], Settings]
 
 
 # The moves for one setting, nearest first. The last leaves the choice to the resolver.
-Dimension = list[Move]
+Moves = list[Move]
+Works = Callable[[Settings], bool]
 
 
-def _by_distance(versions: Sequence[str], wanted: str) -> list[str]:
-    """Outwards from `wanted`, its own series first, and the lower of two that are as near."""
-    ordered = sorted(set(versions), key=numbers, reverse=True)
-    series = sorted({cut(version, 2) for version in (*ordered, wanted)}, key=numbers)
-    at = series.index(cut(wanted, 2))
-    return sorted(ordered, key=lambda v: (abs(series.index(cut(v, 2)) - at), numbers(v) > numbers(wanted)))
+def _series(version: str) -> str:
+    return Version(version).series(2)
 
 
-def _setting(key: str, text: str, note: str = "", **fields: object) -> Move:
-    return Move(Edit(key, text, note=note), partial(replace, **fields))
+def _nearest_first(versions: Sequence[str], wanted: str) -> list[str]:
+    """Order the versions outwards from `wanted`: its own series first, and the lower of two that are as near."""
+    newest_first = sorted(set(versions), key=Version, reverse=True)
+    all_series = sorted({_series(version) for version in (*versions, wanted)}, key=Version)
+    position = {series: index for index, series in enumerate(all_series)}
+
+    def distance(version: str) -> tuple[int, bool]:
+        return abs(position[_series(version)] - position[_series(wanted)]), Version(version) > Version(wanted)
+
+    return sorted(newest_first, key=distance)
 
 
-def _in_env(env: EnvWish, key: str, text: str, change: Callable[[EnvWish], EnvWish]) -> Move:
+def _env_move(env: EnvSpec, key: str, value: str, change: Callable[[EnvSpec], EnvSpec]) -> Move:
     def apply(settings: Settings) -> Settings:
-        return replace(settings, envs=tuple(change(each) if each.name == env.name else each for each in settings.envs))
+        envs = tuple(change(other) if other.name == env.name else other for other in settings.envs)
+        return replace(settings, envs=envs)
 
-    return Move(Edit(key, text, env.name), apply)
-
-
-def _framework_move(env: EnvWish, wish: FrameworkWish, version: str, source: str) -> Move:
-    listed = None if wish.companions is None else dict.fromkeys(wish.companions, "")
-    new = FrameworkWish(wish.name, version, source, wish.cite, companions=listed)
-    usual = source == usual_source(wish.name)
-    return _in_env(
-        env,
-        wish.name,
-        version if usual else f"{{version: {version}, source: {source}}}",
-        lambda each: replace(each, frameworks=tuple(new if f.name == wish.name else f for f in each.frameworks)),
-    )
+    return Move(Edit(key, value, env.name), apply)
 
 
-def _framework(tables: Tables, cards: list[Card], env: EnvWish, wish: FrameworkWish) -> Dimension:
-    usual = usual_source(wish.name)
-    keeps_source = wish.source != WHEEL and (is_catalogued(tables, wish.name, wish.source) or wish.name != "caffe")
-    sources = list(dict.fromkeys([wish.source if keeps_source else usual, usual]))
-    known = [build.version for build in builds_of(tables, wish.name, usual, True)]
-    versions = _by_distance(known, wish.version) if wish.version != LATEST else known[::-1] if wish.range else []
-    newest = {cut(version, 2): version for version in known}
-    versions = [v for v in versions if v == newest[cut(v, 2)] or cut(v, 2) == cut(wish.version, 2)]
-    named = {pair for pair in (wish.companions or {}).items() if pair[1]}
-    paired = [b.version for b in builds_of(tables, wish.name, usual, True) if named & set(b.framework.companions)]
-    versions = sorted(dict.fromkeys([*paired, *versions]), key=lambda version: version != wish.version)
-    # A channel that the tables lack would pass any version, so no other is offered from it.
-    pairs = [(v, s) for v in versions for s in sources if is_catalogued(tables, wish.name, s)]
-    sound = {
-        (build.version, source)
-        for source in {source for _, source in pairs}
-        for build in builds_of(tables, wish.name, source, True)
-        if not range_limit(tables, cards, build.own_cudnn)
-    }
-    pairs = [pair for pair in pairs if pair in sound]
-    return [_framework_move(env, wish, version, source) for version, source in (*pairs, (LATEST, usual))]
+def _framework_move(env: EnvSpec, spec: FrameworkSpec, version: str, source: str) -> Move:
+    companions = None if spec.companions is None else dict.fromkeys(spec.companions, "")
+    new_spec = FrameworkSpec(spec.name, version, source, spec.cite, companions=companions)
+
+    def change(current: EnvSpec) -> EnvSpec:
+        frameworks = tuple(new_spec if other.name == spec.name else other for other in current.frameworks)
+        return replace(current, frameworks=frameworks)
+
+    value = version if source == usual_source(spec.name) else f"{{version: {version}, source: {source}}}"
+    return _env_move(env, spec.name, value, change)
 
 
-def _python(env: EnvWish) -> Dimension:
+def _versions_to_try(tables: Tables, spec: FrameworkSpec) -> list[str]:
+    """Return the version asked for, those that go with the companions asked for, and then the nearest others."""
+    builds = builds_of(tables, spec.name, usual_source(spec.name), True)
+    known = [build.version for build in builds]
+    if spec.version != LATEST:
+        nearest = _nearest_first(known, spec.version)
+    elif spec.range:
+        nearest = list(reversed(known))
+    else:
+        nearest = []
+
+    pinned_companions = {(name, version) for name, version in (spec.companions or {}).items() if version}
+    versions = [build.version for build in builds if pinned_companions.intersection(build.framework.companions)]
+    newest_by_series = {_series(version): version for version in known}
+    for version in nearest:
+        # Of any other series, only the newest release is worth offering.
+        if _series(version) == _series(spec.version) or version == newest_by_series[_series(version)]:
+            versions.append(version)
+    return sorted(dict.fromkeys(versions), key=lambda version: version != spec.version)
+
+
+def _framework_moves(tables: Tables, cards: list[Card], env: EnvSpec, spec: FrameworkSpec) -> Moves:
+    usual = usual_source(spec.name)
+    # A channel that the tables lack would pass any version. It has no builds here, so none is offered from it.
+    sound_versions = {}
+    for source in (spec.source, usual):
+        builds = builds_of(tables, spec.name, source, True)
+        sound_versions[source] = {build.version for build in builds if not range_limit(tables, cards, build.own_cudnn)}
+
+    moves = []
+    for version in _versions_to_try(tables, spec):
+        for source, versions in sound_versions.items():
+            if version in versions:
+                moves.append(_framework_move(env, spec, version, source))
+    return [*moves, _framework_move(env, spec, LATEST, usual)]
+
+
+def _python_moves(env: EnvSpec) -> Moves:
     def move(python: str) -> Move:
-        return _in_env(env, "python", python, lambda each: replace(each, python=python, python_choices=()))
+        return _env_move(env, "python", python, lambda current: replace(current, python=python, python_choices=()))
 
-    free = _in_env(env, "python", AUTO, lambda each: replace(each, python=AUTO, python_choices=()))
-    return [*map(move, _by_distance(PYTHONS, env.python or "3.12")), free]
-
-
-def _toolkits(tables: Tables, wishes: tuple[ToolkitWish, ...]) -> Iterator[Dimension]:
-    known = [row["cuda"] for row in tables.get("cuda", "toolkits")]
-    names = [wish.version for wish in wishes]
-    automatic = _setting("cuda", AUTO, toolkits=(ToolkitWish(),))
-    if UNMANAGED in names:
-        yield [automatic]
-    if {AUTO, UNMANAGED} & set(names):
-        return
-
-    def listed(versions: list[str], note: str = "") -> Move:
-        toolkits = tuple(next((w for w in wishes if w.version == v), ToolkitWish(v)) for v in versions)
-        return _setting("cuda", f"[{', '.join(versions)}]" if versions[1:] else versions[0], note, toolkits=toolkits)
-
-    others = [[v for v in _by_distance(known, name) if v not in names] for name in names]
-    swaps = [listed([*names[:i], v, *names[i + 1 :]]) for i, versions in enumerate(others) for v in versions]
-    yield [*swaps, automatic]
-    yield [listed([*names, version], " to keep both" if len(names) == 1 else "") for version in others[0]]
+    return [move(python) for python in (*_nearest_first(PYTHONS, env.python or DEFAULT_PYTHON), AUTO)]
 
 
-def _cudnn(tables: Tables, wish: CudnnWish) -> Dimension:
-    known = [row["cudnn"] for row in tables.get("cudnn", "releases")]
-    versions = [] if wish.version == AUTO else _by_distance(known, wish.version)
-    return [_setting("cudnn", version, cudnn=CudnnWish(version)) for version in (*versions, AUTO)]
+def _toolkits_move(specs: tuple[ToolkitSpec, ...], versions: list[str], note: str = "") -> Move:
+    """Return the move to this list of toolkits. Those that are declared already keep their other settings."""
+    declared = {spec.version: spec for spec in specs}
+    toolkits = tuple(declared.get(version) or ToolkitSpec(version) for version in versions)
+    value = versions[0] if len(versions) == 1 else f"[{', '.join(versions)}]"
+    return Move(Edit("cuda", value, note=note), lambda settings: replace(settings, toolkits=toolkits))
 
 
-def _driver(tables: Tables, wish: DriverWish, windows: bool) -> Dimension:
-    rows = tables.get("ubuntu", "releases")
-    known = [branch for row in rows for branch in (*row["nvidia"], *row["distro"])]
-    known = [row["driver_native"] for row in tables.get("cuda", "windows")] + ["580"] if windows else known
-    versions = [] if wish.version in (AUTO, UNMANAGED) else _by_distance(known, cut(wish.version, 1))
-    versions.sort(key=lambda version: abs(numbers(version)[0] - numbers(wish.version)[0]))
-    return [_setting("driver", version, driver=DriverWish(version)) for version in (*versions, AUTO)]
-
-
-def _dimensions(settings: Settings, facts: Facts, tables: Tables) -> list[Dimension]:
-    """Those that people mind least come first."""
-    found = [_cudnn(tables, settings.cudnn)] if settings.cudnn.version not in (AUTO, UNMANAGED) else []
-    found += _toolkits(tables, settings.toolkits)
-    if replace(settings.driver, cite=None) != DriverWish():
-        found.append(_driver(tables, settings.driver, facts.distribution == "windows"))
-    envs = [env for env in settings.envs if env.frameworks and not env.absent]
-    cards = [identify(tables, gpu) for gpu in facts.gpus]
-    return (
-        found + [_python(env) for env in envs] + [_framework(tables, cards, e, w) for e in envs for w in e.frameworks]
-    )
-
-
-def _applied(settings: Settings, moves: Sequence[Move]) -> Settings:
-    return reduce(lambda changed, move: move.apply(changed), moves, settings)
-
-
-def _together(settings: Settings, dimensions: list[Dimension], works: Callable[[Settings], bool]) -> list[Move]:
-    """Frees every setting, takes back each that need not move, and brings the rest as near as they go."""
-    moves = {index: dimension[-1] for index, dimension in enumerate(dimensions)}
-
-    def attempt(changed: dict[int, Move]) -> bool:
-        return works(_applied(settings, list(changed.values())))
-
-    if not attempt(moves):
+def _toolkit_moves(tables: Tables, specs: tuple[ToolkitSpec, ...]) -> list[Moves]:
+    """Return the moves that swap one toolkit for another, and apart from them those that add one."""
+    declared = [spec.version for spec in specs]
+    automatic = _toolkits_move((), [AUTO])
+    if UNMANAGED in declared:
+        return [[automatic]]
+    if AUTO in declared:
         return []
-    for index in reversed(range(len(dimensions))):
-        if attempt(fewer := {i: move for i, move in moves.items() if i != index}):
-            moves = fewer
-    for index in reversed(list(moves)):
-        moves[index] = next(move for move in dimensions[index] if attempt(moves | {index: move}))
-    for index in list(moves):
-        if attempt(fewer := {i: move for i, move in moves.items() if i != index}):
-            moves = fewer
-    return list(moves.values())
+
+    known = [row["cuda"] for row in tables.get("cuda", "toolkits")]
+
+    def others_near(wanted: str) -> list[str]:
+        return [version for version in _nearest_first(known, wanted) if version not in declared]
+
+    swaps = []
+    for index, old in enumerate(declared):
+        for new in others_near(old):
+            swaps.append(_toolkits_move(specs, [*declared[:index], new, *declared[index + 1 :]]))
+    note = " to keep both" if len(declared) == 1 else ""
+    additions = [_toolkits_move(specs, [*declared, new], note) for new in others_near(declared[0])]
+    return [[*swaps, automatic], additions]
 
 
-def find_fixes(
-    settings: Settings, facts: Facts, tables: Tables, works: Callable[[Settings], bool]
-) -> tuple[tuple[Edit, ...], ...]:
-    dimensions = _dimensions(settings, facts, tables)
-    singles = [next((move for move in moves if works(move.apply(settings))), None) for moves in dimensions]
-    fixes: list[tuple[Edit, ...]] = [(move.edit,) for move in singles if move]
+def _cudnn_moves(tables: Tables, spec: CudnnSpec) -> Moves:
+    def move(version: str) -> Move:
+        return Move(Edit("cudnn", version), lambda settings: replace(settings, cudnn=CudnnSpec(version)))
+
+    known = [row["cudnn"] for row in tables.get("cudnn", "releases")]
+    return [move(version) for version in (*_nearest_first(known, spec.version), AUTO)]
+
+
+def _known_drivers(tables: Tables, facts: Facts) -> list[str]:
+    if facts.distribution == "windows":
+        return [*(row["driver_native"] for row in tables.get("cuda", "windows")), _WINDOWS_BRANCH_FOR_CUDA_13]
+    branches = []
+    for row in tables.get("ubuntu", "releases"):
+        branches += row["nvidia"] + row["distro"]
+    return branches
+
+
+def _driver_moves(tables: Tables, facts: Facts, spec: DriverSpec) -> Moves:
+    def move(version: str) -> Move:
+        return Move(Edit("driver", version), lambda settings: replace(settings, driver=DriverSpec(version)))
+
+    if spec.version in (AUTO, UNMANAGED):
+        return [move(AUTO)]
+    asked = Version(spec.version)
+    versions = _nearest_first(_known_drivers(tables, facts), asked.series(1))
+    versions.sort(key=lambda version: abs(Version(version).major - asked.major))
+    return [move(version) for version in (*versions, AUTO)]
+
+
+def _moves_by_setting(settings: Settings, facts: Facts, tables: Tables) -> list[Moves]:
+    """Return the moves for each setting. The settings that people least mind changing come first."""
+    found = []
+    if settings.cudnn.version not in (AUTO, UNMANAGED):
+        found.append(_cudnn_moves(tables, settings.cudnn))
+    found += _toolkit_moves(tables, settings.toolkits)
+    if replace(settings.driver, cite=None) != DriverSpec():
+        found.append(_driver_moves(tables, facts, settings.driver))
+
+    envs = [env for env in settings.present_envs if env.frameworks]
+    found += [_python_moves(env) for env in envs]
+    cards = [identify(tables, gpu) for gpu in facts.gpus]
+    for env in envs:
+        found += [_framework_moves(tables, cards, env, spec) for spec in env.frameworks]
+    return found
+
+
+def _applied(settings: Settings, moves: Iterable[Move]) -> Settings:
+    for move in moves:
+        settings = move.apply(settings)
+    return settings
+
+
+def _combined_fix(settings: Settings, moves_by_setting: list[Moves], works: Works) -> tuple[Edit, ...]:
+    """Return edits to several settings that work together, or none.
+
+    This frees every setting, takes back each that need not move, and brings the rest as near as they go.
+    """
+    chosen = {index: moves[-1] for index, moves in enumerate(moves_by_setting)}
+
+    def drop_if_needless(index: int) -> None:
+        others = [move for other, move in chosen.items() if other != index]
+        if works(_applied(settings, others)):
+            del chosen[index]
+
+    def bring_near(index: int) -> None:
+        for move in moves_by_setting[index]:
+            chosen[index] = move
+            if works(_applied(settings, chosen.values())):
+                return
+
+    if not works(_applied(settings, chosen.values())):
+        return ()
+    for index in reversed(list(chosen)):
+        drop_if_needless(index)
+    for index in reversed(list(chosen)):
+        bring_near(index)
+    for index in list(chosen):
+        drop_if_needless(index)
+    edits = [move.edit for move in chosen.values()]
+    return tuple(sorted(edits, key=lambda edit: (edit.env, edit.key)))
+
+
+def find_fixes(settings: Settings, facts: Facts, tables: Tables, works: Works) -> tuple[tuple[Edit, ...], ...]:
+    """Return alternatives that each end the conflict: single edits where one will do, and else sets of edits."""
+    moves_by_setting = _moves_by_setting(settings, facts, tables)
+    fixes: list[tuple[Edit, ...]] = []
+    for moves in moves_by_setting:
+        for move in moves:
+            if works(move.apply(settings)):
+                fixes.append((move.edit,))
+                break
+
     if not fixes:
-        freeable = [moves for moves in dimensions if moves and moves[-1].edit.value in (AUTO, LATEST)]
-        attempts = [_together(settings, order, works) for order in (freeable, freeable[::-1])]
-        edits = [sorted((move.edit for move in moves), key=lambda edit: (edit.env, edit.key)) for moves in attempts]
-        fixes = sorted(map(tuple, filter(None, edits)), key=len)
+        freeable = [moves for moves in moves_by_setting if moves and moves[-1].edit.value in (AUTO, LATEST)]
+        for order in (freeable, list(reversed(freeable))):
+            if fix := _combined_fix(settings, order, works):
+                fixes.append(fix)
+        fixes.sort(key=len)
     return tuple(dict.fromkeys(fixes))[:MOST_FIXES]
 
 
-def worded(fixes: Sequence[Sequence[Edit]]) -> str:
-    def one(edit: Edit) -> str:
-        return f"`{edit.key}: {edit.value}`" + f" in the env {edit.env}" * bool(edit.env) + edit.note
+def _worded_edit(edit: Edit) -> str:
+    where = f" in the env {edit.env}" if edit.env else ""
+    return f"`{edit.key}: {edit.value}`{where}{edit.note}"
 
-    return "set " + ", or ".join(" and ".join(map(one, fix)) for fix in fixes)
+
+def worded(fixes: Sequence[Sequence[Edit]]) -> str:
+    """Return the fixes as one hint, such as "set `cuda: 9.0`, or `tensorflow: 2.12.1` in the env tf"."""
+    alternatives = [" and ".join(map(_worded_edit, fix)) for fix in fixes]
+    return "set " + ", or ".join(alternatives)

@@ -2,28 +2,30 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from provision.model.facts import InstalledEnv
-from provision.model.frameworks import FRAMEWORKS, cuda_of_build
-from provision.model.outlook import Verdict
-from provision.model.settings import PIP, FrameworkWish
-from provision.model.stack import Framework
-from provision.model.versions import at_least, cut, major, span
-from provision.stack.candidates import installed_build
-from provision.stack.catalogue import builds_of
+from provision.model.frameworks import cuda_of_build
+from provision.model.settings import CPU, PIP
+from provision.model.stack import ANY_CUDA, Framework
+from provision.model.summary import Verdict
+from provision.model.versions import Version, span
+from provision.stack.frameworks.base import FrameworkDefinition
+from provision.stack.frameworks.installed import InstalledBuild, installed_by_conda, installed_by_pip
+from provision.stack.frameworks.registry import builds_of, definitions
 from provision.stack.tables import Tables
 
-_FRAMEWORKS_OWN = re.compile(r"(func)?torch(vision|audio)?|triton|tensorflow.*|jax.*|nvidia|caffe")
+FIRST_CUDA_WITH_COMPATIBLE_MINORS = "11"
 _WORST_FIRST: tuple[Verdict, ...] = ("breaks", "rebuild", "unaffected")
 
 
 @dataclass(frozen=True)
 class Shift:
-    """The host's side of a plan."""
+    """What a plan changes on the host, outside its envs."""
 
     driver: str | None  # the newest that it will have
-    old_default: str | None
+    old_default: str | None  # the default toolkit, before and after
     new_default: str | None
     toolkits_after: Sequence[str]
     libraries: Mapping[str, Sequence[str]]  # soname -> the installed toolkits that have it
@@ -32,77 +34,143 @@ class Shift:
 
 @dataclass(frozen=True)
 class EnvUse:
+    """What an env loads, and what the plan changes in it."""
+
     installed: InstalledEnv
     needs: Mapping[str, Sequence[str]]  # package -> sonames
-    has: Sequence[str]
-    new_torch: bool = False  # the plan gives it another torch
+    has: Sequence[str]  # the sonames that the env has itself
     replaced: Sequence[str] = ()  # the frameworks that the plan replaces
 
 
-def installed_frameworks(tables: Tables, env: InstalledEnv) -> Iterator[Framework]:
-    in_conda = next((cut(env.conda[n][0], 2) for n in ("cudatoolkit", "cuda-version") if n in env.conda), None)
-    for name in FRAMEWORKS:
-        from_pip = installed_build(FrameworkWish(name), env)
-        if not (have := from_pip or installed_build(FrameworkWish(name, source="conda"), env)):
-            continue
-        version, build = have
-        plain = (
-            name == "jax"
-            or "tensorflow-cpu" in env.pip
-            or (name == "tensorflow" and "tensorflow-gpu" not in env.pip and not at_least(version, "1.15"))
-        )
-        known = [b.framework for b in builds_of(tables, name, PIP, True) if b.version == version and b.default]
-        if build == "cpu" or (from_pip and not build and plain):
-            yield Framework(name, version, "cpu", None)
-        elif from_pip and known and not build:
-            brought = in_conda in known[0].system_cuda
-            yield Framework(
-                name, version, known[0].build, known[0].cuda, system_cuda=() if brought else known[0].system_cuda
-            )
-        else:
-            yield Framework(name, version, build or "cuda", cuda_of_build(build) or in_conda)
+class Effect(NamedTuple):
+    verdict: Verdict
+    reason: str
 
 
-def _of_framework(tables: Tables, shift: Shift, framework: Framework) -> tuple[Verdict, str]:
-    label, cuda = f"{framework.name} {framework.label}", framework.cuda
-    if framework.build == "cpu":
-        return "unaffected", f"{label} uses no CUDA"
-    if cuda and shift.driver and not at_least(shift.driver, tables.driver_floor(cuda)):
-        return "breaks", f"{label} needs driver {tables.driver_floor(cuda)} or later"
-    if not framework.system_cuda:
-        return "unaffected", f"{label} brings its own CUDA"
-    staying = [version for version in shift.toolkits_after if version in framework.system_cuda]
-    if not staying:
-        return "breaks", f"{label} loads the system's CUDA {span(list(framework.system_cuda))}, which will not be there"
-    if all(version in shift.cudnn_goes for version in staying):
-        return "breaks", f"{label} loads the cuDNN of CUDA {staying[0]}, which is replaced"
-    return "unaffected", f"{label} loads the system's CUDA {staying[0]}, which stays"
-
-
-def _of_extension(tables: Tables, shift: Shift, use: EnvUse, package: str) -> tuple[Verdict, str] | None:
-    needs = use.needs[package]
-    if use.new_torch and any(name.startswith(("libtorch", "libc10")) for name in needs):
-        return "rebuild", f"{package} was compiled against the torch that is replaced"
-    for name in (name for name in needs if name not in use.has and name in shift.libraries):
-        providers = list(shift.libraries[name])
-        compiled = f"{package} was compiled against CUDA {span(providers)}"
-        series = {major(version) for version in providers if at_least(version, "11")}
-        staying = [v for v in shift.toolkits_after if v in providers or major(v) in series]
-        if name.startswith("libcudnn") and all(version in shift.cudnn_goes for version in providers):
-            return "breaks", f"{package} loads {name}, which is replaced"
-        if not staying:
-            return "breaks", f"{compiled}, which is removed; rebuild it"
-        if shift.driver and not at_least(shift.driver, tables.driver_floor(providers[0])):
-            return "breaks", f"{compiled}, which needs driver {tables.driver_floor(providers[0])} or later"
-        if shift.old_default != shift.new_default and shift.new_default not in staying:
-            return "rebuild", f"{compiled}; it works while {staying[0]} stays"
+def _cuda_from_conda(env: InstalledEnv) -> str | None:
+    for package in ("cudatoolkit", "cuda-version"):
+        if package in env.conda:
+            version, _ = env.conda[package]
+            return Version(version).series(2)
     return None
 
 
-def impact_on(tables: Tables, shift: Shift, use: EnvUse) -> tuple[Verdict, str]:
-    frameworks = [f for f in installed_frameworks(tables, use.installed) if f.name not in use.replaced]
-    extensions = [name for name in use.needs if not _FRAMEWORKS_OWN.fullmatch(name)]
-    found = [_of_framework(tables, shift, framework) for framework in frameworks]
-    found += filter(None, (_of_extension(tables, shift, use, name) for name in extensions))
-    verdict = min((kind for kind, _ in found), key=_WORST_FIRST.index, default=_WORST_FIRST[-1])
-    return verdict, "; ".join(why for kind, why in found if kind == verdict) or "nothing in it loads the system's CUDA"
+def _framework(definition: FrameworkDefinition, version: str, build: str, cuda: str | None) -> Framework:
+    return Framework(definition.name, version, build, cuda, has_build_in_version=definition.has_build_in_version)
+
+
+def _as_named(definition: FrameworkDefinition, installed: InstalledBuild, env: InstalledEnv) -> Framework:
+    """Return the framework as far as its own build name, or conda's toolkit beside it, describes it."""
+    if installed.build == CPU:
+        return _framework(definition, installed.version, CPU, None)
+    cuda = cuda_of_build(installed.build) or _cuda_from_conda(env)
+    return _framework(definition, installed.version, installed.build or ANY_CUDA, cuda)
+
+
+def _from_pip(
+    tables: Tables, definition: FrameworkDefinition, installed: InstalledBuild, env: InstalledEnv
+) -> Framework:
+    """Return the framework that pip installed. Where nothing names its build, it is what a plain install gives."""
+    version = installed.version
+    if installed.build is None and definition.is_cpu_install(env, version):
+        return _framework(definition, version, CPU, None)
+    for build in builds_of(tables, definition.name, PIP, True):
+        published = build.framework
+        if published.version != version:
+            continue
+        # A build's name says all that matters, unless it loads the system's CUDA.
+        is_named = published.build == installed.build and published.system_cuda
+        if is_named or (installed.build is None and build.default):
+            has_cuda_in_env = _cuda_from_conda(env) in published.system_cuda
+            return replace(published, system_cuda=()) if has_cuda_in_env else published
+    return _as_named(definition, installed, env)
+
+
+def installed_frameworks(tables: Tables, env: InstalledEnv) -> Iterator[Framework]:
+    """Yield each framework that the env has, with the CUDA that it uses."""
+    for definition in definitions():
+        if by_pip := installed_by_pip(definition.name, env):
+            yield _from_pip(tables, definition, by_pip, env)
+        elif by_conda := installed_by_conda(definition.name, env):
+            yield _as_named(definition, by_conda, env)
+
+
+def _needs_newer_driver(tables: Tables, shift: Shift, cuda: str) -> bool:
+    return bool(shift.driver and Version(shift.driver) < Version(tables.driver_floor(cuda)))
+
+
+def _effect_on_framework(tables: Tables, shift: Shift, framework: Framework) -> Effect:
+    label = f"{framework.name} {framework.label}"
+    if framework.build == CPU:
+        return Effect("unaffected", f"{label} uses no CUDA")
+    if framework.cuda and _needs_newer_driver(tables, shift, framework.cuda):
+        return Effect("breaks", f"{label} needs driver {tables.driver_floor(framework.cuda)} or later")
+    if not framework.system_cuda:
+        return Effect("unaffected", f"{label} brings its own CUDA")
+
+    staying = [version for version in shift.toolkits_after if version in framework.system_cuda]
+    if not staying:
+        loadable = span(list(framework.system_cuda))
+        return Effect("breaks", f"{label} loads the system's CUDA {loadable}, which will not be there")
+    if framework.cudnn and all(version in shift.cudnn_goes for version in staying):
+        return Effect("breaks", f"{label} loads the cuDNN of CUDA {staying[0]}, which is replaced")
+    return Effect("unaffected", f"{label} loads the system's CUDA {staying[0]}, which stays")
+
+
+def _can_stand_in(toolkit: str, providers: Sequence[str]) -> bool:
+    """Return whether a toolkit has a library that is known to be in these others."""
+    if toolkit in providers:
+        return True
+    if Version(toolkit) < Version(FIRST_CUDA_WITH_COMPATIBLE_MINORS):
+        return False
+    return any(Version(provider).major == Version(toolkit).major for provider in providers)
+
+
+def _effect_through_library(tables: Tables, shift: Shift, package: str, soname: str) -> Effect | None:
+    providers = list(shift.libraries[soname])
+    if soname.startswith("libcudnn") and all(version in shift.cudnn_goes for version in providers):
+        return Effect("breaks", f"{package} loads {soname}, which is replaced")
+
+    compiled = f"{package} was compiled against CUDA {span(providers)}"
+    staying = [version for version in shift.toolkits_after if _can_stand_in(version, providers)]
+    if not staying:
+        return Effect("breaks", f"{compiled}, which is removed; rebuild it")
+    if _needs_newer_driver(tables, shift, providers[0]):
+        return Effect("breaks", f"{compiled}, which needs driver {tables.driver_floor(providers[0])} or later")
+    if shift.old_default != shift.new_default and shift.new_default not in staying:
+        return Effect("rebuild", f"{compiled}; it works while {staying[0]} stays")
+    return None
+
+
+def _effect_on_extension(tables: Tables, shift: Shift, use: EnvUse, package: str) -> Effect | None:
+    sonames = use.needs[package]
+    for definition in definitions():
+        is_linked = any(soname.startswith(definition.extension_libraries) for soname in sonames)
+        if is_linked and definition.name in use.replaced:
+            return Effect("rebuild", f"{package} was compiled against the {definition.name} that is replaced")
+    for soname in sonames:
+        if soname in use.has or soname not in shift.libraries:
+            continue
+        if effect := _effect_through_library(tables, shift, package, soname):
+            return effect
+    return None
+
+
+def _is_extension(package: str) -> bool:
+    """Return whether this compiled package is somebody's own, and neither a framework's nor NVIDIA's."""
+    return package != "nvidia" and not any(re.fullmatch(other.own_folders, package) for other in definitions())
+
+
+def impact_on(tables: Tables, shift: Shift, use: EnvUse) -> Effect:
+    """Return the worst effect of the plan on the env, with every reason for it."""
+    effects = []
+    for framework in installed_frameworks(tables, use.installed):
+        if framework.name not in use.replaced:
+            effects.append(_effect_on_framework(tables, shift, framework))
+    for package in filter(_is_extension, use.needs):
+        if effect := _effect_on_extension(tables, shift, use, package):
+            effects.append(effect)
+    if not effects:
+        return Effect("unaffected", "nothing in it loads the system's CUDA")
+    worst = min((effect.verdict for effect in effects), key=_WORST_FIRST.index)
+    return Effect(worst, "; ".join(effect.reason for effect in effects if effect.verdict == worst))

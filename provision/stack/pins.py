@@ -1,73 +1,117 @@
-"""The choices that the resolver made, as plain values that can be asked for again."""
+"""The choices that the resolver made, as plain values that a saved plan stores and asks for again."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
-from provision.model.settings import AUTO, LATEST, PIP, CudnnWish, EnvWish, FrameworkWish, Settings, ToolkitWish
-from provision.model.stack import Stack
+from provision.model.settings import (
+    AUTO,
+    LATEST,
+    PIP,
+    CudnnSpec,
+    DriverSpec,
+    EnvSpec,
+    FrameworkSpec,
+    Settings,
+    ToolkitSpec,
+)
+from provision.model.stack import Cudnn, Driver, Env, Stack
+from provision.stack.frameworks.registry import definition_of
+
+_GPU_BUILD = re.compile(r"cu\d+")
+
+# In the stored form, a part that the host does not have is null, and one that is installed and kept is false.
+_Pin = dict[str, str] | bool | None
+
+
+def _driver_pin(driver: Driver | None) -> _Pin:
+    if driver is None:
+        return None
+    if driver.kept:
+        return False
+    return {"version": driver.version, "modules": driver.modules, "source": driver.source}
+
+
+def _cudnn_pin(cudnn: Cudnn | None) -> _Pin:
+    if cudnn is None:
+        return None
+    if cudnn.kept:
+        return False
+    return {"version": cudnn.release or cudnn.version, "method": cudnn.method}
+
+
+def _env_pins(env: Env) -> dict[str, Any]:
+    frameworks = {}
+    for framework in env.frameworks:
+        frameworks[framework.name] = {"version": framework.version, "build": framework.build}
+    return {"python": env.python, "frameworks": frameworks}
 
 
 def pins_of(stack: Stack) -> dict[str, Any]:
-    """What is installed and kept needs no pin."""
-    driver = stack.driver
+    """Return the stack's choices in their stored form."""
+    managed = [toolkit for toolkit in stack.toolkits if toolkit.managed]
     return {
-        "driver": driver
-        and not driver.kept
-        and {"version": driver.version, "modules": driver.modules, "source": driver.source},
-        "toolkits": [
-            {
-                "version": t.version,
-                "cudnn": t.cudnn
-                and not t.cudnn.kept
-                and {"version": t.cudnn.release or t.cudnn.version, "method": t.cudnn.method},
-            }
-            for t in stack.toolkits
-            if t.managed
-        ],
-        "envs": {
-            env.name: {
-                "python": env.python,
-                "frameworks": {f.name: {"version": f.version, "build": f.build} for f in env.frameworks},
-            }
-            for env in stack.envs
-        },
+        "driver": _driver_pin(stack.driver),
+        "toolkits": [{"version": toolkit.version, "cudnn": _cudnn_pin(toolkit.cudnn)} for toolkit in managed],
+        "envs": {env.name: _env_pins(env) for env in stack.envs},
     }
 
 
-def _toolkit(settings: Settings, wish: ToolkitWish, cudnn: Any) -> ToolkitWish:
-    is_open = (wish.cudnn or settings.cudnn).version == AUTO and not (wish.cudnn or settings.cudnn).archive
-    # apt's own versions are pinned package by package.
-    return replace(wish, cudnn=CudnnWish(**cudnn)) if cudnn and is_open and cudnn["method"] != "apt" else wish
-
-
-def _framework(wish: FrameworkWish, pin: dict[str, str] | None) -> FrameworkWish:
-    if not pin or wish.wheel or not (wish.version == LATEST or pin["version"].startswith(wish.version)):
-        return wish
-    build = (
-        pin["build"] if wish.source == PIP and wish.name in ("torch", "jax") and pin["build"][2:].isdigit() else None
+def _pinned_driver(spec: DriverSpec, pin: dict[str, str] | None) -> DriverSpec:
+    if not pin or spec.version != AUTO:
+        return spec
+    return replace(
+        spec,
+        version=pin["version"],
+        modules=pin["modules"] if spec.modules == AUTO else spec.modules,
+        source=pin["source"] if spec.source == AUTO else spec.source,
     )
-    return replace(wish, version=pin["version"], build=wish.build or (build if wish.companions is None else None))
 
 
-def _env(wish: EnvWish, pins: dict[str, Any] | None) -> EnvWish:
+def _with_pinned_cudnn(settings: Settings, spec: ToolkitSpec, pin: dict[str, str] | None) -> ToolkitSpec:
+    asked = spec.cudnn or settings.cudnn
+    if not pin or asked.version != AUTO or asked.archive:
+        return spec
+    if pin["method"] == "apt":  # apt's own versions are pinned package by package
+        return spec
+    return replace(spec, cudnn=CudnnSpec(pin["version"], pin["method"]))
+
+
+def _pinned_toolkits(settings: Settings, pins: list[dict[str, Any]]) -> tuple[ToolkitSpec, ...]:
+    specs = settings.toolkits
+    if specs[0].version == AUTO and pins:
+        specs = tuple(replace(specs[0], version=pin["version"]) for pin in pins)
+    cudnn_pins = {pin["version"]: pin["cudnn"] for pin in pins}
+    return tuple(_with_pinned_cudnn(settings, spec, cudnn_pins.get(spec.version)) for spec in specs)
+
+
+def _pinned_framework(spec: FrameworkSpec, pin: dict[str, str] | None) -> FrameworkSpec:
+    if not pin or spec.wheel:
+        return spec
+    if spec.version != LATEST and not pin["version"].startswith(spec.version):
+        return spec
+    spec = replace(spec, version=pin["version"])
+
+    is_from_file = spec.companions is not None
+    if spec.build or is_from_file or spec.source != PIP:
+        return spec
+    if definition_of(spec.name).can_ask_for_build and _GPU_BUILD.fullmatch(pin["build"]):
+        return replace(spec, build=pin["build"])
+    return spec
+
+
+def _pinned_env(spec: EnvSpec, pins: dict[str, Any] | None) -> EnvSpec:
     if not pins:
-        return wish
-    frameworks = tuple(_framework(each, pins["frameworks"].get(each.name)) for each in wish.frameworks)
-    return replace(wish, python=wish.python or pins["python"], frameworks=frameworks)
+        return spec
+    frameworks = [_pinned_framework(framework, pins["frameworks"].get(framework.name)) for framework in spec.frameworks]
+    return replace(spec, python=spec.python or pins["python"], frameworks=tuple(frameworks))
 
 
 def pinned(settings: Settings, pins: dict[str, Any]) -> Settings:
-    """Only what the inventory leaves open is pinned, so that an edit to it still shows."""
-    driver, toolkits = settings.driver, settings.toolkits
-    if pins["driver"] and driver.version == AUTO:
-        open_keys = {key: value for key, value in pins["driver"].items() if getattr(driver, key) == AUTO}
-        driver = replace(driver, **open_keys)
-    if toolkits[0].version == AUTO and pins["toolkits"]:
-        toolkits = tuple(replace(toolkits[0], version=each["version"]) for each in pins["toolkits"])
-    cudnns = {each["version"]: each["cudnn"] for each in pins["toolkits"]}
+    """Return the settings with these pins. Only what the inventory leaves open is pinned, so an edit still shows."""
     return replace(
         settings,
-        driver=driver,
-        toolkits=tuple(_toolkit(settings, wish, cudnns.get(wish.version)) for wish in toolkits),
-        envs=tuple(_env(env, pins["envs"].get(env.name)) for env in settings.envs),
+        driver=_pinned_driver(settings.driver, pins["driver"]),
+        toolkits=_pinned_toolkits(settings, pins["toolkits"]),
+        envs=tuple(_pinned_env(env, pins["envs"].get(env.name)) for env in settings.envs),
     )

@@ -6,144 +6,241 @@ from dataclasses import replace
 
 from provision.model.errors import InputError, Problem
 from provision.model.facts import Facts
-from provision.model.settings import AUTO, UNMANAGED, CudnnWish, Settings
-from provision.model.stack import Driver, Env, Stack, Toolkit
-from provision.model.versions import numbers, span
-from provision.stack import drivers
-from provision.stack.cards import identify
-from provision.stack.conda_homes import installed_env
-from provision.stack.cudnn import fits_toolkit, solve_cudnn
-from provision.stack.envs import solve_env
+from provision.model.settings import AUTO, UNMANAGED, CudnnSpec, Settings
+from provision.model.stack import Driver, Env, Framework, Stack, Toolkit
+from provision.model.versions import Version, span
+from provision.stack.context import Conflict, ResolveContext, problem
+from provision.stack.envs.choice import solve_env
+from provision.stack.envs.conda_homes import installed_env
 from provision.stack.fixes import find_fixes, worded
-from provision.stack.packaging import fabric_manager_packages
-from provision.stack.situation import Conflict, Situation, problem
+from provision.stack.nvidia.cards import identify
+from provision.stack.nvidia.cudnn import fits_toolkit, solve_cudnn
+from provision.stack.nvidia.driver_choice import choose_driver, why_no_newer
+from provision.stack.nvidia.drivers import DriverOption, installed_option, leaving_vgpu_driver, level, new_options
+from provision.stack.nvidia.packaging import fabric_manager_packages
+from provision.stack.nvidia.toolkits import ChosenToolkit, solve_toolkits
+from provision.stack.own_rows import FILE_NAME
 from provision.stack.tables import BUILT_IN, Tables
-from provision.stack.toolkits import solve_toolkits
+
+MISSING_GPU_HINT = "check the card's seating and power; if the host is meant to have none, set `gpu: none`"
 
 
-def _with_toolkit(env: Env, toolkits: list[Toolkit]) -> Env:
-    usable = [version for framework in env.frameworks for version in framework.system_cuda]
-    return replace(env, toolkit=next((t.version for t in toolkits if t.version in usable), None))
+def _with_loaded_toolkit(env: Env, chosen: list[ChosenToolkit]) -> Env:
+    """Return the env with the first of the host's toolkits that one of its frameworks loads."""
+    for _, toolkit in chosen:
+        if any(toolkit.version in framework.system_cuda for framework in env.frameworks):
+            return replace(env, toolkit=toolkit.version)
+    return env
 
 
-def _newest_cuda(situation: Situation, driver: Driver | None) -> str | None:
-    if driver and not driver.kept:
-        situation = replace(situation, ceiling=drivers.level(driver.version))
-    rows = situation.tables.get("cuda", "toolkits") if situation.on_gpu else []
-    usable = [r["cuda"] for r in rows if situation.runs(r["cuda"]) and situation.driver_runs(r["cuda"], native=True)]
-    return next(reversed(usable), None)
+def _frameworks_that_load_cudnn(envs: list[Env], toolkit: Toolkit) -> list[Framework]:
+    frameworks = []
+    for env in envs:
+        if env.toolkit == toolkit.version:
+            frameworks += [framework for framework in env.frameworks if framework.cudnn]
+    return frameworks
 
 
-def _solve(situation: Situation, options: list[drivers.Option]) -> Stack:
-    settings, facts = situation.settings, situation.facts
-    situation = replace(situation, warnings=list(situation.warnings), unverified=list(situation.unverified))
-    if options:
-        drivers.set_ceiling(situation, options)
-    envs = [
-        solve_env(situation, env, env.locked or installed_env(settings, facts, env)) for env in settings.present_envs
-    ]
-    pairs = solve_toolkits(situation, envs)
-    envs = [_with_toolkit(env, [toolkit for _, toolkit in pairs]) for env in envs]
+def _with_cudnns(context: ResolveContext, chosen: list[ChosenToolkit], envs: list[Env]) -> list[Toolkit]:
+    host_spec = context.settings.cudnn
     toolkits: list[Toolkit] = []
-    for wish, toolkit in pairs:
-        needs = [f for env in envs if env.toolkit == toolkit.version for f in env.frameworks if f.cudnn]
+    for spec, toolkit in chosen:
+        frameworks = _frameworks_that_load_cudnn(envs, toolkit)
         # The host's `cudnn` is for the default toolkit, and for the others where it suits them.
-        shared = not toolkits or fits_toolkit(situation.tables, settings.cudnn, toolkit.version, needs)
-        cudnn = wish.cudnn or (settings.cudnn if shared else CudnnWish())
-        toolkits.append(replace(toolkit, cudnn=solve_cudnn(situation, cudnn, toolkit, needs, len(pairs) == 1)))
-    versions = [t.version for t in toolkits] + [f.cuda for env in envs for f in env.frameworks if f.cuda]
-    driver: Driver | None = drivers.choose(situation, options, versions) if options else None
-    for toolkit in toolkits if driver else ():
-        if not situation.driver_runs(toolkit.version, native=True):
-            situation.warnings.append(
+        is_default = not toolkits
+        if spec.cudnn:
+            cudnn_spec = spec.cudnn
+        elif is_default or fits_toolkit(context.tables, host_spec, toolkit.version, frameworks):
+            cudnn_spec = host_spec
+        else:
+            cudnn_spec = CudnnSpec()
+        cudnn = solve_cudnn(context, cudnn_spec, toolkit, frameworks, is_only_toolkit=len(chosen) == 1)
+        toolkits.append(replace(toolkit, cudnn=cudnn))
+    return toolkits
+
+
+def _cuda_versions(toolkits: list[Toolkit], envs: list[Env]) -> list[str]:
+    versions = [toolkit.version for toolkit in toolkits]
+    for env in envs:
+        versions += [framework.cuda for framework in env.frameworks if framework.cuda]
+    return versions
+
+
+def _newest_cuda(context: ResolveContext, driver: Driver | None) -> str | None:
+    """Return the newest CUDA that the cards and the chosen driver run without minor-version compatibility."""
+    if not context.on_gpu:
+        return None
+    if driver and not driver.kept:
+        context = replace(context, ceiling=level(driver.version))
+    for row in reversed(context.tables.get("cuda", "toolkits")):
+        if context.runs(row["cuda"]) and context.driver_runs(row["cuda"], native=True):
+            return str(row["cuda"])
+    return None
+
+
+def _warn_about_driver(context: ResolveContext, driver: Driver | None, toolkits: list[Toolkit]) -> None:
+    for toolkit in toolkits:
+        if driver and not context.driver_runs(toolkit.version, native=True):
+            context.warnings.append(
                 f"the driver is older than CUDA {toolkit.version}, so it runs that toolkit's machine code but not "
                 "its PTX; compile with `nvcc -arch`"
             )
-    supplied = facts.has_fabric_manager or (driver and fabric_manager_packages(driver, facts))
-    if facts.needs_fabric_manager and situation.on_gpu and not supplied:
-        situation.warnings.append("this host has NVSwitch: install Fabric Manager at the driver's version yourself")
-    if unverified := ", ".join(dict.fromkeys(situation.unverified)):
-        situation.warnings.append(f"no source confirmed all that the tables say of {unverified}")
-    counts = Counter(identify(situation.tables, gpu).name for gpu in facts.gpus)
-    gpus = tuple(name if count == 1 else f"{count} x {name}" for name, count in counts.items())
-    warnings = tuple(dict.fromkeys(situation.warnings))
-    return Stack(gpus, driver, tuple(toolkits), tuple(envs), warnings, _newest_cuda(situation, driver))
+    facts = context.facts
+    if not context.on_gpu or not facts.needs_fabric_manager or facts.has_fabric_manager:
+        return
+    if driver is None or not fabric_manager_packages(driver, facts):
+        context.warnings.append("this host has NVSwitch: install Fabric Manager at the driver's version yourself")
 
 
-def _check_host(situation: Situation) -> None:
-    settings, facts = situation.settings, situation.facts
-    named = settings.driver.version not in (AUTO, UNMANAGED)
-    amd = "the host has an AMD card, and CUDA runs only on NVIDIA's" * (facts.amd_gpu and not facts.gpus)
-    if not facts.gpus and settings.gpu == AUTO and (named or facts.driver):
-        cause = "the inventory names a driver" if named else "a driver is installed"
-        hint = "check the card's seating and power; if the host is meant to have none, set `gpu: none`"
-        raise InputError(problem("no NVIDIA GPU is on the PCI bus", [settings.driver.cite], cause, amd, hint=hint))
-    situation.warnings += [f"{amd}; it gets CPU builds"] * bool(amd and settings.gpu == AUTO)
-    situation.warnings += [
-        f"{c.name} is not in the tables; nothing is checked against it" for c in situation.cards if not c.architecture
-    ]
+def _gpu_names(context: ResolveContext) -> tuple[str, ...]:
+    counts = Counter(identify(context.tables, gpu).name for gpu in context.facts.gpus)
+    return tuple(name if count == 1 else f"{count} x {name}" for name, count in counts.items())
+
+
+def _notes(context: ResolveContext) -> tuple[str, ...]:
+    notes = list(dict.fromkeys(context.notes))
+    if context.unverified:
+        subjects = ", ".join(dict.fromkeys(context.unverified))
+        notes.append(f"some of the tables' figures for {subjects} are unconfirmed")
+    return tuple(notes)
+
+
+def _solve(context: ResolveContext, options: list[DriverOption]) -> Stack:
+    """Return the stack for a host that will have one of these drivers, or none if there are no options."""
+    # Copy the lists, so that a failed try leaves nothing behind for the next.
+    context = replace(context, warnings=list(context.warnings), notes=list(context.notes), unverified=[])
+    if options:
+        context.ceiling = options[-1].level
+        context.ceiling_reason = why_no_newer(context, options[-1])
+
+    envs = []
+    for spec in context.settings.present_envs:
+        envs.append(solve_env(context, spec, spec.locked or installed_env(context.settings, context.facts, spec)))
+    chosen = solve_toolkits(context, envs)
+    envs = [_with_loaded_toolkit(env, chosen) for env in envs]
+    toolkits = _with_cudnns(context, chosen, envs)
+    driver = choose_driver(context, options, _cuda_versions(toolkits, envs)) if options else None
+    _warn_about_driver(context, driver, toolkits)
+    return Stack(
+        gpus=_gpu_names(context),
+        driver=driver,
+        toolkits=tuple(toolkits),
+        envs=tuple(envs),
+        warnings=tuple(dict.fromkeys(context.warnings)),
+        newest_cuda=_newest_cuda(context, driver),
+        notes=_notes(context),
+    )
+
+
+def _check_missing_gpu(context: ResolveContext) -> None:
+    """Raise an error if a host with no NVIDIA card shows signs of having had one."""
+    spec = context.settings.driver
+    amd = "the host has an AMD card, and CUDA runs only on NVIDIA's" if context.facts.amd_gpu else ""
+    names_a_driver = spec.version not in (AUTO, UNMANAGED)
+    if names_a_driver or context.facts.driver:
+        cause = "the inventory names a driver" if names_a_driver else "a driver is installed"
+        raise InputError(problem("no NVIDIA GPU is on the PCI bus", [spec.cite], cause, amd, hint=MISSING_GPU_HINT))
+    if amd:
+        context.warnings.append(f"{amd}; it gets CPU builds, and `gpu: none` accepts this")
+
+
+def _check_cards(context: ResolveContext) -> None:
+    if not context.facts.gpus and context.settings.gpu == AUTO:
+        _check_missing_gpu(context)
+    for card in context.cards:
+        if not card.architecture:
+            context.warnings.append(
+                f"{card.name} is not in the tables; nothing is checked against it until you add it in {FILE_NAME}"
+            )
+
+
+def _solve_keeping_driver_if_possible(context: ResolveContext, kept: DriverOption) -> Stack:
+    # Even `compatibility: warn` should not keep a driver that is too old when a newer one would do.
+    strict_context = context
+    if context.settings.compatibility == "warn":
+        strict_context = replace(context, settings=replace(context.settings, compatibility="strict"))
+    with suppress(InputError):
+        return _solve(strict_context, [kept])
+    if kept.source in ("runfile", "foreign"):  # it cannot be replaced, so its conflict is the one to report
+        return _solve(context, [kept])
+    return _solve(context, new_options(context))
 
 
 def attempt(settings: Settings, facts: Facts, tables: Tables, any_card: bool) -> Stack:
-    facts = replace(facts, toolkits=tuple(t for t in facts.toolkits if t.version not in settings.absent_toolkits))
-    settings = drivers.leaving_vgpu_driver(settings, facts)
+    """Resolve as `resolve` does, but raise a conflict as it is, without searching for fixes."""
+    staying = tuple(toolkit for toolkit in facts.toolkits if toolkit.version not in settings.absent_toolkits)
+    facts = replace(facts, toolkits=staying)
+    settings = leaving_vgpu_driver(settings, facts)
     on_gpu = (any_card or bool(facts.gpus)) and settings.gpu == AUTO
     cards = list(dict.fromkeys(identify(tables, gpu) for gpu in facts.gpus)) if on_gpu else []
-    situation = Situation(settings, facts, tables, cards, on_gpu)
+    context = ResolveContext(settings, facts, tables, cards, on_gpu)
     if not any_card:
-        _check_host(situation)
-    kept = drivers.installed_option(situation) if on_gpu else None
-    if not on_gpu or settings.driver.version == UNMANAGED:
-        return _solve(situation, [kept] if kept else [])
-    if kept and settings.driver.version != AUTO:
-        return _solve(situation, [kept])
+        _check_cards(context)
+    if not on_gpu:
+        return _solve(context, [])
+
+    kept = installed_option(context)
+    if kept and settings.driver.version == AUTO:
+        return _solve_keeping_driver_if_possible(context, kept)
     if kept:
-        # Even `compatibility: warn` should not keep a driver that is too old when a newer one would do.
-        strictly = replace(settings, compatibility="strict") if settings.compatibility == "warn" else settings
-        with suppress(InputError):
-            return _solve(replace(situation, settings=strictly), [kept])
-        if kept.source in ("runfile", "foreign"):
-            return _solve(situation, [kept])
-    return _solve(situation, drivers.new_options(situation))
-
-
-def on_release(facts: Facts, tables: Tables, release: str) -> Facts:
-    row = tables.row("ubuntu", "releases", release=release) or {}
-    return replace(facts, distribution="ubuntu", release=release, glibc=row.get("glibc"), gcc=None)
+        return _solve(context, [kept])
+    if settings.driver.version == UNMANAGED:
+        return _solve(context, [])
+    return _solve(context, new_options(context))
 
 
 def fits(settings: Settings, facts: Facts, tables: Tables, any_card: bool) -> bool:
     try:
-        return bool(attempt(settings, facts, tables, any_card))
+        attempt(settings, facts, tables, any_card)
     except InputError:
         return False
+    return True
 
 
-def _explained(conflict: Problem, settings: Settings, facts: Facts, tables: Tables, any_card: bool) -> Problem:
-    def works(changed: Settings, host: Facts = facts) -> bool:
-        return fits(changed, host, tables, any_card)
+def on_release(facts: Facts, tables: Tables, release: str) -> Facts:
+    """Return the facts as they would be with this Ubuntu release on the host."""
+    row = tables.ubuntu(release) or {}
+    return replace(facts, distribution="ubuntu", release=release, glibc=row.get("glibc"), gcc=None)
 
-    fixes = find_fixes(settings, facts, tables, works)
-    others = [r["release"] for r in tables.get("ubuntu", "releases") if facts.release not in (None, r["release"])]
-    releases = sorted((r for r in others if works(settings, on_release(facts, tables, r))), key=numbers)
-    hints = [worded(fixes) if fixes else "", f"as it stands, it fits Ubuntu {span(releases)}" * bool(releases)]
-    hints.append(conflict.hint)
-    if not any(hints):
+
+def _other_releases_that_fit(settings: Settings, facts: Facts, tables: Tables, any_card: bool) -> list[str]:
+    if facts.release is None:
+        return []
+    releases = []
+    for row in tables.get("ubuntu", "releases"):
+        release = row["release"]
+        if release != facts.release and fits(settings, on_release(facts, tables, release), tables, any_card):
+            releases.append(release)
+    return sorted(releases, key=Version)
+
+
+def _with_hints(conflict: Problem, settings: Settings, facts: Facts, tables: Tables, any_card: bool) -> Problem:
+    hints = []
+    fixes = find_fixes(settings, facts, tables, lambda changed: fits(changed, facts, tables, any_card))
+    if fixes:
+        hints.append(worded(fixes))
+    if releases := _other_releases_that_fit(settings, facts, tables, any_card):
+        hints.append(f"as it stands, it fits Ubuntu {span(releases)}")
+    if conflict.hint:
+        hints.append(conflict.hint)
+    if not hints:
         waiver = f'compatibility: {{waive: ["{conflict.message}"]}}'
         hints.append(f"no change of versions mends this; to try all the same, set `{waiver}`")
-    return replace(conflict, hint="\nhint: ".join(filter(None, hints)), fixes=fixes)
+    return replace(conflict, hint="\nhint: ".join(hints), fixes=fixes)
 
 
 def resolve(settings: Settings, facts: Facts, tables: Tables = BUILT_IN, any_card: bool = False) -> Stack:
-    """With `any_card`, the host is taken to have a GPU that rules nothing out."""
+    """Return the host's stack. With `any_card`, the host is taken to have a GPU that rules nothing out."""
     try:
         return attempt(settings, facts, tables, any_card)
     except Conflict as error:
-        raise InputError(_explained(error.problems[0], settings, facts, tables, any_card)) from None
+        raise InputError(_with_hints(error.problems[0], settings, facts, tables, any_card)) from None
 
 
 def check_without_host(settings: Settings, tables: Tables) -> None:
-    """Raises the conflicts that no card, no Ubuntu release and no lack of a GPU could mend."""
-    named = {settings.driver.version, settings.driver.modules, settings.toolkits[0].version, settings.cudnn.version}
-    if not (named <= {AUTO, UNMANAGED} and fits(settings, Facts(), tables, any_card=False)):
-        resolve(settings, Facts(), tables, any_card=True)
+    """Raise the conflicts that no card, no Ubuntu release and no lack of a GPU could mend."""
+    asked = {settings.driver.version, settings.driver.modules, settings.toolkits[0].version, settings.cudnn.version}
+    may_have_no_gpu = asked <= {AUTO, UNMANAGED}
+    if may_have_no_gpu and fits(settings, Facts(), tables, any_card=False):
+        return
+    resolve(settings, Facts(), tables, any_card=True)

@@ -7,25 +7,30 @@ from typing import Any
 
 import yaml
 
-from provision.model.versions import cut, numbers
+from provision.model.versions import Version
 
 Row = dict[str, Any]
 
+_LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+
 
 @cache
-def _load(name: str) -> dict[str, Any]:
-    text = Path(__file__).with_name("data").joinpath(f"{name}.yaml").read_text("utf-8")
-    return dict(yaml.load(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+def _load(file: str) -> dict[str, Any]:
+    path = Path(__file__).with_name("data") / f"{file}.yaml"
+    return dict(yaml.load(path.read_text("utf-8"), Loader=_LOADER))
 
 
 @cache
 def within(version: str, first: str | None, last: str | None) -> bool:
-    """Inclusive; None is an open end."""
-    key = numbers(version)
-    return (first is None or key >= numbers(first)) and (last is None or key <= numbers(last))
+    """Return whether the version is in the range, ends included. None is an open end."""
+    if first is not None and Version(version) < Version(first):
+        return False
+    return last is None or Version(version) <= Version(last)
 
 
 class Tables:
+    """A table is named by its file and by its key in that file, as in `("cuda", "toolkits")`."""
+
     def __init__(self, replaced: Mapping[tuple[str, str], list[Row]] | None = None) -> None:
         self._replaced = replaced or {}
         # The search for a fix asks the same few things thousands of times.
@@ -36,22 +41,35 @@ class Tables:
         return self._replaced.get((file, name)) or _load(file)[name]
 
     def _row(self, file: str, name: str, **wanted: Any) -> Row | None:
-        rows = self.get(file, name)
-        return next((r for r in rows if all(r.get(key) == value for key, value in wanted.items())), None)
+        """Return the table's first row that has these values."""
+        rows: list[Row] = self.get(file, name)
+        for row in rows:
+            if all(row.get(column) == value for column, value in wanted.items()):
+                return row
+        return None
 
     def toolkit(self, version: str) -> Row | None:
         return self.row("cuda", "toolkits", cuda=version)
 
+    def ubuntu(self, release: str | None) -> Row | None:
+        return self.row("ubuntu", "releases", release=release)
+
+    def _newest_toolkit_of_major(self, cuda: str) -> Row | None:
+        rows = [row for row in self.get("cuda", "toolkits") if Version(row["cuda"]).series(1) == cuda.split(".")[0]]
+        return rows[-1] if rows else None
+
     def _driver_floor(self, cuda: str, native: bool = False, windows: bool = False) -> str:
-        """The oldest driver for a CUDA version: by minor-version compatibility, unless `native`."""
-        own = self.row("cuda", "windows", cuda=cuda) if windows else None
-        series = [r for r in self.get("cuda", "toolkits") if cut(r["cuda"], 1) == cut(cuda, 1)]
-        found = own or self.toolkit(cuda) or next(reversed(series), None)
-        if found is None:
+        """Return the oldest driver for a CUDA version: by minor-version compatibility, unless `native`."""
+        windows_row = self.row("cuda", "windows", cuda=cuda) if windows else None
+        row = windows_row or self.toolkit(cuda) or self._newest_toolkit_of_major(cuda)
+        if row is None:
             return "0"
-        floor: str = found["driver_native"]
-        floor = floor if native else min(floor, str(found.get("driver_minor_compat", floor)), key=numbers)
-        return str(cut(floor, 1) if windows and not own else floor)
+        floor: str = row["driver_native"]
+        if not native and "driver_minor_compat" in row:
+            floor = min(floor, str(row["driver_minor_compat"]), key=Version)
+        if windows and not windows_row:
+            return Version(floor).series(1)  # of a Linux driver's version, only the branch holds on Windows
+        return floor
 
 
 BUILT_IN = Tables()

@@ -41,8 +41,8 @@ def overlap(sandbox, folder, _):
     sandbox.shape(WHEEL.removeprefix("https://"), rate=MEGABYTES * 10**6 // DOWNLOAD_SECONDS)
     project, host = Project(folder, sandbox.ssh_config), Box(sandbox, "box")
     project.write("requirements.txt", WHEEL)
-    wishes = {"driver": {"source": "distro"}, "envs": {"work": {"python": 3.11, "file": "requirements.txt"}}}
-    project.inventory("box", roles=["nouveau", "driver", "conda", "frameworks"], reboot="never", **wishes)
+    settings = {"driver": {"source": "distro"}, "envs": {"work": {"python": 3.11, "file": "requirements.txt"}}}
+    project.inventory("box", roles=["nouveau", "driver", "conda", "frameworks"], reboot="never", **settings)
     state = "dpkg-query -W; ls /lib/modules/*/updates/dkms; miniforge3/envs/work/bin/pip list --format=freeze"
 
     def bare():

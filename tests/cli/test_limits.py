@@ -1,4 +1,7 @@
-"""Past a stated limit, templates, loops and variables are refused within 5 s of processor time and 2 GB."""
+"""Past a stated limit, files, templates, loops and variables are refused within 5 s of processor time and 2 GB.
+
+Each case runs in a process of its own, since that is what the kernel's limits apply to.
+"""
 
 import resource
 import subprocess
@@ -6,8 +9,10 @@ import subprocess
 import pytest
 
 from provision.model.errors import HostError
-from provision.resources.lineinfile import LineInFile
+from provision.resources.files.lineinfile_task import LineInFile
+from tests.inventory.samples import HEAD
 
+# A template that starts with one value, and puts it through one step 99 times.
 GROWN = "{{% set n = namespace(v={}) %}}{{% for _ in range(99) %}}{{% set n.v = {} %}}{{% endfor %}}{{{{ n.v }}}}"
 NESTED = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
 BIG = "('x' * 1000000)"
@@ -49,17 +54,53 @@ TOO_SLOW = [
 ]
 
 
-def cap():
+def limit_time_and_memory():
     resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
     resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
 
 
 def refusal(project, inventory="inventory.yaml"):
-    argv = project.argv("validate", inventory=inventory)
-    done = subprocess.run(argv, cwd=project.folder, env=project.env, capture_output=True, text=True, preexec_fn=cap)
+    """Run `validate`, check that one of our own limits stopped it, and return the error on one line."""
+    done = subprocess.run(
+        project.argv("validate", inventory=inventory),
+        cwd=project.folder,
+        env=project.env,
+        capture_output=True,
+        text=True,
+        preexec_fn=limit_time_and_memory,
+    )
     error = " ".join(done.stderr.split())
-    assert done.returncode == 2 and "limit of" in error and "memory" not in error, (done.returncode, error[-500:])
+    assert done.returncode == 2, error[-500:]
+    assert "limit of" in error
+    assert "hint: " in error
+    assert "memory" not in error
     return error
+
+
+def aliases_of_aliases():
+    """Return an inventory with eleven lists, each of which holds the one before it ten times."""
+    text = HEAD + "    l0: &l0 x\n"
+    for level in range(1, 12):
+        aliases = ", ".join([f"*l{level - 1}"] * 10)
+        text += f"    l{level}: &l{level} [{aliases}]\n"
+    return text
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        pytest.param(aliases_of_aliases(), "1,000,000 values", id="aliases"),
+        pytest.param("all:\n  hosts:\n    n[0:999999999999]:\n", "100,000 hosts", id="range"),
+        pytest.param("all:\n  hosts:\n    n[0:999][0:999][0:999]:\n", "100,000 hosts", id="ranges"),
+        pytest.param(HEAD + "    x: " + "[" * 100_000, "64 levels", id="depth"),
+        pytest.param(HEAD + "#" * (17 << 20), "16 MiB", id="size"),
+    ],
+)
+def test_a_file_past_a_limit_is_refused(project, text, limit):
+    project.write("inventory.yaml", text.encode())
+    error = refusal(project)
+    assert "inventory.yaml" in error
+    assert limit in error
 
 
 def test_templates_that_would_make_huge_values_are_refused(project):
@@ -68,7 +109,8 @@ def test_templates_that_would_make_huge_values_are_refused(project):
     for number, template in enumerate(TOO_LARGE):
         project.write(f"roles/mine/templates/t{number}.j2", template.encode())
     error = refusal(project)
-    assert [text for number, text in enumerate(TOO_LARGE) if f"/t{number}.j2:" not in error] == []
+    for number, template in enumerate(TOO_LARGE):
+        assert f"/t{number}.j2:" in error, template
     assert error.count("limit of") == len(TOO_LARGE)
 
 
@@ -95,14 +137,14 @@ def test_variables_that_double_each_other_are_refused(project, doubled):
         else:
             variables[f"v{number}"] = [text.replace("PREVIOUS", f"v{number - 1}") for text in doubled]
     project.inventory("box", cuda="{{ v40 }}", **variables)
-    refusal(project)
+    assert "inventory.yaml:" in refusal(project)
 
 
 def test_the_search_for_secrets_in_a_large_value_counts_against_the_time(project):
     table = {f"SomeLongKeyInCamelCase{number}WithManyWordsInItsName": "x" for number in range(5000)}
     project.inventory("box", roles=["mine"], table=table, tables=["{{ table }}"] * 300)
     project.role([{"command": "echo {{ tables | length }}"}])
-    refusal(project)
+    assert "limit of" in refusal(project)
 
 
 @pytest.mark.parametrize(
@@ -117,12 +159,13 @@ def test_the_search_for_secrets_in_a_large_value_counts_against_the_time(project
 def test_very_many_variables_are_refused(project, name, head, line):
     project.inventory("box")
     project.write(name, (head + "".join(map(line.format, range(750_000)))).encode())
-    assert name in refusal(project, name if name.endswith("ini") else "inventory.yaml")
+    inventory = name if name.endswith("ini") else "inventory.yaml"
+    assert name in refusal(project, inventory)
 
 
 def test_a_range_of_hosts_with_many_variables_is_refused(project):
     project.write("inventory.yaml", {"all": {"hosts": {"n[1:99999]": {f"v{n}": 1 for n in range(999)}}}})
-    refusal(project)
+    assert "200,000" in refusal(project)
 
 
 def test_a_slow_pattern_in_a_file_edit_is_stopped():
@@ -136,7 +179,7 @@ def test_large_real_use_is_within_the_limits(project):
     grown = "{% set n = namespace(l=[]) %}{% for i in range(5000) %}{% set n.l = n.l + [i] %}{% endfor %}{{ n.l }}"
     project.inventory("n[1:2000]", roles=["mine"], names=hosts, grown=grown)
     project.role([{"lineinfile": {"path": "/x", "line": "{{ item }} {{ names | length }}"}, "loop": "{{ grown }}"}])
-    project.run("validate", "-l", "n1")
+    assert "no errors" in project.run("validate", "-l", "n1").out
 
 
 def test_a_huge_loop_is_refused(project):

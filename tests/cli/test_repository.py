@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from provision.resources.reference import page
-from provision.stack import overview
 from tests.project import CHECKOUT
+from tools import compatibility_page
+from tools.task_page import page
 
 
 def test_the_task_reference_is_current():
@@ -18,7 +18,7 @@ def test_the_task_reference_is_current():
 
 
 def test_the_compatibility_tables_are_current():
-    assert (CHECKOUT / "docs/compatibility.md").read_text() == overview.page(), "run scripts/reference"
+    assert (CHECKOUT / "docs/compatibility.md").read_text() == compatibility_page.page(), "run scripts/reference"
 
 
 def test_no_lock_sits_beside_an_example():

@@ -15,9 +15,19 @@ def answer(project, line):
 
 
 def brief(document):
-    driver = document["driver"] and f"{document['driver']['version']} {document['driver']['modules']}"
+    """Return the driver, CUDA, cuDNN, Python and packages of an answer, on one line."""
+    driver = None
+    if document["driver"]:
+        driver = f"{document['driver']['version']} {document['driver']['modules']}"
     packages = " ".join(f"{name}={version}" for name, version in document["packages"].items())
     return f"{driver}; {document['cuda']}; {document['cudnn']}; {document['python']}; {packages}"
+
+
+def with_hint(line, hint):
+    """Return the command line with the hint's arguments, in place of any framework that the hint names."""
+    replaced = re.findall(r"(\w+)==", hint)
+    kept = [word for word in line.split() if word.split("==")[0] not in replaced]
+    return " ".join([*kept, hint])
 
 
 @pytest.mark.parametrize(
@@ -46,7 +56,8 @@ def brief(document):
 def test_answers(project, line, expected):
     document = answer(project, line)
     assert brief(document) == expected
-    assert all(re.fullmatch(r".+: .+", reason) for reason in document["reasons"]) and document["commands"]
+    assert all(re.fullmatch(r".+: .+", reason) for reason in document["reasons"])
+    assert document["commands"]
 
 
 def test_on_windows_torch_never_comes_from_pypi_where_it_has_no_cuda(project):
@@ -70,9 +81,9 @@ def test_on_windows_torch_never_comes_from_pypi_where_it_has_no_cuda(project):
 def test_a_conflict_and_each_of_its_hints(project, line, words):
     error = project.resolve(*shlex.split(line), expect=2).err
     assert [word for word in words if word not in error] == []
-    for hint in re.findall(r"`(.+?)`", error.partition("hint: use ")[2].split("\n")[0]):
-        replaced = re.findall(r"(\w+)==", hint)
-        answer(project, " ".join([*(word for word in line.split() if word.split("==")[0] not in replaced), hint]))
+    first_hint = error.partition("hint: use ")[2].split("\n")[0]
+    for arguments in re.findall(r"`(.+?)`", first_hint):
+        assert answer(project, with_hint(line, arguments))["reasons"]
 
 
 @pytest.mark.parametrize(
@@ -100,12 +111,12 @@ def test_bad_input(project, line, words):
         ("--gpu sm_130 --driver 640 torch==2.16", "sm_130 is not in the tables"),
         ("--gpu 4090 --python 3.13 torch==2.17.0+cu134", "torch 2.17.0+cu134 is not in the tables"),
         ("--gpu 1080ti --python 2.7 torch==0.1.12 --source soumith", "do not know the channel soumith"),
-        ("--gpu 1080ti torch==0.4.0", "no source confirmed all that the tables say of torch 0.4.0+cu91"),
+        ("--gpu 1080ti torch==0.4.0", "figures for torch 0.4.0+cu91"),
         ("--gpu k80 torch==2.7", "brings cuDNN 9.1"),
     ],
 )
 def test_what_the_tables_lack_or_doubt_goes_on_with_a_warning(project, line, warning):
-    assert any(warning in each for each in answer(project, line)["warnings"])
+    assert any(warning in text for text in answer(project, line)["warnings"])
 
 
 OWN_ROWS = """
@@ -131,41 +142,53 @@ def test_own_rows_add_and_override(project):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "words"),
+    ("old", "new", "line", "words"),
     [
-        ("format: 1", "format: 2", [":1", "upgrade provision"]),
-        ("products:", "product:", [":3", "did you mean `products`"]),
-        ("cuda_builds: [cu135], ", "", [":9", "needs `cuda_builds`"]),
-        ("sm: [90, 130]", "sm: [sm_90]", [":12", "two or three digits"]),
+        ("format: 1", "format: 2", 1, "upgrade provision"),
+        ("products:", "product:", 3, "did you mean `products`"),
+        ("cuda_builds: [cu135], ", "", 9, "needs `cuda_builds`"),
+        ("sm: [90, 130]", "sm: [sm_90]", 12, "two or three digits"),
     ],
 )
-def test_a_mistake_in_own_rows_stops_an_inventory_too(project, old, new, words):
+def test_a_mistake_in_own_rows_stops_an_inventory_too(project, old, new, line, words):
     project.write("lab/provision-tables.yaml", OWN_ROWS.replace(old, new))
     project.write("lab/i.yaml", {"all": {"hosts": {"box": None}}})
     error = project.run("validate", inventory="lab/i.yaml", expect=2).err
-    assert f"provision-tables.yaml{words[0]}" in error and words[1] in error
+    assert f"provision-tables.yaml:{line}" in error
+    assert words in error
 
 
 def test_it_loads_no_network_or_template_library():
     code = "import sys; from provision.cli.main import main; main(['resolve', 'torch']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert {"paramiko", "fabric", "jinja2", "ssl"}.isdisjoint(loaded) and "yaml" in loaded
+    assert {"paramiko", "fabric", "jinja2", "ssl"}.isdisjoint(loaded)
+    assert "yaml" in loaded
 
 
 def test_more_environment_files(project):
     """Each resolves for each card, or its first hint does."""
     project.write("own/requirements.txt", "torch==1.7.1\n")
-    folders = [project.folder / "own", *filter(None, [os.environ.get("MORE_ENVIRONMENTS")])]
-    for path in (path for folder in folders for path in Path(folder).resolve().iterdir()):
+    paths = list((project.folder / "own").iterdir())
+    if "MORE_ENVIRONMENTS" in os.environ:
+        paths += Path(os.environ["MORE_ENVIRONMENTS"]).resolve().iterdir()
+    for path in paths:
         for gpu in ("1080ti", "5090", "none"):
             result = project.resolve("--gpu", gpu, "--file", str(path), expect=None)
             hint = re.search(r"hint: use `(.+?)`", result.err)[1] if result.code else ""
             assert answer(project, f"--gpu {gpu} --file {shlex.quote(str(path))} {hint}")["packages"]
 
 
-def test_a_companion_is_solved_with_its_torch_and_a_range_against_a_pin_is_a_conflict(project):
-    answer = project.resolve("--gpu", "4090", "--json", "torch==2.5.1", "torchvision==0.20.1").json
-    assert answer["packages"]["torchvision"].startswith("0.20.1") and "file" not in str(answer["warnings"])
+def test_a_companion_is_solved_with_its_torch(project):
+    document = answer(project, "--gpu 4090 torch==2.5.1 torchvision==0.20.1")
+    assert document["packages"]["torchvision"].startswith("0.20.1")
+    assert "file" not in str(document["warnings"])
+
+
+def test_a_range_that_rules_out_a_companions_torch_is_a_conflict(project):
     assert "torch==2.5.1" in project.resolve("--gpu", "4090", "torch>=2,<2.3", "torchvision==0.20.1", expect=2).err
+
+
+def test_a_range_against_an_undeclared_need_is_a_conflict(project):
     error = project.resolve("--gpu", "4090", "torch==2.1", "numpy>=2", expect=2).err
-    assert "needs numpy<2" in error and "use `torch==2.3.1`" in error
+    assert "needs numpy<2" in error
+    assert "use `torch==2.3.1`" in error

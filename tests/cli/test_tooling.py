@@ -1,6 +1,7 @@
 """Help, completion, schemas and colour."""
 
 import json
+import pkgutil
 import re
 import shlex
 import subprocess
@@ -10,30 +11,52 @@ import pexpect
 import pytest
 import yaml
 
+from provision.cli import commands
 from provision.cli.arguments import build_parser
-from provision.inventory.settings import SETTING_NAMES
+from provision.inventory.settings.read import SETTING_NAMES
 from tests.project import BIN, CHECKOUT
 
-COMMANDS = next(action.choices for action in build_parser()._actions if isinstance(action.choices, dict))
+COMMANDS = sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
 
 
 def output(*arguments):
     return subprocess.run([BIN / "provision", *arguments], env={"COLUMNS": "80"}, capture_output=True, text=True).stdout
 
 
+def imports_of(*arguments):
+    argv = [BIN / "python", "-X", "importtime", "-m", "provision", *arguments]
+    return subprocess.run(argv, capture_output=True, text=True, check=True).stderr
+
+
+def test_every_command_has_a_module_of_its_name():
+    listed = re.findall(r"(?m)^    ([a-z]+)\b", build_parser().format_help())
+    assert sorted(listed) == COMMANDS
+
+
 @pytest.mark.parametrize("command", COMMANDS)
-def test_help_fits_80_columns_and_its_examples_parse(command):
-    text = output(command, "--help")
+def test_help_fits_80_columns_and_its_examples_parse(command, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    with pytest.raises(SystemExit):
+        build_parser().parse_args([command, "--help"])
+    text = capsys.readouterr().out
     assert max(map(len, text.splitlines())) <= 80
+
     examples = re.findall(rf"(?m)^  provision ({command} [^>\n]*)", text)
-    assert examples and all(build_parser().parse_args(shlex.split(line)) for line in examples)
+    assert examples
+    for example in examples:
+        assert build_parser().parse_args(shlex.split(example)).command == command
 
 
 def test_help_imports_nothing_heavy():
-    done = subprocess.run(
-        [BIN / "python", "-X", "importtime", "-m", "provision", "--help"], capture_output=True, text=True
-    )
-    assert "argparse" in done.stderr and not re.search("rich|yaml|jinja2|paramiko", done.stderr)
+    imports = imports_of("--help")
+    assert "argparse" in imports
+    assert not re.search("rich|yaml|jinja2|paramiko", imports)
+
+
+def test_validate_imports_nothing_for_connecting():
+    imports = imports_of("validate", CHECKOUT / "inventories/lab.yaml")
+    assert "provision.engine.targets" in imports
+    assert not re.search("paramiko|provision.engine.fleet", imports)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +92,8 @@ def test_what_ships_fits_the_schemas(fits):
     }
     for pattern, kind in patterns.items():
         assert {fits(kind, path.read_text()) for path in CHECKOUT.glob(pattern)} == {True}, pattern
-    assert not fits("tasks", "- copy: {dst: /x}") and not fits("tasks", "- {command: x, register: y}")
+    assert not fits("tasks", "- copy: {dst: /x}")
+    assert not fits("tasks", "- {command: x, registr: y}")
 
 
 @pytest.mark.parametrize(

@@ -52,14 +52,14 @@ def driver_versions(host):
     }
 
 
-def set_up(project, **wishes):
-    project.inventory("box", **{"roles": DRIVER_ROLES, **wishes})
+def set_up(project, **settings):
+    project.inventory("box", **{"roles": DRIVER_ROLES, **settings})
     return project.apply("--yes")
 
 
-def mend(project, **wishes):
+def mend(project, **settings):
     """One apply verifies the host, doctor agrees, and a second has nothing to do."""
-    result = set_up(project, **wishes)
+    result = set_up(project, **settings)
     assert result.passed("kernel result is right") and doctor(project, expect=0)["broken"] is None
     project.run("plan", "--exit-code")
     return result

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from provision.cli.main import main
-from provision.transport.agent import Agent
+from provision.transport.client import Agent
 
 
 def round_trips(project, command, *arguments, **options):

@@ -23,7 +23,7 @@ def keygen(project, *arguments):
 
 
 @pytest.mark.real
-def test_f25_sudo_rs_in_german_from_zsh_and_fish(project, new_host):
+def test_sudo_rs_in_german_from_zsh_and_fish(project, new_host):
     host = new_host(release="debian-13", gpus=[], sudo_password="geheim")
     host.root("sed -i /locale/d /etc/dpkg/dpkg.cfg.d/*")  # the image leaves translations out
     host.root(
@@ -42,16 +42,6 @@ def test_f25_sudo_rs_in_german_from_zsh_and_fish(project, new_host):
     assert host.sh("conda --version").startswith("Hallo\nconda ")
 
 
-def test_f26_a_host_from_include_and_match(project, box, sandbox):
-    project.write(
-        "conf.d/lab",
-        "Match originalhost other\n" + sandbox.ssh_config.read_text().partition("Host box\n")[2].split("\nHost ")[0],
-    )
-    project.ssh_config = project.write("main_config", f"Include {project.folder}/conf.d/*\n")
-    project.inventory("other", roles=["mine"])
-    assert project.apply().summaries() == ["/root/done"]
-
-
 @pytest.mark.parametrize("named", [True, False])
 def test_a_user_certificate(project, box, sandbox, named):
     keygen(project, "-t", "ed25519", "-N", "", "-f", "ca")
@@ -60,9 +50,11 @@ def test_a_user_certificate(project, box, sandbox, named):
     box.root(
         f"echo 'cert-authority {(project.folder / 'ca.pub').read_text().strip()}' > /home/lab/.ssh/authorized_keys"
     )
+    options = f"IdentityFile {project.folder}/key\n"
     if named:
         (project.folder / "key-cert.pub").rename(project.folder / "elsewhere")
-    project.ssh_options(f"IdentityFile {project.folder}/key\n" + f"CertificateFile {project.folder}/elsewhere" * named)
+        options += f"CertificateFile {project.folder}/elsewhere"
+    project.ssh_options(options)
     assert project.apply().summaries() == ["/root/done"]
 
 
@@ -107,12 +99,12 @@ def test_a_shared_home_that_root_cannot_enter(project, new_host, sandbox):
         options += " -f -F /dev/null"  # or ssh would look for its config in the home that it is to serve
         host.root(f"systemd-run -q --uid=guest sshfs {options} guest@{where['address']}:/home/guest /home/guest")
         wait_for(lambda host=host: "Permission denied" in host.root("ls /home/guest 2>&1; true"))
-    wishes = {
+    settings = {
         "roles": ["shell", "conda", "frameworks", "verify"],
         "gpu_users": ["guest"],
         "envs": {"work": {"python": 3.11}},
     }
-    project.inventory("a", "b", **wishes)
+    project.inventory("a", "b", **settings)
     project.write("host_vars/b.yaml", {"mirror": "tuna"})
     assert "/home/guest/.condarc, and would write different things" in project.apply(expect=2).err
     project.write("host_vars/b.yaml", {})
@@ -122,34 +114,33 @@ def test_a_shared_home_that_root_cannot_enter(project, new_host, sandbox):
     project.assert_converged()
 
 
-@pytest.mark.parametrize(
-    "task",
-    [
+def test_root_does_not_follow_a_users_link(project, box):
+    box.root("mkdir /srv/roots && echo s3cret > /srv/roots/secret && chmod 600 /srv/roots/secret")
+    box.sh("ln -s /srv/roots/secret file && ln -s /srv/roots folder && touch own && ln -s own fine")
+    tasks = [
         {"lineinfile": {"path": "/home/lab/file", "line": "x"}},
         {"copy": {"dest": "/home/lab/folder/secret", "content": "x"}},
         {"file": {"path": "/home/lab/file", "mode": "0666"}},
         {"file": {"path": "/home/lab/folder/secret", "state": "absent"}},
-    ],
-)
-def test_root_does_not_follow_a_users_link(project, box, task):
-    box.root("mkdir /srv/roots && echo s3cret > /srv/roots/secret && chmod 600 /srv/roots/secret")
-    box.sh("ln -s /srv/roots/secret file && ln -s /srv/roots folder && touch own && ln -s own fine")
-    project.role([task | {"become": True}])
-    result = project.apply(expect=1)
-    assert "root does not follow this link of lab's" in result.err and "s3cret" not in result.out + result.err
-    assert box.root("cat /srv/roots/secret; stat -c %a /srv/roots/secret").split() == ["s3cret", "600"]
+    ]
+    for task in tasks:
+        project.role([task | {"become": True}])
+        result = project.apply(expect=1)
+        assert "root does not follow this link of lab's" in result.err, task
+        assert "s3cret" not in result.out + result.err, task
+        assert box.root("cat /srv/roots/secret; stat -c %a /srv/roots/secret").split() == ["s3cret", "600"], task
     project.role([{"become": True, "lineinfile": {"path": "/home/lab/fine", "line": "x"}}])
     project.apply()
 
 
-@pytest.mark.parametrize("members", [["../escaped"], ["link", "link/escaped"]])
-def test_an_archive_stays_in_its_folder(project, box, members):
+def test_an_archive_stays_in_its_folder(project, box):
+    link = tarfile.TarInfo("link")
+    link.type = tarfile.SYMTYPE
+    link.linkname = "/srv"
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode="w") as archive:
-        for name in members:
-            member = tarfile.TarInfo(name)
-            member.type, member.linkname = (tarfile.SYMTYPE, "/srv") if name == "link" else (tarfile.REGTYPE, "")
-            archive.addfile(member)
+        archive.addfile(link)
+        archive.addfile(tarfile.TarInfo("link/escaped"))
     project.write("roles/mine/files/bad.tar", content.getvalue())
     box.root("mkdir /srv/into")
     project.role([{"become": True, "unarchive": {"src": "bad.tar", "dest": "/srv/into"}}])
@@ -174,5 +165,5 @@ def test_passwords_and_tokens_reach_their_sites_and_nothing_else(project, box, s
     processes = box.root("touch /stop; cat /root/processes /var/lib/provision/jobs/*.log")
     files = [(project.folder / name).read_text() for name in ("saved", "inventory.lock")]
     assert "-m pip install" in processes and "conda create" in processes
-    for text in (processes, project.logs(), *files, *(each.out + each.err for each in shown)):
+    for text in (processes, project.logs(), *files, *(result.out + result.err for result in shown)):
         assert token not in text

@@ -91,7 +91,7 @@ def test_auto_takes_the_fastest_for_each_source(project, box, sandbox, shape):
         shape(site, status=503)
     project.inventory("box", roles=ENV_ROLES, mirror="auto", envs={"work": {"python": 3.11, "pip": ["ballast"]}})
     start = len(sandbox.requests())
-    assert "mirrors.aliyun.com/pypi/packages" in " ".join(project.apply().host()["warnings"])
+    assert "mirrors.aliyun.com/pypi/packages" in " ".join(project.apply().host()["notes"])
     requests = [request for request in sandbox.requests()[start:] if request.bytes > 1e6]
     assert {r.host for r in requests if r.path.endswith(".whl")} == {"mirrors.aliyun.com"}
     assert {r.host for r in requests if r.path.endswith(".conda")} == {NJU}
@@ -106,10 +106,10 @@ def test_a_proxy_and_a_private_ca_reach_every_tool_through_sudo(project, new_hos
     last = "-----BEGIN" + host.sh(f"cat {bundle}").rpartition("-----BEGIN")[2]
     project.write("ca.crt", last.replace("\n", "\r\n").encode())
     host.root(f"rm /etc/ssl/certs/*.0; head -n -{len(last.splitlines())} {bundle} > /root/rest; mv /root/rest {bundle}")
-    wishes = {"ansible_become_password": "lab", "cuda": 12.8, "envs": {"work": {"python": 3.11, "torch": 2.7}}}
-    project.inventory("box", mirror={"proxy": sandbox.proxy}, **wishes)
+    settings = {"ansible_become_password": "lab", "cuda": 12.8, "envs": {"work": {"python": 3.11, "torch": 2.7}}}
+    project.inventory("box", mirror={"proxy": sandbox.proxy}, **settings)
     assert "mirror: {ca: FILE}" in project.apply(expect=1).err
-    project.inventory("box", mirror={"proxy": sandbox.proxy, "ca": "ca.crt"}, **wishes)
+    project.inventory("box", mirror={"proxy": sandbox.proxy, "ca": "ca.crt"}, **settings)
     result = project.apply("-v")
     assert result.passed("torch 2.7.1+cu128 on cuda:0")
     assert "s3cret" not in result.out + result.err + project.logs() + (project.folder / "inventory.lock").read_text()

@@ -11,17 +11,17 @@ from tests.e2e import ballast
 from tests.e2e.test_bad_network import bytes_of, wait_for
 from tests.sandbox.sources import data
 
-WISHES = {"cuda": 12.8, "envs": {"work": {"python": 3.11, "torch": 2.7, "pip": ["ballast"]}}}
+SETTINGS = {"cuda": 12.8, "envs": {"work": {"python": 3.11, "torch": 2.7, "pip": ["ballast"]}}}
 
 
 @pytest.fixture
 def cached(project, sandbox, new_host):
     """Starts hosts, and writes their inventory."""
 
-    def start(*names, cache=True, like="ws-1", **wishes):
+    def start(*names, cache=True, like="ws-1", **settings):
         hosts = [new_host(name, like=like, internet=False) for name in names]
         project.write("ca.pem", hosts[0].sh("cat /etc/ssl/certs/ca-certificates.crt").encode())
-        project.inventory(*names, mirror={"cache": cache, "proxy": sandbox.proxy, "ca": "ca.pem"}, **wishes)
+        project.inventory(*names, mirror={"cache": cache, "proxy": sandbox.proxy, "ca": "ca.pem"}, **settings)
         return hosts
 
     return start
@@ -30,13 +30,13 @@ def cached(project, sandbox, new_host):
 @pytest.mark.real
 def test_four_hosts_fetch_what_one_does_and_a_wiped_one_needs_no_upstream(project, cached, sandbox, shape):
     ballast.publish(sandbox, {"1.0": 100})
-    cached("a", cache={"path": "alone"}, **WISHES)
+    cached("a", cache={"path": "alone"}, **SETTINGS)
     start = len(sandbox.requests())
     project.apply("--lock", "alone.lock")
     one = bytes_of(sandbox.requests()[start:])
 
     sandbox.wipe("a")
-    hosts = cached("b", "c", "d", **WISHES)
+    hosts = cached("b", "c", "d", **SETTINGS)
     project.write("inventory.yaml", (project.folder / "inventory.yaml").read_text().replace("b: null", "a:\n    b:"))
     start = len(sandbox.requests())
     result = project.apply()

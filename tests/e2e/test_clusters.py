@@ -46,15 +46,15 @@ def share(host, project, wheel):
 
 
 def locked_for(project, name):
-    wishes = {"ansible_host": "box", "ansible_user": "lab", "envs": {"work": {"python": 3.11, "pip": ["six"]}}}
-    project.inventory(name, **wishes)
+    settings = {"ansible_host": "box", "ansible_user": "lab", "envs": {"work": {"python": 3.11, "pip": ["six"]}}}
+    project.inventory(name, **settings)
     project.apply()
 
 
 def test_a_host_picks_itself_from_a_shared_inventory_and_lock(project, new_host, sandbox, wheel):
     host = new_host("node-2", like="cpu-1")
-    wishes = {"ansible_user": "lab", "envs": {"work": {"python": 3.11, "pip": ["six"]}}}
-    project.inventory("node-1", "node-2", **wishes)
+    settings = {"ansible_user": "lab", "envs": {"work": {"python": 3.11, "pip": ["six"]}}}
+    project.inventory("node-1", "node-2", **settings)
     project.apply("-l", "node-2")
     sandbox.wipe("node-2")
     share(host, project, wheel)

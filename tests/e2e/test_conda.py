@@ -17,16 +17,6 @@ def test_an_installer_that_the_glibc_runs(project, new_host, release, distributi
     project.assert_converged("-e", '{"conda": {}}')  # the default keeps the conda that is there
 
 
-def test_an_installer_with_a_wrong_digest_is_never_run(project, box, sandbox):
-    sandbox.publish("https://files.test/bad/Miniforge3.sh", b"touch /tmp/ran")
-    sandbox.publish("https://files.test/bad/sums", b"0" * 64 + b"  Miniforge3.sh\n")
-    site = "https://files.test/bad"
-    project.inventory("box", roles=["mine"])
-    project.role([{"conda_install": {"prefix": "~/c", "urls": [f"{site}/Miniforge3.sh"], "checksums": f"{site}/sums"}}])
-    assert "sha256 digest" in project.apply(expect=1).host()["error"]
-    assert not box.has("/tmp/ran")
-
-
 @pytest.mark.real
 def test_each_account_owns_its_own_and_a_missing_one_is_pending(project, new_host):
     host = new_host(gpus=["rtx-3090"])

@@ -74,6 +74,8 @@ def test_a_module_that_did_not_build_is_a_failure_and_no_reboot(project, new_hos
     project.inventory("box", roles=ROLES)
     result = project.apply(expect=1)
     assert "make.log" in result.host()["error"]
+    assert "make.log:2: nvidia/os-mlock.c:42:12: error: implicit declaration" in result.err
+    assert "another branch" in result.err
     assert result.json["log"] in result.err
     assert host.boot_id == boot
     sandbox.clear_faults("box")
@@ -122,12 +124,6 @@ def test_libraries_newer_than_the_loaded_module_need_only_a_reboot(project, new_
         "reboot to reload nvidia: 580.95.05 is loaded, not 580.178.04"
     ]
     assert "580.178.04" in loaded(host)
-
-
-def test_a_named_driver_with_no_card_is_an_error(project, box):
-    project.inventory("box", driver=580, roles=ROLES)
-    assert "gpu: none" in project.apply(expect=2).err
-    project.assert_converged("-e", "gpu=none")
 
 
 @pytest.mark.real

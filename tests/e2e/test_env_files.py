@@ -1,22 +1,10 @@
 """Research repositories' own files, applied as they are. The tests share one host."""
 
-import io
-import zipfile
-
 import pytest
 
 from tests.e2e.conftest import Box
 from tests.project import Project
-
-
-def wheel(name, version):
-    folder, content = f"{name}-{version}.dist-info", io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        archive.writestr(f"{name}.py", f"VERSION = {version!r}\n")
-        archive.writestr(f"{folder}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-        archive.writestr(f"{folder}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        archive.writestr(f"{folder}/RECORD", "")
-    return content.getvalue()
+from tests.wheels import wheel
 
 
 @pytest.fixture(scope="module")

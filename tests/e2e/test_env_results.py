@@ -42,7 +42,8 @@ def host(sandbox, tmp_path_factory):
         sandbox.publish(f"https://pypi.org/simple/{name}/", link.encode())
     sandbox.publish(f"{LINKS}/", b"<!DOCTYPE html>")
     sandbox.add("results", like="cpu-1")
-    box, project = Box(sandbox, "results"), Project(tmp_path_factory.mktemp("results"), sandbox.ssh_config)
+    box = Box(sandbox, "results")
+    project = Project(tmp_path_factory.mktemp("results"), sandbox.ssh_config)
     project.inventory("results")
     project.apply()
     yield box
@@ -107,22 +108,8 @@ def test_a_task_with_its_own_pip_installs_an_extra_once(project, env):
     project.assert_converged()
 
 
-def test_only_a_hook_with_a_secret_is_private(project, env):
-    declare(project, file="environment.yml")
-    for name, mode in (("GREETING", "644"), ("HF_TOKEN", "600")):
-        project.write("environment.yml", {"dependencies": ["pip"], "variables": {name: "hf_abcdefgh"}})
-        project.apply()
-        assert env.sh("stat -c %a miniforge3/envs/work/etc/conda/activate.d/provision.sh") == mode
-    declare(project)
-    project.apply()
-    assert not env.has("/home/lab/miniforge3/envs/work/etc/conda/activate.d/provision.sh")
-
-
-def test_verify_notices_another_version_and_a_lost_dependency(project, env):
+def test_a_lost_dependency_is_installed_again_unless_the_lock_records_that_it_is_absent(project, env):
     env.sh(f"{PIP} install --no-deps page")
-    declare(project, pip=["page>=2"])
-    error = project.run("verify", expect=1).err
-    assert "page is 1.0, and page>=2 is asked for" in error and "page needs escape" in error
     declare(project, pip=["page"])
     assert project.apply().summaries() == ["env work: pip page"]
 

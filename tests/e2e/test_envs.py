@@ -83,7 +83,8 @@ def test_a_killed_rebuild_is_finished_by_the_next_run(project, host, declare):
     declare(cut={"python": 3.11})
     project.apply()
     declare(cut={"python": 3.12, "pip": ["six"]})
-    running, deadline = project.start("apply", "--yes"), time.monotonic() + 60
+    running = project.start("apply", "--yes")
+    deadline = time.monotonic() + 60
     while not host.has(f"{ENVS}/.cut.provision-building") and time.monotonic() < deadline:
         time.sleep(0.1)
     running.kill()

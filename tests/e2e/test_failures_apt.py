@@ -1,4 +1,4 @@
-"""Reported failures of apt and of driver packaging. docs/troubleshooting.md has their numbers."""
+"""Reported failures of apt and of driver packaging. docs/troubleshooting.md lists their messages."""
 
 import pytest
 
@@ -31,7 +31,7 @@ def update(host):
     return done.returncode, done.stderr
 
 
-def test_f01_the_retired_key(project, new_host):
+def test_the_retired_key(project, new_host):
     host = new_host(release="20.04", gpus=[])
     fetch(host, f"{repository_of(host)}/7fa2af80.pub", "/etc/apt/trusted.gpg.d/cuda.asc")
     host.root(f"echo 'deb {repository_of(host)} /' > /etc/apt/sources.list.d/cuda.list")
@@ -49,7 +49,7 @@ def test_f01_the_retired_key(project, new_host):
         ("sources.list.d/own.sources", "Types: deb\nURIs: {}/\nSuites: /\nSigned-By: /own.gpg"),
     ],
 )
-def test_f02_a_repository_listed_twice(project, new_host, name, entry):
+def test_a_repository_listed_twice(project, new_host, name, entry):
     host = new_host(gpus=[])
     add_keyring(host)
     host.root(f"echo '{entry.format(repository_of(host))}' >> /etc/apt/{name}")
@@ -63,7 +63,7 @@ def test_f02_a_repository_listed_twice(project, new_host, name, entry):
     project.assert_converged()
 
 
-def test_f03_another_branch_than_ubuntus_server_driver(project, new_host):
+def test_another_branch_than_ubuntus_server_driver(project, new_host):
     host = new_host()
     install_driver(host, "nvidia-headless-580-server nvidia-utils-580-server")
     project.inventory("box", driver=595, roles=["driver"])
@@ -72,7 +72,7 @@ def test_f03_another_branch_than_ubuntus_server_driver(project, new_host):
     assert driver_versions(host) == {"595.91.07-0ubuntu0.22.04.1"}
 
 
-def test_f04_a_driver_from_two_origins(project, new_host):
+def test_a_driver_from_two_origins(project, new_host):
     host = new_host()
     add_keyring(host)
     host.root("printf 'Package: /nvidia/\\nPin: version 580.95*\\nPin-Priority: 1001' > /etc/apt/preferences")
@@ -87,7 +87,7 @@ def test_f04_a_driver_from_two_origins(project, new_host):
     assert driver_versions(host) == {"580.178.04-1ubuntu1"}
 
 
-def test_f05_the_toolkit_leaves_a_working_driver_alone(project, new_host):
+def test_the_toolkit_leaves_a_working_driver_alone(project, new_host):
     host = new_host()
     install_driver(host, "nvidia-driver-580")
     add_keyring(host)
@@ -99,7 +99,7 @@ def test_f05_the_toolkit_leaves_a_working_driver_alone(project, new_host):
     assert (host.boot_id, driver_versions(host)) == (boot, before)
 
 
-def test_f06_a_runfile_install(project, new_host, sandbox):
+def test_a_runfile_install(project, new_host, sandbox):
     host = new_host(release="20.04")
     apt_install(host, "dkms")
     host.root(
@@ -132,7 +132,7 @@ def test_an_interrupted_dpkg_is_finished(project, new_host):
     assert host.root("dpkg --audit") == "" and host.version_of("cuda-toolkit-11-8")
 
 
-def test_f29_a_plan_knows_a_repository_that_is_yet_to_be_added(project, new_host):
+def test_a_plan_knows_a_repository_that_is_yet_to_be_added(project, new_host):
     host = new_host(gpus=[])
     assert host.sandbox.run("box", "apt-get -qq update; apt-get -s install cuda-toolkit-11-8", root=True).returncode
     project.inventory("box", **TOOLKIT)
@@ -142,7 +142,7 @@ def test_f29_a_plan_knows_a_repository_that_is_yet_to_be_added(project, new_host
     assert readings.changed(before, readings.packages(host)).keys() == planned
 
 
-def test_f30_nothing_waits_for_an_answer(project, box, sandbox):
+def test_nothing_waits_for_an_answer(project, box, sandbox):
     asks = '#!/bin/sh\n[ "$DEBIAN_FRONTEND$NEEDRESTART_MODE" = noninteractivel ] || sleep 600\n'
     asks += "echo Restart?; read answer; true\n"
     sandbox.publish("https://files.test/asks.deb", Package("asks", "1", scripts={"postinst": asks}).deb())

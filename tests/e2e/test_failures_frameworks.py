@@ -30,7 +30,10 @@ def host(prepared):
 
 
 def by_hand(host, conda, *pip):
-    host.sh(f"conda create -qy -n mine {conda} pip" + "".join(f" && conda run -n mine pip install -q {x}" for x in pip))
+    """Make the env `mine` as a person would, with these arguments for conda and then for each run of pip."""
+    commands = [f"conda create -qy -n mine {conda} pip"]
+    commands += [f"conda run -n mine pip install -q {arguments}" for arguments in pip]
+    host.sh(" && ".join(commands))
 
 
 def declare(project, mirror="official", **env):
@@ -74,7 +77,7 @@ def test_capture_waives_the_conflict_that_it_found_and_no_later_one(project, hos
 
 
 @pytest.mark.real
-def test_f13_condas_solver_takes_the_cpu_build(project, host):
+def test_condas_solver_takes_the_cpu_build(project, host):
     by_hand(host, "-c pytorch python=3.9 pytorch=1.10.2 cudatoolkit=11.6")
     assert_broken(project, "env mine", "this is a CPU build", "GPU build", "--env", "mine")
     declare(project, torch={"version": "1.10.2", "source": "pytorch"})
@@ -83,7 +86,7 @@ def test_f13_condas_solver_takes_the_cpu_build(project, host):
 
 
 @pytest.mark.real
-def test_f14_a_build_too_new_for_the_driver(project, host):
+def test_a_build_too_new_for_the_driver(project, host):
     by_hand(host, "python=3.11", "torch==2.14.1")
     assert_broken(project, "env mine", "driver on your system is too old", "newer driver", "--env", "mine")
     declare(project, torch="2.14.1+cu130")
@@ -91,7 +94,7 @@ def test_f14_a_build_too_new_for_the_driver(project, host):
 
 
 @pytest.mark.real
-def test_f15_the_systems_cudnn_hides_the_frameworks(project, host):
+def test_the_systems_cudnn_hides_the_frameworks(project, host):
     assert host.sh("bash -lic 'echo \"[$LD_LIBRARY_PATH]\"' 2>/dev/null") == "[]"
     by_hand(host, "python=3.11", "nvidia-cudnn-cu12==9.1.0.70")
     older = "/home/lab/miniforge3/envs/mine/lib/python3.11/site-packages/nvidia/cudnn/lib"
@@ -100,7 +103,7 @@ def test_f15_the_systems_cudnn_hides_the_frameworks(project, host):
 
 
 @pytest.mark.real
-def test_f16_two_frameworks_in_one_env(project, host):
+def test_two_frameworks_in_one_env(project, host):
     by_hand(host, "python=3.11", "'jax[cuda12]==0.6.2'", "torch==2.5.1")
     assert_broken(project, "env mine", "jax", "an env of its own", "--env", "mine")
     declare(project, torch="2.5.1", jax="0.6.2")
@@ -108,7 +111,7 @@ def test_f16_two_frameworks_in_one_env(project, host):
 
 
 @pytest.mark.real
-def test_f17_a_tensorflow_that_does_not_find_its_own_libraries(project, host):
+def test_a_tensorflow_that_does_not_find_its_own_libraries(project, host):
     by_hand(host, "python=3.11", "'tensorflow[and-cuda]==2.16.1'")
     assert_broken(project, "env mine", "sees no GPU", "LD_LIBRARY_PATH", "--env", "mine")
     declare(project, tensorflow="2.16.1")
@@ -116,7 +119,7 @@ def test_f17_a_tensorflow_that_does_not_find_its_own_libraries(project, host):
 
 
 @pytest.mark.real
-def test_f18_an_mkl_that_has_moved_on(project, host):
+def test_an_mkl_that_has_moved_on(project, host):
     by_hand(host, "-c pytorch python=3.9 pytorch=1.11.0 cudatoolkit=11.3")
     assert_broken(project, "env mine", "iJIT_NotifyEvent", "mkl<2024.1", "--env", "mine")
     project.write(
@@ -129,7 +132,7 @@ def test_f18_an_mkl_that_has_moved_on(project, host):
 
 
 @pytest.mark.real
-def test_f19_anacondas_channels_are_not_touched_unasked(project, host, sandbox):
+def test_anacondas_channels_are_not_touched_unasked(project, host, sandbox):
     host.sh("conda config --prepend channels defaults")
     start = len(sandbox.requests())
     declare(project, python=3.11, conda=["six"])
@@ -140,7 +143,7 @@ def test_f19_anacondas_channels_are_not_touched_unasked(project, host, sandbox):
 
 
 @pytest.mark.real
-def test_f20_a_mirror_that_lacks_the_nvidia_channel(project, host):
+def test_a_mirror_that_lacks_the_nvidia_channel(project, host):
     host.sh(f"conda config --set channel_alias {TUNA}")
     theirs = host.sandbox.run("box", "conda create -y -n mine -c pytorch -c nvidia pytorch pytorch-cuda=12.4")
     assert "404" in theirs.stderr and "nvidia" in theirs.stderr
@@ -152,7 +155,7 @@ def test_f20_a_mirror_that_lacks_the_nvidia_channel(project, host):
 
 
 @pytest.mark.real
-def test_f21_an_export_with_another_systems_build_strings(project, host):
+def test_an_export_with_another_systems_build_strings(project, host):
     project.write("env.yml", {"dependencies": ["python=3.11", "six=1.16.0=h0a1b2c3_0", "pyyaml=6.0.2=py311h0a1b2c3_0"]})
     declare(project, file="env.yml")
     error = project.apply(expect=1).err
@@ -164,7 +167,7 @@ def test_f21_an_export_with_another_systems_build_strings(project, host):
 
 
 @pytest.mark.real
-def test_f22_a_small_tmp_that_is_also_noexec_under_a_strict_umask(project, host, sandbox):
+def test_a_small_tmp_that_is_also_noexec_under_a_strict_umask(project, host, sandbox):
     ballast.publish(sandbox, {"4.0": 40})
     host.root("mount -t tmpfs -o size=20M,noexec none /tmp; echo 'Defaults umask=077' > /etc/sudoers.d/umask")
     try:
@@ -180,7 +183,7 @@ def test_f22_a_small_tmp_that_is_also_noexec_under_a_strict_umask(project, host,
 
 
 @pytest.mark.real
-def test_f24_conda_that_only_an_interactive_shell_finds(project, host):
+def test_conda_that_only_an_interactive_shell_finds(project, host):
     host.sh("sed -i '/BEGIN provision/,/END provision/d' .bashrc && ~/miniforge3/bin/conda init -q bash")
     assert host.sandbox.run("box", "conda --version").returncode == 127
     assert doctor(project, expect=0)["links"][-1]["name"] == "env work"

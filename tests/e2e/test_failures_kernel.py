@@ -6,7 +6,7 @@ from tests.e2e import readings
 from tests.e2e.by_hand import DRIVER_ROLES, add_keyring, apt_install, assert_broken, doctor, install_driver, mend, notes
 
 
-def test_f07_libraries_upgraded_under_the_module(project, new_host):
+def test_libraries_upgraded_under_the_module(project, new_host):
     host = new_host()
     add_keyring(host)
     host.root("printf 'Package: /nvidia/\\nPin: version 570.124*\\nPin-Priority: 1001' > /etc/apt/preferences")
@@ -20,7 +20,7 @@ def test_f07_libraries_upgraded_under_the_module(project, new_host):
     assert "libnvidia-compute-570" in host.sh("apt-mark showhold")
 
 
-def test_f08_no_headers_so_no_module(project, new_host):
+def test_no_headers_so_no_module(project, new_host):
     host = new_host()
     install_driver(host, "nvidia-driver-580-open", headers=False)
     assert_broken(project, "module on disk", "its headers are missing", "linux-headers-6.8.0-87-generic")
@@ -30,7 +30,7 @@ def test_f08_no_headers_so_no_module(project, new_host):
 
 
 @pytest.mark.real
-def test_f09_secure_boot_rejects_dkms(project, new_host):
+def test_secure_boot_rejects_dkms(project, new_host):
     host = new_host(secure_boot=True)
     add_keyring(host)
     install_driver(host, "nvidia-open-580")
@@ -42,7 +42,7 @@ def test_f09_secure_boot_rejects_dkms(project, new_host):
 
 
 @pytest.mark.real
-def test_f10_a_blacklist_that_is_not_in_the_initramfs(project, new_host, sandbox):
+def test_a_blacklist_that_is_not_in_the_initramfs(project, new_host, sandbox):
     host = new_host()
     assert_broken(project, "bound driver", "it is not blacklisted", "provision apply")
     host.root("echo 'blacklist nouveau' > /etc/modprobe.d/mine.conf")
@@ -56,27 +56,19 @@ def test_f10_a_blacklist_that_is_not_in_the_initramfs(project, new_host, sandbox
     ("gpu", "package", "needed"),
     [("gtx-1080-ti", "nvidia-driver-580-open", "proprietary"), ("rtx-5090", "nvidia-driver-580", "open")],
 )
-def test_f11_the_wrong_module_flavour(project, new_host, gpu, package, needed):
+def test_the_wrong_module_flavour(project, new_host, gpu, package, needed):
     install_driver(new_host(release="24.04", gpus=[gpu]), package)
     assert_broken(project, "loaded module", f"needs the {needed} modules; the kernel says", "provision apply")
     mend(project)
 
 
 @pytest.mark.real
-def test_f12_fabric_manager_at_another_version(project, new_host):
+def test_fabric_manager_at_another_version(project, new_host):
     host = new_host(gpus=["a100", "a100"], nvswitch=True)
     add_keyring(host)
     install_driver(host, "nvidia-open-570 nvidia-fabricmanager-570=570.124.06-1")
     assert_broken(project, "libraries", "Fabric Manager is 570.124.06 and the driver 570.195.03", "provision apply")
     mend(project)
-
-
-def test_a_failed_build_quotes_its_log(project, new_host, sandbox):
-    new_host()
-    sandbox.fault("box", "build-fails")
-    project.inventory("box", roles=DRIVER_ROLES)
-    error = project.apply(expect=1).err
-    assert "make.log:2: nvidia/os-mlock.c:42:12: error: implicit declaration" in error and "another branch" in error
 
 
 @pytest.mark.real

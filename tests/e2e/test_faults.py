@@ -76,12 +76,12 @@ def test_a_package_whose_unpacking_was_cut_off_is_unpacked_again(project, box):
     box.root("apt-mark auto tree")
     project.inventory("box", roles=["mine"])
     project.role([{"become": True, "apt_repair": None}])
-    for wish in ("install", "hold"):
+    for wanted in ("install", "hold"):
         for state in ("unpacked", "half-installed"):
-            status = f"Status: {wish} reinstreq {state}"
+            status = f"Status: {wanted} reinstreq {state}"
             box.root(f"sed -i '/^Package: tree$/,/^$/s/^Status: .*/{status}/' /var/lib/dpkg/status")
             project.apply("--yes")
-            assert box.sh("dpkg-query -W -f '${Status}' tree") == f"{wish} ok installed"
+            assert box.sh("dpkg-query -W -f '${Status}' tree") == f"{wanted} ok installed"
             assert box.sh("apt-mark showauto tree") == "tree"
 
 

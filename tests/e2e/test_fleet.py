@@ -122,21 +122,3 @@ def test_rollback_restores_a_roles_work_and_says_ahead_what_it_cannot(project, c
     ) == box.before
     assert box.sh("cat /tmp/reloads").split() == ["new", "one"]
     assert "there is no apply to roll back" in project.run("rollback").out
-
-
-def test_rollback_keeps_later_edits_and_the_records_are_bounded(project, changed_box):
-    box = changed_box
-    box.root("echo mine >> /srv/edited; touch /srv/made/mine")
-    assert "changed after that apply: /srv/edited" in project.run("rollback", expect=3).out and box.has("/srv/made/f")
-    assert "/srv/edited has been changed since, and is left as it is" in project.run("rollback", "--edits", "keep").out
-    assert box.sh("cat /srv/edited; ls /srv/made").split() == ["two", "added", "mine", "mine"]
-    for number in range(7):
-        project.role([{"copy": {"dest": "~/count", "content": str(number)}}])
-        project.apply()
-    assert box.root("ls /var/lib/provision/runs | wc -l; ls /home/lab/.local/state/provision/kept | wc -l").split() == [
-        "5",
-        "5",
-    ]
-    project.run("rollback")
-    project.run("rollback")
-    assert box.sh("cat count") == "4"

@@ -67,8 +67,9 @@ def test_a_password_in_apts_sources_is_moved_out_and_works_past_apts_own_proxy(p
 @pytest.mark.parametrize("own_proxy", [False, True])
 def test_conda_pip_and_git_get_their_passwords_and_no_other_account_does(project, host, sandbox, shape, own_proxy):
     repository = git_repository(project.folder / "served")
-    for path in filter(lambda path: path.is_file(), repository.rglob("*")):
-        sandbox.publish(f"https://github.com/lab/paper.git/{path.relative_to(repository)}", path.read_bytes())
+    for path in repository.rglob("*"):
+        if path.is_file():
+            sandbox.publish(f"https://github.com/lab/paper.git/{path.relative_to(repository)}", path.read_bytes())
     sandbox.publish("https://files.test/signed/extra-1.0-py3-none-any.whl", wheel("extra"))
     for site in (f"{USTC}/", "github.com/lab/", "files.test/signed/"):
         shape(site, login=f"me:{TOKEN}")
@@ -101,7 +102,8 @@ def test_conda_pip_and_git_get_their_passwords_and_no_other_account_does(project
 def test_passwords_that_lie_open_in_condas_and_pips_files_are_put_away(project, host):
     project.inventory("logins", roles=["conda"])
     project.apply()
-    channel, conda = f"{SITE}/anaconda/cloud/conda-forge", "miniforge3"
+    channel = f"{SITE}/anaconda/cloud/conda-forge"
+    conda = "miniforge3"
     files = {
         ".condarc": f"channels: [{channel}]\ncustom_channels: {{conda-forge: {SITE}/anaconda/cloud}}",
         ".config/pip/pip.conf": f"[global]\nindex-url = {SITE}/pypi/simple",

@@ -33,7 +33,7 @@ def declare(project, host):
 
 
 def copies_of(host, name):
-    """The contents of each file of that name, other than in the copies for a rollback, which expire."""
+    """Return the contents of each file of that name, other than in the copies for a rollback, which expire."""
     return host.sh(f"find /home/lab /srv -name .provision-kept -prune -o -name {name} -exec cat {{}} +").split()
 
 
@@ -114,6 +114,7 @@ def test_a_rollback_keeps_an_envs_settings_and_is_truthful_about_an_edit_in_plac
     assert host.sh(f"cat {ENVS}/tuned/conda-meta/pinned") == "zlib 1.*"
 
 
+@pytest.mark.real
 def test_the_old_env_is_put_back_when_an_interrupted_rebuild_is_called_off(project, host, declare, sandbox):
     declare(undone={"python": 3.11})
     project.apply()

@@ -46,10 +46,10 @@ def patched(host_text, diff):
 
 def test_each_apply_does_what_its_plan_said(project, new_host):
     host = new_host()
-    for wishes, drift in walk(random.Random(4)):
+    for settings, drift in walk(random.Random(4)):
         if drift:
             host.root(drift)
-        project.inventory("box", **wishes)
+        project.inventory("box", **settings)
         plan = project.run("plan", "--json").host()["changes"]
         packages, files, envs, boot = (
             readings.packages(host),
@@ -63,7 +63,7 @@ def test_each_apply_does_what_its_plan_said(project, new_host):
         project.apply("--yes")
 
         moves = readings.planned_moves(plan)
-        assert readings.changed(packages, readings.packages(host)) == moves, json.dumps(wishes)
+        assert readings.changed(packages, readings.packages(host)) == moves, json.dumps(settings)
 
         now = readings.files(host)
         assert {path: now[path] for path in written} == {

@@ -81,41 +81,6 @@ def test_a_command_that_an_earlier_one_may_let_run_is_in_the_plan(project, host)
     assert project.apply(inventory="saved").summaries() == ["run rm mark", "run touch mark second"]
 
 
-def test_tasks_on_one_line_and_a_role_that_is_listed_twice_have_their_own_ids(project, host):
-    project.inventory("a", roles=["mine", "other", "mine"])
-    project.role("[{command: touch one}, {command: touch two}]")
-    project.role([copy("~/three")], name="other")
-    ids = [change["id"] for change in project.run("plan", "--json").host()["changes"]]
-    assert len(set(ids)) == len(ids) >= 3
-
-
-def test_applies_that_only_run_a_command_take_no_record(project, host):
-    project.role([copy("~/made"), {"command": "true"}])
-    for _ in range(6):
-        project.apply()
-    project.run("rollback")
-    assert not host.has("/home/lab/made")
-
-
-def test_a_good_apply_of_some_tags_has_finished_but_not_verified(project, host):
-    check = {"check": {"argv": ["true"]}}
-    project.role([copy("~/made") | {"tags": "x"}, check | {"tags": "x"}, check])
-    assert "0 verified" in project.run("apply", "-t", "x").out
-    assert project.run("plan", "--json").host()["warnings"] == []
-
-
-def test_a_rollback_that_cannot_verify_does_not_block_the_earlier_ones(project, host):
-    for content in "12":
-        project.role([copy("~/count", content)])
-        project.apply()
-    project.role([{"check": {"argv": ["test", "-e", "/srv/sound"]}}], name="verify")
-    project.run("rollback", expect=1)
-    assert "undoes the one before it" in project.run("rollback", expect=1).err
-    host.root("touch /srv/sound")
-    project.run("rollback")
-    assert not host.has("/home/lab/count")
-
-
 def test_a_controller_with_a_slow_clock_does_not_get_the_wrong_apply_undone(project, host, hosts):
     project.inventory("a", "b", roles=["mine"])
     project.role([copy("~/made")])

@@ -89,7 +89,7 @@ def test_a_plan_of_that_host_reinstalls_nothing_and_lock_moves_nothing(ws):
     assert (ws.project.folder / "inventory.lock").read_text() == lock
 
 
-def test_f27_after_the_wipe_the_key_is_refused_until_it_is_named(ws, sandbox):
+def test_after_the_wipe_the_key_is_refused_until_it_is_named(ws, sandbox):
     line = next(line for line in ws.known.read_text().splitlines() if line.strip())
     name, key = line.split(" ", 1)
     others = f"# mine\nother,{name} {key}\nelse {key}\n"

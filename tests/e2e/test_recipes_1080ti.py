@@ -18,8 +18,8 @@ E = CHECKOUT / "inventories/recipe-e-beside-newer-cuda.yaml"
 NAME = "gtx-1080ti"
 
 
-def envs(**wishes):
-    return "-e", json.dumps({"envs": wishes})
+def envs(**settings):
+    return "-e", json.dumps({"envs": settings})
 
 
 def started(sandbox, tmp_path_factory):
@@ -97,7 +97,7 @@ class TestAThenB:
         a.project.write(B.name, B.read_text().replace("1.1.0+cu90, source: pytorch", "0.1.12, source: soumith"))
         result = a.project.apply("--yes", inventory=B.name)
         assert result.passed("torch 0.1.12_2 on cuda:0")
-        assert any("do not know the channel soumith" in warning for warning in result.host()["warnings"])
+        assert not any("the tables" in warning for warning in result.host()["warnings"])
         a.project.assert_converged(inventory=B.name)
 
 

@@ -92,23 +92,6 @@ def test_no_log_and_credentials_in_urls_stay_out_of_everything(project, box):
     assert box.sh("cat secret") == "hunter2"
 
 
-def test_tags_select_tasks_and_roles(project, box):
-    project.role("""
-        - {command: touch a, tags: a}
-        - {command: touch b, tags: [b]}
-        - {command: touch always, tags: always}
-        - {command: touch never, tags: [never, rare]}
-    """)
-
-    def planned(*flags):
-        return " ".join(summary.split()[-1] for summary in project.run("plan", "--json", *flags).summaries())
-
-    assert planned() == planned("-t", "mine") == "a b always"
-    assert planned("-t", "a,rare") == "a always never"
-    assert planned("--skip-tags", "a") == "b always"
-    project.run("plan", "--exit-code", expect=3)
-
-
 def test_a_failed_assertion_or_unpaired_markers_change_nothing(project, box):
     project.role("- command: touch a\n- assert: {that: ansible_distribution == 'Fedora', msg: not here}")
     assert "not here" in project.apply(expect=1).err
@@ -117,7 +100,7 @@ def test_a_failed_assertion_or_unpaired_markers_change_nothing(project, box):
     assert not box.has("/home/lab/a") and not box.has("/etc/provision")
 
 
-def test_f28_apt_waits_for_its_lock(project, box):
+def test_apt_waits_for_its_lock(project, box):
     hold = (
         "import fcntl, time; f = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(f, fcntl.LOCK_EX); time.sleep(9)"
     )

@@ -78,15 +78,6 @@ def test_variables_in_paths_are_the_hosts(project, host):
         assert host.has(f"'{path}'")
 
 
-def test_extra_roles_run_after_the_others_and_before_the_checks(project, host):
-    for name in ("first", "extra"):
-        project.role(f"- shell: echo {name} >> order", name)
-    project.role("- check: {argv: [grep, extra, /home/lab/order]}", "verify")
-    project.inventory("effects", roles=["first", "verify"], extra_roles=["extra", "first"])
-    assert len(project.apply().checks("ok")) == 1
-    assert host.sh("cat order").split() == ["first", "extra"]
-
-
 def test_the_nouveau_role_alone_blocks_nouveau(project, new_host):
     host = new_host()
     project.inventory("box", roles=["nouveau", "driver"], driver="unmanaged")

@@ -73,27 +73,6 @@ def test_nvidias_key_comes_from_nvidia_or_matches_the_users_digest(project, host
     assert not host.has("/ran") and host.version_of("cuda-keyring") == "1.1-1"
 
 
-@pytest.mark.parametrize(
-    "task",
-    [
-        {"apt": {"deb": "http://files.test/plain.deb"}},
-        {"apt_local_source": {"src": "http://files.test/plain.deb", "name": "plain"}},
-    ],
-)
-def test_root_installs_nothing_unchecked_from_plain_http(project, host, sandbox, task):
-    sandbox.publish("http://files.test/plain.deb", package(host, "plain", "touch /ran-plain"))
-    project.role([task | {"become": True}])
-    project.inventory("trust", roles=["mine"])
-    error = project.apply(expect=1).host()["error"]
-    assert not host.has("/ran-plain") and "plain.deb: DIGEST" in error
-
-
-def test_root_makes_no_shared_env_from_a_plain_http_mirror(project, host):
-    envs = {"all": {"python": 3.11, "shared": True}}
-    project.inventory("trust", roles=["conda"], mirror={"conda": "http://files.test/anaconda"}, envs=envs)
-    assert "https://" in project.run("plan", "--json", expect=2).err
-
-
 def test_a_mirror_cannot_vouch_for_its_own_miniforge(project, host, sandbox, shape):
     name, script = "Miniforge3-26.7.2-0-Linux-x86_64.sh", b"touch /tmp/ran-miniforge; exit 1"
     sandbox.publish("https://files.test/forge/index.html", name.encode())

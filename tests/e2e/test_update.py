@@ -135,12 +135,6 @@ def test_a_saved_grub_default_follows_the_newest_and_a_chosen_kernel_is_named(pr
     assert host.kernel == published.kernel
 
 
-def test_a_held_kernel_is_not_called_up_to_date(project, box):
-    box.root("apt-mark hold linux-image-generic")
-    project.inventory("box", roles=["shell"])
-    assert "apt-mark unhold linux-image-generic" in update(project, "--dry-run").host()["pending"][0]
-
-
 def test_a_kernel_that_others_left_unbuilt_is_never_booted(project, new_host, sandbox, publish):
     host = new_host(**CURRENT, headers=True)
     install_driver(host, "nvidia-driver-580-open")

@@ -14,24 +14,24 @@ import time
 from pathlib import Path
 
 from provision.cli.main import main
-from provision.transport.agent import Agent
+from provision.transport.client import Agent
 from tests.sandbox import Sandbox
 
 LOOKS = {"describe", "find", "run", "boot", "account", "pci_devices", "environment", "environments", "env_contents"}
 LOOKS |= {"conda_installations", "lost_package_files", "filesystems", "sizes", "search", "env_record", "list_archive"}
-LOOKS |= {"requested_packages", "processes_in", "holders", "gateway", "expect", "confide", "end_downloads"}
+LOOKS |= {"requested_packages", "processes_in", "holders", "gateway", "expect", "add_credentials", "end_downloads"}
 LOOKS |= {"machine", "first_lines", "account_variables", "clock", "tool_files", "private_folder", "tunnel_send"}
 LOOKS |= {"env_with_needs", "python_needs", "conda_needs", "exposed_credentials", "unlike_wheels", "surveyed_envs"}
 LOOKS |= {"edited_files_of", "tree", "saved_folders", "space_held", "seconds_since_written"}
-LOOKS |= {"env_situation", "sound_env_contents", "peoples_files", "unlisted_files", "unneeded_conda_packages"}
+LOOKS |= {"env_status", "sound_env_contents", "peoples_files", "unlisted_files", "unneeded_conda_packages"}
 LOOKS |= {"peoples_processes", "closed_to_others", "fingerprint", "kernels", "file_clashes", "shared_with_copy"}
-LOOKS |= {"downloaded_conda_archives"}
+LOOKS |= {"downloaded_conda_archives", "run_probe"}
 
 
 def kind_of(call):
     if call.op == "run" and call.args["argv"] == ["systemctl", "reboot"]:
         return "reboot"
-    if call.op == "job":
+    if call.op == "run_job":
         argv = call.args["argv"]
         program = "pip" if "pip" in argv[:3] else os.path.basename(argv[0])
         return " ".join(

@@ -55,9 +55,11 @@ def stop(group: str) -> None:
     while any(top.exists() for top in _folders(group)):
         if time.monotonic() > deadline:
             raise SandboxError(f"processes {sorted(members(group))} of {group} would not stop")
-        for pid in members(group):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        # All are frozen first. In a real power cut, dpkg has no time to see its script die and to tidy up after it.
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in members(group):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
         time.sleep(0.05)
         for top in _folders(group):
             for folder, _, _ in os.walk(top, topdown=False):

@@ -3,28 +3,42 @@
 What NVIDIA documents is written out here; what each wheel holds is read from the data files as plain YAML.
 """
 
+from typing import NamedTuple
+
 import yaml
-from packaging.version import Version as V
+from packaging.version import Version
 
 from tests.project import CHECKOUT
 
 DATA = {path.stem: yaml.safe_load(path.read_text()) for path in CHECKOUT.glob("provision/stack/data/*.yaml")}
-BOTH = {"proprietary", "open"}
-# PCI id, compute capability, driver branches, module flavours, CUDA versions that run on it.
+
+
+class Card(NamedTuple):
+    pci_id: str
+    capability: tuple[int, int]
+    branches: range
+    modules: set[str]
+    cuda: tuple[str, str]  # the first and the last version that run on it
+
+
+PROPRIETARY = {"proprietary"}
+OPEN = {"open"}
+EITHER = PROPRIETARY | OPEN
 CARDS = {
-    "k80": ("102d", (3, 7), (0, 470), {"proprietary"}, ("8.0", "11.8")),
-    "980": ("13c0", (5, 2), (343, 580), {"proprietary"}, ("8.0", "12.9")),
-    "1080ti": ("1b06", (6, 1), (367, 580), {"proprietary"}, ("8.0", "12.9")),
-    "v100": ("1db6", (7, 0), (384, 580), {"proprietary"}, ("9.0", "12.9")),
-    "t4": ("1eb8", (7, 5), (410, 999), BOTH, ("9.0", "99")),
-    "a100": ("20b5", (8, 0), (450, 999), BOTH, ("11.0", "99")),
-    "3090": ("2204", (8, 6), (455, 999), BOTH, ("11.0", "99")),
-    "4090": ("2684", (8, 9), (520, 999), BOTH, ("11.0", "99")),
-    "h100": ("2330", (9, 0), (520, 999), BOTH, ("11.8", "99")),
-    "b200": ("2901", (10, 0), (570, 999), {"open"}, ("12.8", "99")),
-    "5090": ("2b85", (12, 0), (570, 999), {"open"}, ("12.8", "99")),
+    "k80": Card("102d", (3, 7), range(471), PROPRIETARY, ("8.0", "11.8")),
+    "980": Card("13c0", (5, 2), range(343, 581), PROPRIETARY, ("8.0", "12.9")),
+    "1080ti": Card("1b06", (6, 1), range(367, 581), PROPRIETARY, ("8.0", "12.9")),
+    "v100": Card("1db6", (7, 0), range(384, 581), PROPRIETARY, ("9.0", "12.9")),
+    "t4": Card("1eb8", (7, 5), range(410, 1000), EITHER, ("9.0", "99")),
+    "a100": Card("20b5", (8, 0), range(450, 1000), EITHER, ("11.0", "99")),
+    "3090": Card("2204", (8, 6), range(455, 1000), EITHER, ("11.0", "99")),
+    "4090": Card("2684", (8, 9), range(520, 1000), EITHER, ("11.0", "99")),
+    "h100": Card("2330", (9, 0), range(520, 1000), EITHER, ("11.8", "99")),
+    "b200": Card("2901", (10, 0), range(570, 1000), OPEN, ("12.8", "99")),
+    "5090": Card("2b85", (12, 0), range(570, 1000), OPEN, ("12.8", "99")),
 }
 GLIBC = {"16.04": "2.23", "18.04": "2.27", "20.04": "2.31", "22.04": "2.35", "24.04": "2.39", "26.04": "2.43"}
+# The first and the last toolkit that NVIDIA publishes for each Ubuntu.
 TOOLKITS = {
     "16.04": ("8.0", "11.3"),
     "18.04": ("9.2", "12.1"),
@@ -33,124 +47,191 @@ TOOLKITS = {
     "24.04": ("12.5", "99"),
     "26.04": ("13.3", "99"),
 }
+# The oldest driver branch for each CUDA.
 FLOORS = {"8.0": 367, "9.0": 384, "9.1": 390, "9.2": 396, "10.0": 410, "10.1": 418, "10.2": 440}
 FLOORS_BY_MAJOR = {11: 450, 12: 525, 13: 580}
 
 
-def between(version, ends):
-    return V(ends[0]) <= V(version) <= V(ends[1])
+def between(version, first, last):
+    return Version(first) <= Version(version) <= Version(last)
 
 
-def is_of(version, wanted):
+def is_release_of(version, wanted):
     return wanted in ("auto", "latest") or f"{version}.".startswith(f"{wanted}.")
 
 
-def one(rows, test):
+def only_row(rows, test):
     (found,) = filter(test, rows)
     return found
 
 
+def cudnn_of(toolkit):
+    return Version(toolkit.cudnn.release or toolkit.cudnn.version)
+
+
+def torch_wheel_faults(framework, row, release):
+    if framework.build not in [*row["cuda_builds"], "cpu"]:
+        yield "no such build"
+    if Version(framework.version) >= Version("2.7") and Version(GLIBC[release]) < Version("2.28"):
+        yield "glibc too old"
+    if between(framework.version, "1.10", "1.12.1") and release == "26.04":
+        yield "executable stack"
+    if dict(framework.companions).get("torchvision") not in (None, row["torchvision"]):
+        yield "wrong companion"
+
+
 def torch_faults(framework, python, release, cards):
-    row = one(DATA["torch"]["releases"], lambda r: r["torch"] == framework.version)
-    yield python not in row["python"] and "no build for that Python"
-    yield (
-        V(framework.version) <= V("2.2.2")
-        and "numpy<2" not in (*framework.pip, *framework.conda_constraints)
-        and "numpy"
-    )
+    row = only_row(DATA["torch"]["releases"], lambda row: row["torch"] == framework.version)
+    if python not in row["python"]:
+        yield "no build for that Python"
+    limits_numpy = "numpy<2" in (*framework.pip, *framework.conda_constraints)
+    if Version(framework.version) <= Version("2.2.2") and not limits_numpy:
+        yield "numpy too new"
     if framework.source == "pip":
-        yield framework.build not in [*row["cuda_builds"], "cpu"] and "no such build"
-        yield V(framework.version) >= V("2.7") and V(GLIBC[release]) < V("2.28") and "glibc too old"
-        yield between(framework.version, ("1.10", "1.12.1")) and release == "26.04" and "executable stack"
-        yield dict(framework.companions).get("torchvision", row["torchvision"]) != row["torchvision"] and "companion"
-    for _, (major, minor), *_ in cards:
-        code = one(
+        yield from torch_wheel_faults(framework, row, release)
+    for card in cards:
+        code = only_row(
             DATA["torch"]["architectures"],
-            lambda r: framework.build in r["builds"] and between(framework.version, (r["first"], r["last"])),
+            lambda row: framework.build in row["builds"] and between(framework.version, row["first"], row["last"]),
         )
-        yield not any(f"{major}{revision}" in code["sm"] for revision in range(minor + 1)) and "no machine code"
+        major, minor = card.capability
+        if not any(f"{major}{revision}" in code["sm"] for revision in range(minor + 1)):
+            yield "no machine code"
 
 
-def tensorflow_faults(framework, python, release, cards, env, toolkits):
-    row = one(DATA["tensorflow"]["releases"], lambda r: framework.version in r["versions"])
-    yield python not in row.get("python_by_version", {}).get(framework.version, row["python"]) and "Python"
-    yield V(GLIBC[release]) < V(row["glibc"]) and "glibc too old"
-    for _, capability, _, _, cudas in cards:
-        yield capability < V(row["min_cc"]).release and "card too old"
-        yield V(row["cuda"]).major < V(cudas[0]).major and "card too new"
+def tensorflow_library_faults(framework, row, env, toolkits):
+    """Judge the CUDA and cuDNN of a release that does not bring its own."""
+    from_conda = [spec.partition("=")[2] for spec in framework.conda if spec.startswith("cudatoolkit=")]
+    (loaded,) = from_conda or [env.toolkit]
+    later_will_do = Version(framework.version) >= Version("2.5") and between(loaded, row["cuda"], "11.8")
+    if loaded != row["cuda"] and not later_will_do:
+        yield "wrong toolkit"
+    if not from_conda:
+        cudnn = cudnn_of(toolkits[loaded])
+        if cudnn.major != Version(row["cudnn"]).major or cudnn < Version(row["cudnn"]):
+            yield "wrong cuDNN"
+
+
+def tensorflow_faults(framework, env, release, cards, toolkits):
+    row = only_row(DATA["tensorflow"]["releases"], lambda row: framework.version in row["versions"])
+    if env.python not in row.get("python_by_version", {}).get(framework.version, row["python"]):
+        yield "no build for that Python"
+    if Version(GLIBC[release]) < Version(row["glibc"]):
+        yield "glibc too old"
+    for card in cards:
+        first_cuda, _ = card.cuda
+        if card.capability < Version(row["min_cc"]).release:
+            yield "card too old"
+        if Version(row["cuda"]).major < Version(first_cuda).major:
+            yield "card too new"
     if cards and row["system_cuda"]:
-        in_env = [spec.partition("=")[2] for spec in framework.conda if spec.startswith("cudatoolkit=")]
-        (loaded,) = in_env or [env.toolkit]
-        later_will_do = V(framework.version) >= V("2.5") and between(loaded, (row["cuda"], "11.8"))
-        yield loaded != row["cuda"] and not later_will_do and "wrong toolkit"
-        if not in_env:
-            cudnn = V(toolkits[loaded].cudnn.release or toolkits[loaded].cudnn.version)
-            yield (cudnn.major != V(row["cudnn"]).major or cudnn < V(row["cudnn"])) and "wrong cuDNN"
+        yield from tensorflow_library_faults(framework, row, env, toolkits)
 
 
 def jax_faults(framework, python, release, cards):
-    row = one(DATA["jax"]["releases"], lambda r: r["jax"] == framework.version)
-    yield (python not in row["python"] or V(GLIBC[release]) < V(row["glibc"])) and "Python or glibc"
-    for _, capability, *_ in cards:
-        yield f"cuda{framework.build[2:]}" not in row["extras"] and "no such extra"
-        yield capability < {"cu12": (5, 2), "cu13": (7, 5)}[framework.build] and "card too old"
-        yield capability < (7, 5) and "nvidia-cudnn-cu12==9.10.2.21" not in framework.pip and "cuDNN too new"
+    row = only_row(DATA["jax"]["releases"], lambda row: row["jax"] == framework.version)
+    if python not in row["python"]:
+        yield "no build for that Python"
+    if Version(GLIBC[release]) < Version(row["glibc"]):
+        yield "glibc too old"
+    for card in cards:
+        if framework.build.replace("cu", "cuda") not in row["extras"]:
+            yield "no such extra"
+        if card.capability < {"cu12": (5, 2), "cu13": (7, 5)}[framework.build]:
+            yield "card too old"
+        if card.capability < (7, 5) and "nvidia-cudnn-cu12==9.10.2.21" not in framework.pip:
+            yield "cuDNN too new"
 
 
-def env_faults(env, wish, release, cards, toolkits):
-    yield not is_of(env.python, wish.get("python", "auto")) and "not the Python asked for"
-    yield {f.name for f in env.frameworks} != wish.keys() - {"python"} and "a framework is missing"
+def caffe_faults(framework, python, cards):
+    if python not in ("2.7", "3.5", "3.6"):
+        yield "no build for that Python"
+    if not all(between(framework.cuda, *card.cuda) for card in cards):
+        yield "card too new"
+
+
+def env_faults(env, declared, release, cards, toolkits):
+    if not is_release_of(env.python, declared.get("python", "auto")):
+        yield "not the Python asked for"
+    if {framework.name for framework in env.frameworks} != declared.keys() - {"python"}:
+        yield "a framework is missing"
     for framework in env.frameworks:
-        asked = wish[framework.name]
-        yield not is_of(framework.version, asked["version"] if isinstance(asked, dict) else asked) and "version"
-        yield (framework.build == "cpu") == bool(cards) and "a CPU build with a GPU, or the reverse"
-        yield not framework.reason and "no reason"
+        asked = declared[framework.name]
+        if not is_release_of(framework.version, asked["version"] if isinstance(asked, dict) else asked):
+            yield "not the version asked for"
+        if (framework.build == "cpu") == bool(cards):
+            yield "a CPU build with a GPU, or the reverse"
+        if not framework.reason:
+            yield "no reason"
         if framework.name == "torch":
             yield from torch_faults(framework, env.python, release, cards)
         elif framework.name == "tensorflow":
-            yield from tensorflow_faults(framework, env.python, release, cards, env, toolkits)
+            yield from tensorflow_faults(framework, env, release, cards, toolkits)
         elif framework.name == "jax":
             yield from jax_faults(framework, env.python, release, cards)
         else:
-            yield env.python not in ("2.7", "3.5", "3.6") and "Python"
-            yield any(not between(framework.cuda, card[4]) for card in cards) and "card too new"
+            yield from caffe_faults(framework, env.python, cards)
 
 
-def system_faults(stack, wishes, release, cards):
-    asked = wishes.get("cuda", "auto")
-    if asked != "auto":
-        yield [t.version for t in stack.toolkits] != (asked if isinstance(asked, list) else [asked]) and "toolkits"
-    for toolkit in stack.toolkits:
-        cudnn = V(toolkit.cudnn.release or toolkit.cudnn.version)
-        yield not between(toolkit.version, TOOLKITS[release]) and "not published for this Ubuntu"
-        yield V(toolkit.version).major == 13 and cudnn < V("9.12") and "cuDNN too old for CUDA 13"
-        yield V(toolkit.version).major >= 11 and cudnn.major < 8 and "cuDNN too old"
-        yield V(toolkit.version).major < 11 and cudnn.major > 8 and "cuDNN too new"
-        for _, capability, _, _, cudas in cards:
-            yield not between(toolkit.version, cudas) and "the toolkit cannot build for the card"
-            yield capability < (7, 5) and cudnn >= V("9.11") and "cuDNN has dropped the card"
-            yield capability < (5, 0) and cudnn >= V("8.9.5") and "cuDNN has dropped the card"
-    if stack.toolkits:
-        yield (
-            not is_of(stack.toolkits[0].cudnn.release or stack.toolkits[0].cudnn.version, wishes.get("cudnn", "auto"))
-            and "cuDNN"
-        )
-    yield bool(stack.driver) != bool(cards) and "driver"
-    if not cards:
-        return
-    branch, row = int(stack.driver.branch), one(DATA["ubuntu"]["releases"], lambda r: r["release"] == release)
-    yield not is_of(branch, wishes.get("driver", "auto")) and "not the driver asked for"
-    yield str(branch) not in row[stack.driver.source] and "the repository lacks it"
-    yield stack.driver.modules == "open" and branch < 515 and "no open modules yet"
-    for _, _, branches, flavours, _ in cards:
-        yield not (branches[0] <= branch <= branches[1] and stack.driver.modules in flavours) and "driver and card"
-    for cuda in (*(t.version for t in stack.toolkits), *(f.cuda for env in stack.envs for f in env.frameworks)):
-        yield branch < (FLOORS.get(cuda) or FLOORS_BY_MAJOR[V(cuda).major]) and "driver too old"
+def toolkit_faults(toolkit, release, cards):
+    major = Version(toolkit.version).major
+    cudnn = cudnn_of(toolkit)
+    if not between(toolkit.version, *TOOLKITS[release]):
+        yield "not published for this Ubuntu"
+    if (major == 13 and cudnn < Version("9.12")) or (major >= 11 and cudnn.major < 8):
+        yield "cuDNN too old"
+    if major < 11 and cudnn.major > 8:
+        yield "cuDNN too new"
+    for card in cards:
+        if not between(toolkit.version, *card.cuda):
+            yield "the toolkit cannot build for the card"
+        if card.capability < (7, 5) and cudnn >= Version("9.11"):
+            yield "cuDNN has dropped the card"
+        if card.capability < (5, 0) and cudnn >= Version("8.9.5"):
+            yield "cuDNN has dropped the card"
 
 
-def faults(stack, wishes, release, card_names):
-    cards, toolkits = [CARDS[name] for name in card_names], {toolkit.version: toolkit for toolkit in stack.toolkits}
-    found = list(system_faults(stack, wishes, release, cards))
+def driver_faults(stack, variables, release, cards):
+    driver = stack.driver
+    branch = int(driver.branch)
+    ubuntu = only_row(DATA["ubuntu"]["releases"], lambda row: row["release"] == release)
+    if not is_release_of(branch, variables.get("driver", "auto")):
+        yield "not the driver asked for"
+    if driver.branch not in ubuntu[driver.source]:
+        yield "the repository lacks it"
+    if driver.modules == "open" and branch < 515:
+        yield "no open modules yet"
+    if not all(branch in card.branches and driver.modules in card.modules for card in cards):
+        yield "driver and card"
+
+    cuda_versions = [toolkit.version for toolkit in stack.toolkits]
     for env in stack.envs:
-        found += env_faults(env, wishes["envs"][env.name], release, cards, toolkits)
-    return list(filter(None, found))
+        cuda_versions += [framework.cuda for framework in env.frameworks]
+    for cuda in cuda_versions:
+        if branch < (FLOORS.get(cuda) or FLOORS_BY_MAJOR[Version(cuda).major]):
+            yield "driver too old"
+
+
+def system_faults(stack, variables, release, cards):
+    asked = variables.get("cuda", "auto")
+    asked_versions = asked if isinstance(asked, list) else [asked]
+    if asked != "auto" and [toolkit.version for toolkit in stack.toolkits] != asked_versions:
+        yield "not the toolkits asked for"
+    for toolkit in stack.toolkits:
+        yield from toolkit_faults(toolkit, release, cards)
+    if stack.toolkits and not is_release_of(cudnn_of(stack.toolkits[0]), variables.get("cudnn", "auto")):
+        yield "not the cuDNN asked for"
+    if bool(stack.driver) != bool(cards):
+        yield "a driver with no card, or the reverse"
+    elif cards:
+        yield from driver_faults(stack, variables, release, cards)
+
+
+def faults(stack, variables, release, card_names):
+    """Return all that is wrong with a stack for a host with these variables, this Ubuntu release and these cards."""
+    cards = [CARDS[name] for name in card_names]
+    toolkits = {toolkit.version: toolkit for toolkit in stack.toolkits}
+    found = list(system_faults(stack, variables, release, cards))
+    for env in stack.envs:
+        found += env_faults(env, variables["envs"][env.name], release, cards, toolkits)
+    return found

@@ -6,9 +6,9 @@ from provision.facts import activity, nvidia
 from provision.facts.origins import Offer, parse_offers
 from provision.model.driver_names import kernel_metapackages, kernel_of_image
 from provision.model.facts import InstalledDriver, Kernel, Package
-from provision.resources import kernel_companions
-from provision.resources.apt_checks import NotAsAsked, check_against_request
-from provision.resources.apt_transaction import Transaction
+from provision.resources.apt import kernel_companions
+from provision.resources.apt.checks import NotAsAsked, check_against_request
+from provision.resources.apt.transaction import Transaction
 
 POLICY = """Package files:
  100 /var/lib/dpkg/status
@@ -137,7 +137,7 @@ def test_a_kernels_metapackages_and_companions():
     packages = [*metapackages, *(f"linux-{stem}-6.8.0-9-generic" for stem in stems), "linux-libc-dev", "linux-firmware"]
     packages += ["nvidia-kernel-common-580"]
     assert kernel_metapackages(packages) == metapackages
-    assert kernel_companions.more_modules("K", packages) == ["linux-modules-extra-K", "linux-modules-iwlwifi-K"]
+    assert kernel_companions.extra_modules("K", packages) == ["linux-modules-extra-K", "linux-modules-iwlwifi-K"]
     assert kernel_companions.signed_module("K", packages) == ["linux-modules-nvidia-580-open-K"]
     assert kernel_companions.signed_module("K", [*packages, "nvidia-dkms-580-open"]) == []
 

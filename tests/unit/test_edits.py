@@ -1,3 +1,5 @@
+"""Edits to modes, YAML, INI files, archives and shell start-up files, on plain values."""
+
 import configparser
 import io
 import random
@@ -9,13 +11,14 @@ import yaml
 
 from provision.remote.archives import unpack
 from provision.remote.wire import Failure
-from provision.resources.config_merge import merge_ini, merge_yaml
+from provision.resources.files.config_edits import merge_ini, merge_yaml
 from provision.resources.modes import apply_mode
-from provision.resources.stale_exports import StaleExports
+from provision.resources.nvidia.stale_exports_task import StaleExports
 
 
 def test_symbolic_modes_agree_with_chmod(tmp_path):
-    chance, path = random.Random(3), tmp_path / "file"
+    chance = random.Random(3)
+    path = tmp_path / "file"
     path.touch()
     for _ in range(200):
         start = chance.randrange(0o1000)
@@ -44,7 +47,8 @@ def test_symbolic_modes_agree_with_chmod(tmp_path):
 )
 def test_a_yaml_merge_loses_nothing_and_settles(text):
     values = {"channels": ["conda-forge"], "custom_channels": {"pytorch": "https://mirror.test"}}
-    before, merged = yaml.safe_load(text) or {}, merge_yaml(text, values)
+    before = yaml.safe_load(text) or {}
+    merged = merge_yaml(text, values)
     assert yaml.safe_load(merged) == before | {
         "channels": [*(before.get("channels") or []), "conda-forge"],
         "custom_channels": before.get("custom_channels", {}) | values["custom_channels"],
@@ -68,9 +72,11 @@ def test_an_ini_merge_loses_nothing_and_settles(text):
     def read(content):
         parser = configparser.RawConfigParser()
         parser.read_file(io.StringIO(content, newline=None))
-        return {
-            (name, key.replace("_", "-")): value for name in parser.sections() for key, value in parser[name].items()
-        }
+        options = {}
+        for section in parser.sections():
+            for key, value in parser[section].items():
+                options[section, key.replace("_", "-")] = value
+        return options
 
     values = {"global": {"index-url": "https://new.test"}}
     merged = merge_ini(text, values)
@@ -84,7 +90,8 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path, members):
         for name, target in members:
             member = tarfile.TarInfo(name)
             if target:
-                member.type, member.linkname = tarfile.SYMTYPE, target
+                member.type = tarfile.SYMTYPE
+                member.linkname = target
             archive.addfile(member)
     with pytest.raises(Failure, match="outside"):
         unpack(str(tmp_path / "a.tar"), str(tmp_path / "into"))

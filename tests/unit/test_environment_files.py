@@ -1,13 +1,14 @@
 """From a file's text to what conda and pip are asked for."""
 
+from dataclasses import dataclass
+
 import pytest
 
-from provision.inventory.load import load_inventory
-from provision.inventory.settings import read_settings
-from provision.model.conda_spec import CondaSpec
+from provision.inventory.ansible.load import load_inventory
+from provision.inventory.settings.read import read_settings
 from provision.model.errors import InputError
 from provision.model.facts import Facts, Gpu
-from provision.stack.contents import contents_of
+from provision.stack.envs.contents import contents_of
 from provision.stack.resolve import resolve
 from provision.stack.sources import mirror_for
 
@@ -15,8 +16,24 @@ CARDS = {"3090": "2204", "1080ti": "1b06", "5090": "2b85"}
 WHL = "https://download.pytorch.org/whl"
 
 
+@dataclass
+class Resolved:
+    python: str
+    contents: object
+    warnings: str
+
+    @property
+    def packages(self):
+        """What is asked for, on one line: conda's packages, a `|`, and pip's."""
+        conda = [f"python={self.python}", *self.contents.conda]
+        wheels = [wheel.file_name for wheel in self.contents.wheels]
+        return " ".join([*conda, "|", *self.contents.frameworks, *self.contents.pip, *wheels])
+
+
 @pytest.fixture
-def contents(project):
+def resolved(project):
+    """Return a function that resolves an env with this file, and these other keys, for a host with one card."""
+
     def run(text, card="3090", mirror="official", **keys):
         name = "environment.yml" if "dependencies" in str(text) else "requirements.txt"
         project.write(name, text)
@@ -24,10 +41,8 @@ def contents(project):
         settings = read_settings(load_inventory(project.folder / "inventory.yaml"), "h")
         gpus = (Gpu("", CARDS[card]),) if card else ()
         stack = resolve(settings, Facts(release="22.04", glibc="2.35", gpus=gpus))
-        found = contents_of(settings, settings.envs[0], stack.envs[0], mirror_for(settings.mirror))
-        words = [f"python={stack.envs[0].python}", *found.conda, "|", *found.frameworks, *found.pip]
-        run.found, run.warnings = found, "\n".join(stack.warnings)
-        return " ".join([*words, *(wheel.file_name for wheel in found.wheels)])
+        contents = contents_of(settings, settings.envs[0], stack.envs[0], mirror_for(settings.mirror))
+        return Resolved(stack.envs[0].python, contents, "\n".join(stack.warnings))
 
     return run
 
@@ -85,49 +100,48 @@ def contents(project):
         ),
     ],
 )
-def test_contents(contents, text, expected):
-    assert contents(text) == expected
+def test_contents(resolved, text, expected):
+    assert resolved(text).packages == expected
 
 
-def test_a_host_with_no_gpu_gets_the_cpu_build_and_none_of_the_files_cuda(contents):
-    assert (
-        contents("torch==2.5.1+cu121\nnvidia-cublas-cu12==12.1.3.1\nsix", None) == "python=3.12 | torch===2.5.1+cpu six"
-    )
-    assert "gets a CPU build" in contents.warnings
+def test_a_host_with_no_gpu_gets_the_cpu_build_and_none_of_the_files_cuda(resolved):
+    env = resolved("torch==2.5.1+cu121\nnvidia-cublas-cu12==12.1.3.1\nsix", card=None)
+    assert env.packages == "python=3.12 | torch===2.5.1+cpu six"
+    assert "gets a CPU build" in env.warnings
 
 
 @pytest.mark.parametrize("option", ["-r", "-c"])
-def test_a_pin_that_contradicts_an_included_file_names_both_lines(contents, project, option):
+def test_a_pin_that_contradicts_an_included_file_names_both_lines(resolved, project, option):
     project.write("base.txt", "six\ntorch==2.4.0\n")
     with pytest.raises(InputError, match=r"(?s)(?=.*base\.txt:2)(?=.*requirements\.txt:2)"):
-        contents(f"{option} base.txt\ntorch==2.5.1")
-    assert "torch===2.7.1" in contents(f"{option} base.txt\ntorch==2.5.1", torch=2.7)
+        resolved(f"{option} base.txt\ntorch==2.5.1")
+    assert "torch===2.7.1" in resolved(f"{option} base.txt\ntorch==2.5.1", torch=2.7).packages
 
 
-def test_a_shared_env_cannot_have_a_secret_variable(contents):
+def test_a_shared_env_cannot_have_a_secret_variable(resolved):
     text = "dependencies: [six]\nvariables:\n  TOKENIZERS_PARALLELISM: false\n"
-    assert contents(text, shared=True)
+    assert "six" in resolved(text, shared=True).packages
     with pytest.raises(InputError, match=r"(?s)HF_TOKEN.*every account.*yml:4") as raised:
-        contents(text + "  HF_TOKEN: hf_abcdefgh\n", shared=True)
+        resolved(text + "  HF_TOKEN: hf_abcdefgh\n", shared=True)
     assert "hf_abcdefgh" not in str(raised.value)
 
 
-def test_the_digest_of_a_local_wheel_is_checked(contents, project):
+def test_the_digest_of_a_local_wheel_is_checked(resolved, project):
     project.write("a-1-py3-none-any.whl", b"")
     with pytest.raises(InputError, match="has the sha256 digest e3b0"):
-        contents("./a-1-py3-none-any.whl#sha256=" + "0" * 64)
+        resolved("./a-1-py3-none-any.whl#sha256=" + "0" * 64)
 
 
-def test_a_series_from_a_channel_is_its_newest_release(contents):
-    contents("six", "1080ti", python="3.6", torch={"version": 0.1, "source": "soumith"})
-    assert contents.found.conda == ["soumith::pytorch=0.1.*=*cu*"]
+def test_a_series_from_a_channel_is_its_newest_release(resolved):
+    env = resolved("six", "1080ti", python="3.6", torch={"version": 0.1, "source": "soumith"})
+    assert env.contents.conda == ["soumith::pytorch=0.1.*=*cu*"]
 
 
-def test_the_inventory_wins_over_the_file(contents):
+def test_the_inventory_wins_over_the_file(resolved):
     text = "channels: [pytorch]\ndependencies: [python=3.8, pytorch=1.12.1, torchvision=0.13.1, cudatoolkit=11.3, "
     text += "six=1.16=py38_0]"
     expected = "python=3.12 six=1.16 | torch===2.7.1+cu128 torchvision===0.22.1+cu128"
-    assert contents(text, "5090", torch=2.7, python="3.12") == expected
+    assert resolved(text, "5090", torch=2.7, python="3.12").packages == expected
 
 
 @pytest.mark.parametrize(
@@ -145,9 +159,9 @@ def test_the_inventory_wins_over_the_file(contents):
         ),
     ],
 )
-def test_the_files_index_follows_the_mirror(contents, mirror, options):
-    contents(f"--index-url {WHL}/cu118\ntorch==2.5.1", mirror=mirror)
-    assert " ".join(contents.found.pip_options) == options
+def test_the_files_index_follows_the_mirror(resolved, mirror, options):
+    env = resolved(f"--index-url {WHL}/cu118\ntorch==2.5.1", mirror=mirror)
+    assert " ".join(env.contents.pip_options) == options
 
 
 @pytest.mark.parametrize(
@@ -184,22 +198,8 @@ def test_the_files_index_follows_the_mirror(contents, mirror, options):
         ("dependancies: [six]\n# dependencies", ["did you mean `dependencies`"]),
     ],
 )
-def test_refusals(contents, text, words):
+def test_refusals(resolved, text, words):
     with pytest.raises(InputError) as raised:
-        contents(text)
-    assert [word for word in [*words, "hint: "] if word not in str(raised.value)] == []
-
-
-@pytest.mark.parametrize(
-    ("spec", "bare"),
-    [
-        ("six=1.16.0=py_0", "six=1.16.0"),
-        ("six 1.16.0 py_0", "six 1.16.0"),
-        ("a::six>=1,<2", "a::six>=1,<2"),
-        ("pytorch=*=*cuda*", "pytorch=*"),
-        ("pytorch[version='>=2',build=*cuda*]", "pytorch>=2"),
-        ("x264=1!164.3095=h166bdaf_2", "x264=1!164.3095"),
-    ],
-)
-def test_a_conda_spec_without_its_build(spec, bare):
-    assert CondaSpec.parse(spec).without_build() == bare
+        resolved(text)
+    for word in [*words, "hint: "]:
+        assert word in str(raised.value)

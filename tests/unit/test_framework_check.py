@@ -1,12 +1,14 @@
 """The `verify` role's framework check, on a made-up torch and nvidia-smi."""
 
+import ast
 import os
 import subprocess
 import sys
 
 import pytest
 
-from provision.engine.roles import BUNDLED
+from provision.stack.frameworks.registry import FRAMEWORKS, check_source
+from provision.tasks.load import BUNDLED
 
 TORCH = """
 import os
@@ -47,40 +49,62 @@ case $1 in *compute-apps*) echo 4242;; *uuid) printf 'GPU-aa11\\nGPU-bb22\\nGPU-
 
 @pytest.fixture
 def check(project):
+    """Return a function that runs the check on a host with three cards, and returns what it printed."""
     project.write("torch/__init__.py", TORCH)
     project.write("nvidia-smi", NVIDIA_SMI).chmod(0o755)
 
     def run(**variables):
         variables |= {"PYTHONPATH": str(project.folder), "PATH": f"{project.folder}:{os.defpath}"}
         script = (BUNDLED / "verify/files/framework_check.py").read_text()
-        command = [sys.executable, "-c", script, "torch", "2.1.2", "3", sys.prefix, ""]
-        lines = subprocess.check_output(command, env=variables, text=True).splitlines()
-        run.said = "\n".join(lines)
-        return {line.partition(":")[0] for line in lines}
+        command = [sys.executable, "-c", script, "torch", "2.1.2", "3", sys.prefix, "", check_source("torch")]
+        return subprocess.check_output(command, env=variables, text=True)
 
     return run
 
 
+def statuses(output):
+    return {line.partition(":")[0] for line in output.splitlines()}
+
+
 @pytest.mark.parametrize("variables", [{}, {"CUDA_VISIBLE_DEVICES": "0,1"}])
 def test_cards_that_are_unseen_for_no_reason_leave_it_unproven(check, variables):
-    assert check(SEEN="1", **variables) == {"ok", "unproven"}
+    assert statuses(check(SEEN="1", **variables)) == {"ok", "unproven"}
 
 
 @pytest.mark.parametrize("visible", ["1", "GPU-bb"])
 def test_cards_that_are_hidden_on_purpose_are_named(check, visible):
-    assert check(SEEN="1", CUDA_VISIBLE_DEVICES=visible) == {"ok", "skipped"}
-    assert "GPU 0, 2" in check.said
+    output = check(SEEN="1", CUDA_VISIBLE_DEVICES=visible)
+    assert statuses(output) == {"ok", "skipped"}
+    assert "GPU 0, 2" in output
 
 
 def test_mig_explains_unseen_cards(check):
-    assert check(SEEN="1", MIG="Enabled") == {"ok", "skipped"} and "MIG" in check.said
+    output = check(SEEN="1", MIG="Enabled")
+    assert statuses(output) == {"ok", "skipped"}
+    assert "MIG" in output
 
 
 def test_it_is_unproven_only_if_no_card_had_room(check):
-    assert check(SEEN="3", FULL="cuda:0 cuda:1") == {"ok", "skipped"}
-    assert check(SEEN="3", FULL="cuda:0 cuda:1 cuda:2") == {"skipped", "unproven"}
+    assert statuses(check(SEEN="3", FULL="cuda:0 cuda:1")) == {"ok", "skipped"}
+    assert statuses(check(SEEN="3", FULL="cuda:0 cuda:1 cuda:2")) == {"skipped", "unproven"}
 
 
 def test_a_torch_that_cannot_pass_a_tensor_to_the_envs_numpy_fails(check, project):
     project.write("numpy/__init__.py", "")
-    assert check(SEEN="3") == {"failed"} and "Numpy is not available" in check.said
+    output = check(SEEN="3")
+    assert statuses(output) == {"failed"}
+    assert "Numpy is not available" in output
+
+
+@pytest.mark.parametrize("name", ["torch", "tensorflow", "caffe"])
+def test_the_checks_of_frameworks_that_run_on_old_pythons_use_no_later_syntax(name):
+    nodes = {type(node) for node in ast.walk(ast.parse(check_source(name)))}
+    assert nodes.isdisjoint({ast.JoinedStr, ast.AnnAssign, ast.NamedExpr, ast.MatMult, ast.YieldFrom})
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_every_framework_has_a_whole_check(name):
+    (check_class,) = [node for node in ast.parse(check_source(name)).body if isinstance(node, ast.ClassDef)]
+    methods = {node.name for node in check_class.body if isinstance(node, ast.FunctionDef)}
+    assert check_class.name == "Check"
+    assert {"__init__", "is_gpu_build", "devices", "compute"} <= methods

@@ -5,23 +5,32 @@ import pytest
 
 from provision.model.errors import Untrusted
 from provision.model.settings import Login
-from provision.transport.host_keys import HostKeyPolicy
-from provision.transport.known_hosts import RunKeys
-from provision.transport.ssh_config import route_to
+from provision.transport.ssh.config import route_to
+from provision.transport.ssh.host_keys import HostKeyPolicy
+from provision.transport.ssh.known_hosts import RunKeys
+
+ADDRESS = "192.0.2.1"
+
+
+def known_hosts_line(name, key):
+    return f"{name} {key.get_name()} {key.get_base64()}\n"
+
+
+def offer_key(folder, key, check_host_ip):
+    """Have the host `box`, at ADDRESS, offer this key. Raises Untrusted if it is refused."""
+    config = folder / "config"
+    config.write_text(f"UserKnownHostsFile {folder}/known\nCheckHostIP {check_host_ip}\n")
+    (hop,) = route_to(Login("box", "box"), str(config))
+    policy = HostKeyPolicy(hop, None, RunKeys(frozenset()), "box")
+    policy.address = ADDRESS
+    policy.missing_host_key(None, "box", key)
 
 
 def test_a_key_that_is_not_the_one_known_for_the_address_is_refused(tmp_path):
-    offered, other = (paramiko.ECDSAKey.generate() for _ in range(2))
-    lines = [f"{name} {key.get_name()} {key.get_base64()}\n" for name, key in (("box", offered), ("192.0.2.1", other))]
-    (tmp_path / "known").write_text("".join(lines))
+    key_of_name = paramiko.ECDSAKey.generate()
+    key_of_address = paramiko.ECDSAKey.generate()
+    (tmp_path / "known").write_text(known_hosts_line("box", key_of_name) + known_hosts_line(ADDRESS, key_of_address))
 
-    def check(setting):
-        (tmp_path / "config").write_text(f"UserKnownHostsFile {tmp_path}/known\nCheckHostIP {setting}\n")
-        (hop,) = route_to(Login("box", "box"), str(tmp_path / "config"))
-        policy = HostKeyPolicy(hop, None, RunKeys(frozenset()), "box")
-        policy.address = "192.0.2.1"
-        policy.missing_host_key(None, "box", offered)
-
-    check("no")
-    with pytest.raises(Untrusted, match=r"192\.0\.2\.1"):
-        check("yes")
+    offer_key(tmp_path, key_of_name, check_host_ip="no")
+    with pytest.raises(Untrusted, match=ADDRESS):
+        offer_key(tmp_path, key_of_name, check_host_ip="yes")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pip
 
-from provision.facts.parsers import installed_env, with_needs
+from provision.facts.envs import installed_env, with_needs
 from provision.model.pip_spec import is_met
 from provision.remote.env_needs import python_needs
 from provision.remote.envs import environment
@@ -26,13 +26,16 @@ print(json.dumps(said))
 """
 EXTRAS = ["gpu", "all-of-it"]
 CONDITIONS = ["", "", "", ' and python_version >= "3"', ' and sys_platform == "win32"']
-APPLICATIONS, LIBRARIES = [f"app{n}" for n in range(6)], [f"lib{n}" for n in range(8)]
+APPLICATIONS = [f"app{n}" for n in range(6)]
+LIBRARIES = [f"lib{n}" for n in range(8)]
 
 
 def some_requirements(chance, name):
-    below = [each for each in LIBRARIES if each > name]
+    """Return random requirements for a package. It depends only on later libraries, so there are no cycles."""
+    below = [library for library in LIBRARIES if library > name]
+    extras = ["", *EXTRAS] if below else []
     lines = []
-    for extra in ["", *EXTRAS] if below else []:
+    for extra in extras:
         line = chance.choice(below) + chance.choice(["", "", "[gpu]"])
         if extra and name in APPLICATIONS:
             line += chance.choice(["", ">=2"])
@@ -44,7 +47,8 @@ def some_requirements(chance, name):
 
 
 def test_a_requirement_is_met_when_pip_would_install_nothing(tmp_path):
-    chance, prefix = random.Random(3), tmp_path / "env"
+    chance = random.Random(3)
+    prefix = tmp_path / "env"
     venv.create(prefix)
     (tmp_path / "tools").mkdir()
     (tmp_path / "tools/pip").symlink_to(Path(pip.__file__).parent)
@@ -62,7 +66,9 @@ def test_a_requirement_is_met_when_pip_would_install_nothing(tmp_path):
     present = [*APPLICATIONS, *chance.sample(LIBRARIES, 6)]
     run_pip([["--no-deps", *(f"{name}=={chance.choice('122')}" for name in present)]])
 
-    specs = [name + extras for name in APPLICATIONS + LIBRARIES for extras in ("", "[gpu]", "[all-of-it]")]
+    specs = []
+    for name in APPLICATIONS + LIBRARIES:
+        specs += [name, f"{name}[gpu]", f"{name}[all-of-it]"]
     said = run_pip([["--dry-run", spec] for spec in specs])
     by_pip = {spec: "Would install" not in output for spec, output in zip(specs, said, strict=True)}
     env = with_needs(installed_env(environment(str(prefix))), python_needs(str(prefix)))

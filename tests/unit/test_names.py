@@ -5,10 +5,14 @@ from packaging.requirements import Requirement
 
 from provision.model.errors import Place
 from provision.model.facts import Gpu, InstalledEnv
-from provision.resources.pip_causes import cause, downloads_on
-from provision.stack.card_names import find_gpu
-from provision.stack.cards import identify
+from provision.resources.pip.causes import cause, downloads_on
+from provision.stack.nvidia.card_names import find_gpu
+from provision.stack.nvidia.cards import identify
 from provision.stack.tables import BUILT_IN
+
+
+def capability_of(name):
+    return identify(BUILT_IN, find_gpu(BUILT_IN, name, Place("--gpu"))).capability
 
 
 @pytest.mark.parametrize(
@@ -30,7 +34,7 @@ from provision.stack.tables import BUILT_IN
     ],
 )
 def test_card_names(capability, names):
-    found = {name: identify(BUILT_IN, find_gpu(BUILT_IN, name, Place("--gpu"))).capability for name in names}
+    found = {name: capability_of(name) for name in names}
     assert found == dict.fromkeys(names, capability)
 
 
@@ -39,7 +43,7 @@ def test_every_card_is_found_by_its_own_name():
     for product in BUILT_IN.get("gpus", "products"):
         capabilities.setdefault(product["name"], set()).add(identify(BUILT_IN, Gpu("", product["id"])).capability)
     for name, known in capabilities.items():
-        assert identify(BUILT_IN, find_gpu(BUILT_IN, name, Place("--gpu"))).capability in known, name
+        assert capability_of(name) in known, name
 
 
 PAGE = """
@@ -63,4 +67,5 @@ PAGE = """
     ],
 )
 def test_why_no_distribution_matches(spec, expected):
-    assert cause(Requirement(spec), downloads_on(PAGE), InstalledEnv("3.6.15", {}, {"pip": "18.1"}), "2.23") == expected
+    env = InstalledEnv("3.6.15", {}, {"pip": "18.1"})
+    assert cause(Requirement(spec), downloads_on(PAGE), env, "2.23") == expected

@@ -1,14 +1,17 @@
+"""The parsers of what hosts, tools and web pages report."""
+
 from pathlib import Path
 
 import pytest
 
-from provision.artifacts.staging import digest_on_page
-from provision.facts import activity, nvidia, parsers
+from provision.downloads.staging import digest_on_page
+from provision.facts import activity, envs, nvidia, parsers
+from provision.facts.apt_sources import INLINE_KEY, parse_sources
 from provision.model.conda_spec import CondaSpec
-from provision.model.facts import InstalledDriver, InstalledEnv, Package
+from provision.model.facts import InstalledDriver, InstalledEnv, Package, SourceEntry
+from provision.model.pip_spec import is_met
 from provision.model.secrets import redact
-from provision.resources.apt_transaction import Transaction, parse_simulation
-from provision.resources.pip import is_met
+from provision.resources.apt.transaction import Transaction, parse_simulation
 
 
 @pytest.mark.parametrize(
@@ -50,6 +53,53 @@ def test_kernel_compiler(line, expected):
 def test_network_homes(path, remote):
     mounts = "/dev/a / ext4 rw\nauto /home autofs rw\nnas:/h /home nfs4 rw\n/dev/b /home/local xfs rw\n"
     assert parsers.is_network_path(path, mounts) is remote
+
+
+ONE_LINE_SOURCES = """\
+# deb http://commented.test/apt noble main
+deb [arch=amd64 signed-by=/a.gpg] https://a.test/apt/ noble main # see http://comment.test
+
+  deb-src\thttp://b.test/apt noble main
+deb file:/var/local /"""
+STANZA_SOURCES = """\
+# A comment
+Types: deb
+uris: https://a.test/apt/
+ http://b.test/apt
+Suites: noble
+Signed-By: /a.gpg
+
+
+Types: deb
+URIs: https://disabled.test/apt
+Suites: noble
+Enabled: False
+
+Types: deb
+URIs: https://c.test/apt
+Suites: /
+Signed-By:
+ -----BEGIN PGP PUBLIC KEY BLOCK-----
+ .
+ a2V5
+"""
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "keyrings"),
+    [
+        ("x.list", ONE_LINE_SOURCES, {"https://a.test/apt": "/a.gpg", "http://b.test/apt": None}),
+        (
+            "x.sources",
+            STANZA_SOURCES,
+            {"https://a.test/apt": "/a.gpg", "http://b.test/apt": "/a.gpg", "https://c.test/apt": INLINE_KEY},
+        ),
+    ],
+    ids=["one line", "stanzas"],
+)
+def test_apt_sources(file, text, keyrings):
+    assert parsers.source_entries(file, text) == [SourceEntry(file, url, keyring) for url, keyring in keyrings.items()]
+    assert "".join(entry.text for entry in parse_sources(file, text)) == text
 
 
 def test_apt_simulation():
@@ -99,7 +149,7 @@ def test_what_is_no_conda_spec(spec):
     ],
 )
 def test_pip_requirements(spec, met):
-    packages = parsers.python_packages(["torch-2.7.1+cpu.dist-info", "typing_extensions-4.1-py3.10.egg-info"])
+    packages = envs.python_packages(["torch-2.7.1+cpu.dist-info", "typing_extensions-4.1-py3.10.egg-info"])
     assert is_met(spec, InstalledEnv("3.10.4", {}, packages)) is met
 
 

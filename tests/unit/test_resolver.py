@@ -1,19 +1,25 @@
+"""What the resolver chooses for a host, and what it refuses."""
+
 import pytest
 
-from provision.inventory.load import load_inventory
-from provision.inventory.settings import read_settings
+from provision.inventory.ansible.load import load_inventory
+from provision.inventory.settings.read import read_settings
 from provision.model.errors import InputError
 from provision.model.facts import Account, Conda, Facts, Gpu, InstalledDriver, InstalledEnv, InstalledToolkit, Kernel
-from provision.model.settings import CondaWish
-from provision.stack import packaging, sources
-from provision.stack.conda_homes import conda_of
+from provision.model.settings import CondaSettings
+from provision.stack import sources
+from provision.stack.envs.conda_homes import conda_of
+from provision.stack.impact import installed_frameworks
+from provision.stack.nvidia import packaging
 from provision.stack.resolve import resolve
+from provision.stack.tables import BUILT_IN
 
 CARDS = {"k80": "102d", "1080ti": "1b06", "v100": "1db6", "t4": "1eb8", "a100": "20b5", "4090": "2684", "5090": "2b85"}
 GLIBC = {"16.04": "2.23", "18.04": "2.27", "20.04": "2.31", "22.04": "2.35", "24.04": "2.39", "26.04": "2.43"}
 
 
 def facts(release, *cards, pip=None, **more):
+    """Return a host with these cards. With `pip`, it has an env named x with those packages."""
     gpus = tuple(Gpu(f"0000:0{slot}:00.0", CARDS.get(card, card)) for slot, card in enumerate(cards))
     envs = {"x": InstalledEnv("3.11.9", {}, pip, ours=True)} if pip else {}
     account = Account("me", "/home/me", condas=(Conda("/home/me/miniforge3", "/home/me/miniforge3/envs", envs),))
@@ -26,16 +32,21 @@ def facts(release, *cards, pip=None, **more):
 @pytest.fixture
 def solve(project):
     def run(variables, host):
-        path = project.write("i.yaml", f"all: {{hosts: {{h: {{{variables}}}}}}}")
+        path = project.write("i.yaml", "all: {hosts: {h: {" + variables + "}}}")
         return resolve(read_settings(load_inventory(path), "h"), host)
 
     return run
 
 
 def brief(stack):
-    parts = [f"{stack.driver.version} {stack.driver.modules} {stack.driver.source}"] if stack.driver else []
-    parts += [f"{t.version}/{t.cudnn.version if t.cudnn else None}" for t in stack.toolkits]
-    parts += [f"py{env.python} {' '.join(f.pip[:1])}" for env in stack.envs for f in env.frameworks]
+    """Return the driver, each toolkit with its cuDNN, and each framework with its Python, on one line."""
+    parts = []
+    if stack.driver:
+        parts.append(f"{stack.driver.version} {stack.driver.modules} {stack.driver.source}")
+    for toolkit in stack.toolkits:
+        parts.append(f"{toolkit.version}/{toolkit.cudnn.version}")
+    for env in stack.envs:
+        parts += [f"py{env.python} {framework.pip[0]}" for framework in env.frameworks]
     return "; ".join(parts)
 
 
@@ -142,10 +153,8 @@ def test_conflicts(solve, variables, host, words):
 
 
 def test_a_waiver_lets_one_conflict_pass_and_no_other(solve):
-    host, waiver = (
-        facts("24.04", "4090"),
-        "compatibility: {waive: [NVIDIA does not publish CUDA 12.4 for Ubuntu 24.04]}",
-    )
+    host = facts("24.04", "4090")
+    waiver = "compatibility: {waive: [NVIDIA does not publish CUDA 12.4 for Ubuntu 24.04]}"
     assert "does not publish" in solve(f"{waiver}, cuda: 12.4", host).warnings[0]
     with pytest.raises(InputError, match="is a CPU build"):
         solve(f"{waiver}, cuda: 12.4, envs: {{x: {{torch: 2.7.1+cpu}}}}", host)
@@ -155,6 +164,36 @@ def test_a_pin_that_a_framework_cannot_work_with_is_a_conflict(solve):
     with pytest.raises(InputError, match=r"torch 2\.1\.2 does not work with numpy==2\.1\.0"):
         solve("envs: {x: {torch: 2.1.2, pip: [numpy==2.1.0]}}", facts("22.04", "4090"))
     assert solve("envs: {x: {tensorflow: 2.8.0, pip: [protobuf==3.20.3]}}", facts("20.04", "t4"))
+
+
+@pytest.mark.parametrize("card", ["1080ti", "4090", "5090"])
+@pytest.mark.parametrize("release", ["22.04", "24.04"])
+@pytest.mark.parametrize("framework", ["torch", "tensorflow", "jax"])
+def test_a_healthy_host_gets_no_warning(solve, card, release, framework):
+    assert solve("envs: {x: {" + framework + ": latest}}", facts(release, card)).warnings == ()
+
+
+def test_doubts_about_the_tables_are_notes_and_not_warnings(solve):
+    stack = solve("driver: 640, envs: {x: {python: 3.13, torch: 2.17.0+cu134}}", facts("24.04", "4090"))
+    assert stack.warnings == ()
+    assert "NVIDIA's repository is not known to have driver 640 for Ubuntu 24.04" in stack.notes
+
+
+def test_a_release_that_the_tables_lack_gets_the_build_that_is_named(solve):
+    stack = solve("envs: {x: {python: 3.13, jax: 0.13.0+cu12}}", facts("24.04", "4090"))
+    assert stack.envs[0].frameworks[0].pip == ("jax[cuda12]==0.13.0", "jax-cuda12-plugin==0.13.0")
+
+
+def test_a_file_that_lists_jaxlib_alone_gets_jax(solve, project):
+    project.write("requirements.txt", "jaxlib==0.6.2\n")
+    stack = solve("envs: {x: {file: requirements.txt}}", facts("24.04", "4090"))
+    assert stack.envs[0].frameworks[0].pip[0] == "jax[cuda12]==0.6.2"
+
+
+def test_tensorflow_cpu_does_not_make_the_torch_beside_it_a_cpu_build():
+    env = InstalledEnv("3.11.9", {}, {"torch": "2.5.1", "tensorflow-cpu": "2.19.0"})
+    builds = {framework.name: framework.build for framework in installed_frameworks(BUILT_IN, env)}
+    assert builds == {"torch": "cu124", "tensorflow": "cpu"}
 
 
 def test_compatibility_warn_goes_on(solve):
@@ -185,11 +224,8 @@ def test_driver_packages(solve, variables, host, expected):
 
 @pytest.mark.parametrize(("release", "name"), [("18.04", "py311_23.10.0-1"), ("20.04", "latest")])
 def test_the_installer_suits_the_glibc(release, name):
-    assert (
-        sources.conda_installer("miniconda", sources.Mirror("", ""), facts(release))
-        .urls[0]
-        .endswith(f"-{name}-Linux-x86_64.sh")
-    )
+    installer = sources.conda_installer("miniconda", sources.Mirror("", ""), facts(release))
+    assert installer.urls[0].endswith(f"-{name}-Linux-x86_64.sh")
 
 
 @pytest.mark.parametrize(
@@ -197,4 +233,5 @@ def test_the_installer_suits_the_glibc(release, name):
 )
 def test_conda_stays_off_a_network_home(remote, prefix):
     in_home = Conda("/home/me/miniforge3", "/home/me/miniforge3/envs")
-    assert conda_of(CondaWish(), Account("me", "/home/me", home_is_remote=remote, condas=(in_home,))).prefix == prefix
+    account = Account("me", "/home/me", home_is_remote=remote, condas=(in_home,))
+    assert conda_of(CondaSettings(), account).prefix == prefix

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import pytest
 
 from provision.model import secrets
+from provision.model.secret_names import is_secret_name
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +26,7 @@ def nothing_is_known(monkeypatch):
     ],
 )
 def test_names_of_secrets(name):
-    assert secrets.is_secret_name(name)
+    assert is_secret_name(name)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +37,7 @@ def test_names_of_secrets(name):
     ],
 )
 def test_names_of_other_things(name):
-    assert not secrets.is_secret_name(name)
+    assert not is_secret_name(name)
 
 
 @pytest.mark.parametrize(
@@ -94,10 +95,11 @@ def test_a_short_password_is_masked_only_as_a_word():
 def test_a_known_secret_survives_no_quoting_or_shortening():
     chance = random.Random(1)
     for _ in range(200):
-        secret = "".join(chance.choices("abcXYZ019'\"\\$ /:@é", k=chance.randint(4, 20)))
-        secret = f"Marked{chance.getrandbits(32):08x}{secret}End"
+        awkward = "".join(chance.choices("abcXYZ019'\"\\$ /:@é", k=chance.randint(4, 20)))
+        secret = f"Marked{chance.getrandbits(32):08x}{awkward}End"
         secrets.remember(secret)
         for text in (secret, shlex.quote(secret), json.dumps(secret), repr(secret), quote(secret, safe="")):
             assert secrets.mask(f"say {text} now") in ("say *** now", "say '***' now", 'say "***" now')
         assert secrets.mask(f"cut {secret[:13]}") == "cut ***"
-        assert secrets.mask(base64.b64encode(secret.encode()).decode()).rstrip("=") == "***"
+        encoded = base64.b64encode(secret.encode()).decode()
+        assert secrets.mask(encoded).rstrip("=") == "***"

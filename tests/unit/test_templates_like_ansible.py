@@ -6,15 +6,19 @@ import random
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
-from provision.inventory.templating import Scope
+from provision.inventory.templating.scope import Scope
 from provision.inventory.yaml_file import parse_yaml
 from provision.model.errors import InputError, Place
 from provision.model.values import text_or_template
 
-SEED, GENERATED = int(os.environ.get("TEMPLATE_SEED", 1)), 1200
+SEED = int(os.environ.get("TEMPLATE_SEED", 1))
+GENERATED = 1200
+# One scope serves many cases, as it serves every task of a role. All of them would pass a role's time limit.
+CASES_PER_SCOPE = 200
 VARIABLES = r"""
 word: Hello wörld
 path: /opt/cuda-12.8/lib64/libcudart.so
@@ -95,6 +99,7 @@ STEPS = {
     },
 }
 TESTS = ["defined", "none", "string", "mapping", "sequence", "iterable", "number", "eq(3)", "in [3, 'yes']"]
+# Where an expression X can stand: in a variable's value, in a template file or in a condition.
 USES = [
     ("value", "{{ X }}"),
     ("value", "<{{ X }}>\n"),
@@ -154,27 +159,37 @@ WRITTEN = [
 ]
 
 
-def expression(chance):
+class Outcome(NamedTuple):
+    """A case and its two results. Each result has a `value` or an `error`."""
+
+    case: tuple
+    ansibles: dict
+    ours: dict
+
+
+def some_expression(chance):
+    """Return a value with up to three filters after it, most of which suit the kind of value before them."""
     kind = chance.choice(list(STARTS))
     text = chance.choice(STARTS[kind])
     for _ in range(chance.randrange(4)):
         steps = STEPS[kind if chance.random() < 0.85 else "any"]
         kind = chance.choice(list(steps))
-        text += " | " + chance.choice(steps[kind].replace("\n", ";").split(";")).strip()
+        filters = steps[kind].replace("\n", ";").split(";")
+        text += " | " + chance.choice(filters).strip()
     return text
 
 
-def generated():
+def generated_cases():
     chance = random.Random(SEED)
     for _ in range(GENERATED):
         kind, use = chance.choice(USES)
-        text = expression(chance)
+        text = some_expression(chance)
         if kind == "value":  # in a value, a backslash is itself
             text = text.replace("\\\\", "\\")
         yield kind, use.replace("TEST", chance.choice(TESTS)).replace("X", text)
 
 
-def ours(scope, folder, kind, source):
+def rendered_by_us(scope, folder, kind, source):
     place = Place("case", 1)
     try:
         if kind == "when":
@@ -189,40 +204,48 @@ def ours(scope, folder, kind, source):
     return {"value": json.loads(json.dumps(value, default=repr))}
 
 
+def rendered_by_ansible(cases, folder):
+    request = json.dumps({"variables": VARIABLES, "cases": cases, "folders": [str(folder)]})
+    program = [sys.executable, Path(__file__).with_name("ansible_renders.py")]
+    environment = os.environ | {"ANSIBLE_HOME": str(folder), "LC_ALL": "C.UTF-8"}
+    done = subprocess.run(program, input=request, capture_output=True, text=True, env=environment)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory):
-    """Each case, with Ansible's result and ours."""
+    """The outcomes of the written cases, and then those of the generated ones."""
     folder = tmp_path_factory.mktemp("templates")
     for name, text in INCLUDED.items():
         (folder / name).write_text(text)
-    cases = [*WRITTEN, *generated()]
-    asked = json.dumps({"variables": VARIABLES, "cases": cases, "folders": [str(folder)]})
-    program = [sys.executable, Path(__file__).with_name("ansible_renders.py")]
-    environment = os.environ | {"ANSIBLE_HOME": str(folder), "LC_ALL": "C.UTF-8"}
-    done = subprocess.run(program, input=asked, capture_output=True, text=True, env=environment)
-    assert done.returncode == 0, done.stderr
-    results = json.loads(done.stdout.splitlines()[-1])
+    cases = [*WRITTEN, *generated_cases()]
+    results = rendered_by_ansible(cases, folder)
     found = []
-    for number, (case, theirs) in enumerate(zip(cases, results, strict=True)):
-        # One scope serves many cases, as it serves every task of a role. All of them would pass a role's time limit.
-        if number % 200 == 0:
+    for number, (case, result) in enumerate(zip(cases, results, strict=True)):
+        if number % CASES_PER_SCOPE == 0:
             scope = Scope(parse_yaml(VARIABLES, "variables"))
-        found.append((case, theirs, ours(scope, folder, *case)))
+        found.append(Outcome(case, result, rendered_by_us(scope, folder, *case)))
     return found
 
 
-def differences(outcomes):
-    found = []
-    for case, theirs, mine in outcomes:
-        if ("error" in theirs) != ("error" in mine) or json.dumps(theirs.get("value")) != json.dumps(mine.get("value")):
-            found.append(f"{case}\n  Ansible: {theirs}\n  ours:    {mine}")
-    return "\n".join(found)
+def assert_all_agree(outcomes):
+    """Both must fail, in whatever words, or both give the same value."""
+    differences = []
+    for case, ansibles, ours in outcomes:
+        only_one_fails = ("error" in ansibles) != ("error" in ours)
+        # As JSON, 1 differs from true and from 1.0, and the order of keys counts.
+        values_differ = json.dumps(ansibles.get("value")) != json.dumps(ours.get("value"))
+        if only_one_fails or values_differ:
+            differences.append(f"{case}\n  Ansible: {ansibles}\n  ours:    {ours}")
+    assert not differences, "\n".join(differences)
 
 
 def test_written_templates_render_as_in_ansible(outcomes):
-    assert not (found := differences(outcomes[: len(WRITTEN)])), found
+    assert_all_agree(outcomes[: len(WRITTEN)])
 
 
 def test_generated_templates_render_as_in_ansible(outcomes):
-    assert not (found := differences(outcomes[len(WRITTEN) :])), found
-    assert sum("value" in theirs for _, theirs, _ in outcomes) > GENERATED * 0.75
+    assert_all_agree(outcomes[len(WRITTEN) :])
+    rendered = [outcome for outcome in outcomes if "value" in outcome.ansibles]
+    assert len(rendered) > GENERATED * 0.75

@@ -1,13 +1,17 @@
+# Installs conda for each account, sets its channels and mirrors, and makes or removes the envs with their conda
+# packages. What comes from pip is left to the `frameworks` role.
+
+# The account cannot make these folders itself, so root does.
 - name: Make a folder for {{ item.name }}'s conda outside the home
   become: true
-  loop: "{{ conda_users | selectattr('conda_needs_folder') | list }}"
+  loop: "{{ conda_users_outside_home }}"
   file:
     path: "{{ item.conda | dirname }}"
     state: directory
 
-- name: Give that folder to {{ item.name }}
+- name: Let {{ item.name }} own the folder for conda
   become: true
-  loop: "{{ conda_users | selectattr('conda_needs_folder') | list }}"
+  loop: "{{ conda_users_outside_home }}"
   file:
     path: "{{ item.conda }}"
     state: directory
@@ -34,9 +38,9 @@
     values:
       channels: "{{ provision.conda.channels }}"
 
-# Channel by channel: no mirror carries them all, and one 404 fails a whole solve.
+# Each channel is redirected by itself, since no mirror carries them all and one 404 fails a whole solve.
+# With no mirror there are no values, and the task takes out any that it wrote before.
 - name: Send {{ item.name }}'s conda channels to the mirror
-  # With no values, it takes out a mirror that it wrote.
   become: true
   become_user: "{{ item.name }}"
   loop: "{{ conda_users }}"
@@ -46,8 +50,8 @@
     replace: [default_channels, mirrored_channels]
     values: "{{ provision.conda.mirror_settings }}"
 
+# With no mirror the index is empty, and the task takes out any that it wrote before.
 - name: Send {{ item.name }}'s pip to the mirror
-  # With no index, it takes out a mirror that it wrote.
   become: true
   become_user: "{{ item.name }}"
   loop: "{{ conda_users }}"
@@ -58,6 +62,7 @@
       global:
         index-url: "{{ provision.mirror.pypi or '' }}"
 
+# This one belongs to root, since root must not run what an account can change.
 - name: Install the conda that holds the shared envs
   become: true
   when: provision.conda.shared is not none
@@ -82,6 +87,7 @@
     content: "envs_dirs: [{{ provision.conda.shared.envs }}]\n"
     mode: "0644"
 
+# `after_envs` delays a task until the envs have been built, so that nothing is removed before all downloads succeed.
 - name: Remove {{ item.user }}'s env {{ item.name }}
   tags: [after_envs]
   become: true
@@ -92,7 +98,7 @@
     conda: "{{ item.conda }}"
     state: absent
 
-# One solve, with any framework from conda in it, so that no other package can pull in a different build.
+# Any framework from conda is in the same solve as the other packages, so that none can pull in a different build.
 - name: Make {{ item.user }}'s env {{ item.name }}
   become: true
   become_user: "{{ item.user }}"
@@ -113,10 +119,10 @@
     declared: "{{ item.declared_conda }}"
     later: "{{ item.pip_names }}"
 
-# `conda_install` does this for a conda that is managed.
+# For a conda that this role installs, `conda_install` has done this already.
 - name: Keep passwords out of {{ item.name }}'s conda records
   become: true
   become_user: "{{ item.name }}"
-  loop: "{{ [] if provision.conda.managed else provision.users | selectattr('conda') | list }}"
+  loop: "{{ conda_unmanaged_users }}"
   conda_records:
     prefix: "{{ item.conda }}"

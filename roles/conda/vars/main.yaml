@@ -1,1 +1,6 @@
+# The accounts whose conda this role installs and configures.
 conda_users: "{{ provision.users if provision.conda.managed else [] }}"
+conda_users_outside_home: "{{ conda_users | selectattr('conda_needs_folder') | list }}"
+
+# With `conda: unmanaged`, the accounts that have a conda of their own.
+conda_unmanaged_users: "{{ [] if provision.conda.managed else provision.users | selectattr('conda') | list }}"

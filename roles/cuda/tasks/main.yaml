@@ -1,3 +1,7 @@
+# Installs the CUDA toolkits from NVIDIA's repository without touching the driver, gives each nvcc a gcc that it
+# accepts, sets /usr/local/cuda, and removes the toolkits that are marked as absent.
+
+# apt stops if one repository is listed with two different keys. The entry is added again below.
 - name: Disable stale entries for NVIDIA's repository
   become: true
   when: cuda_managed | length > 0
@@ -32,7 +36,7 @@
   become: true
   when:
     - cuda_managed | length > 0
-    - provision.repository.stale_files | length > 0 or cuda_managed | rejectattr("local_repo") | list | length > 0
+    - provision.repository.stale_files | length > 0 or cuda_from_network | length > 0
   apt_source:
     filename: "{{ provision.repository.name }}"
     url: "{{ provision.repository.url }}"
@@ -41,22 +45,25 @@
 
 - name: Add the local repository of CUDA {{ item.version }}
   become: true
-  loop: "{{ cuda_managed | selectattr('local_repo') | list }}"
+  loop: "{{ cuda_from_local_repo }}"
   apt_local_source:
     src: "{{ item.local_repo }}"
     sha256: "{{ item.sha256 }}"
-    name: cuda-repo-*{{ item.version | replace(".", "-") }}-local*
+    name: cuda-repo-*{{ cuda_item_suffix }}-local*
 
 # Left to itself, the link jumps to a newer toolkit as soon as its first package is in.
 - name: Keep /usr/local/cuda where it is meanwhile
   become: true
-  when: provision.default_toolkit is not none and provision.toolkits_to_come | length > 0 and provision.manage_cuda
+  when:
+    - provision.default_toolkit is not none
+    - provision.toolkits_to_come | length > 0
+    - provision.manage_cuda
   alternative:
     name: cuda
     link: /usr/local/cuda
     path: /usr/local/cuda-{{ provision.default_toolkit }}
 
-# Never `cuda` or `cuda-X-Y`, which would bring a driver of their own.
+# The packages are never `cuda` or `cuda-X-Y`, which would bring a driver of their own.
 - name: Install CUDA {{ item.version }}
   become: true
   loop: "{{ cuda_managed }}"
@@ -65,17 +72,21 @@
     locked: "{{ item.locked }}"
     protect: "{{ cuda_driver_packages }}"
     may_remove: []
+    # An old toolkit's cuBLAS has the same package name as the next toolkit's.
     allow_downgrade: "{{ item.cublas | length > 0 }}"
 
 - name: Restore CUDA {{ item.version }}'s lost files
   become: true
   loop: "{{ cuda_managed }}"
   apt_intact:
-    name: ["cuda-*-{{ item.version | replace('.', '-') }}", "lib*-{{ item.version | replace('.', '-') }}"]
+    name:
+      - cuda-*-{{ cuda_item_suffix }}
+      - lib*-{{ cuda_item_suffix }}
 
+# `item.gcc` is set only where the system's default gcc is too new for this nvcc.
 - name: Install a gcc that nvcc {{ item.version }} accepts
   become: true
-  loop: "{{ cuda_managed | selectattr('has_nvcc') | list }}"
+  loop: "{{ cuda_with_nvcc }}"
   apt:
     name: "{{ ['gcc-' ~ item.gcc, 'g++-' ~ item.gcc] if item.gcc else ['gcc', 'g++'] }}"
     may_remove: []
@@ -114,6 +125,7 @@
     link: /usr/local/cuda
     path: "{{ provision.toolkits[0].home }}"
 
+# `after_envs` delays a task until the envs have been built, so that nothing is removed before all downloads succeed.
 - name: Remove the cuDNN in CUDA {{ item }}
   tags: [after_envs]
   become: true
@@ -135,8 +147,8 @@
   become: true
   loop: "{{ provision.absent_toolkits }}"
   apt:
-    name: "{{ cuda_package_patterns | map('replace', 'X-Y', item | replace('.', '-')) | list }}"
+    name: "{{ cuda_absent_item_packages }}"
     state: absent
     purge: true
     protect: "{{ cuda_driver_packages }}"
-    may_remove: "{{ cuda_package_patterns | map('replace', 'X-Y', item | replace('.', '-')) | list + ['cuda', 'cuda-toolkit'] }}"
+    may_remove: "{{ cuda_absent_item_packages + cuda_metapackages }}"

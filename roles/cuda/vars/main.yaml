@@ -1,5 +1,11 @@
+# The toolkits that this role installs, and some selections of them.
 cuda_managed: "{{ provision.toolkits | selectattr('managed') | list }}"
-cuda_with_older_gcc: "{{ cuda_managed | selectattr('gcc') | selectattr('has_nvcc') | list }}"
+cuda_from_local_repo: "{{ cuda_managed | selectattr('local_repo') | list }}"
+cuda_from_network: "{{ cuda_managed | rejectattr('local_repo') | list }}"
+cuda_with_nvcc: "{{ cuda_managed | selectattr('has_nvcc') | list }}"
+cuda_with_older_gcc: "{{ cuda_with_nvcc | selectattr('gcc') | list }}"
+
+# apt may not touch these while it installs or removes a toolkit.
 cuda_driver_packages:
   - cuda-drivers*
   - libcuda1-*
@@ -8,4 +14,22 @@ cuda_driver_packages:
   - nvidia-dkms*
   - nvidia-driver*
   - nvidia-kernel*
-cuda_package_patterns: [cuda-X-Y, cuda-*-X-Y, cuda-toolkit-X-Y-*, cuda-repo-*-X-Y-local*, gds-tools-X-Y, libcu*-X-Y, libn*-X-Y]
+
+# The packages of toolkit X.Y.
+cuda_package_patterns:
+  - cuda-X-Y
+  - cuda-*-X-Y
+  - cuda-toolkit-X-Y-*
+  - cuda-repo-*-X-Y-local*
+  - gds-tools-X-Y
+  - libcu*-X-Y
+  - libn*-X-Y
+
+# These depend on one toolkit, and so may have to go with it.
+cuda_metapackages: [cuda, cuda-toolkit]
+
+# In a loop over toolkits: the version as package names spell it, such as 12-8.
+cuda_item_suffix: "{{ item.version | replace('.', '-') }}"
+
+# In a loop over `provision.absent_toolkits`, whose items are versions.
+cuda_absent_item_packages: "{{ cuda_package_patterns | map('replace', 'X-Y', item | replace('.', '-')) | list }}"

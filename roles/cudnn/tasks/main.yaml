@@ -1,3 +1,5 @@
+# Gives each toolkit its cuDNN, either by unpacking NVIDIA's archive into the toolkit or from NVIDIA's apt packages.
+
 - name: Install zlib, which cuDNN loads
   become: true
   when: cudnn_toolkits | length > 0
@@ -45,14 +47,14 @@
   become: true
   loop: "{{ cudnn_from_apt }}"
   apt:
-    name: "{{ item.cudnn.packages | map('regex_replace', '$', '=' ~ item.cudnn.apt_version) | list }}"
+    name: "{{ cudnn_item_pinned_packages }}"
     locked: "{{ item.cudnn.locked }}"
     allow_downgrade: true
     may_remove: [libcudnn*, cudnn*]
 
 - name: Restore the packaged cuDNN's lost files
   become: true
-  when: cudnn_toolkits | selectattr("cudnn.method", "eq", "apt") | list | length > 0
+  when: cudnn_packaged | length > 0
   apt_intact:
     name: libcudnn*
 

@@ -1,3 +1,7 @@
+# Installs NVIDIA's driver from one origin, holds it at its version, makes sure that the kernel which boots next has its
+# module, and loads that module. With `driver: unmanaged`, or on a host with no NVIDIA card, it does nothing.
+
+# apt stops if one repository is listed with two different keys. The entry is added again below.
 - name: Disable stale entries for NVIDIA's repository
   become: true
   when: driver_is_managed
@@ -8,7 +12,7 @@
     keyring: "{{ provision.repository.keyring }}"
     backup: true
 
-# Before any package moves, so that the host can boot whatever fails after this.
+# This comes before any package moves, so that the host can still boot whatever fails later.
 - name: Install the boot guard
   become: true
   when: driver_is_managed and provision.kernel.has_grub
@@ -28,6 +32,7 @@
   apt_mirror:
     url: "{{ provision.mirror.apt }}"
 
+# Ubuntu and NVIDIA use the same package names, and a mixed set does not load.
 - name: Take the whole driver from one origin
   become: true
   when: driver_is_managed
@@ -36,7 +41,8 @@
     dest: /etc/apt/preferences.d/00-provision-driver.pref
     mode: "0644"
 
-# The `cuda` role writes this pin again, for the driver's new origin.
+# The `cuda` role's pin keeps that repository away from a driver that came from elsewhere. That role writes the pin
+# again, for the driver's new origin.
 - name: Let the driver come from NVIDIA's repository
   become: true
   when: driver_is_managed and provision.driver.is_pinned_out
@@ -64,7 +70,7 @@
     suite: "{{ ansible_distribution_release }}"
     components: [contrib, non-free, non-free-firmware]
 
-# First, because without headers DKMS skips the build and apt still succeeds.
+# These normally come before the driver, because without headers DKMS skips the build and apt still succeeds.
 - name: Install the kernel's headers and compiler
   become: true
   when: driver_is_managed and not provision.driver.goes_in_first
@@ -85,7 +91,7 @@
     state: "{{ 'latest' if provision.driver.retaken else 'present' }}"
     locked: "{{ provision.driver.locked }}"
     replaces: "{{ provision.driver.outgoing }}"
-    may_remove: "{{ provision.driver_patterns + ['cuda', 'cuda-[0-9]*', 'cuda-runtime-*', 'cuda-demo-suite-*'] }}"
+    may_remove: "{{ provision.driver_patterns + driver_cuda_metapackages }}"
     whole_driver: "{{ provision.driver.retaken }}"
     keep_outgoing: true
     allow_downgrade: true
@@ -99,7 +105,8 @@
     signed_modules: "{{ provision.driver.signed_modules }}"
     held_with_it: "{{ provision.driver.held_kernel_packages }}"
 
-# apt installs nothing else while a mixed driver's dependencies are broken, or the old driver's build fails.
+# Sometimes the driver has to go in first: apt installs nothing else while a mixed driver's dependencies are broken, or
+# while the old driver's build fails.
 - name: Install the kernel's headers and compiler
   become: true
   when: driver_is_managed and provision.driver.goes_in_first
@@ -107,12 +114,14 @@
     name: "{{ provision.driver.build_packages }}"
     may_remove: []
 
+# The first repair was allowed to leave the driver's and the kernel's packages unfinished.
 - name: Finish what had to wait for the driver
   become: true
   when: driver_is_managed
   apt_repair:
 
-- name: Give the newest kernel what the others have
+# A kernel that came without its extra modules, the GPU's module or an initramfs would not give a working host.
+- name: Install the newest kernel's missing packages
   become: true
   when: driver_is_managed
   whole_kernel:
@@ -122,7 +131,7 @@
   when: driver_is_managed
   apt_intact:
     name: "{{ provision.driver_patterns }}"
-    version: "{{ provision.driver.branch }}[.-]*"
+    version: "{{ driver_branch_versions }}"
 
 # An unattended upgrade would swap the libraries under the loaded module.
 - name: Hold the driver
@@ -130,7 +139,7 @@
   when: driver_is_managed
   apt_hold:
     name: "{{ provision.driver_patterns }}"
-    version: "{{ provision.driver.branch }}[.-]*"
+    version: "{{ driver_branch_versions }}"
 
 # A signed module suits one release of the driver, so a kernel that moved by itself would have none.
 - name: Hold the kernel with the driver
@@ -162,7 +171,7 @@
     cmd: modprobe ib_umad
     creates: /sys/module/ib_umad
 
-# It cannot start without the module, so after a new driver the reboot starts it.
+# It cannot start without the module, so after a new driver it is only enabled, and the reboot starts it.
 - name: Run Fabric Manager, without which NVSwitch gives CUDA error 802
   become: true
   when: driver_is_managed and provision.driver.fabric_manager
@@ -175,7 +184,7 @@
 - name: Build the module for the kernel that boots next
   become: true
   when: driver_is_managed and not provision.driver.signed
-  kernel_module: &built
+  kernel_module:
     name: nvidia
     file: "{{ provision.driver.module_file }}"
     state: built
@@ -184,9 +193,15 @@
 
 - name: Build the module for the newer kernel that is being passed over
   become: true
-  when: driver_is_managed and not provision.driver.signed and provision.kernel.passed_over is not none
+  when:
+    - driver_is_managed
+    - not provision.driver.signed
+    - provision.kernel.passed_over is not none
   kernel_module:
-    <<: *built
+    name: nvidia
+    file: "{{ provision.driver.module_file }}"
+    state: built
+    version: "{{ provision.driver.version }}"
     kernel: "{{ provision.kernel.passed_over }}"
 
 - name: Boot only kernels that have the module
@@ -198,7 +213,12 @@
 - name: Check that the kernel that boots next has its signed module
   become: true
   when: driver_is_managed and provision.driver.signed
-  kernel_module: *built
+  kernel_module:
+    name: nvidia
+    file: "{{ provision.driver.module_file }}"
+    state: built
+    version: "{{ provision.driver.version }}"
+    kernel: "{{ provision.kernel.next }}"
 
 - name: Load the module
   become: true

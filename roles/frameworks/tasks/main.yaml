@@ -1,6 +1,9 @@
+# Installs each env's frameworks and packages that come from pip, and writes the hooks that set an env's variables when
+# it is activated. The `conda` role has made the envs.
+
 - name: Install git, for pip
   become: true
-  when: provision.envs | selectattr("uses_git") | list | length > 0
+  when: frameworks_envs_with_git | length > 0
   apt:
     name: git
 
@@ -8,7 +11,7 @@
 - name: Install {{ item.name }}'s frameworks and packages with pip
   become: true
   become_user: "{{ item.user }}"
-  loop: "{{ provision.envs | selectattr('uses_pip') | list }}"
+  loop: "{{ frameworks_envs_with_pip }}"
   pip:
     virtualenv: "{{ item.prefix }}"
     virtualenv_command: []
@@ -56,7 +59,7 @@
     path: "{{ item.prefix }}/etc/conda/deactivate.d"
     state: directory
 
-- name: Restore them when {{ item.name }} is deactivated
+- name: Restore the variables when {{ item.name }} is deactivated
   become: true
   become_user: "{{ item.user }}"
   loop: "{{ frameworks_with_hooks }}"

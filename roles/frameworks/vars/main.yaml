@@ -1,2 +1,6 @@
+frameworks_envs_with_pip: "{{ provision.envs | selectattr('uses_pip') | list }}"
+frameworks_envs_with_git: "{{ provision.envs | selectattr('uses_git') | list }}"
+
+# An env has hooks if it needs LD_LIBRARY_PATH, or if its environment file sets variables.
 frameworks_with_hooks: "{{ provision.envs | selectattr('has_hooks') | list }}"
 frameworks_without_hooks: "{{ provision.envs | rejectattr('has_hooks') | list }}"

@@ -1,3 +1,5 @@
+# Keeps the kernel's own drivers for NVIDIA cards, nouveau and Nova, from loading, so that NVIDIA's can take the card.
+
 - name: Blacklist nouveau and its successor, Nova
   become: true
   when: nouveau_disable
@@ -11,6 +13,7 @@
       blacklist nova
     mode: "0644"
 
+# The initramfs has its own copy of the blacklist, and would otherwise load nouveau early in the boot.
 - name: Rebuild the initramfs
   become: true
   when: nouveau_disable

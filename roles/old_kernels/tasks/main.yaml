@@ -1,4 +1,6 @@
-# `provision update` runs this before all else, since a full /boot fails every later step.
+# Removes the kernels that the host no longer needs. `provision update` runs this role before all else, since a full
+# /boot fails every later step.
+
 - name: Remove old kernels
   become: true
   no_old_kernels:

@@ -1,3 +1,5 @@
+# Runs nvidia-persistenced with persistence mode on, so that a job need not wait for the GPUs to be initialised.
+
 - name: Make the folder for nvidia-persistenced's settings
   become: true
   when: provision.driver is not none
@@ -5,7 +7,7 @@
     path: /etc/systemd/system/nvidia-persistenced.service.d
     state: directory
 
-# Ubuntu's unit starts the daemon with persistence off, and has no [Install] section.
+# Ubuntu's unit starts the daemon with persistence off.
 - name: Keep the GPUs initialised between jobs
   become: true
   when: provision.driver is not none
@@ -20,6 +22,7 @@
     mode: "0644"
   notify: Restart nvidia-persistenced
 
+# Ubuntu's unit has no [Install] section, so `systemctl enable` would not make this link.
 - name: Start nvidia-persistenced at boot
   become: true
   when: provision.driver is not none

@@ -1,3 +1,6 @@
+# Puts the default toolkit and each account's conda in that account's shells. The exports are in /etc/provision/env.sh,
+# which one block in each start-up file reads.
+
 - name: Make {{ item }}
   become: true
   loop: [/etc/provision, /etc/provision/users]
@@ -14,8 +17,8 @@
     dest: /etc/provision/env.sh
     mode: "0644"
 
-# One file each, so that a run for some accounts leaves the others' conda alone.
-- name: Say where {{ item.name }}'s conda is
+# Each account has its own file, so that a run for some accounts leaves the others' conda alone.
+- name: Write the script that loads {{ item.name }}'s conda
   become: true
   loop: "{{ provision.users | selectattr('conda') | list }}"
   template:
@@ -23,8 +26,8 @@
     dest: /etc/provision/users/{{ item.name }}.sh
     mode: "0644"
 
-# At the top: Ubuntu's .bashrc returns early for `ssh host command`.
-- name: Read them from {{ item.name }}'s .bashrc
+# The block goes at the top, since Ubuntu's .bashrc returns early for `ssh host command`.
+- name: Source the exports in {{ item.name }}'s .bashrc
   become: true
   become_user: "{{ item.name }}"
   loop: "{{ provision.users }}"
@@ -37,7 +40,7 @@
       # PATH, CUDA_HOME and conda for this host. Keep this above any early return.
       if [ -r /etc/provision/env.sh ]; then . /etc/provision/env.sh; fi
 
-- name: Read them from {{ item.name }}'s .zshenv
+- name: Source the exports in {{ item.name }}'s .zshenv
   become: true
   become_user: "{{ item.name }}"
   loop: "{{ provision.users | selectattr('shell', 'eq', 'zsh') | list }}"
@@ -47,6 +50,7 @@
     marker: "# {mark} provision"
     block: if [ -r /etc/provision/env.sh ]; then . /etc/provision/env.sh; fi
 
+# They would come after our block, and so override it.
 - name: Disable exports of another toolkit in {{ item.path }}
   become: true
   become_user: "{{ item.user }}"

@@ -1,4 +1,6 @@
-# `provision update` runs this after the `driver` role, which has updated the driver.
+# Installs the pending package updates and the pending kernel, and reboots if that is due. `provision update` runs this
+# role after the `driver` role, which has updated the driver.
+
 - name: Finish an interrupted dpkg
   become: true
   apt_repair:

@@ -12,11 +12,14 @@ from typing import Optional, Sequence
 
 
 def decode(number: int) -> str:
+    """Return the version that cudnnGetVersion means: 8.9.7 by 8907, and from cuDNN 9 on, 9.10.2 by 91002."""
     major, rest = divmod(number, 10000 if number >= 90000 else 1000)
-    return "{}.{}.{}".format(major, *divmod(rest, 100))
+    minor, patch = divmod(rest, 100)
+    return "{}.{}.{}".format(major, minor, patch)
 
 
 def header_version(folders: Sequence[str]) -> Optional[str]:
+    """Return the version in the first header that defines one. Which header that is depends on the release."""
     for folder in folders:
         for path in sorted(glob.glob(os.path.join(glob.escape(folder), "cudnn*.h"))):
             with open(path, errors="replace") as header:

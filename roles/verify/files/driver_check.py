@@ -12,6 +12,11 @@ import sys
 from typing import Optional
 
 
+def is_release_of(version: str, wanted: str) -> bool:
+    """Return whether the version is the wanted one, or a release of the wanted branch."""
+    return (version + ".").startswith(wanted + ".")
+
+
 def loaded_version() -> Optional[str]:
     try:
         with open("/proc/driver/nvidia/version") as file:
@@ -22,7 +27,7 @@ def loaded_version() -> Optional[str]:
 
 
 def library_version() -> Optional[str]:
-    """The version of the libcuda that the loader picks, which may not be the packaged one."""
+    """Return the version of the libcuda that the loader picks, which may not be the packaged one."""
     ctypes.CDLL("libcuda.so.1")
     with open("/proc/self/maps") as maps:
         match = re.search(r"/libcuda\.so\.(\d+\.\d+(\.\d+)?)$", maps.read(), re.MULTILINE)
@@ -52,19 +57,22 @@ def check_nvidia_smi() -> str:
         output = " ".join(error.output.decode(errors="replace").split())
         return "failed: nvidia-smi exited {}: {}".format(error.returncode, output)
     count = len(re.findall(b"(?m)^GPU ", listing))
-    return "{}: nvidia-smi lists {} GPU{}".format("ok" if count else "failed", count, "s" * (count != 1))
+    if count == 0:
+        return "failed: nvidia-smi lists 0 GPUs"
+    return "ok: nvidia-smi lists {} {}".format(count, "GPU" if count == 1 else "GPUs")
 
 
 def check_next_boot(wanted: str, kernel: str) -> str:
     if glob.glob("/boot/initrd.img-*") and not os.path.exists("/boot/initrd.img-" + kernel):
         return "failed: the next boot, into {}, has no initramfs in /boot".format(kernel)
+    # Ubuntu 16.04 and Debian have their own names for the module's file.
     for name in ("nvidia", "nvidia_" + wanted.split(".")[0], "nvidia-current", "nvidia-current-open"):
         try:
             command = ["modinfo", "-k", kernel, "-F", "version", name]
             version = subprocess.check_output(command, stderr=subprocess.DEVNULL).decode().strip()
         except (OSError, subprocess.CalledProcessError):
             continue
-        if (version + ".").startswith(wanted + "."):
+        if is_release_of(version, wanted):
             return "ok: the module is on disk for the next boot, into {}".format(kernel)
     return "failed: the next boot, into {}, has no nvidia {} module on disk".format(kernel, wanted)
 
@@ -74,7 +82,7 @@ def main(wanted: str = "", kernel: str = "") -> None:
     if loaded is None:
         print("failed: the nvidia kernel module is not loaded")
         return
-    if wanted and not (loaded + ".").startswith(wanted + "."):
+    if wanted and not is_release_of(loaded, wanted):
         print("failed: driver {} is loaded, not {}".format(loaded, wanted))
     print(check_libraries(loaded))
     print(check_nvidia_smi())

@@ -9,7 +9,7 @@ import struct
 import subprocess
 import sys
 import time
-from typing import Any, Optional, Set
+from typing import Any, Dict, Optional, Set
 
 # out[i] = a[i] * b[i] + i. Old enough for every driver to compile, and exact, being integers.
 PTX = b"""
@@ -41,10 +41,16 @@ PTX = b"""
     ret;
 }
 """
-BLOCKS, THREADS = 8, 128
-COPY_BYTES, COPY_ROUNDS = 32 << 20, 4
-MULTIPROCESSORS, CAPABILITY_MAJOR, CAPABILITY_MINOR = 16, 75, 76
-# Out of memory, or held exclusively: what a GPU that is in use answers.
+BLOCKS = 8
+THREADS = 128
+COPY_BYTES = 32 << 20
+COPY_ROUNDS = 4
+BUSY_PERCENT = 50
+# The numbers of attributes, for cuDeviceGetAttribute.
+MULTIPROCESSORS = 16
+CAPABILITY_MAJOR = 75
+CAPABILITY_MINOR = 76
+# Error codes. Out of memory, or held exclusively, is what a GPU that is in use answers.
 NO_ROOM = (2, 46, 101, 216)
 CAUSES = {
     100: "the kernel module is not loaded, or it has no GPU",
@@ -66,14 +72,18 @@ class Cuda:
 
     def call(self, function: str, *arguments: Any) -> None:
         code = getattr(self.library, function)(*arguments)
-        if code:
-            name = ctypes.c_char_p()
-            self.library.cuGetErrorName(code, ctypes.byref(name))
-            message = "{} returned {} {}".format(function, code, (name.value or b"").decode()).strip()
-            raise CudaError(message + (": " + CAUSES[code] if code in CAUSES else ""), code)
+        if not code:
+            return
+        name = ctypes.c_char_p()
+        self.library.cuGetErrorName(code, ctypes.byref(name))
+        message = "{} returned {} {}".format(function, code, (name.value or b"").decode()).strip()
+        if code in CAUSES:
+            message += ": " + CAUSES[code]
+        raise CudaError(message, code)
 
-    def get(self, kind: Any, function: str, *arguments: Any) -> Any:
-        result = kind()
+    def get(self, result_type: Any, function: str, *arguments: Any) -> Any:
+        """Call a function that writes its result through its first argument, and return that result."""
+        result = result_type()
         self.call(function, ctypes.byref(result), *arguments)
         return result
 
@@ -87,7 +97,7 @@ class Cuda:
 
 
 def short_address(address: str) -> str:
-    """sysfs, libcuda and nvidia-smi pad the PCI domain differently."""
+    """Return a PCI address with a domain of four digits. sysfs, libcuda and nvidia-smi pad it differently."""
     domain, rest = address.strip().lower().split(":", 1)
     return "{:04x}:{}".format(int(domain, 16), rest)
 
@@ -100,15 +110,23 @@ def ask_nvidia_smi(query: str) -> Optional[str]:
         return None
 
 
-def addresses_where(query: str, test: Any) -> Set[str]:
-    rows = [line.split(", ") for line in (ask_nvidia_smi(query) or "").splitlines() if ":" in line]
-    return {short_address(row[0]) for row in rows if test(row[-1])}
+def values_by_address(query: str) -> Dict[str, str]:
+    """Return nvidia-smi's answer to a query for a PCI address and one value."""
+    values = {}
+    for line in (ask_nvidia_smi(query) or "").splitlines():
+        if ":" in line:
+            cells = line.split(", ")
+            values[short_address(cells[0])] = cells[-1]
+    return values
 
 
 def busy_gpus() -> Set[str]:
+    busy = set(values_by_address("--query-compute-apps=gpu_bus_id,pid"))
     # A container cannot see its neighbours' processes, so load counts too.
-    loaded = addresses_where("--query-gpu=pci.bus_id,utilization.gpu", lambda v: v.isdigit() and int(v) > 50)
-    return loaded | addresses_where("--query-compute-apps=gpu_bus_id,pid", bool)
+    for address, percent in values_by_address("--query-gpu=pci.bus_id,utilization.gpu").items():
+        if percent.isdigit() and int(percent) > BUSY_PERCENT:
+            busy.add(address)
+    return busy
 
 
 def describe(cuda: Cuda, device: Any) -> str:
@@ -124,22 +142,35 @@ def describe(cuda: Cuda, device: Any) -> str:
     )
 
 
-def count_wrong_results(cuda: Cuda) -> int:
-    count = BLOCKS * THREADS
-    size, layout = ctypes.c_size_t(count * 4), "={}I".format(count)
-    inputs = [os.urandom(size.value), os.urandom(size.value)]
-    buffers = [cuda.allocate(size.value) for _ in range(3)]
-    for position, data in enumerate(inputs):
-        cuda.call("cuMemcpyHtoD_v2", buffers[position], data, size)
+def run_kernel(cuda: Cuda, a: bytes, b: bytes) -> bytes:
+    size = ctypes.c_size_t(len(a))
+    buffers = [cuda.allocate(len(a)) for _ in range(3)]
+    a_buffer, b_buffer, out_buffer = buffers
+    cuda.call("cuMemcpyHtoD_v2", a_buffer, a, size)
+    cuda.call("cuMemcpyHtoD_v2", b_buffer, b, size)
+
     module = cuda.get(ctypes.c_void_p, "cuModuleLoadData", PTX)
     kernel = cuda.get(ctypes.c_void_p, "cuModuleGetFunction", module, b"multiply_add")
     parameters = (ctypes.c_void_p * 3)(*[ctypes.addressof(buffer) for buffer in buffers])
     cuda.call("cuLaunchKernel", kernel, BLOCKS, 1, 1, THREADS, 1, 1, 0, None, parameters, None)
     cuda.call("cuCtxSynchronize")
-    output = ctypes.create_string_buffer(size.value)
-    cuda.call("cuMemcpyDtoH_v2", output, buffers[2], size)
-    a, b, got = [struct.unpack(layout, data) for data in inputs + [output.raw]]
-    return sum(got[i] != (a[i] * b[i] + i) % 2**32 for i in range(count))
+
+    output = ctypes.create_string_buffer(len(a))
+    cuda.call("cuMemcpyDtoH_v2", output, out_buffer, size)
+    return output.raw
+
+
+def count_wrong_results(cuda: Cuda) -> int:
+    """Run the kernel on random numbers, and return how many of its results differ from Python's."""
+    count = BLOCKS * THREADS
+    layout = struct.Struct("={}I".format(count))
+    a_bytes = os.urandom(layout.size)
+    b_bytes = os.urandom(layout.size)
+    results = layout.unpack(run_kernel(cuda, a_bytes, b_bytes))
+    a = layout.unpack(a_bytes)
+    b = layout.unpack(b_bytes)
+    wrong = [i for i in range(count) if results[i] != (a[i] * b[i] + i) % 2**32]
+    return len(wrong)
 
 
 def bandwidth(cuda: Cuda) -> str:
@@ -155,13 +186,14 @@ def bandwidth(cuda: Cuda) -> str:
             times.append(time.perf_counter() - start)
         return COPY_BYTES / min(times) / 1e9
 
-    rates = rate("cuMemcpyHtoD_v2", buffer, pinned), rate("cuMemcpyDtoH_v2", pinned, buffer)
+    to_gpu = rate("cuMemcpyHtoD_v2", buffer, pinned)
+    back = rate("cuMemcpyDtoH_v2", pinned, buffer)
     cuda.call("cuMemFreeHost", pinned)
-    return "{:.1f} GB/s to the GPU, {:.1f} GB/s back".format(*rates)
+    return "{:.1f} GB/s to the GPU, {:.1f} GB/s back".format(to_gpu, back)
 
 
 def check_gpu(cuda: Cuda, device: Any, label: str, busy: bool) -> bool:
-    """Return whether the card had room for the test."""
+    """Print how the card did, and return whether it had room for the test."""
     print("ok: {}: {}".format(label, describe(cuda, device)))
     context = None
     try:
@@ -204,9 +236,9 @@ def main() -> None:
         return
     if had_room and not any(had_room):
         print("unproven: no GPU had room to run a kernel; verify again when one is free")
-    partitioned = addresses_where("--query-gpu=pci.bus_id,mig.mode.current", lambda mode: mode == "Enabled")
+    mig_modes = values_by_address("--query-gpu=pci.bus_id,mig.mode.current")
     for address in sorted(unseen):
-        if address in partitioned:
+        if mig_modes.get(address) == "Enabled":
             print("skipped: the GPU at {}: CUDA shows one MIG instance to a process".format(address))
         else:
             print("failed: the GPU at {} is on the PCI bus, but CUDA does not see it".format(address))

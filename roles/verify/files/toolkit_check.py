@@ -9,6 +9,7 @@ import sys
 
 
 def locate(home: str, name: str) -> str:
+    """Return what to load for one of the toolkit's libraries. Of its several names, the soname is the shortest."""
     found = glob.glob("{}/lib64/lib{}.so.*".format(glob.escape(home), name))
     if found:
         return min(found, key=len)

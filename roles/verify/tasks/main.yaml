@@ -1,8 +1,11 @@
+# Checks that the stack works, from the driver up to each framework, and changes nothing. A task's name is the name of
+# its check in the output. The scripts are in files/.
+
 - name: driver
   when: provision.gpus | length > 0
   check:
     script: driver_check.py
-    argv: "{{ [provision.driver.version, provision.kernel.next] if provision.driver and provision.driver.managed else [] }}"
+    argv: "{{ [provision.driver.version, provision.kernel.next] if verify_driver_is_managed else [] }}"
 
 - name: GPU
   when: provision.gpus | length > 0
@@ -34,20 +37,18 @@
   loop: "{{ verify_compilers }}"
   check:
     script: toolkit_check.py
-    argv: "{{ [item.home, 'cudart'] + (['cublas', 'cufft', 'curand'] if item.managed and not item.components else []) }}"
+    argv: "{{ [item.home] + verify_item_libraries }}"
 
 - name: cuDNN
   loop: "{{ provision.toolkits | selectattr('cudnn') | list }}"
   check:
     script: cudnn_check.py
-    argv: >-
-      {{ [item.cudnn.version] + ([item.home ~ "/lib64", item.home ~ "/include"] if item.cudnn.method == "archive"
-         else ["", "/usr/include", "/usr/include/" ~ ansible_architecture ~ "-linux-gnu"]) }}
+    argv: "{{ [item.cudnn.version] + verify_item_cudnn_folders }}"
 
 - name: nvcc and CUDA_HOME are {{ provision.toolkits[0].version }} in {{ item.name }}'s login shell
   become: true
   become_user: "{{ item.name }}"
-  when: provision.exports and provision.toolkits | length > 0 and provision.toolkits[0].has_nvcc
+  when: verify_shells_have_nvcc
   loop: "{{ provision.users }}"
   check:
     argv:
@@ -61,7 +62,7 @@
 - name: nvcc {{ provision.toolkits[0].version }} is in {{ item.name }}'s ssh commands
   become: true
   become_user: "{{ item.name }}"
-  when: provision.exports and provision.toolkits | length > 0 and provision.toolkits[0].has_nvcc
+  when: verify_shells_have_nvcc
   loop: "{{ provision.users }}"
   check:
     argv: [nvcc, --version]
@@ -86,6 +87,7 @@
     argv: ["{{ item.prefix }}/bin/python", --version]
     expect: Python {{ item.python | regex_escape }}\b
 
+# The declared packages are installed, and pip's still have their files.
 - name: "{{ item.user }}'s env {{ item.name }}"
   become: true
   become_user: "{{ item.user }}"
@@ -94,6 +96,7 @@
     script: env_check.py
     argv: "{{ [item.prefix] + item.declared }}"
 
+# The env has the packages that were asked for, and their dependencies.
 - name: "{{ item.user }}'s env {{ item.name }}"
   become: true
   become_user: "{{ item.user }}"
@@ -101,13 +104,14 @@
   check:
     packages: "{{ item.wanted_packages }}"
 
+# Each framework computes, in the shell and the activated env that its user would have.
 - name: "{{ item.user }}'s env {{ item.env }}"
   become: true
   become_user: "{{ item.user }}"
   loop: "{{ provision.frameworks }}"
   check:
     script: framework_check.py
-    argv: "{{ [item.name, item.version, provision.gpus | length, item.prefix, item.others | join(',')] + item.companions }}"
+    argv: "{{ verify_item_framework_arguments + [item.check] + item.companions }}"
     shell: interactive
     conda_env: "{{ item.env }}"
     timeout: 1800 # a build without machine code for the card compiles its PTX at first use

@@ -55,3 +55,4 @@
   environment: {WORD: hello}
 - pip: {name: six, version: 1.16.0, virtualenv: /opt/parity, virtualenv_command: python3 -m venv}
 - service: {name: cron, state: stopped, enabled: false}
+- import_tasks: results.yaml

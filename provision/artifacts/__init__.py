@@ -1,1 +1,0 @@
-"""Getting files to a host."""

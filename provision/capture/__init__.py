@@ -1,0 +1,1 @@
+"""Describes a live host as an inventory and a lock."""

@@ -1,0 +1,54 @@
+"""`provision plan`: shows what `apply` would change, and changes nothing."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from provision.cli.changing import plan_roles
+from provision.cli.fleet_run import FleetRun, open_run, prepare_hosts
+from provision.cli.outcome import DONE, WORK_REMAINS
+from provision.cli.plan_file import new_saved_plan
+from provision.cli.render.markdown import plan_markdown
+from provision.cli.scope import inventory_or_saved_plan_scope, open_lock
+from provision.cli.terminal import Terminal
+from provision.engine.fleet import Planned
+from provision.model.errors import Place, bad_input
+from provision.model.events import HostReport
+from provision.saved_plan.compare import add_to_saved_plan
+from provision.saved_plan.format import SavedPlan
+
+
+def run(arguments: Namespace, terminal: Terminal) -> int:
+    scope = inventory_or_saved_plan_scope(arguments)
+    if arguments.json and arguments.markdown:
+        raise bad_input("standard output cannot hold both", Place("--markdown"), "leave out --json")
+    lock = open_lock(arguments, scope)
+    plan_to_save = new_saved_plan(arguments, scope.inventory) if arguments.out else None
+    hosts = prepare_hosts(arguments, terminal, scope)
+
+    with open_run(arguments, terminal, hosts) as fleet_run:
+        planned = plan_roles(fleet_run, lock, scope.saved_plan)
+        if arguments.markdown:
+            sys.stdout.write(plan_markdown(fleet_run.reports))
+        if plan_to_save:
+            _save(fleet_run, plan_to_save, planned)
+        status = fleet_run.finish(pending_counts=arguments.exit_code)
+
+    if status == DONE and arguments.exit_code and any(map(_would_change, fleet_run.reports)):
+        return WORK_REMAINS
+    return status
+
+
+def _would_change(report: HostReport) -> bool:
+    return any(not change.reports_no_change for change in report.changes)
+
+
+def _save(fleet_run: FleetRun, saved: SavedPlan, planned: list[Planned]) -> None:
+    path = fleet_run.arguments.out
+    for host, plan in planned:
+        add_to_saved_plan(saved, host, plan)
+    saved.write(Path(path))
+    message = f"Saved; `provision apply {path}` does just this."
+    if any(report.error for report in fleet_run.reports):
+        message += " It leaves out the hosts that could not be planned."
+    fleet_run.terminal.tell(message)

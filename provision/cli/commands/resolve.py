@@ -1,0 +1,90 @@
+"""`provision resolve`: says which versions fit together, offline."""
+
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from provision.cli.outcome import DONE
+from provision.cli.render.json_output import print_json
+from provision.cli.render.resolve import Answer, answer_document, answer_lines
+from provision.cli.render.wrapping import show
+from provision.cli.resolve_fixes import with_fixes_as_arguments
+from provision.cli.resolve_host import imagined_host
+from provision.cli.resolve_settings import ENV_NAME, read_settings
+from provision.cli.terminal import Terminal
+from provision.engine.own_tables import tables_beside, tables_in
+from provision.model.conda_spec import is_gated
+from provision.model.errors import InputError, Place
+from provision.model.facts import Facts
+from provision.model.settings import Settings
+from provision.model.stack import Stack
+from provision.stack import by_hand
+from provision.stack.envs.channels import channels_of
+from provision.stack.resolve import fits, resolve
+from provision.stack.tables import Tables
+
+# With no --os, the answer is for the first of these on which the request fits.
+_LIKELIEST_SYSTEMS = ("24.04", "22.04", "20.04", "18.04", "16.04")
+
+
+def run(arguments: Namespace, terminal: Terminal) -> int:
+    tables = _tables(arguments)
+    settings = read_settings(arguments)
+    facts = _choose_host(arguments, settings, tables)
+    stack = _resolve(arguments, settings, facts, tables)
+    warnings = _warnings(arguments, settings, facts, stack)
+    commands = by_hand.commands(settings, facts, stack, tables)
+
+    answer = Answer(settings, facts, stack, warnings, commands)
+    if arguments.json:
+        print_json(answer_document(answer))
+    else:
+        show(terminal.out, answer_lines(answer))
+    return DONE
+
+
+def _tables(arguments: Namespace) -> Tables:
+    if arguments.tables:
+        return tables_in(Path(arguments.tables).expanduser(), Place("--tables"))
+    return tables_beside(Path())
+
+
+def _choose_host(arguments: Namespace, settings: Settings, tables: Tables) -> Facts:
+    """Return the facts of the host to answer for: the one with --os, or else the likeliest that fits."""
+    if arguments.os:
+        return imagined_host(arguments.gpu, arguments.os, settings, tables)
+
+    hosts = [imagined_host(arguments.gpu, system, settings, tables) for system in _LIKELIEST_SYSTEMS]
+    hosts.sort(key=lambda host: host.driver is not None)  # systems that can install the driver come first
+    any_card = not arguments.gpu
+    for host in hosts:
+        if fits(settings, host, tables, any_card):
+            return host
+
+    # None fits. If the request conflicts with itself, raise that, and not a conflict with a system that nobody named.
+    without_system = replace(hosts[0], release=None, glibc=None, driver=None)
+    _resolve(arguments, settings, without_system, tables)
+    return hosts[0]
+
+
+def _resolve(arguments: Namespace, settings: Settings, facts: Facts, tables: Tables) -> Stack:
+    any_card = not arguments.gpu
+    try:
+        return resolve(settings, facts, tables, any_card)
+    except InputError as error:
+        problems = [with_fixes_as_arguments(problem, bool(arguments.source)) for problem in error.problems]
+        raise InputError(*problems) from None
+
+
+def _warnings(arguments: Namespace, settings: Settings, facts: Facts, stack: Stack) -> list[str]:
+    # The user never named the env, so its name would only confuse.
+    warnings = [warning.removeprefix(f"env {ENV_NAME}: ") for warning in (*stack.warnings, *stack.notes)]
+    if not arguments.gpu:
+        warnings.append("no --gpu was given, so nothing is checked against a card")
+    if not arguments.os:
+        warnings.append(f"no --os was given; the answer is for {facts.system}")
+    for env_spec, env in zip(settings.envs, stack.envs, strict=True):
+        for channel in channels_of(settings, env_spec, env.frameworks):
+            if is_gated(channel):
+                warnings.append(f"the channel `{channel}` is under Anaconda's Terms of Service")
+    return warnings

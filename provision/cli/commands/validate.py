@@ -1,0 +1,34 @@
+"""`provision validate`: reports every error in the input, without connecting."""
+
+from argparse import Namespace
+
+from provision.cli.outcome import DONE
+from provision.cli.render.json_output import print_json, problems_document
+from provision.cli.render.text import count, styled
+from provision.cli.scope import inventory_scope, open_lock
+from provision.cli.terminal import Terminal
+from provision.engine.targets import Request, prepare
+from provision.inventory.settings.read import hidden_envs
+from provision.inventory.text import shown
+from provision.model.errors import merge_problems
+
+
+def run(arguments: Namespace, terminal: Terminal) -> int:
+    # Each of these three raises an InputError with what is wrong.
+    scope = inventory_scope(arguments)
+    # A password that is encrypted or missing is no error, since it can still be asked for when connecting.
+    prepare(scope.inventory, scope.hosts, Request(password="", become_password=""))
+    open_lock(arguments, scope)
+
+    problems = []
+    for host in scope.hosts:
+        problems += [problem.on(host) for problem in hidden_envs(scope.inventory, host)]
+    warnings = merge_problems(problems)
+    for warning in warnings:
+        terminal.show_problem(warning, "warning")
+
+    if arguments.json:
+        print_json({"errors": [], "warnings": problems_document(warnings)})
+    else:
+        terminal.out.print(styled(f"{shown(scope.inventory.path)}: {count(len(scope.hosts), 'host')}, no errors."))
+    return DONE

@@ -1,1 +1,0 @@
-"""From error text to a cause and a remedy."""

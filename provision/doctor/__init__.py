@@ -1,0 +1,1 @@
+"""Finds out why a host's GPU stack does not work."""

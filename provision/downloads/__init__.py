@@ -1,0 +1,1 @@
+"""Gets files to a host, directly or through the controller's cache."""

@@ -1,0 +1,39 @@
+"""The connection to one host, which outlasts the agent that a reboot ends."""
+
+import getpass
+import socket
+import time
+
+from provision import remote
+from provision.model.settings import Login
+from provision.transport.calls import Call
+from provision.transport.client import Agent, OnEvent
+from provision.transport.connector import Connector
+
+
+def this_person() -> str:
+    """Return who is running provision, for the host's lock and records."""
+    return f"{getpass.getuser()}@{socket.gethostname()}"
+
+
+class Connection:
+    def __init__(self, connector: Connector, login: Login) -> None:
+        self._connector = connector
+        self._login = login
+        self._agent_with_lock: Agent | None = None
+        self.route = connector.route(login)
+        self.agent = connector.connect(login, self.route)
+
+    def reconnect(self) -> None:
+        self.agent = self._connector.connect(self._login, self.route)
+
+    def take_lock(self, folder: str, on_event: OnEvent) -> None:
+        """Take the host's lock, so that no other run changes it. The lock lasts as long as the agent does."""
+        if self._agent_with_lock is self.agent:
+            return
+        holder = f"{this_person()} at {time.strftime('%Y-%m-%d %H:%M:%S %Z')}"
+        self.agent.ask(Call.with_events(remote.jobs.lock, holder=holder, folder=folder), on_event)
+        self._agent_with_lock = self.agent
+
+    def close(self) -> None:
+        self.agent.close()

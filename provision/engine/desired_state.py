@@ -1,0 +1,103 @@
+"""What a host's roles ask for, as far as that is known before any task has run."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from provision.engine.host import Host
+from provision.inventory.templating.scope import Lazy, NotKnownYet
+from provision.model.errors import InputError
+from provision.tasks.fact_variables import fact_variables
+from provision.tasks.outline import Outline, outline
+from provision.tasks.path_variables import asking
+from provision.tasks.render import RenderContext
+from provision.tasks.steps import Step
+
+if TYPE_CHECKING:
+    from provision.engine.resolution import Resolution
+
+# As in `provision.gpus` or `provision['gpus']`, and not as in `/etc/provision.conf`.
+_USE_OF_THE_STACK = re.compile(r"(?<![\w/.-])provision(\.\w|\[)")
+
+
+@dataclass(frozen=True)
+class DesiredState:
+    main: Outline
+    drain: Outline
+    resume: Outline
+    resolution: "Resolution | None"  # None if no role uses the stack
+    own_steps: tuple[Step, ...] = ()  # those that provision adds after the roles' tasks, as for a rollback
+    due_handlers: tuple[str, ...] = ()  # these run whatever the steps do
+
+    @property
+    def steps(self) -> list[Step]:
+        return [*self.main.steps, *self.own_steps]
+
+    @property
+    def every_step(self) -> list[Step]:
+        """The steps of all three plays, with their handlers."""
+        steps = list(self.own_steps)
+        for play in (self.main, self.drain, self.resume):
+            steps += play.steps + play.handler_steps
+        return steps
+
+    @property
+    def foreign_envs(self) -> dict[str, InputError]:
+        return self.resolution.foreign_envs if self.resolution else {}
+
+
+def _render(host: Host, stack_variable: Lazy, resolution: "Resolution | None") -> DesiredState:
+    target = host.target
+    variables = {**fact_variables(host.facts), "provision": stack_variable}
+    context = RenderContext(target.inventory, target.name, variables, host.agent.login, asking(lambda: host.agent))
+    main = outline(target.play, context)
+    desired = DesiredState(main, outline(target.drain_play, context), outline(target.resume_play, context), resolution)
+
+    urls = []
+    for step in desired.every_step:
+        urls += step.resource.source_urls()
+    host.network.known_sites.task_urls = urls
+    return desired
+
+
+def desired_state(host: Host, resolution: "Resolution") -> DesiredState:
+    """Render the host's roles, with the resolved stack as the variable `provision`."""
+    return _render(host, Lazy(cache(resolution.view.variables)), resolution)
+
+
+def _mentions_the_stack(host: Host) -> bool:
+    """Return whether the text of any role or variable looks as if it used `provision`."""
+    target = host.target
+    if _USE_OF_THE_STACK.search(repr([target.inventory.variables(host.name), target.inventory.extra_vars])):
+        return True
+    roles = (*target.play.roles, *target.drain_play.roles, *target.resume_play.roles)
+    return any(role.mentions(_USE_OF_THE_STACK) for role in roles)
+
+
+def desired_state_without_stack(host: Host) -> DesiredState | None:
+    """Render the host's roles, or return None if any of them uses the stack.
+
+    Resolving takes time and may fail, so a host whose roles only write files and the like goes without.
+    """
+    is_stack_used = False
+
+    def use_stack() -> Any:
+        nonlocal is_stack_used
+        is_stack_used = True
+        raise NotKnownYet("the variable `provision`")
+
+    try:
+        desired = _render(host, Lazy(use_stack), None)
+    except InputError:
+        if is_stack_used:
+            return None  # the errors will come again, along with those of the tasks that use the stack
+        raise
+    if is_stack_used:
+        return None
+
+    # Where a result decides what is rendered, the stack may be used in a part that has not been reached.
+    plays = (desired.main.play, desired.drain.play, desired.resume.play)
+    if any(play.uses_results for play in plays) and _mentions_the_stack(host):
+        return None
+    return desired

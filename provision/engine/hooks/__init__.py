@@ -1,0 +1,1 @@
+"""What happens around each step of an apply, apart from the step itself."""

@@ -1,0 +1,1 @@
+"""Ansible's inventory formats: hosts, groups and their variables."""

@@ -1,0 +1,1 @@
+"""Reads conda's environment files and pip's requirements files."""

@@ -1,0 +1,1 @@
+"""Reads and validates the variables that describe a host's stack."""

@@ -1,0 +1,1 @@
+"""Evaluates `{{ }}` as Ansible does, within limits on time and memory."""

@@ -1,0 +1,121 @@
+"""The variables that a host's templates see: its own, and Ansible's magic ones."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from provision.inventory.ansible.tree import Inventory
+from provision.inventory.templating.jinja import Unsupported
+from provision.inventory.templating.scope import NO_FACTS, OMIT, Lazy, Scope, Unknown
+from provision.inventory.text import read_text
+from provision.model.secrets import remember_secrets_in
+
+# The facts that templates can use, as `ansible_facts.NAME` or `ansible_NAME`.
+FACT_NAMES = (
+    "architecture",
+    "distribution",
+    "distribution_major_version",
+    "distribution_release",
+    "distribution_version",
+    "hostname",
+    "kernel",
+    "os_family",
+    "processor_vcpus",
+    "user_dir",
+    "user_id",
+)
+
+
+class _OnDemand(Mapping[str, Any]):
+    """A mapping whose values are computed when first used."""
+
+    def __init__(self, names: Mapping[str, Any], compute: Callable[[str], Any]) -> None:
+        self._names = names
+        self._compute = cache(compute)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._names:
+            raise KeyError(name)
+        value = self._compute(name)
+        return list(value) if isinstance(value, list) else value  # a template may change its own copy
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _another_hosts_fact() -> Any:
+    raise Unsupported("another host's facts are not supported", "use its inventory variables, such as ansible_host")
+
+
+def _in_place_of_facts(value: Lazy | Unknown) -> dict[str, Any]:
+    names = ["provision", "ansible_facts", *(f"ansible_{name}" for name in FACT_NAMES)]
+    return dict.fromkeys(names, value)
+
+
+def _lookup(inventory: Inventory, kind: str, name: str, default: str = "") -> str:
+    plugin = kind.removeprefix("ansible.builtin.")
+    if plugin == "env":
+        value = os.environ.get(name, default)
+        remember_secrets_in(value, name)
+        return value
+    if plugin == "file":
+        return read_text(inventory.folder / os.path.expanduser(name)).rstrip()
+    raise Unsupported(f"the `{kind}` lookup is not supported", "use `env` or `file`")
+
+
+def _hint_about_vaults(inventory: Inventory, names: list[str]) -> str:
+    """Return a hint for an undefined variable, if the host or one of its groups has an encrypted file."""
+    for name in names:
+        if name in inventory.vaults:
+            file = inventory.vaults[name].place.file
+            return f"it may be in {file}, which is encrypted; pass it with `-e NAME=VALUE`"
+    return ""
+
+
+def host_scope(
+    inventory: Inventory,
+    host: str,
+    defaults: Mapping[str, Any] | None = None,
+    facts: Mapping[str, Any] | None = None,
+    as_written: bool = False,
+    role_vars: Mapping[str, Any] | None = None,
+) -> Scope:
+    """Return the host's variables, in Ansible's precedence. Without `facts`, using one raises NotKnownYet."""
+    own_facts = _in_place_of_facts(NO_FACTS) if facts is None else facts
+
+    def variables_of(name: str) -> Scope:
+        their_facts = own_facts if name == host else _in_place_of_facts(Lazy(_another_hosts_fact))
+        return host_scope(inventory, name, None, their_facts, as_written)
+
+    def lookup(kind: str, name: str, default: str = "") -> str:
+        return _lookup(inventory, kind, name, default)
+
+    groups = [group.name for group in inventory.groups_of(host)]
+    magic = {
+        "inventory_hostname": host,
+        "inventory_hostname_short": host.split(".")[0],
+        "inventory_dir": str(inventory.folder),
+        "inventory_file": str(inventory.path),
+        "group_names": sorted(groups[1:]),  # the first is `all`
+        "groups": _OnDemand(inventory.groups, inventory.members),
+        "hostvars": _OnDemand(inventory.hosts, variables_of),
+        "lookup": lookup,
+        "omit": OMIT,
+    }
+    variables = {
+        "ansible_managed": "Ansible managed",
+        **(defaults or {}),
+        **inventory.variables(host),
+        **(role_vars or {}),
+        **inventory.extra_vars,
+        **own_facts,
+        **magic,
+    }
+    return Scope(variables, as_written, _hint_about_vaults(inventory, [*groups, host]), inventory.refusals)

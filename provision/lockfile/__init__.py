@@ -1,0 +1,1 @@
+"""The lock file: its format, resolving with it, and writing it."""

@@ -1,0 +1,1 @@
+"""The tasks that use apt and dpkg."""

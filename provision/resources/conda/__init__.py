@@ -1,0 +1,1 @@
+"""The tasks that install conda and make its envs."""

@@ -1,0 +1,101 @@
+"""The base classes and helpers of the tasks that edit part of a text file."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from provision.model.change import Change
+from provision.model.errors import HostError
+from provision.model.patterns import Pattern, SlowPattern
+from provision.resources.arguments import arg
+from provision.resources.files.attributes import EDIT_LIMIT, WritesFile
+from provision.resources.state import NotYet, State
+from provision.transport.calls import Call
+
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")  # the last line may have no ending
+
+
+def split_lines(text: str) -> list[str]:
+    """Return the lines with their endings. Unlike `str.splitlines`, only a newline ends a line."""
+    return _LINE.findall(text)
+
+
+def matching_lines(pattern: str, lines: list[str]) -> dict[int, re.Match[str]]:
+    """Return the matches of a user's regular expression, by the index of their line."""
+    try:
+        return Pattern(pattern).search_lines(lines)
+    except SlowPattern as error:
+        raise HostError(str(error), hint=error.hint) from None
+
+
+def with_lines_inserted(lines: list[str], position: int, new: list[str]) -> list[str]:
+    """Return the lines with new ones at this index. The line before them gets an ending if it has none."""
+    before = lines[:position]
+    if new and before and not before[-1].endswith("\n"):
+        before[-1] += "\n"
+    return [*before, *new, *lines[position:]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EditedFile(WritesFile):
+    """A task that makes a file's new text from its old text. A subclass defines `edit`."""
+
+    path: str = arg("path", "The file on the host. A link is followed, and stays a link", aliases=("dest", "name"))
+
+    @property
+    def target_path(self) -> str | None:
+        return self.path
+
+    @property
+    def file_read(self) -> Call[Any]:
+        return self.describe(self.path, follow=True, content=EDIT_LIMIT)
+
+    def reads(self) -> list[Call[Any]]:
+        return [self.file_read]
+
+    def edit(self, text: str) -> str:
+        """Return the text that the file should have, given the text that it has."""
+        raise NotImplementedError
+
+    def if_missing(self) -> str:
+        """Return what to do if the file does not exist: `create`, `skip` or `fail`."""
+        return "create"
+
+    def change(self, state: State) -> Change | None:
+        info = state.file(self.file_read)
+        if not info.exists and self.if_missing() == "skip":
+            return None
+        if not info.exists and self.if_missing() == "fail":
+            raise NotYet(f"{info.path} does not exist", hint="set `create: true`")
+        new_text = self.edit(self.editable(info))
+        return self.text_change(info, new_text, make_folder=not info.exists)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlacedText(EditedFile):
+    """A task that adds or removes some text, and lets the user say where in the file it goes."""
+
+    state: str = arg("name", "Whether the text should be there", "present", choices=("present", "absent"))
+    insertafter: str | None = arg("regex", "New text goes after the last line that matches. EOF means the end", None)
+    insertbefore: str | None = arg(
+        "regex", "New text goes before the last line that matches. BOF means the start", None
+    )
+    create: bool = arg("bool", "Make the file if it is missing", False)
+
+    def if_missing(self) -> str:
+        if self.state == "absent":
+            return "skip"
+        return "create" if self.create else "fail"
+
+    def insertion_point(self, lines: list[str], use_first_match: bool = False) -> int:
+        """Return the index at which new lines go. That is the end of the file if no line matches."""
+        anchor = self.insertbefore or self.insertafter or "EOF"
+        if anchor == "BOF":
+            return 0
+        if anchor == "EOF":
+            return len(lines)
+        matches = list(matching_lines(anchor, lines))
+        if not matches:
+            return len(lines)
+        index = matches[0] if use_first_match else matches[-1]
+        return index if self.insertbefore else index + 1

@@ -1,0 +1,162 @@
+"""The `get_url` task."""
+
+import hashlib
+import posixpath
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+from provision import remote
+from provision.downloads.session import Session
+from provision.downloads.staging import Checksum, fetch_into, file_name, published_digest, scratch_folder, staged
+from provision.facts.files import FileInfo
+from provision.model.change import Change
+from provision.resources.arguments import arg
+from provision.resources.base import Download, Resource
+from provision.resources.files.attributes import FileWork, WritesFile
+from provision.resources.state import State
+from provision.transport.calls import Call
+
+_DIGEST_OR_URL = re.compile(r"[0-9a-fA-F]+|\w+://.+")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GetUrl(WritesFile):
+    """Downloads a file to the host."""
+
+    is_in_ansible: ClassVar[bool] = True
+    url: str = arg("text", "An http, https or file URL")
+    dest: str = arg("path", "The path on the host, or a folder to put the file in")
+    checksum: str = arg("text", "ALGORITHM:DIGEST, or ALGORITHM:URL where the URL is a list of digests", "")
+    force: bool = arg("bool", "Download it every time, and replace the file if it differs", False)
+    headers: Mapping[str, Any] | None = arg("mapping", "HTTP headers to send", None)
+    timeout: int = arg("number", "The seconds of silence after which an attempt is given up", 10)
+
+    def source_urls(self) -> list[str]:
+        return [self.url, self.checksum or ""]
+
+    @property
+    def target_path(self) -> str | None:
+        return self.dest
+
+    @property
+    def _algorithm(self) -> str:
+        algorithm, _, _ = self.checksum.partition(":")
+        return algorithm.lower() or "sha256"
+
+    @property
+    def _digest_or_url(self) -> str:
+        """What `checksum` has after its algorithm. It is empty if the task has no checksum."""
+        _, _, rest = self.checksum.partition(":")
+        return rest.strip()
+
+    @property
+    def _given_checksum(self) -> Checksum | None:
+        """The checksum, if the task has the digest itself and not the URL of a list."""
+        if not self._digest_or_url or "://" in self._digest_or_url:
+            return None
+        return self._algorithm, self._digest_or_url.lower()
+
+    @property
+    def _headers(self) -> dict[str, str]:
+        return {str(name): str(value) for name, value in (self.headers or {}).items()}
+
+    def expand(self) -> Iterable[Resource]:
+        if not self.url.startswith(("http://", "https://", "file://")):
+            raise self.origin.error("`url` is not a URL", "start it with https://")
+        if self.checksum:
+            is_known_algorithm = self._algorithm in hashlib.algorithms_guaranteed
+            if not is_known_algorithm or not _DIGEST_OR_URL.fullmatch(self._digest_or_url):
+                raise self.origin.error("`checksum` is not ALGORITHM:DIGEST", "write it as sha256:9f86d0...")
+        return [self]
+
+    def _file_read(self, path: str) -> Call[Any]:
+        # Hashing a large file is slow, so it is done only if there will be a digest to compare with.
+        algorithm = self._algorithm if self.checksum or self.force else None
+        return self.describe(path, follow=True, checksum=algorithm)
+
+    @property
+    def _dest_read(self) -> Call[Any]:
+        return self._file_read(self.dest)
+
+    @property
+    def _inside_dest_read(self) -> Call[Any]:
+        """This is where the file goes if `dest` is a folder."""
+        return self._file_read(posixpath.join(self.dest, file_name(self.url)))
+
+    def reads(self) -> list[Call[Any]]:
+        return [self._dest_read, self._inside_dest_read, self.folder_of(self.dest)]
+
+    def _destination(self, state: State) -> FileInfo:
+        """Return what is now at the path that the file goes to."""
+        self.need_folder(state, self.dest)
+        info = state.file(self._dest_read)
+        if info.kind == "directory":
+            return state.file(self._inside_dest_read)
+        return info
+
+    def _is_known_to_be_right(self, info: FileInfo) -> bool:
+        """Return whether the file can stay, as far as that can be told without asking the network."""
+        if not info.exists:
+            return False
+        if self._digest_or_url:
+            return info.checksum == self._digest_or_url.lower()
+        return not self.force
+
+    def change(self, state: State) -> Change | None:
+        info = self._destination(state)
+        if self._is_known_to_be_right(info):
+            return self.attribute_change(info)
+        # `write` would compare the checksum with the file's SHA-256, and it may be of another algorithm.
+        found = replace(info, checksum=None)
+        return Change(
+            "~" if info.exists else "+",
+            f"{info.path} from {self.url}",
+            info.path,
+            actions=("download",),
+            fetch=(self.url,),
+            work=FileWork(found, source=self.url),
+        )
+
+    def _expected_checksum(self, session: Session) -> Checksum | None:
+        """Return the checksum that the task gives, reading its list of digests if it names one."""
+        if "://" in self._digest_or_url:
+            return self._algorithm, published_digest(session, self._digest_or_url, file_name(self.url))
+        return self._given_checksum
+
+    def _digest_of_source(self, session: Session) -> str:
+        """Return the digest of what the URL serves. If the task gives none, that takes a download."""
+        if expected := self._expected_checksum(session):
+            _, digest = expected
+            return digest
+        with scratch_folder(session) as folder:
+            path = fetch_into(session, folder, [self.url], None, self._headers, self.timeout)
+            return str(session.call(remote.files.describe, path=path, checksum="sha256")["checksum"])
+
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        info = self._destination(state)
+        if change.fetch and info.exists and info.checksum == self._digest_of_source(session):
+            return self.attribute_change(info)
+        return change
+
+    def downloads(self, change: Change) -> list[Download]:
+        if not change.fetch:
+            return []
+        return [Download(change.fetch, self._given_checksum, self._headers)]
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        if not change.fetch:  # only the attributes change
+            super().apply(session, state, change)
+            return
+        with staged(session, [self.url], self._expected_checksum(session), self._headers, self.timeout) as path:
+            self.write(session, change.work_as(FileWork).found, source=path)
+
+    def remaining(self, session: Session, state: State) -> Change | None:
+        info = self._destination(state)
+        if info.exists:  # its contents were checked as they arrived
+            return self.attribute_change(info)
+        return self.change(state)
+
+
+TASK = GetUrl

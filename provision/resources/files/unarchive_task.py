@@ -1,0 +1,232 @@
+"""The `unarchive` task."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Any, ClassVar
+
+from provision import remote
+from provision.downloads.session import Session
+from provision.downloads.staging import fetch_into, file_name, scratch_folder, staged
+from provision.facts.files import FileInfo
+from provision.model.change import Change
+from provision.model.values import ControllerFile
+from provision.remote.archives import list_on_controller
+from provision.remote.wire import Failure
+from provision.resources.arguments import arg
+from provision.resources.base import Resource
+from provision.resources.files.attributes import WithAttributes, require_folder
+from provision.resources.modes import UMASK
+from provision.resources.state import NotYet, State
+from provision.transport.calls import Call
+
+Member = dict[str, Any]  # one entry of an archive, as `remote.archives` lists it
+
+_STRIP_OPTION = re.compile(r"--strip(?:-components)?[= ](\d+)")
+
+
+def _matches_any(name: str, patterns: tuple[str, ...]) -> bool:
+    """Return whether a member, or a folder that it is in, matches one of these shell patterns."""
+    for pattern in patterns:
+        pattern = pattern.rstrip("/")
+        if fnmatchcase(name, pattern) or fnmatchcase(name, pattern + "/*"):
+            return True
+    return False
+
+
+def _has_same_size_and_time(member: Member, info: FileInfo) -> bool:
+    return bool(info.size == member["size"] and int(info.modified) == int(member["modified"]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unarchive(WithAttributes):
+    """Unpacks a tar or zip archive into a folder. A file that it would replace with other contents is saved first."""
+
+    is_in_ansible: ClassVar[bool] = True
+    src: str = arg("text", "A file in the role's files/; with `remote_src`, a path on the host or a URL")
+    dest: str = arg("path", "The folder to unpack into, which must exist")
+    remote_src: bool = arg("bool", "`src` is on the host, or a URL", False)
+    creates: str | None = arg("path", "Do nothing if this exists. Without it, a URL is downloaded on every run", None)
+    include: tuple[str, ...] = arg("list", "Unpack only these members", ())
+    exclude: tuple[str, ...] = arg("list", "Do not unpack these members", ())
+    extra_opts: tuple[str, ...] = arg("list", "Options for tar. Only --strip-components=N is supported", ())
+
+    def source_urls(self) -> list[str]:
+        return [self.src]
+
+    @property
+    def target_path(self) -> str | None:
+        return self.dest
+
+    @property
+    def _is_url(self) -> bool:
+        return "://" in self.src
+
+    def expand(self) -> Iterable[Resource]:
+        self.exclusive("include", "exclude")
+        options = " ".join(self.extra_opts)
+        if options and not _STRIP_OPTION.fullmatch(options):
+            hint = "for tar's other options, run it in a `command` task"
+            raise self.origin.error("`extra_opts` supports only --strip-components=N", hint)
+        if self.remote_src and self._is_url:
+            return [self]
+        if self.remote_src:
+            return [replace(self, src=self.origin.expanded(self.src))]
+
+        source = self.origin.find(self.src, "files")
+        try:
+            list_on_controller(source)
+        except (Failure, OSError, EOFError) as error:
+            raise self.origin.error(f"cannot read {source}: {error}", "check the archive") from None
+        return [replace(self, src=source)]
+
+    @property
+    def _dest_read(self) -> Call[Any]:
+        return self.describe(self.dest, follow=True)
+
+    @property
+    def _creates_read(self) -> Call[Any]:
+        return self.describe(str(self.creates))
+
+    def reads(self) -> list[Call[Any]]:
+        if self.creates:
+            return [self._dest_read, self._creates_read]
+        return [self._dest_read]
+
+    def change(self, state: State) -> Change | None:
+        """Return a change unless `creates` exists. Only `preview` opens the archive and sees what differs."""
+        if self.creates and state.file(self._creates_read).exists:
+            return None
+        folder = state.file(self._dest_read)
+        require_folder(folder)
+        archive = file_name(self.src)
+        return Change(
+            "+",
+            f"{archive} unpacked in {folder.path}",
+            folder.path,
+            actions=("unpack", archive),
+            fetch=(self.src,) if self._is_url else (),
+        )
+
+    def _is_wanted(self, name: str) -> bool:
+        if _matches_any(name, self.exclude):
+            return False
+        return not self.include or _matches_any(name, self.include)
+
+    def _names_in_dest(self, members: list[Member]) -> dict[str, str]:
+        """Return the path within `dest` of each member that is to be unpacked, by its name in the archive."""
+        strip_option = _STRIP_OPTION.fullmatch(" ".join(self.extra_opts))
+        levels_to_strip = int(strip_option[1]) if strip_option else 0
+        # Of a name that the archive has twice, the last one counts.
+        as_written = {member["name"]: member["written"] for member in members}
+        names = {}
+        for name, written in as_written.items():
+            stripped = "/".join(written.split("/")[levels_to_strip:]).strip("/")
+            if stripped and self._is_wanted(name):
+                names[name] = posixpath.normpath(stripped)
+        return names
+
+    def _attributes_of(self, member: Member, path: str) -> dict[str, Any]:
+        """Return the attributes to set on a member once it is unpacked at this path.
+
+        As with tar, root keeps the archive's owners and modes. Other accounts own the files, and the umask applies.
+        """
+        mode = member["mode"]
+        is_from_tar = "uid" in member
+        if is_from_tar and self.account != "root":
+            mode &= 0o777 & ~UMASK
+        kind = "file" if member["kind"] == "hard" else member["kind"]
+        attributes = self.attributes(FileInfo(path, kind, mode))
+        if attributes["mode"] is None:
+            attributes["mode"] = mode
+        return attributes
+
+    def _differs(self, member: Member, info: FileInfo) -> bool:
+        """Return whether unpacking the member would change what is at its path."""
+        if member["kind"] == "link":
+            return bool(info.target != member["target"])
+        if not info.exists:
+            return True
+        if member["kind"] == "file" and not _has_same_size_and_time(member, info):
+            return True
+        if info.mode != self._attributes_of(member, info.path)["mode"]:
+            return True
+        return any(difference.attribute != "mode" for difference in self.differences(info))
+
+    def _list_members(self, session: Session) -> list[Member]:
+        if isinstance(self.src, ControllerFile):
+            return list_on_controller(self.src)
+        if self._is_url:
+            with scratch_folder(session) as folder:
+                downloaded = fetch_into(session, folder, [self.src])
+                return session.call(remote.archives.list_archive, path=downloaded)
+        if session.call(remote.files.describe, path=self.src, follow=True)["kind"] != "file":
+            raise NotYet(f"{self.src} does not exist on the host")
+        return session.call(remote.archives.list_archive, path=self.src)
+
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        if self.creates:
+            return change
+        members = self._list_members(session)
+        names = self._names_in_dest(members)
+        reads = {name: self.describe(posixpath.join(self.dest, in_dest)) for name, in_dest in names.items()}
+        state.load(reads.values())
+
+        details = []
+        actions = list(change.actions)
+        for member in members:
+            if member["name"] not in names or member["kind"] == "special":
+                continue
+            name = names[member["name"]]
+            info = state.file(reads[member["name"]])
+            if not self._differs(member, info):
+                continue
+            if info.kind == "file":
+                details.append(f"{name} (the one there is saved, if it differs)")
+                actions.append(f"overwrite={name}")
+            else:
+                details.append(name)
+                actions.append(f"write={name}")
+        if not details:
+            return None
+        return replace(change, details=tuple(details), actions=tuple(actions))
+
+    @contextmanager
+    def _archive_on_host(self, session: Session) -> Iterator[str]:
+        """Give the archive's path on the host, after uploading or downloading it if it is not there."""
+        if self.remote_src and not self._is_url:
+            yield self.src
+        else:
+            with staged(session, [self.src]) as path:
+                yield path
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        folder = str(change.path)
+        with self._archive_on_host(session) as archive:
+            names = self._names_in_dest(session.call(remote.archives.list_archive, path=archive))
+            state.note_saved(session.call(remote.archives.save_overwritten, path=archive, folder=folder, names=names))
+            members = session.call(remote.archives.unpack, path=archive, folder=folder, names=names, keep_owners=True)
+
+        calls = []
+        # A folder comes after what is in it, since its new mode may shut this account out.
+        for member in reversed(members):
+            path = posixpath.join(folder, names[member["name"]])
+            calls.append(Call(remote.files.set_attributes, path=path, **self._attributes_of(member, path)))
+        if self.extra_opts:  # as in Ansible, `dest` stands for the folder that was stripped
+            attributes = self.attributes(state.file(self._dest_read))
+            calls.append(Call(remote.files.set_attributes, path=folder, **attributes))
+        session.agent.ask_all([call.as_account(self.account) for call in calls])
+
+    def remaining(self, session: Session, state: State) -> Change | None:
+        if self.creates or self._is_url:
+            return None
+        change = self.change(state)
+        if change is None:
+            return None
+        return self.preview(session, state, change)
+
+
+TASK = Unarchive

@@ -1,0 +1,1 @@
+"""The tasks that are particular to NVIDIA's software."""

@@ -1,0 +1,1 @@
+"""The task that installs Python packages with pip."""

@@ -1,0 +1,185 @@
+"""Installing exactly the Python packages of a lock, with no solver."""
+
+import html
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from provision import remote
+from provision.downloads.session import Session
+from provision.downloads.staging import scratch_folder
+from provision.model import pip_spec
+from provision.model.change import RemoteFile
+from provision.model.errors import HostError
+from provision.model.facts import InstalledEnv
+from provision.model.lock import Entries
+from provision.remote.addresses import GONE
+from provision.remote.wire import encode
+from provision.resources.pip.index import IndexFile, Offer, find_files, same_version
+from provision.resources.pip.run import PipRun
+from provision.resources.pip.uv import find_uv, install_with_uv
+from provision.resources.vanished import REPUBLISHED_HINT, vanished_error
+from provision.transport.session import CommandFailed
+
+
+def entries_not_installed(locked: Entries, env: InstalledEnv | None) -> Entries:
+    """Return the lock's entries that the env lacks, or has in another version."""
+    installed = env.pip if env else {}
+    return {
+        name: entry for name, entry in locked.items() if not same_version(installed.get(name, ""), entry["version"])
+    }
+
+
+def _url_in(spec: str) -> str:
+    """Return the URL of a requirement that is either `NAME @ URL ; MARKER` or a bare URL."""
+    if not pip_spec.parse(spec):
+        return spec
+    after_name = spec[spec.find("@") + 1 :]
+    return after_name.split()[0]
+
+
+def _with_credentials(locked_url: str, declared: Sequence[str]) -> str:
+    """Return a locked URL as the inventory writes it, since the lock has it without its credentials."""
+    declared_urls = [_url_in(spec) for spec in declared if "://" in spec]
+    for url in reversed(declared_urls):
+        if pip_spec.origin(url) == locked_url:
+            return url
+    return locked_url
+
+
+def _at_commit(url: str, commit: str) -> str:
+    """Return a repository's URL with this commit in place of any branch or tag."""
+    scheme, _, rest = url.partition("://")
+    site, _, path = rest.partition("/")  # the site may have an `@` of its own, after a login
+    repository, _, _ = path.partition("@")
+    return f"{scheme}://{site}/{repository}@{commit}"
+
+
+def _requirement(name: str, entry: dict[str, str], declared: Sequence[str]) -> str:
+    """Return the requirement that makes pip install exactly this entry of a lock."""
+    if "url" not in entry:
+        return f"{name}=={entry['version']}"
+    url, _, _ = _with_credentials(entry["url"], declared).partition("#")
+    if "commit" in entry:
+        url = _at_commit(url, entry["commit"])
+
+    fragments = []
+    _, _, subdirectory = entry["url"].partition("#")
+    if subdirectory:
+        fragments.append(f"subdirectory={subdirectory}")
+    if "sha256" in entry:
+        fragments.append(f"sha256={entry['sha256']}")
+    if fragments:
+        url += "#" + "&".join(fragments)
+    return f"{name} @ {url}"
+
+
+def _may_be_the_locked_file(file: IndexFile, entry: dict[str, str]) -> bool:
+    """Return whether the index and the lock agree on a file's hash, as far as both give one."""
+    return file.sha256 is None or "sha256" not in entry or file.sha256 == entry["sha256"]
+
+
+def _locked_file(session: Session, name: str, entry: dict[str, str], offer: Offer) -> RemoteFile | None:
+    """Return where the indexes have this entry's file, or None if it is certain that they do not have it."""
+    same_name = [file for file in offer.files if file.file == entry["file"]]
+    candidates = [file for file in same_name if _may_be_the_locked_file(file, entry)]
+    if candidates:
+        # Several indexes may have the same file. One that is in the cache already is preferred.
+        best = max(candidates, key=lambda file: session.network.has_cached(file.url_without_hash))
+        return RemoteFile(best.url_without_hash, entry.get("sha256"))
+    if same_name:
+        raise HostError(f"{entry['file']} is not the file that was locked", [same_name[0].url], REPUBLISHED_HINT)
+    if offer.errors:
+        raise HostError(f"cannot look for {name} on the package indexes", offer.errors)
+    return None
+
+
+def _offers_for(session: Session, entries: Entries, options: Sequence[str], any_version: bool) -> dict[str, Offer]:
+    versions = {name: entry["version"] for name, entry in entries.items()}
+    indexes = {name: entry["index"] for name, entry in entries.items() if "index" in entry}
+    return find_files(session, options, versions, any_version, indexes)
+
+
+def _vanished_error(session: Session, gone: Entries, options: Sequence[str], python: str, env_name: str) -> HostError:
+    """Return the error for entries whose file is gone, with the versions that the indexes have instead."""
+    offered = _offers_for(session, gone, options, any_version=True)
+    packages = []
+    for name, entry in gone.items():
+        other_files = [file for file in offered[name].files if file.file != entry["file"]]
+        usable_versions = [file.version for file in other_files if file.suits(python)]
+        packages.append((name, entry["version"], usable_versions))
+    hint = f"name the version to take in the env's `pip` list, or run `provision lock --update --only {env_name}`"
+    return vanished_error(packages, hint)
+
+
+@dataclass(frozen=True)
+class LockedInstall:
+    """The entries of a lock that an env lacks, and where their files are."""
+
+    entries: Entries
+    files: dict[str, RemoteFile]  # for the entries that come from an index
+    size: int  # in bytes, of the files whose size is known
+
+    @classmethod
+    def find(
+        cls, session: Session, entries: Entries, options: Sequence[str], python: str, env_name: str
+    ) -> "LockedInstall":
+        """Look for the entries' files on the indexes that pip's `options` name, and raise an error if any is gone."""
+        from_indexes = {name: entry for name, entry in entries.items() if "file" in entry}
+        files = {}
+        for name, offer in _offers_for(session, from_indexes, options, any_version=False).items():
+            if file := _locked_file(session, name, entries[name], offer):
+                files[name] = file
+
+        urls = [file.url for file in files.values()]
+        sizes = dict(zip(files, session.network.sizes(session, urls), strict=True))
+        gone = {name: entry for name, entry in from_indexes.items() if sizes.get(name, GONE) == GONE}
+        if gone:
+            raise _vanished_error(session, gone, options, python, env_name)
+        return cls(entries, files, sum(size for size in sizes.values() if size))
+
+    @property
+    def _wheels(self) -> Entries:
+        return {name: self.entries[name] for name, file in self.files.items() if file.url.endswith(".whl")}
+
+    def _page_of_links(self) -> str:
+        lines = ["<!DOCTYPE html>\n"]
+        for file in self.files.values():
+            url = f"{file.url}#sha256={file.sha256}" if file.sha256 else file.url
+            label = url.rpartition("/")[2]
+            lines.append(f'<a href="{html.escape(url)}">{html.escape(label)}</a>\n')
+        return "".join(lines)
+
+    def _install_wheels(self, pip: PipRun, specs: Sequence[str], links: str, may_use_uv: bool) -> None:
+        flags = ["--no-deps", "--no-index"]
+        uv = find_uv(pip, self._wheels) if may_use_uv else None
+        if uv:
+            with suppress(CommandFailed):
+                install_with_uv(uv, pip, self._wheels, links)
+                return
+            flags.insert(0, "--ignore-installed")  # pip starts again, over whatever uv left
+        pip("install", *flags, "--find-links", links, *specs)
+
+    def install(self, pip: PipRun, options: Sequence[str], declared: Sequence[str], outgoing: Sequence[str]) -> None:
+        """Install the entries, after uninstalling `outgoing`. `declared` are the requirements, with their credentials.
+
+        pip finds the files on a page of links. Unlike a URL or a path, that leaves no trace in `pip freeze`.
+        """
+        wheels = self._wheels
+        wheel_specs = [_requirement(name, entry, declared) for name, entry in wheels.items()]
+        other_specs = [_requirement(name, self.entries[name], declared) for name in self.entries if name not in wheels]
+
+        with scratch_folder(pip.session) as folder:
+            page = f"{folder}/locked.html"
+            pip.session.call(remote.files.write, path=page, content=encode(self._page_of_links().encode()))
+            wheels_at = page
+            if outgoing and wheel_specs:
+                # A failed download must not leave the env with neither the old packages nor the new.
+                wheels_at = pip.downloads_folder
+                pip("download", "--no-deps", "--no-index", "--find-links", page, "-d", wheels_at, *wheel_specs)
+            if outgoing:
+                pip("uninstall", "-y", *outgoing)
+            if wheel_specs:
+                self._install_wheels(pip, wheel_specs, wheels_at, may_use_uv=not outgoing)
+            if other_specs:  # what must be built needs the index for its build tools
+                pip("install", "--no-deps", *options, "--find-links", page, *other_specs)

@@ -1,0 +1,284 @@
+"""The `pip` task: deciding what pip has to do, and saying so in the plan.
+
+Its arguments are in `request.py`, and the runs of pip are in `installer.py`.
+"""
+
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from provision.downloads.credentials import hiding_credentials
+from provision.downloads.session import Session
+from provision.model.change import Change, abridged
+from provision.model.errors import HostError
+from provision.model.facts import InstalledEnv
+from provision.model.lock import Entries
+from provision.model.pip_spec import is_installed, is_met, name_of, parse
+from provision.model.wheels import Wheel
+from provision.resources.base import Download, Footprint, Resource
+from provision.resources.conda.env_status import Detail, with_details, with_edited_files
+from provision.resources.pip.installer import PipInstaller
+from provision.resources.pip.locked import LockedInstall
+from provision.resources.pip.request import PipRequest
+from provision.resources.pip.run import QUIET_VARIABLES, network_variables
+from provision.resources.state import NotYet, State
+
+# About how much disk each downloaded byte ends up taking, for `wheels` and for a lock's files.
+_SPACE_PER_WHEEL_BYTE = 1.5
+_SPACE_PER_LOCKED_BYTE = 2
+_DRY_RUN_SECONDS = 900
+_OPTIONS_THAT_INSTALL_ELSEWHERE = ("-t", "--target", "--prefix", "--root")
+
+
+@dataclass(frozen=True)
+class PipWork:
+    """The work of a change that the `pip` task makes, beyond what its arguments say."""
+
+    uninstall: tuple[str, ...] = ()  # for `state: absent`
+    locked: LockedInstall | None = None  # filled in by `preview`
+
+
+def _summary(env_folder: str | None, text: str) -> str:
+    if env_folder:
+        return f"env {posixpath.basename(env_folder)}: {text}"
+    return text
+
+
+def _package_detail(spec: str, installed: dict[str, str]) -> Detail:
+    """Return the plan's line for a requirement that will be installed, with the version that it replaces."""
+    name = name_of(spec)
+    if name and name in installed:
+        return Detail(f"~ {name} {installed[name]} -> {spec}", f"replace={installed[name]}:{spec}")
+    return Detail(f"+ {spec}", f"add={spec}")
+
+
+def _without_build(version: str) -> str:
+    """Return 2.7.1 for 2.7.1+cu128."""
+    return version.partition("+")[0]
+
+
+def _has_package_moved_by_hand(unmet_entries: Entries, env: InstalledEnv) -> bool:
+    """Return whether somebody has put another release in place of a locked one."""
+    for name, entry in unmet_entries.items():
+        if name not in env.pip:
+            continue
+        installed = _without_build(env.pip[name])
+        version_from_conda, _ = env.conda.get(name, ("", ""))
+        # A wrong build, or conda's own copy, is nobody's choice.
+        if installed not in (_without_build(entry["version"]), version_from_conda):
+            return True
+    return False
+
+
+class Pip(PipRequest):
+    """Installs or removes Python packages in a virtualenv, in a conda env, or with a given pip."""
+
+    is_in_ansible = True
+    fetches_with = "pip"
+    fetches_ahead = True
+
+    def source_urls(self) -> list[str]:
+        return self.argument_texts()
+
+    @property
+    def subject(self) -> str:
+        return ", ".join(self.name)
+
+    @property
+    def target_path(self) -> str | None:
+        return self.virtualenv
+
+    def expand(self) -> Iterable[Resource]:
+        needs_an_env = self.first or self.wheels or self.constraints or self.replaces
+        if needs_an_env and not self.virtualenv:
+            raise self.origin.error("`first`, `wheels`, `constraints` and `replaces` need `virtualenv`", "add it")
+        for url in self.wheels:
+            try:
+                Wheel.at(url)
+            except ValueError as error:
+                raise self.origin.error(str(error), "keep the name that the wheel was published under") from None
+        self.exclusive("name", "requirements")
+        self.exclusive("executable", "virtualenv")
+        if self.version is None:
+            return [self]
+
+        if len(self.name) != 1 or self.state == "latest":
+            raise self.origin.error("`version` goes with one name, and not with `latest`", "write `name==version`")
+        operator = "==" if self.version[0].isdigit() else ""  # or it has its own, as in `>=1.2`
+        return [replace(self, name=(f"{self.name[0]}{operator}{self.version}",))]
+
+    def _uninstall_change(self, path: str | None, env: InstalledEnv | None, specs: list[str]) -> Change | None:
+        installed = env.pip if env else {}
+        names = []
+        for spec in specs:
+            name = name_of(spec)
+            if name and name in installed:
+                names.append(name)
+        if not names:
+            return None
+        summary = _summary(path, f"pip {', '.join(names)}")
+        return Change("-", summary, path, actions=("uninstall", *names), env=path, work=PipWork(tuple(names)))
+
+    def _specs_to_install(self, env: InstalledEnv | None, specs: list[str]) -> list[str]:
+        """Return what pip has to install, other than `wheels`: first the lock's packages, and then the others."""
+        lock_specs = [f"{name}=={entry['version']}" for name, entry in self.unmet_lock_entries(env).items()]
+        locked_names = {name_of(spec) for spec in lock_specs}
+        # With `latest` and `forcereinstall`, every requirement goes to pip.
+        unmet = self.unmet(specs, env) if self.state == "present" else specs
+        others = dict.fromkeys([*unmet, *self.specs_only_pip_can_judge(specs), *self.extras_left_out_of_lock(env)])
+        return lock_specs + [spec for spec in others if name_of(spec) not in locked_names]
+
+    def _install_change(
+        self, path: str | None, env: InstalledEnv | None, specs: list[str], wheels: list[Wheel]
+    ) -> Change:
+        installed = env.pip if env else {}
+        incoming = {name_of(spec) for spec in specs} | {wheel.name for wheel in wheels}
+        outgoing = [name for name in self.replaces if name in installed and name not in incoming]
+        replaces_something = outgoing or any(name in installed for name in incoming)
+        is_all_locked = self.locked and not self.named_specs
+        is_disruptive = False
+        if env and not self.replaces:
+            is_disruptive = _has_package_moved_by_hand(self.unmet_lock_entries(env), env)
+
+        listed = [wheel.file_name for wheel in wheels] + [spec.replace("===", "==") for spec in specs]
+        change = Change(
+            "~" if replaces_something else "+",
+            _summary(path, f"pip {abridged(listed) or 'virtualenv'}"),
+            path,
+            actions=("install",),
+            unknown="" if is_all_locked else "dependencies",
+            disruptive=is_disruptive,
+            space={path: 0} if path else {},
+            fetch=tuple(wheel.source for wheel in wheels),
+            removals=tuple(outgoing),
+            env=path if env else None,
+            work=PipWork(),
+        )
+        details = [Detail(f"- {name} {installed[name]}", f"remove={name}=={installed[name]}") for name in outgoing]
+        details += [_package_detail(spec, installed) for spec in listed]
+        return with_details(change, details)
+
+    def change(self, state: State) -> Change | None:
+        env = self.installed_env(state)
+        specs = self.specs(state)
+        path = state.file(self.folder_read).path if self.virtualenv else None
+        if env is None and not self.virtualenv_command:
+            raise NotYet(f"there is no env at {path}", hint="apply the `conda` role first")
+        if self.state == "absent":
+            return self._uninstall_change(path, env, specs)
+
+        self.hashes.require_allowed(dict(self.locked or {}), posixpath.basename(str(path)))
+        to_install = self._specs_to_install(env, specs)
+        wheels = self.missing_wheels(env)
+        if to_install or wheels or env is None:
+            return self._install_change(path, env, to_install, wheels)
+        if path and state.file(self.scratch_read).exists:
+            # It may have been cut off before it got to a dependency.
+            summary = _summary(path, "finish an interrupted pip")
+            return Change("~", summary, path, actions=("finish",), env=path, work=PipWork())
+        return None
+
+    def _replaced_packages(self, state: State, env: InstalledEnv) -> list[str]:
+        """Return the installed packages that are known to be replaced or removed. Their dependencies may be too."""
+        specs = self.specs(state)
+        if self.state == "present":
+            specs = [spec for spec in (*specs, *self.version_constraints) if not is_installed(spec, env)]
+        names = [name_of(spec) for spec in specs]
+        names += [*self.unmet_lock_entries(env), *self.replaces]
+        names += [wheel.name for wheel in self.missing_wheels(env)]
+        return [name for name in dict.fromkeys(names) if name and name in env.pip]
+
+    def _with_locked_files(
+        self, session: Session, change: Change, env: InstalledEnv | None, entries: Entries
+    ) -> Change:
+        python = env.python if env and env.python else "3"
+        env_name = posixpath.basename(str(change.path))
+        locked = LockedInstall.find(session, entries, self.options, python, env_name)
+        return replace(
+            change,
+            files=tuple(locked.files.values()),
+            fetch_bytes=locked.size,
+            space={str(change.path): _SPACE_PER_LOCKED_BYTE * locked.size},
+            work=replace(change.work_as(PipWork), locked=locked),
+        )
+
+    def _may_have_nothing_to_do(self, state: State, env: InstalledEnv) -> bool:
+        """Return whether every requirement is met, and only pip knows if it would install anything all the same."""
+        specs = self.specs(state)
+        has_unread_extras = self.state == "present" and self.specs_only_pip_can_judge(specs)
+        if self.state != "latest" and not has_unread_extras:
+            return False
+        return all(is_met(spec, env) for spec in specs)
+
+    def _dry_run_finds_nothing(self, session: Session, state: State, env_folder: str | None) -> bool:
+        command = [*self.pip_program(env_folder), *self.install_arguments(state), "--dry-run", "--no-cache-dir"]
+        variables = QUIET_VARIABLES | network_variables(session, command)
+        if self.break_system_packages:
+            variables["PIP_BREAK_SYSTEM_PACKAGES"] = "1"
+        with hiding_credentials(session, "pip", command, variables) as (command, variables):
+            result = session.run_readonly(command, variables, _DRY_RUN_SECONDS)
+        return result["status"] == 0 and "Would install" not in result["stdout"]
+
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        env = self.installed_env(state)
+        if env and self.virtualenv:
+            change = with_edited_files(session, change, self._replaced_packages(state, env))
+
+        hashes = self.hashes
+        unmet_entries = self.unmet_lock_entries(env)
+        entries = {
+            name: entry for name, entry in unmet_entries.items() if not hashes.must_be_checked_by_pip(name, entry)
+        }
+        if entries:
+            return self._with_locked_files(session, change, env, entries)
+
+        if env is None or not self._may_have_nothing_to_do(state, env):
+            return change
+        return None if self._dry_run_finds_nothing(session, state, change.path) else change
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint(env=change.path) if change.env else None
+
+    def downloads(self, change: Change) -> list[Download]:
+        wheels = [wheel for wheel in self.given_wheels if wheel.source in change.fetch]
+        return [Download((wheel.source,), wheel.checksum) for wheel in wheels]
+
+    def lands_in(self, change: Change) -> tuple[str, float] | None:
+        return (change.path, _SPACE_PER_WHEEL_BYTE) if change.path else None
+
+    def predict(self, state: State, change: Change) -> None:
+        state.packages_will_change = True
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        work = change.work_as(PipWork)
+        installer = PipInstaller(self, session, state, change.path)
+        if self.state == "absent":
+            installer.uninstall(work.uninstall)
+        else:
+            installer.install(work.locked, change.removals)
+
+    def remaining(self, session: Session, state: State) -> Change | None:
+        if self.state == "absent":
+            return self.change(state)
+        if any(argument.startswith(_OPTIONS_THAT_INSTALL_ELSEWHERE) for argument in self.extra_args):
+            return None  # they went somewhere that was not read
+        named = [spec for spec in self.specs(state) if parse(spec)]
+        env = self.installed_env(state)
+        if env is None:
+            raise HostError(f"{self.virtualenv} was not made")
+
+        unmet = []
+        for spec in self.unmet(named, env):
+            # An old pip does not record where a package came from, so a URL counts as met if its package is there.
+            if "://" not in spec or name_of(spec) not in env.pip:
+                unmet.append(spec)
+        unmet += self.extras_left_out_of_lock(env)
+        unmet += [wheel.file_name for wheel in self.missing_wheels(env)]
+        if not self.named_specs:  # which may have moved locked packages
+            unmet += self.unmet_lock_entries(env)
+        if not unmet:
+            return None
+        return Change("+", f"pip {', '.join(unmet)}", actions=("install", *unmet))
+
+
+TASK = Pip

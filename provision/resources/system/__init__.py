@@ -1,0 +1,1 @@
+"""The tasks for commands, services, kernels, the reboot and checks."""

@@ -1,0 +1,161 @@
+"""The `check` task."""
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from provision import remote
+from provision.downloads.session import Session
+from provision.model.change import Finding
+from provision.model.diagnosis import SHELL_IS_REPLACED
+from provision.resources.arguments import arg
+from provision.resources.base import Resource
+from provision.transport.calls import Call
+from provision.transport.session import CommandResult
+
+_SCRIPT_RESULT = re.compile(r"(?m)^(ok|failed|skipped|unproven): (.*?)\r?$")
+# What an interactive bash prints when it has no terminal.
+_SHELL_NOISE = re.compile(r"cannot set terminal process group|no job control|^logout$|^exit$")
+_LINES_QUOTED = 4  # from the end of the output of a check that fails
+
+# The script travels in the environment, so nothing is written on the host, and start-up files keep their stdin.
+_SCRIPT_LOADER = 'import os; exec(compile(os.environ.pop("PROVISION_CHECK"), "check", "exec"))'
+# The shell prints this before the check. If it does not, a start-up file has replaced or ended the shell.
+_SHELL_IS_UP = "provision: the shell is up"
+_SHELLS = {
+    "interactive": ["bash", "-l", "-i", "-c"],
+    "ssh": ["bash", "-c"],
+}
+_READ_BASHRC = "[ ! -r ~/.bashrc ] || . ~/.bashrc; "  # as bash does by itself when sshd starts it
+
+
+class Unproven(Finding):
+    """A skipped check without which the host does not count as verified."""
+
+
+def _findings_of_script(stdout: str, title: str) -> list[Finding]:
+    findings: list[Finding] = []
+    for status, text in _SCRIPT_RESULT.findall(stdout):
+        if status == "unproven":
+            findings.append(Unproven("skipped", text, title))
+        else:
+            findings.append(Finding(status, text, title))
+    return findings
+
+
+def _last_lines(output: str) -> str:
+    """Return the end of a command's output on one line, for a message."""
+    lines = [line for line in output.splitlines() if line.strip() and not _SHELL_NOISE.search(line)]
+    return " | ".join(line.strip() for line in lines[-_LINES_QUOTED:])
+
+
+def _failure(title: str, reason: str) -> Finding:
+    return Finding("failed", f"{title}: {reason}", title)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Resource):
+    """Runs a test that changes nothing. Checks run last, after any reboot, and are all that `provision verify` runs."""
+
+    argv: tuple[str, ...] = arg("command", "The command, which must exit with 0; or the arguments of `script`", ())
+    script: str | None = arg(
+        "text",
+        "A Python file in the role's files/ that prints `ok: `, `failed: ` or `skipped: ` lines. "
+        "`unproven: ` is a skip that leaves the host not verified",
+        None,
+    )
+    expect: str | None = arg("regex", "A regular expression that the command's output must contain", None)
+    shell: str | None = arg(
+        "name",
+        "Run it after the account's bash start-up files, as a login or `ssh host CMD` does",
+        None,
+        choices=tuple(_SHELLS),
+    )
+    conda_env: str | None = arg("name", "Activate this env in that shell first", None)
+    timeout: int = arg("number", "The seconds that it may take", 120)
+    packages: Mapping[str, Any] | None = arg(
+        "mapping", "For the bundled roles: compare an env with its `wanted_packages`, in place of a command", None
+    )
+    source: str = ""  # the text of `script`, filled in by `expand`
+    python: str = ""  # the Python that runs the script, in place of the agent's
+    first: str = ""  # shell commands to run before the check, each ending with its separator
+
+    def expand(self) -> Iterable[Resource]:
+        self.exclusive("script", "expect")
+        if not (self.script or self.argv or self.packages):
+            raise self.origin.error("the task needs `argv` or `script`", "add one")
+        if self.conda_env and not self.shell:
+            raise self.origin.error("`conda_env` needs `shell`", "add `shell: interactive`")
+        if not self.script:
+            return [self]
+        script = self.origin.find(self.script, "files")
+        return [replace(self, source=self.origin.read(script.path))]
+
+    def concerns(self, folder: str) -> bool:
+        if self.packages:
+            return bool(self.packages["prefix"] == folder)
+        return super().concerns(folder)
+
+    def _bare_command(self, agents_python: str) -> list[str]:
+        """Return the command that runs the check, without any shell around it."""
+        if not self.script:
+            return list(self.argv)
+        python = self.python or agents_python
+        if self.conda_env:
+            python = "python"  # the activated env's
+        return [python, "-B", "-c", _SCRIPT_LOADER, *self.argv]
+
+    def _command(self, agents_python: str) -> list[str]:
+        command = self._bare_command(agents_python)
+        if not self.shell:
+            return command
+
+        shell_text = _READ_BASHRC if self.shell == "ssh" else ""
+        shell_text += f"echo {_SHELL_IS_UP}; {self.first}"
+        if self.conda_env:
+            shell_text += shlex.join(["conda", "activate", self.conda_env]) + " && "
+        shell_text += shlex.join(command)
+        return [*_SHELLS[self.shell], shell_text]
+
+    def call(self, session: Session) -> Call[Any]:
+        """Return the call that runs the check on the host, so that many checks can go in one batch."""
+        if self.packages:
+            return Call(remote.env_needs.env_with_needs, prefix=self.packages["prefix"]).as_account(session.account)
+        variables = {"PROVISION_CHECK": self.source, "HISTFILE": "", "TERM": "dumb"}
+        return session.readonly_call(self._command(session.agent.python), variables, self.timeout)
+
+    def findings(self, session: Session, call: Call[Any], answer: Any, title: str) -> list[Finding]:
+        """Return what the host's answer to `call` shows."""
+        if self.packages:
+            from provision.resources.system.check_packages import package_findings  # slow to import
+
+            return package_findings(self.packages, answer, title)
+        return self._findings_of_command(session.logged(call, answer), title)
+
+    def examine(self, session: Session, title: str) -> list[Finding]:
+        """Run this one check now, and return what it shows."""
+        call = self.call(session)
+        return self.findings(session, call, session.agent.ask(call), title)
+
+    def _findings_of_command(self, result: CommandResult, title: str) -> list[Finding]:
+        status = result["status"]
+        stdout = result["stdout"]
+        if self.shell and status == 0 and _SHELL_IS_UP not in stdout:
+            return [_failure(title, SHELL_IS_REPLACED)]
+
+        output = stdout.replace(f"{_SHELL_IS_UP}\n", "") + "\n" + result["stderr"]
+        findings = _findings_of_script(stdout, title) if self.script else []
+        if status != 0:
+            return [*findings, _failure(title, f"exit status {status}: {_last_lines(output)}")]
+        if findings:
+            return findings
+        if self.script:
+            return [_failure(title, f"the script reported nothing: {_last_lines(output)}")]
+        if self.expect and not re.search(self.expect, output):
+            return [_failure(title, f"the output is: {_last_lines(output)}")]
+        return [Finding("ok", title, title)]
+
+
+TASK = Check

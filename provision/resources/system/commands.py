@@ -1,0 +1,141 @@
+"""What the `command` and `shell` tasks share."""
+
+import glob
+import posixpath
+import shlex
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Any, ClassVar
+
+from provision import remote
+from provision.downloads.session import Session
+from provision.model.change import Change, CommandOutput
+from provision.resources.arguments import arg
+from provision.resources.base import Resource
+from provision.resources.state import State
+from provision.transport.calls import Call
+from provision.transport.session import CommandFailed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runs(Resource):
+    """A task that runs a command. These are the only tasks whose result has a status and output."""
+
+    free_form: ClassVar[bool] = True
+    chdir: str | None = arg("path", "The folder to run in", None)
+    creates: str | None = arg("text", "Do nothing if this path or pattern exists", None)
+    removes: str | None = arg("text", "Do nothing unless this path or pattern exists", None)
+    stdin: str | None = arg("text", "The command's input", None)
+
+    @property
+    def words(self) -> list[str]:
+        """The program and its arguments."""
+        raise NotImplementedError
+
+    @property
+    def script(self) -> str | None:
+        """A script that the program gets as a file."""
+        return None
+
+    @property
+    def expands(self) -> bool:
+        """Whether `~` and `$NAME` in the words are filled in."""
+        return False
+
+    @property
+    def _command(self) -> str | list[str]:
+        return self.words if self.script is None else self.script
+
+    @property
+    def _input(self) -> str:
+        return "" if self.stdin is None else self.stdin + "\n"
+
+    def _find(self, pattern: str) -> Call[Any]:
+        pattern = self.origin.expanded(pattern)
+        if not pattern.startswith("~"):
+            pattern = posixpath.join(glob.escape(self.chdir or "~"), pattern)
+        return Call(remote.files.find, patterns=[pattern]).as_account(self.account)
+
+    def _exists(self, state: State, pattern: str) -> bool:
+        read = self._find(pattern)
+        for path, predicted in state.files.items():
+            if predicted.exists and fnmatchcase(path, read.args["patterns"][0]):
+                return True
+        return bool(state.matches(read))
+
+    def _why_not_to_run(self, state: State) -> str | None:
+        if self.creates and self._exists(state, self.creates):
+            return f"{self.creates} exists"
+        if self.removes and not self._exists(state, self.removes):
+            return f"{self.removes} does not exist"
+        return None
+
+    def _running(self, verb: str) -> Change:
+        text = shlex.join(self.words) if self.script is None else self.script
+        lines = text.strip().splitlines() or [""]
+        summary = f"{verb} {lines[0]}"
+        if len(lines) > 1:
+            summary += " ..."
+        actions = ("run", *self.words, self.script or "", self.chdir or "", self._input)
+        return Change("~", summary, details=tuple(lines[1:]), actions=actions)
+
+    def reads(self) -> list[Call[Any]]:
+        return [self._find(pattern) for pattern in (self.creates, self.removes) if pattern]
+
+    def change(self, state: State) -> Change | None:
+        if self._why_not_to_run(state):
+            return None
+        return replace(self._running("run"), provisional=state.uncertain)
+
+    def possible_change(self) -> Change | None:
+        return replace(self._running("may run"), may_run=True, provisional=True)
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        output = self.run(session, returns_output=False)
+        if output.status:
+            raise self.failure(output)
+
+    def remaining(self, session: Session, state: State) -> Change | None:
+        return None  # its exit status is all that a command promises
+
+    def run(self, session: Session, returns_output: bool) -> CommandOutput:
+        """Run the command as a change. Whether its status means failure is for the task's keywords to say."""
+        folder = None
+        if self.chdir:
+            folder = session.call(remote.files.describe, path=self.chdir)["path"]
+        return session.try_job(
+            self.words,
+            cwd=folder,
+            stdin=self._input,
+            expand=self.expands,
+            script=self.script,
+            returns_output=returns_output,
+        )
+
+    def failure(self, output: CommandOutput) -> CommandFailed:
+        return CommandFailed(posixpath.basename(self.words[0]), output.status, output.last_lines)
+
+    def output_if_not_run(self, state: State) -> CommandOutput:
+        """Return what Ansible gives for a command that `creates` or `removes` has stopped."""
+        return CommandOutput(self._command, 0, f"skipped, since {self._why_not_to_run(state)}")
+
+    def probe_call(self, session: Session) -> Call[Any]:
+        """Return the call that runs the command as a probe, which can share a round trip with other reads."""
+        call = Call(
+            remote.task_commands.run_probe,
+            argv=self.words,
+            env=dict(session.environment),
+            cwd=self.chdir,
+            stdin=self._input,
+            expand=self.expands,
+            script=self.script,
+        )
+        return call.as_account(self.account)
+
+    def probe_output(self, session: Session, state: State) -> CommandOutput:
+        """Run the command as a probe, unless the state has its answer already."""
+        call = self.probe_call(session)
+        state.load([call])
+        answer = session.logged(call, state.value(call))
+        last_lines = tuple((answer["stdout"] + answer["stderr"]).splitlines()[-200:])
+        return CommandOutput(self._command, answer["status"], answer["stdout"], answer["stderr"], last_lines)

@@ -1,0 +1,1 @@
+"""Records what an apply replaces, undoes it, and frees the records."""

@@ -1,0 +1,140 @@
+"""The stack that a rollback leads back to: how it differs from the host's, and the checks that prove it works."""
+
+from dataclasses import replace
+from functools import partial
+
+from provision import remote
+from provision.engine.desired_state import desired_state
+from provision.engine.host import Host
+from provision.engine.resolution import Resolution, resolve_stack
+from provision.facts.files import FileInfo
+from provision.model.errors import Citation, InputError
+from provision.model.facts import Facts, InstalledEnv
+from provision.model.settings import (
+    AUTO,
+    PIP,
+    UNMANAGED,
+    CudnnSpec,
+    DriverSpec,
+    EnvSpec,
+    FrameworkSpec,
+    Settings,
+    ToolkitSpec,
+)
+from provision.model.summary import Difference
+from provision.model.values import NOWHERE
+from provision.model.versions import Version
+from provision.rollback.installed_stack import RecordedDriver, default_cuda, default_cudnn, installed_driver
+from provision.rollback.records import Record
+from provision.rollback.unfinished import packages_replaced_by_unfinished_run
+from provision.stack.differences import differences
+from provision.stack.envs.conda_homes import installed_env
+from provision.stack.frameworks.installed import installed_build
+from provision.stack.frameworks.registry import FRAMEWORKS
+from provision.stack.resolve import resolve
+from provision.tasks.load import load_role
+from provision.tasks.play import Play
+from provision.tasks.steps import Item
+from provision.transport.calls import Call
+
+_SHELL_EXPORTS = "/etc/provision/env.sh"
+
+
+def resolve_without_lock(host: Host) -> Resolution:
+    """Resolve the stack of the host's settings, and put it in the report."""
+    resolution = resolve_stack(host, partial(packages_replaced_by_unfinished_run, host))
+    host.report.stack = resolution.stack
+    return resolution
+
+
+def _driver_label(driver: RecordedDriver | None) -> str | None:
+    return f"{driver['version']} {driver['modules']}" if driver else None
+
+
+def stack_differences(facts: Facts, record: Record, former_driver: RecordedDriver | None) -> list[Difference]:
+    """Return the parts of the stack that the rollback changes."""
+    parts = [
+        Difference("driver", _driver_label(installed_driver(facts)), _driver_label(former_driver)),
+        Difference("cuda", default_cuda(facts), record.start["cuda"]),
+        Difference("cudnn", default_cudnn(facts), record.start["cudnn"]),
+    ]
+    return [part for part in parts if part.kind != "="]
+
+
+def _frameworks_in(env: InstalledEnv) -> tuple[FrameworkSpec, ...]:
+    """Return a spec for each framework that the env has. If both pip and conda have installed one, pip's counts."""
+    frameworks = []
+    for name in reversed(list(FRAMEWORKS)):
+        for source in (PIP, "conda-forge"):
+            spec = FrameworkSpec(name, source=source)
+            if build := installed_build(spec, env):
+                frameworks.append(replace(spec, version=Version(build.version).series(3)))
+                break
+    return tuple(frameworks)
+
+
+def _envs_as_installed(settings: Settings, facts: Facts) -> tuple[EnvSpec, ...]:
+    """Return specs that ask for just what the host has of the inventory's envs."""
+    specs = []
+    for spec in settings.envs:
+        installed = installed_env(settings, facts, spec)
+        if not installed or not installed.python:
+            continue
+        python = Version(installed.python).series(2)
+        frameworks = _frameworks_in(installed)
+        specs.append(EnvSpec(spec.name, python, frameworks, users=spec.users, shared=spec.shared, adopt=True))
+    return tuple(specs)
+
+
+def _former_settings(host: Host, record: Record, driver: RecordedDriver | None) -> Settings:
+    """Return settings that describe the host as it was before the apply."""
+    settings = host.target.settings
+    facts = host.facts
+    is_driver_from_apt = facts.driver is not None and facts.driver.source in ("nvidia", "distro")
+    has_exports = FileInfo.of(host.agent.ask(Call(remote.files.describe, path=_SHELL_EXPORTS))).exists
+    return replace(
+        settings,
+        driver=DriverSpec(driver["version"] if driver and is_driver_from_apt else UNMANAGED),
+        toolkits=(ToolkitSpec(record.start["cuda"] or UNMANAGED),),
+        absent_toolkits=(),
+        cudnn=CudnnSpec(AUTO if record.start["cudnn"] else UNMANAGED),
+        gpu=settings.gpu if driver else "none",
+        conda=replace(settings.conda, distribution=UNMANAGED, accept_tos=True),
+        envs=_envs_as_installed(settings, facts) if has_exports else (),
+        compatibility="warn",
+        roles=(Citation(NOWHERE, "shell"),) if has_exports else (),
+    )
+
+
+def _tell_of_next_apply(host: Host) -> None:
+    """Warn if the next apply would bring back a part of the stack that was just undone."""
+    settings = host.target.settings
+    try:
+        stack = resolve(settings, host.facts, host.target.tables)
+        parts = differences(settings, host.facts, stack, {})
+    except InputError:
+        parts = []
+    asked = dict.fromkeys(f"{part.part} {part.after or 'absent'}" for part in parts if part.kind != "=")
+    if asked:
+        warning = f"the inventory still asks for {', '.join(asked)}; edit it, or the next apply brings that back"
+        host.report.warnings.append(warning)
+    else:
+        host.report.notes.append("the next apply makes again whatever the inventory still asks for")
+
+
+def checks_of_former_stack(host: Host, record: Record, driver: RecordedDriver | None) -> list[Item]:
+    """Return checks for what was there before the apply. `host` has the facts as they are after the rollback."""
+    verify_role = load_role(Citation(NOWHERE, "verify"), host.target.inventory.folder)
+    target = replace(
+        host.target,
+        settings=_former_settings(host, record, driver),
+        play=Play((replace(verify_role, checks_only=True),)),
+        drain_play=Play(),
+        resume_play=Play(),
+    )
+    former_host = replace(host, target=target)
+    resolution = resolve_without_lock(former_host)
+    host.report.pending += resolution.pending
+    main = desired_state(former_host, resolution).main
+    _tell_of_next_apply(host)
+    return main.checks(main.variables_at_checks)

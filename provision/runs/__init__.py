@@ -1,0 +1,1 @@
+"""What apply, plan, verify and status do on each host, from start to finish."""

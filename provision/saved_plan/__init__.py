@@ -1,0 +1,1 @@
+"""Plans that are saved to a file and applied later."""

@@ -1,0 +1,1 @@
+"""Chooses each env's Python, builds and contents."""

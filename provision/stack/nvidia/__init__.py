@@ -1,0 +1,1 @@
+"""Chooses the driver, the CUDA toolkits and cuDNN."""

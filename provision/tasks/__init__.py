@@ -1,0 +1,1 @@
+"""Turns the YAML of roles into the steps that run on one host."""

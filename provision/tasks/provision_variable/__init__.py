@@ -1,0 +1,1 @@
+"""The `provision` variable, which gives roles the resolved stack."""

@@ -1,0 +1,233 @@
+"""The envs of a resolved stack, as roles see them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from packaging.utils import canonicalize_name
+
+from provision.model import pip_spec
+from provision.model.conda_spec import CondaSpec
+from provision.model.facts import Conda, InstalledEnv
+from provision.model.lock import LockedEnv
+from provision.model.secrets import masked_variables
+from provision.model.settings import LATEST, EnvSpec, Settings
+from provision.model.stack import Env, Framework
+from provision.model.versions import Version
+from provision.stack.envs.contents import Contents, contents_of, library_folders
+from provision.stack.envs.replacing import outgoing_pip_packages, rebuild_reason
+from provision.stack.frameworks.installed import installed_by_conda, installed_by_pip
+from provision.stack.frameworks.registry import check_source
+from provision.stack.sources import Mirror
+from provision.tasks.provision_variable.keys import EnvPlace, EnvVariables, FrameworkVariables, WantedPackages
+
+_HASH_OPTION = " --hash="
+
+
+@dataclass(frozen=True)
+class Copy:
+    """One installation of an env: an account's own, or the shared one."""
+
+    spec: EnvSpec
+    owner: str
+    users: list[str]
+    conda: Conda
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.conda.envs_folder}/{self.spec.name}"
+
+    @property
+    def installed(self) -> InstalledEnv | None:
+        return self.conda.envs.get(self.spec.name)
+
+    def place(self) -> EnvPlace:
+        conda = f"{self.conda.prefix}/bin/conda"
+        return EnvPlace(name=self.spec.name, user=self.owner, prefix=self.prefix, conda=conda)
+
+
+def _pip_names(specs: Iterable[str]) -> list[str]:
+    """Return the packages' names. A bare URL or path has none."""
+    names = map(pip_spec.name_of, specs)
+    return [name for name in names if name]
+
+
+def _conda_names(specs: Iterable[str]) -> list[str]:
+    return [CondaSpec.parse(spec).name for spec in specs]
+
+
+def _library_path(env: Env, prefix: str) -> list[str]:
+    folders = []
+    if env.toolkit:
+        folders += [f"/usr/local/cuda-{env.toolkit}/lib64", f"/usr/local/cuda-{env.toolkit}/extras/CUPTI/lib64"]
+    return folders + [f"{prefix}/{folder}" for folder in library_folders(env)]
+
+
+def _has_release(env: InstalledEnv, framework: Framework) -> bool:
+    """Return whether the env has this release of the framework, in any build and from any source."""
+    for installed in (installed_by_pip(framework.name, env), installed_by_conda(framework.name, env)):
+        if installed and (framework.version == LATEST or Version(installed.version).is_release_of(framework.version)):
+            return True
+    return False
+
+
+def _done_without(copy: Copy, env: Env) -> set[str]:
+    """Return the packages that usually come with a framework, and that an env which already has it does without.
+
+    Nobody asked for them by name, so an env that was made by hand is not broken for lacking them.
+    """
+    installed = copy.installed
+    if installed is None:
+        return set()
+    usual: set[str] = set()
+    for framework in env.frameworks:
+        if _has_release(installed, framework):
+            usual.update(_pip_names(framework.pip), _conda_names(framework.conda))
+    named = {*_pip_names(copy.spec.pip), *_conda_names(copy.spec.conda)}
+    for spec in copy.spec.frameworks:
+        named.update(spec.companions or (), _pip_names(spec.pip))
+    return usual.difference(named, installed.pip, installed.conda)
+
+
+def _hash_lines(spec: EnvSpec) -> list[str]:
+    return [_HASH_OPTION.join([name, *hashes]) for name, hashes in spec.pip_hashes.items()]
+
+
+def _bare_name(entry: str) -> str:
+    """Return the package's name in an entry such as `pip:numpy`."""
+    return canonicalize_name(entry.partition(":")[2])
+
+
+def _usual_packages(contents: Contents) -> list[str]:
+    """Return an entry such as `conda:numpy` for each package that a new env is certain to get."""
+    entries = [f"conda:{name}" for name in _conda_names(contents.conda)]
+    for spec in (*contents.frameworks, *contents.pip):
+        requirement = pip_spec.parse(spec)
+        if requirement and not requirement.marker:
+            entries.append(f"pip:{requirement.name}")
+    entries += [f"pip:{wheel.name}" for wheel in contents.wheels]
+    return list(dict.fromkeys(entries))
+
+
+def _names_from_pip(contents: Contents, installed: InstalledEnv | None) -> list[str]:
+    """Return the names of what pip is asked for. For a bare URL, only the installed env can tell."""
+    names = []
+    for spec in (*contents.frameworks, *contents.pip):
+        if requirement := pip_spec.parse(spec):
+            names.append(requirement.name)
+    names += [wheel.name for wheel in contents.wheels]
+    if installed:
+        urls = {pip_spec.origin(spec) for spec in contents.pip}
+        names += [name for name, url in installed.origins.items() if url in urls]
+    return names
+
+
+def env_variables(settings: Settings, mirror: Mirror, copy: Copy, env: Env) -> EnvVariables:
+    spec = copy.spec
+    contents = contents_of(settings, spec, env, mirror)
+    usual = _usual_packages(contents)
+    done_without = {canonicalize_name(name) for name in _done_without(copy, env)}
+    library_path = [] if settings.ld_library_path == "never" else _library_path(env, copy.prefix)
+    return EnvVariables(
+        **copy.place(),
+        python=env.python,
+        channels=contents.channels,
+        conda_packages=contents.conda,
+        conda_constraints=contents.conda_constraints,
+        through_conda=list(spec.through_conda),
+        rebuild=rebuild_reason(env, copy.installed),
+        pip_frameworks=contents.frameworks,
+        pip=contents.pip,
+        pip_names=_names_from_pip(contents, copy.installed),
+        wheels=[wheel.source for wheel in contents.wheels],
+        uses_pip=bool(contents.frameworks or contents.pip or contents.wheels),
+        uses_git=any("git+" in requirement for requirement in contents.pip),
+        pip_args=contents.pip_options,
+        pip_constraints=[*spec.pip_constraints, *_hash_lines(spec)],
+        pip_outgoing=outgoing_pip_packages(env, copy.installed),
+        declared=[entry for entry in usual if _bare_name(entry) not in done_without],
+        usual=usual,
+        wanted_packages=WantedPackages(
+            prefix=copy.prefix,
+            conda=list(spec.conda),
+            pip=list(spec.pip),
+            frameworks=_pip_names(contents.frameworks),
+            locked=[],
+            without=[],
+        ),
+        locked_conda={},
+        locked_pip={},
+        declared_conda=contents.conda,
+        declared_pip=contents.pip,
+        variables=spec.variables,
+        has_secret_variables=masked_variables(spec.variables) != spec.variables,
+        library_path=library_path,
+        has_hooks=bool(library_path or spec.variables),
+    )
+
+
+def with_locked_companions(env: Env, locked: LockedEnv | None) -> Env:
+    """Return the env with only the companions that its lock has. One that was made by hand may lack the usual ones."""
+    if locked is None:
+        return env
+    in_lock = {*locked.conda, *locked.pip}
+    frameworks = []
+    for framework in env.frameworks:
+        companions = tuple((name, version) for name, version in framework.companions if name in in_lock)
+        frameworks.append(replace(framework, companions=companions))
+    return replace(env, frameworks=tuple(frameworks))
+
+
+def starting_from_lock(variables: EnvVariables, locked: LockedEnv) -> EnvVariables:
+    """Return the variables for an env that gets these locked packages first, and the rest from the solvers."""
+    variables = variables.copy()
+    variables["locked_conda"] = locked.conda
+    variables["locked_pip"] = locked.pip
+    variables["pip_names"] = [*variables["pip_names"], *locked.pip]
+    variables["uses_pip"] = variables["uses_pip"] or bool(locked.pip)
+    variables["uses_git"] = variables["uses_git"] or any("commit" in entry for entry in locked.pip.values())
+    return variables
+
+
+def _is_in_lock(entry: str, locked: LockedEnv) -> bool:
+    installer, _, name = entry.partition(":")
+    return _bare_name(entry) in locked.pip or name in (locked.conda if installer == "conda" else locked.pip)
+
+
+def wholly_from_lock(variables: EnvVariables, locked: LockedEnv) -> EnvVariables:
+    """Return the variables for an env whose lock takes the place of all that would be asked of the solvers."""
+    variables = starting_from_lock(variables, locked)
+    variables["uses_pip"] = bool(locked.pip)
+    variables["conda_packages"] = []
+    variables["conda_constraints"] = []
+    variables["through_conda"] = []
+    variables["pip_frameworks"] = []
+    variables["pip"] = []
+    variables["pip_constraints"] = [line for line in variables["pip_constraints"] if _HASH_OPTION in line]
+    variables["pip_outgoing"] = [name for name in variables["pip_outgoing"] if name not in locked.pip]
+    variables["declared"] = [entry for entry in variables["usual"] if _is_in_lock(entry, locked)]
+
+    wanted = variables["wanted_packages"].copy()
+    wanted["locked"] = [*locked.conda, *locked.pip]
+    wanted["without"] = list(locked.without)
+    variables["wanted_packages"] = wanted
+    return variables
+
+
+def framework_variables(copy: Copy, env: Env) -> list[FrameworkVariables]:
+    """Return an entry for each of the env's frameworks, for each account that uses this copy."""
+    done_without = _done_without(copy, env)
+    entries = []
+    for user in copy.users:
+        for framework in env.frameworks:
+            entry = FrameworkVariables(
+                env=env.name,
+                user=user,
+                prefix=copy.prefix,
+                name=framework.name,
+                version=framework.version,
+                companions=[name for name, _ in framework.companions if name not in done_without],
+                others=[other.name for other in env.frameworks if other is not framework],
+                check=check_source(framework.name),
+            )
+            entries.append(entry)
+    return entries

@@ -1,0 +1,208 @@
+"""The keys of the `provision` variable, with their types.
+
+Users' roles read these, so a key may be added but never renamed or removed. docs/roles.md describes the main ones.
+"""
+
+from typing import Any, TypedDict
+
+from provision.model.lock import Entries
+from provision.stack.sources import Repository
+
+
+class KernelVariables(TypedDict):
+    running: str
+    next: str  # the one that the boot loader will start
+    passed_over: str | None  # a newer one that the boot guard skips, and that a module could be built for
+    has_grub: bool
+
+
+class MirrorVariables(TypedDict):
+    nvidia: str
+    torch: str
+    apt: str | None
+    conda: str | None
+    pypi: str | None
+    pypi_files: str | None
+    miniforge: str | None
+    channels: dict[str, str]
+    torch_is_flat: bool
+
+
+class DriverVariables(TypedDict):
+    version: str
+    modules: str
+    source: str
+    managed: bool
+    kept: bool
+    reason: str
+    server: bool
+    signed: bool
+    branch: str
+    locked: Entries
+    packages: list[str]
+    fabric_manager: bool
+    needs_ib_umad: bool
+    retaken: bool  # packages that are installed must come again, from the chosen origin
+    goes_in_first: bool  # it must be installed before apt can do anything else
+    updates: bool  # this run may move it to its branch's newest release
+    to_move_on: str  # what the user can do where a kernel needs a newer driver
+    module_file: str
+    replaces_runfile: bool
+    runs: bool
+    outgoing: list[str]
+    build_packages: list[str]
+    signed_modules: list[str]
+    held_kernel_packages: list[str]
+    freed_kernel_packages: list[str]
+    is_pinned_out: bool  # our pin for CUDA keeps NVIDIA's repository away from it
+
+
+class CudnnVariables(TypedDict):
+    version: str
+    method: str
+    reason: str
+    archive: str | None
+    sha256: str | None
+    kept: bool
+    release: str
+    locked: Entries
+    packages: list[str]
+    apt_version: str
+    apt_pin: str
+
+
+class ToolkitVariables(TypedDict):
+    version: str
+    reason: str
+    managed: bool
+    local_repo: str | None
+    sha256: str | None
+    components: tuple[str, ...]
+    gcc: str | None
+    cudnn: CudnnVariables | None
+    home: str
+    packages: list[str]
+    cublas: dict[str, str]  # a version pattern for each package that two toolkits share
+    locked: Entries
+    has_nvcc: bool
+
+
+class InstallerVariables(TypedDict):
+    urls: tuple[str, ...]
+    checksums: str
+    newest_in: str | None
+
+
+class SharedCondaVariables(TypedDict):
+    prefix: str
+    envs: str
+    installer: InstallerVariables
+
+
+class CondaVariables(TypedDict):
+    managed: bool
+    channels: list[str]
+    accept_tos: bool
+    mirror_settings: dict[str, Any]  # for .condarc
+    shared: SharedCondaVariables | None
+
+
+class UserVariables(TypedDict):
+    name: str
+    group: str
+    shell: str
+    home: str
+    conda: str | None  # its prefix
+    conda_needs_folder: bool  # it goes outside the home, so root must make its folder
+    installer: InstallerVariables
+
+
+class StartUpFile(TypedDict):
+    user: str
+    path: str
+
+
+class EnvPlace(TypedDict):
+    """One copy of an env."""
+
+    name: str
+    user: str
+    prefix: str
+    conda: str  # the program
+
+
+class WantedPackages(TypedDict):
+    """What `verify` compares an env's packages with."""
+
+    prefix: str
+    conda: list[str]
+    pip: list[str]
+    frameworks: list[str]
+    locked: list[str]
+    without: list[str]  # the dependencies that the lock does without
+
+
+class EnvVariables(EnvPlace):
+    python: str
+    channels: list[str]
+    conda_packages: list[str]
+    conda_constraints: list[str]
+    through_conda: list[str]
+    rebuild: str | None  # why it must be built anew
+    pip_frameworks: list[str]
+    pip: list[str]
+    pip_names: list[str]
+    wheels: list[str]
+    uses_pip: bool
+    uses_git: bool
+    pip_args: list[str]
+    pip_constraints: list[str]
+    pip_outgoing: list[str]
+    declared: list[str]  # the packages that it must have, each as `conda:NAME` or `pip:NAME`
+    usual: list[str]  # the same, with those that usually come with a framework
+    wanted_packages: WantedPackages
+    locked_conda: Entries
+    locked_pip: Entries
+    declared_conda: list[str]
+    declared_pip: list[str]
+    variables: dict[str, str]
+    has_secret_variables: bool
+    library_path: list[str]
+    has_hooks: bool
+
+
+class FrameworkVariables(TypedDict):
+    """One framework in one env, for one of that env's users."""
+
+    env: str
+    user: str
+    prefix: str
+    name: str
+    version: str
+    companions: list[str]
+    others: list[str]  # the env's other frameworks
+    check: str  # Python source for the `verify` role's framework_check.py
+
+
+class ProvisionVariables(TypedDict):
+    gpus: list[str]  # PCI addresses
+    kernel: KernelVariables
+    mirror: MirrorVariables
+    exports: bool  # whether the `shell` role runs
+    repository: Repository
+    driver: DriverVariables | None
+    driver_patterns: list[str]
+    toolkits: list[ToolkitVariables]  # the default one first
+    absent_toolkits: list[str]
+    absent_toolkit_files: list[str]
+    default_toolkit: str | None  # before this run
+    toolkits_to_come: list[str]
+    manage_cuda: bool
+    newest_cuda: str | None
+    ld_library_path: str
+    conda: CondaVariables
+    users: list[UserVariables]
+    start_up_files: list[StartUpFile]
+    envs: list[EnvVariables]
+    absent_envs: list[EnvPlace]
+    frameworks: list[FrameworkVariables]

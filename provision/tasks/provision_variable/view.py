@@ -1,0 +1,302 @@
+"""The resolved stack, as roles see it in `provision`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from provision.model.driver_names import DRIVER_PATTERNS
+from provision.model.errors import InputError
+from provision.model.facts import Account, Conda, Facts
+from provision.model.lock import HostLock, LockedResolution
+from provision.model.secrets import without_credentials
+from provision.model.settings import AUTO, UNMANAGED, EnvSpec, Settings
+from provision.model.stack import Env, Stack
+from provision.stack import sources
+from provision.stack.context import problem
+from provision.stack.envs.conda_homes import conda_of
+from provision.stack.tables import Tables
+from provision.tasks.provision_variable.envs import (
+    Copy,
+    env_variables,
+    framework_variables,
+    starting_from_lock,
+    wholly_from_lock,
+    with_locked_companions,
+)
+from provision.tasks.provision_variable.keys import (
+    CondaVariables,
+    DriverVariables,
+    EnvPlace,
+    EnvVariables,
+    FrameworkVariables,
+    InstallerVariables,
+    MirrorVariables,
+    ProvisionVariables,
+    SharedCondaVariables,
+    StartUpFile,
+    ToolkitVariables,
+    UserVariables,
+)
+from provision.tasks.provision_variable.nvidia import driver_variables, kernel_variables, toolkit_variables
+
+_START_UP_FILES = (".bashrc", ".bash_profile", ".profile", ".zshrc")
+# The files that the `cuda` role adds for a toolkit, and that no package would remove.
+_ADDED_TO_A_TOOLKIT = (
+    "/usr/local/cuda-{}/nvvm/bin/gcc",
+    "/usr/local/cuda-{}/nvvm/bin/g++",
+    "/etc/ld.so.conf.d/provision-cuda-{}.conf",
+)
+
+
+class StackView:
+    """Turns one host's stack into plain lists and mappings, whose keys are in keys.py."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        facts: Facts,
+        stack: Stack,
+        tables: Tables,
+        lock: LockedResolution | None,
+        may_update: bool,
+        replaced_by_unfinished_run: Callable[[], list[str]],
+    ) -> None:
+        """`may_update` is whether this run may move an installed driver to its branch's newest release."""
+        self.settings = settings
+        self.facts = facts
+        self.stack = stack
+        self.tables = tables
+        self.lock = lock.in_force if lock else HostLock("")
+        self.seeds = lock.seeds if lock else {}
+        self.may_update = may_update
+        self.replaced_by_unfinished_run = replaced_by_unfinished_run
+        self.mirror = sources.mirror_for(settings.mirror, facts.arch)
+        self.accounts: list[Account] = []
+        for name in settings.accounts(facts.login):
+            account = facts.accounts.get(name)
+            if account and account.home_exists:
+                self.accounts.append(account)
+
+    def variables(self) -> dict[str, Any]:
+        """Return the `provision` variable, for templates."""
+        return dict(self._typed_variables())
+
+    def _typed_variables(self) -> ProvisionVariables:
+        settings = self.settings
+        facts = self.facts
+        envs: list[EnvVariables] = []
+        frameworks: list[FrameworkVariables] = []
+        for spec, resolved in zip(settings.present_envs, self.stack.envs, strict=True):
+            for copy in self.copies(spec):
+                env = with_locked_companions(resolved, self.lock.env(spec.name, copy.owner))
+                envs.append(self._env(copy, env))
+                frameworks += framework_variables(copy, env)
+
+        wanted_toolkits = [toolkit.version for toolkit in self.stack.toolkits]
+        return ProvisionVariables(
+            gpus=[gpu.address for gpu in facts.gpus] if settings.gpu == AUTO else [],
+            kernel=kernel_variables(facts.kernel),
+            mirror=self._mirror(),
+            exports=any(role.text == "shell" for role in settings.roles),
+            repository=self._repository(),
+            driver=self._driver(),
+            driver_patterns=list(DRIVER_PATTERNS),
+            toolkits=self._toolkits(),
+            absent_toolkits=list(settings.absent_toolkits),
+            absent_toolkit_files=self._absent_toolkit_files(),
+            default_toolkit=facts.toolkits[0].version if facts.toolkits else None,
+            toolkits_to_come=[version for version in wanted_toolkits if version not in facts.toolkit_versions],
+            manage_cuda=settings.toolkits[0].version != UNMANAGED,
+            newest_cuda=self.stack.newest_cuda,
+            ld_library_path=settings.ld_library_path,
+            conda=self._conda(),
+            users=[self._user(account) for account in self.accounts],
+            start_up_files=self._start_up_files(),
+            envs=envs,
+            absent_envs=self._absent_envs(),
+            frameworks=frameworks,
+        )
+
+    def copies(self, spec: EnvSpec) -> list[Copy]:
+        """Return the env's one shared copy, or a copy for each of its users."""
+        users = self.settings.users_of(spec, self.facts.login)
+        accounts = [account for account in self.accounts if account.name in users]
+        if spec.shared:
+            return [Copy(spec, "root", [account.name for account in accounts], self.facts.shared_conda)]
+        copies = []
+        for account in accounts:
+            if conda := self._conda_of(account):
+                copies.append(Copy(spec, account.name, [account.name], conda))
+        return copies
+
+    def foreign_envs(self) -> dict[str, InputError]:
+        """Return the declared envs that someone else made, by folder, each with the error for a plan to change it."""
+        hint = "set `adopt: true` in the env to let provision change it, or choose another name"
+        errors = {}
+        for spec in self.settings.envs:
+            for copy in self.copies(spec):
+                if copy.installed and not copy.installed.ours and not spec.adopt:
+                    message = f"{copy.owner}'s env `{spec.name}` was not made by provision"
+                    errors[copy.prefix] = InputError(problem(message, [spec.cite], hint=hint))
+        return errors
+
+    def name_clashes(self) -> list[str]:
+        """Return a warning for each account's env that has a shared env's name. `conda activate` finds the shared."""
+        shared = set(self.facts.shared_conda.envs)
+        for spec in self.settings.envs:
+            if spec.shared and spec.absent:
+                shared.discard(spec.name)
+            elif spec.shared:
+                shared.add(spec.name)
+
+        own: set[tuple[str, str]] = set()
+        for account in self.accounts:
+            for conda in account.condas:
+                own.update((account.name, name) for name in conda.envs)
+        for spec in self.settings.present_envs:
+            if not spec.shared:
+                own.update((copy.owner, spec.name) for copy in self.copies(spec))
+        return [
+            f"the shared env {name} hides {user}'s own of that name" for user, name in sorted(own) if name in shared
+        ]
+
+    @property
+    def _names_a_mirror(self) -> bool:
+        """Whether the inventory says where everything comes from, be it `official`. `auto` writes nothing down."""
+        return self.settings.mirror.cite is not None and not self.settings.mirror.measure
+
+    def _mirror(self) -> MirrorVariables:
+        mirror = self.mirror
+        # A source that a named mirror lacks gets its official address, so that roles take an earlier mirror out.
+        official = self.tables.get("sources", "official") if self._names_a_mirror else {}
+        return MirrorVariables(
+            nvidia=mirror.nvidia,
+            torch=mirror.torch,
+            apt=mirror.apt or official.get("apt"),
+            conda=mirror.conda,
+            pypi=mirror.pypi or official.get("pypi"),
+            pypi_files=mirror.pypi_files,
+            miniforge=mirror.miniforge,
+            channels=dict(mirror.channels),
+            torch_is_flat=mirror.torch_is_flat,
+        )
+
+    def _repository(self) -> sources.Repository:
+        repository = sources.repository(self.mirror, self.facts, self.tables)
+        if not self._names_a_mirror and "nvidia" not in self.settings.mirror.urls:
+            return repository
+        # Our own entry is stale too if it has another mirror's address, or a password.
+        own_file = f"/etc/apt/sources.list.d/{repository['name']}.list"
+        wanted = without_credentials(repository["url"]).rstrip("/")
+        is_stale = any(entry.file == own_file and entry.url != wanted for entry in self.facts.nvidia_sources)
+        if is_stale and own_file not in repository["stale_files"]:
+            repository["stale_files"].append(own_file)
+        return repository
+
+    def _driver(self) -> DriverVariables | None:
+        if self.stack.driver is None:
+            return None
+        locked = self.lock.driver.packages if self.lock.driver else {}
+        return driver_variables(self.stack.driver, self.facts, locked, self.may_update, self.replaced_by_unfinished_run)
+
+    def _toolkits(self) -> list[ToolkitVariables]:
+        return [
+            toolkit_variables(toolkit, self.stack, self.facts, self.mirror, self.lock.toolkit(toolkit.version))
+            for toolkit in self.stack.toolkits
+        ]
+
+    def _absent_toolkit_files(self) -> list[str]:
+        paths = []
+        for version in self.settings.absent_toolkits:
+            paths += [path.format(version) for path in _ADDED_TO_A_TOOLKIT]
+        return paths
+
+    def _installer(self, distribution: str) -> InstallerVariables:
+        installer = sources.conda_installer(distribution, self.mirror, self.facts)
+        return InstallerVariables(urls=installer.urls, checksums=installer.checksums, newest_in=installer.newest_in)
+
+    def _conda(self) -> CondaVariables:
+        mirror_settings = self.mirror.condarc()
+        if self._names_a_mirror and not mirror_settings:
+            mirror_settings = {"mirrored_channels": {}}  # not empty, so that roles take an earlier mirror out
+        shared = None
+        if any(env.shared for env in self.settings.present_envs):
+            conda = self.facts.shared_conda
+            installer = self._installer("miniforge")
+            shared = SharedCondaVariables(prefix=conda.prefix, envs=conda.envs_folder, installer=installer)
+        return CondaVariables(
+            managed=self.settings.conda.distribution != UNMANAGED,
+            channels=list(self.settings.conda.channels),
+            accept_tos=self.settings.conda.accept_tos,
+            mirror_settings=mirror_settings,
+            shared=shared,
+        )
+
+    def _has_envs(self, account: Account) -> bool:
+        return any(account.name in self.settings.users_of(env, self.facts.login) for env in self.settings.present_envs)
+
+    def _conda_of(self, account: Account) -> Conda | None:
+        """Return the conda that the account has or will get. Raise an error if it needs one and cannot have it."""
+        settings = self.settings.conda
+        conda = conda_of(settings, account)
+        if conda is None and self._has_envs(account):
+            hint = "give its place with `conda: {distribution: unmanaged, prefix: ...}`, or let provision install it"
+            raise InputError(problem(f"{account.name} has no conda for the envs", [settings.cite], hint=hint))
+        if conda is None:
+            return None
+        is_one_place_for_all = settings.prefix is not None and settings.prefix.startswith("/")
+        if is_one_place_for_all and conda not in account.condas and len(self.accounts) > 1:
+            hint = "start the prefix with ~/, so that each has its own"
+            raise InputError(problem(f"several accounts would each own {settings.prefix}", [settings.cite], hint=hint))
+        return conda
+
+    def _user(self, account: Account) -> UserVariables:
+        conda = self._conda_of(account)
+        needs_folder = False
+        if conda and conda not in account.condas:
+            needs_folder = not conda.prefix.startswith(account.home + "/")
+        distribution = self.settings.conda.distribution
+        return UserVariables(
+            name=account.name,
+            group=account.group,
+            shell=account.shell.rpartition("/")[2],
+            home=account.home,
+            conda=conda.prefix if conda else None,
+            conda_needs_folder=needs_folder,
+            installer=self._installer("miniforge" if distribution in (AUTO, UNMANAGED) else distribution),
+        )
+
+    def _start_up_files(self) -> list[StartUpFile]:
+        files = []
+        for account in self.accounts:
+            files += [StartUpFile(user=account.name, path=f"{account.home}/{name}") for name in _START_UP_FILES]
+        return files
+
+    def _refuse_plain_http(self, spec: EnvSpec, channels: list[str]) -> None:
+        """conda runs a package's scripts, and checks it only against an index that comes from the same place."""
+        addresses = list(channels)
+        for mirror in (self.settings.mirror, *self.settings.mirror.others):
+            mirrored = sources.carried_by(mirror, self.facts.arch).get("channels", {})
+            addresses += [url for name, url in mirrored.items() if name in channels]
+        for url in addresses:
+            if url.startswith("http://"):
+                message = f"root would install the shared env `{spec.name}` from {without_credentials(url)}, unchecked"
+                hint = "use an https:// address, with `mirror: {ca: FILE}` for a private CA; or take out `shared`"
+                raise InputError(problem(message, [spec.cite], hint=hint))
+
+    def _env(self, copy: Copy, env: Env) -> EnvVariables:
+        variables = env_variables(self.settings, self.mirror, copy, env)
+        if locked := self.lock.env(env.name, copy.owner):
+            return wholly_from_lock(variables, locked)
+        seed = self.seeds.get(env.name)
+        if copy.spec.shared and (seed or not copy.installed):
+            self._refuse_plain_http(copy.spec, variables["channels"])
+        if seed and not copy.installed:
+            return starting_from_lock(variables, seed)
+        return variables
+
+    def _absent_envs(self) -> list[EnvPlace]:
+        places = []
+        for spec in self.settings.envs:
+            if spec.absent:
+                places += [copy.place() for copy in self.copies(spec)]
+        return places

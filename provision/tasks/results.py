@@ -1,0 +1,109 @@
+"""The result of a task, and the variable that `register` makes of it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from provision.inventory.templating.jinja import LazyVariables
+from provision.inventory.templating.scope import NotKnownYet, Unknown
+from provision.model.change import CommandOutput
+
+
+@dataclass(frozen=True)
+class Result:
+    """What became of one item. While planning, the parts that only running it would tell are Unknown."""
+
+    changed: bool | Unknown = False
+    output: CommandOutput | Unknown | None = None  # only a command has one
+    failed: bool = False
+    skipped: bool | Unknown = False
+
+    @classmethod
+    def unknown(cls, reason: str) -> "Result":
+        unknown = Unknown(reason)
+        return cls(changed=unknown, output=unknown, skipped=unknown)
+
+    def followed_by(self, later: "Result") -> "Result":
+        """Return the result of an item from those of two of its steps."""
+        return Result(_either(self.changed, later.changed), later.output, self.failed or later.failed, later.skipped)
+
+
+SKIPPED = Result(skipped=True)
+
+
+def _either(first: bool | Unknown, second: bool | Unknown) -> bool | Unknown:
+    if first is True or second is False:
+        return first
+    return second
+
+
+class PartlyKnown(LazyVariables):
+    """A result of which some keys are known. Using another raises NotKnownYet."""
+
+    def __init__(self, known: Mapping[str, Any], reason: str) -> None:
+        self._known = known
+        self._reason = reason
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._known:
+            raise NotKnownYet(self._reason)
+        return self._known[key]
+
+    def __iter__(self) -> Iterator[str]:
+        raise NotKnownYet(self._reason)
+
+    def __len__(self) -> int:
+        raise NotKnownYet(self._reason)
+
+
+def _output_keys(output: CommandOutput) -> dict[str, Any]:
+    # As in Ansible, the last line's end is dropped.
+    stdout = output.stdout.rstrip("\r\n")
+    stderr = output.stderr.rstrip("\r\n")
+    return {
+        "cmd": output.command,
+        "rc": output.status,
+        "stdout": stdout,
+        "stdout_lines": stdout.splitlines(),
+        "stderr": stderr,
+        "stderr_lines": stderr.splitlines(),
+    }
+
+
+def _with_unknown_keys(keys: dict[str, Any], unknowns: Sequence[Any]) -> Mapping[str, Any]:
+    """Return the keys as they are if nothing is unknown, or else a mapping that raises for any that is missing."""
+    for part in unknowns:
+        if isinstance(part, Unknown):
+            known = {key: value for key, value in keys.items() if not isinstance(value, Unknown)}
+            return PartlyKnown(known, part.reason)
+    return keys
+
+
+def as_variable(result: Result, loop_variables: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return one item's result with Ansible's keys."""
+    keys = {"changed": result.changed, "failed": result.failed, "skipped": result.skipped, **loop_variables}
+    if isinstance(result.output, CommandOutput):
+        keys.update(_output_keys(result.output))
+    unknowns = [result.changed, result.output, result.skipped]
+    if result.skipped is True:
+        keys["skip_reason"] = "Conditional result was False"
+    elif not any(isinstance(part, Unknown) for part in unknowns):
+        del keys["skipped"]  # roles test `result.skipped is defined`
+    return _with_unknown_keys(keys, unknowns)
+
+
+def loop_as_variable(results: Sequence[Result], loop_variables: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
+    """Return the result of a task with a loop, which has each item's own under `results`."""
+    changed: bool | Unknown = False
+    skipped: bool | Unknown = True
+    for result in results:
+        changed = _either(changed, result.changed)
+        if skipped is not False and result.skipped is not True:
+            skipped = result.skipped
+    keys = {
+        "changed": changed,
+        "failed": False,  # a failed item ends the host's run
+        "skipped": skipped,
+        "results": [as_variable(result, variables) for result, variables in zip(results, loop_variables, strict=True)],
+    }
+    return _with_unknown_keys(keys, [changed, skipped])

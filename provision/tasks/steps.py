@@ -1,0 +1,75 @@
+"""What a task becomes on one host: an item for each round of its loop, and a step for each thing that an item does."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from provision.model.change import Change
+from provision.model.values import parse_bool
+from provision.resources.base import Resource
+from provision.resources.system.commands import Runs
+from provision.tasks.play import PlayTask
+
+HIDDEN = "(hidden by no_log)"
+
+
+@dataclass(frozen=True)
+class Step:
+    """One resource, with the keywords of the task that it came from."""
+
+    id: str
+    role: str
+    title: str
+    resource: Resource
+    task_id: str = ""  # empty for a step that provision itself has made, as for a rollback
+    notify: tuple[str, ...] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    secret: bool = False
+    is_handler: bool = False
+    is_probe: bool = False  # a command that only reads
+    has_changed_when: bool = False  # so a change may notify nothing after all
+    keeps_output: bool = False  # a keyword of the task uses the command's output
+
+    def label(self, change: Change) -> Change:
+        """Return the change as others may see it: with its task's names, and without what `no_log` hides."""
+        needs_no_undoing = change.reboot or self.is_handler or not self.task_id
+        change = replace(
+            change,
+            reversible=needs_no_undoing or self.resource.footprint(change) is not None,
+            id=self.id,
+            role=self.role,
+            task=self.title,
+            account=self.resource.account,
+        )
+        if not self.secret:
+            return change
+        return replace(change, summary=HIDDEN, before=None, after=None, details=(), fetch=(), actions=("hidden",))
+
+
+@dataclass(frozen=True)
+class Item:
+    """One round of a task's loop, or the whole task if it has no loop."""
+
+    task: PlayTask
+    title: str
+    steps: tuple[Step, ...] = ()
+    loop_variables: Mapping[str, Any] = field(default_factory=dict)
+    secret: bool = False
+    is_skipped: bool = False  # its condition is false
+    # What the item depends on, if that is not known yet. It may still have steps, when only its condition is open.
+    depends_on: str = ""
+    is_rendered: bool = True  # false if its arguments are open too
+
+    @property
+    def has_changed_when(self) -> bool:
+        return "changed_when" in self.task.written.keywords
+
+    @property
+    def reports_no_change(self) -> bool:
+        """Whether this is a command with `changed_when: false`."""
+        written = self.task.written
+        return issubclass(written.resource, Runs) and parse_bool(written.keywords.get("changed_when")) is False
+
+    @property
+    def notify(self) -> tuple[str, ...]:
+        return tuple(cite.text for cite in self.task.written.notify)

@@ -1,0 +1,116 @@
+"""Settings that would do nothing, because they stand outside an env, or `roles` leaves out their roles."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from provision.inventory.ansible.tree import Inventory
+from provision.model.errors import Citation, InputError, Place, Problem, bad_input
+from provision.model.settings import AUTO, PIP, UNMANAGED, WHEEL, CondaSettings, EnvSpec, Settings
+from provision.model.values import NOWHERE
+from provision.stack.frameworks.registry import FRAMEWORKS
+from provision.tasks.load import BUNDLED
+from provision.tasks.tree import Role
+
+# For each setting, the keys of the `provision` variable through which a lab's own role can carry it out.
+_KEYS = {
+    "driver": "driver",
+    "cuda": "toolkits",
+    "cudnn": "toolkits",
+    "conda": "conda|users",
+    "envs": "envs",
+    "ld_library_path": "ld_library_path",
+}
+_FRAMEWORK_VERSION = re.compile(r"\d+(\.\d+)*(\+\w+)?|latest")  # as in 2.7 or 2.7.1+cu128
+
+
+def _uses_pip(env: EnvSpec) -> bool:
+    return bool(env.pip or env.wheels or any(framework.source in (PIP, WHEEL) for framework in env.frameworks))
+
+
+def _chooses_driver(settings: Settings) -> bool:
+    driver = settings.driver
+    return driver.version != UNMANAGED and {driver.version, driver.source, driver.modules} != {AUTO}
+
+
+def _chooses_conda(conda: CondaSettings) -> bool:
+    if conda.distribution == UNMANAGED:
+        return False
+    return conda.distribution != AUTO or bool(conda.prefix) or conda.channels != CondaSettings().channels
+
+
+def _needs(settings: Settings) -> Iterator[tuple[str, str]]:
+    """Yield each setting that asks for something, with a role that it needs."""
+    if _chooses_driver(settings):
+        yield "driver", "driver"
+    toolkits = [toolkit for toolkit in settings.toolkits if toolkit.version != UNMANAGED]
+    if settings.absent_toolkits or any(toolkit.version != AUTO or toolkit.components for toolkit in toolkits):
+        yield "cuda", "cuda"
+    if any(toolkit.cudnn and toolkit.cudnn.version != UNMANAGED for toolkit in toolkits):
+        yield "cuda", "cudnn"
+    if settings.cudnn.version != UNMANAGED and {settings.cudnn.version, settings.cudnn.method} != {AUTO}:
+        yield "cudnn", "cudnn"
+    if _chooses_conda(settings.conda):
+        yield "conda", "conda"
+    if settings.envs:
+        yield "envs", "conda"
+    if any(_uses_pip(env) for env in settings.present_envs):
+        yield "envs", "frameworks"
+    if settings.ld_library_path == "global":
+        yield "ld_library_path", "shell"
+
+
+def _is_read_by_any(roles: list[Role], setting: str) -> bool:
+    """Return whether one of the lab's own roles uses the setting, as a renamed copy of a bundled role does."""
+    through_the_stack = rf"provision\.({_KEYS.get(setting, setting)})\b"
+    # The bare name inside `{{ }}`, `{% %}` or a `when`, and not as a part of a path or of another name.
+    by_its_name = rf"(\{{[{{%][^{{}}]*|when:.*)(?<![\w./'\"-]){setting}(?![\w/-])"
+    use = re.compile(f"{through_the_stack}|{by_its_name}")
+    return any(role.folder.parent != BUNDLED and role.mentions(use) for role in roles)
+
+
+def _looks_like_part_of_an_env(name: str, value: Any) -> bool:
+    if name == "pip":
+        return isinstance(value, list)
+    return bool(_FRAMEWORK_VERSION.fullmatch(str(value)))
+
+
+def check_env_keys_are_in_envs(inventory: Inventory, host: str, roles: list[Role]) -> None:
+    """`torch: 2.7` among a host's variables installs nothing. It is the user's own only if something reads it."""
+    for layer in (*inventory.layers(host), inventory.extra_vars):
+        for name in (*FRAMEWORKS, "pip"):
+            if name not in layer or not _looks_like_part_of_an_env(name, layer[name]):
+                continue
+            is_in_a_template = re.search(rf"\{{[{{%][^{{}}]*\b{name}\b", repr(inventory.variables(host)))
+            if is_in_a_template or _is_read_by_any(roles, name):
+                continue
+            hint = f"put it in an env, as in `envs: {{work: {{{name}: ...}}}}`; if it is yours, give it another name"
+            raise bad_input(f"`{name}` would do nothing outside an env", layer.places[name], hint)
+
+
+def _left_out(setting: str, role: str, places: Mapping[str, Place]) -> Problem:
+    cites = (Citation(places[setting], f"sets `{setting}`"), Citation(places["roles"], "replaces the default roles"))
+    hint = (
+        "to run your roles as well as the default ones, write `extra_roles` in place of `roles`;"
+        f" or add `{role}` to `roles`, or remove `{setting}`"
+    )
+    return Problem(f"`{setting}` would do nothing, since `roles` leaves out `{role}`", cites, hint=hint)
+
+
+def check_settings_are_used(inventory: Inventory, host: str, settings: Settings, roles: list[Role]) -> None:
+    """Refuse a setting whose role the inventory's `roles` leaves out."""
+    names = [role.name for role in roles]
+    missing = [(setting, role) for setting, role in _needs(settings) if role not in names]
+    # With `verify` alone, the settings say what is to be checked. `-e roles=...` picks a part for one run.
+    if not missing or names == ["verify"] or "roles" in inventory.extra_vars:
+        return
+    places = inventory.variables(host).places
+    if places.get("roles", NOWHERE) == NOWHERE:
+        return
+
+    problems = []
+    for setting, needed_role in missing:
+        if not inventory.is_inherited_past(host, setting, "roles") and not _is_read_by_any(roles, setting):
+            problems.append(_left_out(setting, needed_role, places))
+    if problems:
+        raise InputError(*problems)

@@ -1,0 +1,1 @@
+"""SSH connections that behave like OpenSSH's own."""

@@ -1,0 +1,1 @@
+persistence_driver_runs: "{{ provision.driver is not none and provision.driver.runs }}"

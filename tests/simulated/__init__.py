@@ -1,0 +1,1 @@
+"""Hosts that live inside the test process, for tests that need no sandbox and no root."""

@@ -1,0 +1,195 @@
+"""`doctor`'s verdicts on the host's side of the chain. Each case changes a healthy host in one way."""
+
+from dataclasses import replace
+
+import pytest
+
+from provision.doctor import chain
+from provision.model.diagnosis import Evidence
+from provision.model.facts import Facts, InstalledDriver, InstalledToolkit, Kernel, Package, SourceEntry
+from provision.stack.nvidia.cards import Card
+
+VERSION = "580.95.05"
+DRIVER = InstalledDriver(VERSION, "open", "nvidia")
+KERNEL = Kernel(running="6.8.0-50", next="6.8.0-50", newest="6.8.0-50", with_headers=("6.8.0-50",))
+MODULE = {"version": VERSION, "license": "Dual MIT/GPL"}
+CARD = Card("RTX 4090")
+ADDRESS = "0000:01:00.0"
+
+HEALTHY_FACTS = Facts(
+    driver=DRIVER, loaded_driver=VERSION, kernel=KERNEL, packages={"nvidia-dkms-580-open": Package(f"{VERSION}-1")}
+)
+HEALTHY_EVIDENCE = Evidence(bound={ADDRESS: "nvidia"}, module=MODULE, next_module=MODULE, smi_status=0)
+
+# Changes to the facts and to the evidence. `host` tells them apart by name.
+NOT_LOADED = {"loaded_driver": None, "bound": {ADDRESS: None}, "smi_status": 9, "smi_output": "no driver"}
+NOT_BUILT = NOT_LOADED | {"module": None, "next_module": None}
+NO_CARD = {"bound": {}, "smi_status": 127, "driver": None}
+NOUVEAU = {"bound": {ADDRESS: "nouveau"}}
+MISMATCH = {"smi_status": 18, "smi_output": "Driver/library version mismatch"}
+
+
+def host(changes):
+    """Return the facts and the evidence of a healthy host with these fields changed."""
+    to_facts = {name: value for name, value in changes.items() if hasattr(HEALTHY_FACTS, name)}
+    to_evidence = {name: value for name, value in changes.items() if name not in to_facts}
+    return replace(HEALTHY_FACTS, **to_facts), replace(HEALTHY_EVIDENCE, **to_evidence)
+
+
+def links_of(changes, card=CARD):
+    return list(chain.driver_links(*host(changes), [card]))
+
+
+def as_text(links):
+    return "\n".join(f"{link.name} [{link.status}] {link.evidence} -> {link.remedy}" for link in links)
+
+
+def test_a_healthy_host_has_only_good_links_and_no_notes():
+    assert [(link.name, link.status, link.evidence) for link in links_of({})] == [
+        ("bound driver", "ok", "nvidia"),
+        ("module on disk", "ok", VERSION),
+        ("loaded module", "ok", VERSION),
+    ]
+    assert list(chain.host_notes(*host({}))) == []
+    assert list(chain.package_notes(HEALTHY_FACTS)) == []
+
+
+@pytest.mark.parametrize(
+    ("changes", "cards", "status", "words"),
+    [
+        ({}, [CARD, CARD, Card("T4")], "ok", "RTX 4090, T4"),
+        ({}, [], "ok", "nvidia-smi lists one"),
+        ({"in_container": True}, [], "ok", "a container"),
+        ({"in_container": True, "smi_status": 9}, [CARD], "broken", "this container has no working GPU"),
+        (NO_CARD | {"bound": {ADDRESS: "vfio-pci"}}, [], "note", "passed through"),
+        (NO_CARD | {"amd_gpu": True}, [], "note", "an AMD card"),
+        (NO_CARD | {"driver": DRIVER}, [], "broken", "no NVIDIA GPU is on the PCI bus"),
+        (NO_CARD, [], "note", "run on its CPU"),
+    ],
+)
+def test_the_card(changes, cards, status, words):
+    link = chain.card_link(*host(changes), cards, is_wanted=True)
+    assert link.status == status
+    assert words in link.evidence
+
+
+def test_a_card_that_the_inventory_does_not_want_is_not_followed_up():
+    assert chain.card_link(*host({}), [CARD], is_wanted=False).status == "note"
+
+
+# The name of the link that breaks, and the changes that break it.
+FAULTS = {
+    "nouveau": ("bound driver", NOUVEAU),
+    "nova": ("bound driver", {"bound": {ADDRESS: "NovaCore"}}),
+    "another rival": ("bound driver", {"bound": {ADDRESS: "nvidiafb"}}),
+    "blacklisted, no reboot yet": ("bound driver", NOUVEAU | {"rival_is_blacklisted": True}),
+    "stale initramfs": ("bound driver", NOUVEAU | {"rival_is_blacklisted": True, "initramfs_is_stale": True}),
+    "built for the next kernel only": ("module on disk", NOT_BUILT | {"next_module": MODULE}),
+    "no driver": ("module on disk", NOT_BUILT | {"driver": None, "packages": {}}),
+    "vGPU guest": ("module on disk", NOT_BUILT | {"vgpu_guest": True}),
+    "no signed module": ("module on disk", NOT_BUILT | {"packages": {"linux-modules-nvidia-580": Package("1")}}),
+    "no headers": ("module on disk", NOT_BUILT | {"kernel": replace(KERNEL, with_headers=())}),
+    "no compiler": ("module on disk", NOT_BUILT | {"build_error": "make.log:3: gcc-12: not found"}),
+    "no space": ("module on disk", NOT_BUILT | {"build_error": "make.log:3: No space left on device"}),
+    "does not compile": ("module on disk", NOT_BUILT | {"build_error": "make.log:3: error: no member"}),
+    "runfile": ("module on disk", NOT_BUILT | {"driver": replace(DRIVER, source="runfile")}),
+    "not built": ("module on disk", NOT_BUILT),
+    "fallen off the bus": ("loaded module", {"smi_status": 6, "kernel_log": ("NVRM: Xid 79, GPU has fallen",)}),
+    "blocked": ("loaded module", NOT_LOADED | {"blocked_in": "/lib/modprobe.d/blacklist-nvidia.conf"}),
+    "finds no GPU": ("loaded module", NOT_LOADED | {"kernel_log": ("NVRM: No NVIDIA GPU found.",)}),
+    "Secure Boot": ("loaded module", NOT_LOADED | {"secure_boot": True}),
+    "Secure Boot on Debian": ("loaded module", NOT_LOADED | {"secure_boot": True, "distribution": "debian"}),
+    "reboot due": ("loaded module", NOT_LOADED | {"kernel": replace(KERNEL, reboot_required=True)}),
+    "not loaded": ("loaded module", NOT_LOADED),
+    "mixed packages": ("libraries", MISMATCH | {"driver": replace(DRIVER, mixed="a 580.1, b 580.2")}),
+    "upgraded while loaded": ("libraries", MISMATCH | {"next_module": {"version": "580.105.08"}}),
+    "stray libraries": ("libraries", MISMATCH),
+    "nvidia-smi fails": ("libraries", {"smi_status": 15, "smi_output": "GPU is\n  lost"}),
+    "no Fabric Manager": ("libraries", {"nvswitch": True}),
+    "Fabric Manager stopped": (
+        "libraries",
+        {"nvswitch": True, "packages": {"nvidia-fabricmanager-580": Package(f"{VERSION}-1")}},
+    ),
+    "Fabric Manager of another version": (
+        "libraries",
+        {"nvswitch": True, "packages": {"nvidia-fabricmanager-570": Package("570.86.15-1")}},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", FAULTS)
+def test_the_chain_ends_at_its_first_broken_link(case):
+    name, changes = FAULTS[case]
+    *earlier, last = links_of(changes)
+    assert (last.name, last.status) == (name, "broken")
+    assert all(link.status == "ok" for link in earlier)
+
+
+def test_the_cause_and_the_remedy_of_each_fault(snapshot):
+    verdicts = [f"{case}: {as_text(links_of(changes)[-1:])}" for case, (_, changes) in FAULTS.items()]
+    assert "\n".join(verdicts) == snapshot
+
+
+@pytest.mark.parametrize(
+    ("card", "license", "cause"),
+    [
+        (Card("GTX 1080", open_modules="impossible"), "Dual MIT/GPL", "GTX 1080 needs the proprietary modules"),
+        (Card("RTX 5090", open_modules="required"), "NVIDIA", "RTX 5090 needs the open modules"),
+        (Card("K80", last_driver="470"), "NVIDIA", f"driver {VERSION} does not support K80"),
+    ],
+)
+def test_a_module_that_does_not_suit_the_card(card, license, cause):
+    assert links_of(NOT_LOADED | {"module": MODULE | {"license": license}}, card)[-1].evidence == cause
+
+
+@pytest.mark.parametrize(
+    ("signer", "kernel_log", "is_blamed"),
+    [
+        ("Canonical Ltd.", (), False),
+        ("DKMS", ("NVRM: loading",), False),
+        ("DKMS", (), True),
+        ("Canonical Ltd.", ("Loading of module with unavailable key is rejected",), True),
+    ],
+)
+def test_secure_boot_is_not_blamed_for_a_module_that_it_trusts(signer, kernel_log, is_blamed):
+    changes = NOT_LOADED | {"secure_boot": True, "module": MODULE | {"signer": signer}, "kernel_log": kernel_log}
+    assert ("Secure Boot" in links_of(changes)[-1].evidence) == is_blamed
+
+
+def test_a_module_that_the_next_kernel_lacks_is_only_a_note():
+    _, on_disk, loaded = links_of({"next_module": None})
+    assert (on_disk.status, loaded.status) == ("note", "ok")
+    assert "will be lost at the next boot" in on_disk.evidence
+
+
+def test_a_container_is_not_judged_by_its_hosts_kernel():
+    assert links_of(NOUVEAU | {"in_container": True, "nvswitch": True, "module": None}) == []
+
+
+def test_notes_on_the_host(snapshot):
+    changes = {"blocked_in": "/etc/modprobe.d/off.conf", "smi_status": 127, "cuda_link_dangles": True}
+    assert as_text(chain.host_notes(*host(changes))) == snapshot
+
+
+def test_notes_on_packages(snapshot):
+    repositories = "https://developer.download.nvidia.com/compute/cuda/repos"
+    facts = Facts(
+        packages={"nvidia-dkms-580": Package("1", installed=False), "bash": Package("5")},
+        sources=(
+            SourceEntry("a.list", f"{repositories}/ubuntu2404", "cuda.gpg"),
+            SourceEntry("b.list", f"{repositories}/ubuntu2404", None),
+            SourceEntry("old.list", f"{repositories}/ubuntu1804", None),
+            SourceEntry("fine.list", f"{repositories}/ubuntu2204", "cuda.gpg"),
+        ),
+        driver=replace(DRIVER, source="runfile", mixed="a 580.1, b 580.2"),
+        toolkits=(InstalledToolkit("12.8", packaged=True), InstalledToolkit("11.8", packaged=False)),
+    )
+    assert as_text(chain.package_notes(facts)) == snapshot
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [("Driver Version: 570.86  CUDA Version: 12.8 |", "12.8"), ("CUDA UMD Version: 13.3", "13.3"), ("failed", None)],
+)
+def test_the_drivers_cuda(output, expected):
+    assert chain.driver_cuda(Evidence(smi_output=output)) == expected

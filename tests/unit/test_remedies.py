@@ -1,0 +1,68 @@
+"""The hints that are chosen by a failure's text."""
+
+import pytest
+
+from provision.downloads.staging import DIGEST_HINT, digest_advice
+from provision.engine.remedies import remedy_for, with_remedy
+from provision.model.errors import Problem
+
+NO_SPACE = "dpkg: error: No space left on device"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (digest_advice("https://files.test/a.deb"), DIGEST_HINT),
+        ("403, so this mirror refuses the host", "name another mirror"),
+        ("E: Conflicting values set for option Signed-By regarding source", "listed twice"),
+        ("the public key is not available: NO_PUBKEY A4B469963BF863CC", "signing key"),
+        ("E: The method driver /usr/lib/apt/methods/https could not be found.", "apt-transport-https"),
+        (NO_SPACE, "free some space"),
+        ("could not insert 'nvidia': Key was rejected by service", "Secure Boot"),
+        ("Error! Bad return status for module build on kernel: 6.8.0", "make.log"),
+        ("CondaToSNonInteractiveError: Terms of Service", "accept_tos"),
+        ("[SSL: CERTIFICATE_VERIFY_FAILED] certificate verify failed", "mirror: {ca: FILE}"),
+        ("Temporary failure resolving 'files.test'", "cannot reach that site"),
+        ("a.deb has the sha256 digest 00, not 11", "damaged"),
+        ("UnavailableInvalidChannel: HTTP 404", "that channel"),
+        ("libtorch_cpu.so: undefined symbol: iJIT_NotifyEvent", "older MKL"),
+        ("libtorch_cuda.so: undefined symbol: ncclCommRegister", "several channels"),
+        ("torch in ~/.local, which hides the env's own", "PYTHONNOUSERSITE"),
+        ("LD_LIBRARY_PATH puts /opt/lib first", "remove that folder"),
+        ("AssertionError: Torch not compiled with CUDA enabled", "installs a GPU build"),
+        ("The NVIDIA driver on your system is too old", "newer driver"),
+        ("CUDA error: no kernel image is available for execution", "no code for the card"),
+        ("Loaded runtime CuDNN library: 8.0.5", "another cuDNN"),
+        ("Error 802: system not yet initialized", "Fabric Manager"),
+        ("libcuda.so.1: cannot open shared object file", "the driver's"),
+        ("libcublas.so.9.0: cannot open shared object file", "`cuda` and `cudnn` roles"),
+        ("Driver/library version mismatch", "reboots"),
+        ("numpy has lost 3 of its files", "--force-reinstall"),
+        ("no CUDA-capable device; CUDA_VISIBLE_DEVICES=4", "names a card"),
+        ("CUDA_HOME is /opt/cuda", "own exports"),
+        ("CUDA_ERROR_ECC_UNCORRECTABLE", "may be faulty"),
+        ("bash: conda: command not found", ".bash_profile"),
+        ("the kernel module is not loaded", "grep NVRM"),
+    ],
+)
+def test_a_known_failure_has_its_remedy(text, words):
+    assert words in remedy_for(text)
+
+
+def test_a_cause_wins_over_its_symptom():
+    assert remedy_for(f"Bad return status for module build\n{NO_SPACE}") == remedy_for(NO_SPACE)
+
+
+def test_an_unknown_failure_keeps_its_hint():
+    problem = Problem("make exited with status 2", hint="read the log")
+    assert with_remedy(problem, "something else") == problem
+
+
+def test_a_line_that_has_scrolled_away_is_quoted_once():
+    problem = with_remedy(Problem("apt failed", causes=("the end",)), f"start\n  {NO_SPACE}\n{NO_SPACE}\nthe end")
+    assert (problem.causes, problem.hint) == ((NO_SPACE, "the end"), remedy_for(NO_SPACE))
+
+
+def test_a_line_that_is_shown_already_is_not_repeated():
+    problem = with_remedy(Problem("apt failed", causes=(NO_SPACE,), hint="read the log"), NO_SPACE)
+    assert (problem.causes, problem.hint) == ((NO_SPACE,), remedy_for(NO_SPACE))

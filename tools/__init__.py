@@ -1,0 +1,1 @@
+"""Programs that write the generated pages of the docs. They are not part of the wheel."""
