@@ -13,7 +13,7 @@ from provision.inventory.text import read_text, shown
 from provision.model.errors import Place, bad_input
 from provision.model.secrets import masked_variables
 from provision.model.values import TypedFloat, TypedInt, as_typed
-from provision.saved_plan.format import SavedPlan, is_saved_plan, parse_saved_plan
+from provision.saved_plan.format import SavedPlan, is_saved_plan, line_where_plan_starts, parse_saved_plan
 
 
 def _with_numbers_as_typed(value: Any) -> Any:
@@ -62,9 +62,12 @@ def read_saved_plan(path: Path) -> SavedPlan | None:
     if not path.is_file():
         return None
     text = read_text(path)
-    if not is_saved_plan(text):
-        return None
-    return parse_saved_plan(text, shown(path))
+    if is_saved_plan(text):
+        return parse_saved_plan(text, shown(path))
+    if line := line_where_plan_starts(text):
+        hint = f"delete what comes before line {line}, or save the plan again with `provision plan --out`"
+        raise bad_input("the saved plan has other text before it", Place(shown(path), 1), hint)
+    return None
 
 
 def restore_saved_flags(saved: SavedPlan, plan_path: Path, arguments: Namespace) -> None:

@@ -10,7 +10,7 @@ from provision.inventory.ansible.limit import select_hosts
 from provision.inventory.ansible.load import load_inventory, named_hosts
 from provision.inventory.ansible.own_host import own_host
 from provision.inventory.ansible.tree import Inventory
-from provision.inventory.text import shown
+from provision.inventory.text import read_text, shown
 from provision.lockfile.file import LockFile
 from provision.model.errors import InputError, Place, bad_input
 from provision.model.secrets import remember_secrets_in
@@ -45,6 +45,9 @@ def inventory_or_saved_plan_scope(arguments: Namespace) -> Scope:
     """Return the selected hosts of an inventory or a saved plan. A saved plan's tags and lock go into `arguments`."""
     _check_own_name(arguments)
     path = Path(arguments.inventory)
+    if path.is_file() and not read_text(path).strip():
+        hint = "list your hosts under `hosts:`, or if this was a saved plan, save it again with `provision plan --out`"
+        raise bad_input("the file is empty, so it has no hosts", Place(shown(path), 1), hint)
     saved = read_saved_plan(path)
     if not saved:
         return inventory_scope(arguments)

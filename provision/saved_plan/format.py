@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -103,6 +104,14 @@ def _what_will_be_done(change: Change, environment: Mapping[str, str]) -> dict[s
 
 def is_saved_plan(text: str) -> bool:
     return text.lstrip().startswith("{") and f'"{_MARK}"' in text
+
+
+def line_where_plan_starts(text: str) -> int | None:
+    """Return the number of the line on which a saved plan starts, if the text has one after something else."""
+    start = re.search(rf'^\{{\s*"{_MARK}":', text, re.MULTILINE)
+    if not start:
+        return None
+    return text.count("\n", 0, start.start()) + 1
 
 
 def _saved_host(fields: dict[str, Any]) -> SavedHost:

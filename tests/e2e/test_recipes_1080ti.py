@@ -29,14 +29,16 @@ def started(sandbox, tmp_path_factory):
 
 class TestAThenB:
     @pytest.fixture(scope="class")
-    def a(self, sandbox, tmp_path_factory):
+    @classmethod
+    def a(cls, sandbox, tmp_path_factory):
         seen = started(sandbox, tmp_path_factory)
         seen.result = seen.project.apply(inventory=A)
         yield seen
         sandbox.remove(NAME)
 
     @pytest.fixture(scope="class")
-    def b(self, a, sandbox):
+    @classmethod
+    def b(cls, a, sandbox):
         start = len(sandbox.requests())
         result = a.project.apply(inventory=B)
         return SimpleNamespace(result=result, requests=sandbox.requests()[start:])
@@ -103,7 +105,8 @@ class TestAThenB:
 
 class TestE:
     @pytest.fixture(scope="class")
-    def e(self, sandbox, tmp_path_factory):
+    @classmethod
+    def e(cls, sandbox, tmp_path_factory):
         seen = started(sandbox, tmp_path_factory)
         seen.project.inventory(NAME, driver=465, cuda=11.3, cudnn="unmanaged", roles=["nouveau", "driver", "cuda"])
         seen.project.apply()

@@ -19,7 +19,8 @@ WHEELS = "https://download.pytorch.org/whl"
 
 class TestC:
     @pytest.fixture(scope="class")
-    def c(self, sandbox, tmp_path_factory):
+    @classmethod
+    def c(cls, sandbox, tmp_path_factory):
         sandbox.up("rtx-3090")
         project, start = Project(tmp_path_factory.mktemp("c"), sandbox.ssh_config), len(sandbox.requests())
         sandbox.shape(f"{TUNA}/anaconda/archive/Anaconda3", cut_after=25 << 20)

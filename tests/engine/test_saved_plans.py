@@ -58,6 +58,17 @@ def test_a_damaged_plan_says_so(lab, saved):
     assert "the saved plan is damaged" in refusal(lab)
 
 
+def test_a_plan_with_text_before_it_says_where_the_plan_starts(lab, saved):
+    saved.write_text(f"Here is the plan.\n\n{saved.read_text()}")
+    error = refusal(lab)
+    assert "the saved plan has other text before it" in error and "before line 3" in error
+
+
+def test_an_emptied_plan_says_that_it_is_empty(lab, saved):
+    saved.write_text("")
+    assert "the file is empty" in refusal(lab)
+
+
 @pytest.mark.parametrize("keywords", [{"environment": {"CC": "clang"}}, {"args": {"chdir": "/opt"}}, {"become": False}])
 def test_it_is_refused_if_a_command_would_run_in_another_way(lab, saved, keywords):
     lab.role([TASKS[0], {**TASKS[1], **keywords}])
