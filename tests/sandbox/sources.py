@@ -13,7 +13,7 @@ STANDINS = PACKAGE / "standins"
 
 @functools.cache
 def data(name: str) -> Any:
-    return yaml.safe_load((PACKAGE / "data" / f"{name}.yaml").read_text())
+    return yaml.load((PACKAGE / "data" / f"{name}.yaml").read_text(), yaml.CSafeLoader)
 
 
 @functools.cache

@@ -11,6 +11,7 @@ from ..sources import STANDINS, write
 
 CONDA = ["conda", "pip", "python=3.12", "zstd"]
 PLACEHOLDER = "/opt/installer_prefix_placeholder"
+PAYLOAD_SOURCES = ["content/conda_prefixes.py", "standins/installer/relocate.py"]
 PYTHON35_PREFIX = "/usr/lib/python3.5-runtime"
 # Solve as for the oldest host.
 VIRTUAL_PACKAGES = {"__glibc": "2.17", "__linux": "4.4", "__unix": "0"}
@@ -18,7 +19,7 @@ VIRTUAL_PACKAGES = {"__glibc": "2.17", "__linux": "4.4", "__unix": "0"}
 
 def conda_payload() -> Path:
     """A zstd tar file of a conda installation, which its relocate.py moves to where it was unpacked."""
-    return cached("conda", _pack_conda, ["standins/installer/relocate.py"], CONDA) / "payload.tar.zst"
+    return cached("conda", _pack_conda, PAYLOAD_SOURCES) / "payload.tar.zst"
 
 
 def python35_layer() -> Path:
@@ -28,6 +29,8 @@ def python35_layer() -> Path:
 def _pack_conda(folder: Path) -> None:
     prefix = folder / "prefix"
     _install(CONDA, prefix, PLACEHOLDER)
+    # A real installer leaves every module compiled. Without this, each host would compile them as conda first runs.
+    run_tool(prefix / "bin/python", "-I", "-m", "compileall", "-q", "-j0", prefix / "lib")
     found = run_tool("grep", "-rlF", "--exclude=*.pyc", PLACEHOLDER, prefix).decode().splitlines()
     files = [str(Path(path).relative_to(prefix)) for path in found]
     write(prefix / "relocate.json", json.dumps({"placeholder": PLACEHOLDER, "files": files}))
