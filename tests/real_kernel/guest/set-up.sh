@@ -35,6 +35,10 @@ for folder in sound net/netfilter drivers/comedi drivers/gpu/drm/amd drivers/gpu
     drivers/net/usb drivers/net/wireless drivers/scsi drivers/staging drivers/usb fs/btrfs fs/xfs; do
     echo "path-exclude=/lib/modules/*/kernel/$folder/*"
 done >/etc/dpkg/dpkg.cfg.d/few-modules
+# nouveau does not load without these two.
+for module in cec/core/cec.ko rc/rc-core.ko; do
+    echo "path-include=/lib/modules/*/kernel/drivers/media/$module"
+done >>/etc/dpkg/dpkg.cfg.d/few-modules
 # Each kernel recommends AppArmor, which compiles its profiles at boot.
 printf 'Package: apparmor\nPin: release *\nPin-Priority: -1\n' >/etc/apt/preferences.d/no-apparmor
 
