@@ -2,13 +2,8 @@
 
 import pytest
 
-from tests.simulated.apt import SimulatedApt, deb_file, serve_files
+from tests.simulated.apt import deb_file, serve_files
 from tests.simulated.host import Output
-
-
-@pytest.fixture
-def apt(lab):
-    return SimulatedApt(lab.box)
 
 
 def test_a_package_comes_with_its_dependencies(lab, apt, snapshot):

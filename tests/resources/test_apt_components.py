@@ -2,14 +2,6 @@
 
 import pytest
 
-from tests.simulated.apt import SimulatedApt
-
-
-@pytest.fixture
-def apt(lab):
-    return SimulatedApt(lab.box)
-
-
 ONE_LINE = """\
 deb http://deb.debian.org/debian bookworm main contrib # ours
 deb http://deb.debian.org/debian trixie main

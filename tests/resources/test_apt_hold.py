@@ -1,14 +1,5 @@
 """The `apt_hold` task."""
 
-import pytest
-
-from tests.simulated.apt import SimulatedApt
-
-
-@pytest.fixture
-def apt(lab):
-    return SimulatedApt(lab.box)
-
 
 def test_only_packages_whose_name_and_version_match_are_held(lab, apt, snapshot):
     lab.box.packages |= {"libfoo": "1:580.1", "libbar": "570.1", "tool": "580.1"}

@@ -1,14 +1,5 @@
 """The `apt_intact` task."""
 
-import pytest
-
-from tests.simulated.apt import SimulatedApt
-
-
-@pytest.fixture
-def apt(lab):
-    return SimulatedApt(lab.box)
-
 
 def test_a_damaged_package_is_reinstalled_at_its_version_and_stays_held(lab, apt, snapshot):
     apt.preinstall("libfoo", "580.1")

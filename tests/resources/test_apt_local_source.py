@@ -1,14 +1,6 @@
 """The `apt_local_source` task."""
 
-import pytest
-
-from tests.simulated.apt import SimulatedApt, deb_file
-
-
-@pytest.fixture
-def apt(lab):
-    return SimulatedApt(lab.box)
-
+from tests.simulated.apt import deb_file
 
 PACKAGE = "cuda-repo-12.8-local"
 KEYRING = "/usr/share/keyrings/cuda-ab12-keyring.gpg"

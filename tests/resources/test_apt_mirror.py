@@ -1,15 +1,5 @@
 """The `apt_mirror` task."""
 
-import pytest
-
-from tests.simulated.apt import SimulatedApt
-
-
-@pytest.fixture
-def apt(lab):
-    return SimulatedApt(lab.box)
-
-
 SOURCES = "/etc/apt/sources.list"
 ORIGINAL = """\
 # See http://archive.ubuntu.com/ubuntu/

@@ -1,13 +1,6 @@
 """The `apt_repair` task."""
 
-import pytest
-
-from tests.simulated.apt import SimulatedApt, deb_file
-
-
-@pytest.fixture
-def apt(lab):
-    return SimulatedApt(lab.box)
+from tests.simulated.apt import deb_file
 
 
 def test_an_unpacked_package_is_finished_with_what_it_needs_and_planned_once(lab, apt, snapshot):

@@ -2,13 +2,7 @@
 
 import pytest
 
-from tests.simulated.apt import SimulatedApt, deb_file, serve_files
-
-
-@pytest.fixture
-def apt(lab):
-    return SimulatedApt(lab.box)
-
+from tests.simulated.apt import deb_file, serve_files
 
 LIST = "/etc/apt/sources.list.d/lab.list"
 KEYRING = "/usr/share/keyrings/lab.gpg"

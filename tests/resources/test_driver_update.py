@@ -2,14 +2,6 @@
 
 import pytest
 
-from tests.simulated.apt import SimulatedApt
-
-
-@pytest.fixture
-def apt(lab):
-    return SimulatedApt(lab.box)
-
-
 LIBRARY = "libnvidia-compute-580"
 
 

@@ -2,14 +2,7 @@
 
 import pytest
 
-from tests.simulated.apt import SimulatedApt
 from tests.simulated.host import KERNEL
-
-
-@pytest.fixture
-def apt(lab):
-    return SimulatedApt(lab.box)
-
 
 OLD = "6.8.0-40-generic"
 CHOSEN = "6.8.0-30-generic"

@@ -2,12 +2,7 @@
 
 import pytest
 
-from tests.simulated.apt import NVIDIA, SimulatedApt
-
-
-@pytest.fixture
-def apt(lab):
-    return SimulatedApt(lab.box)
+from tests.simulated.apt import NVIDIA
 
 
 @pytest.fixture(autouse=True)

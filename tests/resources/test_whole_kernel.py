@@ -2,14 +2,7 @@
 
 import pytest
 
-from tests.simulated.apt import SimulatedApt
 from tests.simulated.host import KERNEL
-
-
-@pytest.fixture
-def apt(lab):
-    return SimulatedApt(lab.box)
-
 
 NEW = "6.8.0-60-generic"
 
