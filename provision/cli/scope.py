@@ -33,6 +33,11 @@ def inventory_scope(arguments: Namespace, may_be_empty: bool = False) -> Scope:
     path = Path(arguments.inventory)
     if read_saved_plan(path):
         raise _misused_saved_plan(path)
+    return _load_inventory_scope(path, arguments, may_be_empty)
+
+
+def _load_inventory_scope(path: Path, arguments: Namespace, may_be_empty: bool = False) -> Scope:
+    """Return the selected hosts of the inventory at `path`. The caller has checked that it is not a saved plan."""
     inventory = load_inventory(path, arguments.extra_vars)
     hosts = _selected_hosts(inventory, arguments)
     _remember_secrets(inventory)
@@ -50,7 +55,7 @@ def inventory_or_saved_plan_scope(arguments: Namespace) -> Scope:
         raise bad_input("the file is empty, so it has no hosts", Place(shown(path), 1), hint)
     saved = read_saved_plan(path)
     if not saved:
-        return inventory_scope(arguments)
+        return _load_inventory_scope(path, arguments)
     if arguments.tags or arguments.skip_tags:
         raise _misused_saved_plan(path)
 
