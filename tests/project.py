@@ -52,6 +52,8 @@ class Project:
             "XDG_STATE_HOME": str(self.folder / "state"),
             "XDG_CACHE_HOME": str(self.folder / "cache"),
             "PYTHONUTF8": "1",
+            # The sandbox's github.com is not the one that this machine's git would reach.
+            "GIT_CONFIG_PARAMETERS": "'http.https://github.com.proxy=127.0.0.1:9'",
         }
 
     def write(self, name, content):

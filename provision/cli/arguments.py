@@ -143,9 +143,14 @@ def _resolve_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--cuda", metavar="VERSION", help="the CUDA toolkit, or several with commas between them")
     parser.add_argument("--cudnn", metavar="VERSION", help="the cuDNN to go with the toolkit")
     parser.add_argument("--python", metavar="VERSION", help="the Python to run the packages with")
-    parser.add_argument("--file", metavar="FILE", help="read the packages from an environment.yml or requirements.txt")
+    parser.add_argument("--file", metavar="FILE", help="read the packages from an environment file or a pyproject.toml")
+    parser.add_argument("--repo", metavar="URL", help="read them from a git repository, or from --file inside it")
+    parser.add_argument("--as-of", metavar="DATE", help="take unpinned packages as they were on this day, or `commit`")
+    flags.add_switch(parser, "--solve", help="also ask the package indexes, as --repo and --as-of do")
     parser.add_argument("--source", metavar="SOURCE", help="where the frameworks come from: pip, or a conda channel")
-    parser.add_argument("--mirror", metavar="PRESET", help="use this mirror in the commands that are printed")
+    parser.add_argument(
+        "--mirror", metavar="PRESET", help="use this mirror to solve, and in the commands that are printed"
+    )
     parser.add_argument(
         "--tables", metavar="FILE", help="your own rows for the version tables (default: ./provision-tables.yaml)"
     )

@@ -19,9 +19,11 @@ def _spec(framework: str, version: str) -> str:
 
 def _as_arguments(edit: Edit, source_was_given: bool) -> str:
     """Return words such as `--cuda 12.8,11.8` or `torch==2.5 --source pip`."""
+    if edit.key == "pip":
+        return shlex.join(parse_yaml(edit.value, ""))
     if edit.key not in FRAMEWORKS:
         versions = edit.value.strip("[]").replace(" ", "")
-        return f"--{edit.key} {versions}"
+        return f"--{edit.key.replace('_', '-')} {versions}"
     value = parse_yaml(edit.value, "")
     if isinstance(value, dict):
         version, source = map(as_typed, value.values())

@@ -14,8 +14,9 @@ from provision.inventory.settings.env_file import with_listing
 from provision.inventory.settings.envs import read_env
 from provision.inventory.settings.mirror import read_mirror
 from provision.inventory.settings.system import read_cudnn, read_driver, read_toolkits
-from provision.model.errors import InputError, Place, bad_input
+from provision.model.errors import Citation, InputError, Place, bad_input
 from provision.model.pip_spec import name_of
+from provision.model.projects import FileSpec
 from provision.model.settings import LATEST, CondaSettings, EnvSpec, Settings
 from provision.model.values import PlacedDict
 from provision.stack.frameworks.registry import FRAMEWORKS, definition_of, definitions, framework_called
@@ -109,26 +110,53 @@ def _set_source(env_keys: PlacedDict, source: str) -> None:
         env_keys[framework] = {"version": env_keys[framework], "source": source}
 
 
+def _add_repo(env_keys: PlacedDict, arguments: Namespace, specs: Listing) -> None:
+    folder = Path(arguments.repo).expanduser()
+    env_keys.put("repo", str(folder.absolute()) if folder.is_dir() else arguments.repo, Place("--repo"))
+    if arguments.file:
+        env_keys.put("file", arguments.file, Place("--file"))
+    addresses = [listed.wheel.source for listed in specs.wheels]
+    env_keys.put("pip", [*(line.text for line in specs.pip), *addresses], _SPEC_PLACE)
+
+
+def _file_with_specs(name: str, specs: Listing) -> Listing:
+    """Return a file's listing with the SPECs added. Each replaces the file's line for its package."""
+    listing = read_environment_file(Path(name).expanduser(), FileSpec(cite=Citation(Place("--file"))))
+    replaced = {name_of(line.text) for line in specs.pip} - {None}
+    listing.pip = [*(line for line in listing.pip if name_of(line.text) not in replaced), *specs.pip]
+    listing.constraints = [line for line in listing.constraints if name_of(line.text) not in replaced]
+    listing.wheels += specs.wheels
+    listing.pip_options += specs.pip_options
+    listing.notes += specs.notes
+    return listing
+
+
 def _read_env(arguments: Namespace) -> EnvSpec | None:
     """Return the env that the arguments describe, or None if they ask only about the system."""
     env_keys = PlacedDict()
     listing = Listing()
-    if arguments.file:
-        listing = read_environment_file(Path(arguments.file).expanduser(), Place("--file"))
     for text in arguments.specs:
         _read_spec(text, env_keys, listing)
-    if not arguments.file and not arguments.source:
+    if not arguments.file and not arguments.repo and not arguments.source:
         _join_frameworks_to_companions(env_keys, listing)
     if listing.problems:
         raise InputError(*listing.problems)
 
+    own_pip = tuple(line.text for line in listing.pip)
+    if arguments.repo:
+        _add_repo(env_keys, arguments, listing)
+        listing = Listing()
+    elif arguments.file:
+        listing = _file_with_specs(arguments.file, listing)
+    if arguments.as_of:
+        env_keys.put("as_of", arguments.as_of, Place("--as-of"))
     if arguments.python:
         env_keys.put("python", arguments.python, Place("--python"))
     if arguments.source:
         _set_source(env_keys, arguments.source)
     env = read_env(Field(ENV_NAME, env_keys, _SPEC_PLACE), Path(), accept_tos=True)
     if listing != Listing():
-        return with_listing(env, listing)
+        return replace(with_listing(env, listing), own_pip=own_pip)
     return env if env_keys else None
 
 

@@ -25,7 +25,7 @@ class KnownSites:
         apt_sources: list[str],
         cache: CacheSpec | None,
     ) -> None:
-        self.task_urls: list[str] = []  # set when the roles have been rendered, which is before any download
+        self._task_sites: set[str] = set()
         self._apt_sources = apt_sources
         self._allowed_urls = cache.allow if cache else ()
         self.mirror_urls: list[str] = []
@@ -36,12 +36,20 @@ class KnownSites:
             self._publisher_urls += route["makers"]
             self._all_source_urls += route["names"]
 
-    @cached_property
-    def in_inventory(self) -> set[str]:
-        """The sites that the inventory, its roles and its lock name, and those of the sources' publishers."""
-        return _sites_in([*self.mirror_urls, *self._publisher_urls, *self.task_urls, *self._allowed_urls])
+    def add(self, texts: Iterable[str]) -> None:
+        """Count the sites that these arguments of tasks, or requirements of envs, name as the inventory's own."""
+        self._task_sites = self._task_sites | _sites_in(texts)
 
     @cached_property
+    def _of_settings(self) -> set[str]:
+        return _sites_in([*self.mirror_urls, *self._publisher_urls, *self._allowed_urls])
+
+    @property
+    def in_inventory(self) -> set[str]:
+        """The sites that the inventory, its roles and its lock name, and those of the sources' publishers."""
+        return self._of_settings | self._task_sites
+
+    @property
     def configured(self) -> set[str]:
         """The inventory's sites, and those in the host's apt sources. The controller's cache serves these."""
         return self.in_inventory | _sites_in(self._apt_sources)

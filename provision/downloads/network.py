@@ -67,6 +67,20 @@ def cache_folder(facts: Facts, account: str) -> str:
     return "~/.cache/provision"
 
 
+def site_settings(mirror: MirrorSpec, routes: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return the settings for `Sites`. `routes` come from `routes_for`."""
+    mirror_urls = []
+    for route in routes:
+        mirror_urls += route["order"]
+    return {
+        "sources": routes,
+        "measure": mirror.measure,
+        "proxy": mirror.proxy,
+        "ca": mirror.ca,
+        "secrets": secrets_in(mirror_urls),
+    }
+
+
 class Network:
     """Fetches files for one host, gives its tools a gateway, and keeps a record of what was fetched."""
 
@@ -75,13 +89,7 @@ class Network:
         self.mirror = mirror
         self._facts = facts
         self.known_sites = KnownSites(routes, facts.apt_sources, mirror.cache)
-        self._settings = {
-            "sources": routes,
-            "measure": mirror.measure,
-            "proxy": mirror.proxy,
-            "ca": mirror.ca,
-            "secrets": secrets_in(self.known_sites.mirror_urls),
-        }
+        self._settings = site_settings(mirror, routes)
 
         # What is known about the run's files.
         self.expected: dict[str, str] = {}  # the lock's SHA-256 digests, by official address
@@ -207,6 +215,15 @@ class Network:
             return self._search_results[url, pattern]
         error = f"{site_of(url)} is not a configured source; add it to the cache's `allow`"
         return {"found": [], "address": url, "error": error}
+
+    def peek(self, session: AgentSession, url: str, headers: dict[str, str], limit: int) -> dict[str, Any]:
+        """Return a part of a file. `remote.download.peek_in` describes the result."""
+        if not self._cache:
+            settings = self._agent_settings(session)
+            return session.call(remote.relay.peek, network=settings, url=url, headers=headers, limit=limit)
+        if not self._is_allowed(site_of(url)):
+            raise HostError(f"{site_of(url)} is not a configured source", hint="add it to the cache's `allow`")
+        return remote.download.peek_in(self._cache, url, headers, limit)
 
     def has_cached(self, url: str) -> bool:
         """Return whether the controller's cache is in use and has the file."""

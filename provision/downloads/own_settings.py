@@ -29,6 +29,7 @@ _PIP_PROXY_LINE = re.compile(r"(?m)^proxy.*")
 _PIP_INDEX = re.compile(r"(?m)^index[-_]url\s*[=:]\s*(\S+)")
 # The value may go on over indented lines.
 _PIP_EXTRA_INDEXES = re.compile(r"(?m)^extra[-_]index[-_]url\s*[=:](.*(?:\n[ \t].*)*)")
+_PIP_OTHER_SOURCES = re.compile(r"(?m)^(find[-_]links|no[-_]index)\s*[=:]")
 _URL = re.compile(r"https?://\S+")
 
 
@@ -41,6 +42,7 @@ class OwnSettings:
     pip_index: str | None
     pip_extra_indexes: list[str]
     pip_urls: list[str]  # every URL in pip's files, except that of its proxy
+    pip_looks_elsewhere: bool = False  # it has `find-links` or `no-index`
 
 
 def read_own_settings(session: AgentSession) -> OwnSettings:
@@ -75,4 +77,5 @@ def parse_own_settings(apt: str, conda: str, pip: str, git: str) -> OwnSettings:
         pip_index=indexes[-1] if indexes else None,
         pip_extra_indexes=extra_indexes,
         pip_urls=_URL.findall(_PIP_PROXY_LINE.sub("", pip_settings)),
+        pip_looks_elsewhere=bool(_PIP_OTHER_SOURCES.search(pip_settings)),
     )

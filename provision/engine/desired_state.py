@@ -57,7 +57,7 @@ def _render(host: Host, stack_variable: Lazy, resolution: "Resolution | None") -
     urls = []
     for step in desired.every_step:
         urls += step.resource.source_urls()
-    host.network.known_sites.task_urls = urls
+    host.network.known_sites.add(urls)
     return desired
 
 

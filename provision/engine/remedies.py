@@ -106,6 +106,29 @@ _KNOWN_FAILURES = (
         remedy="Fabric Manager must run at the driver's version; run `provision apply`",
     ),
     _KnownFailure(
+        pattern=r"(does not import|does not load): .*undefined symbol|has no code for compute capability",
+        remedy=(
+            "it was built for another torch or card. `provision apply` builds a source package again; "
+            "for a wheel, pin a release that was made for this torch"
+        ),
+    ),
+    _KnownFailure(
+        pattern=r"does not import: \w+: No module named",
+        remedy="it needs a package that it does not declare; add that one under `pip` in the env",
+    ),
+    _KnownFailure(
+        pattern=r"does not import: \w+: lib(?!cu)[\w.+-]+: cannot open",
+        remedy="it loads a library that the host lacks; install that with apt, or add it under `conda` in the env",
+    ),
+    _KnownFailure(
+        pattern=r"does not import: (?!\w+: libcu)",
+        remedy="it may be too old for one of its dependencies; set `as_of` in the env to its day, or pin that one",
+    ),
+    _KnownFailure(
+        pattern=r"comes before the env's own packages",
+        remedy="`provision apply` makes the env ignore ~/.local; see also that PYTHONPATH does not name that folder",
+    ),
+    _KnownFailure(
         pattern=r"undefined symbol",
         remedy="the env mixes builds from several channels; remove it, and apply again with one channel",
     ),

@@ -1,11 +1,12 @@
 """The stack that has been chosen for a host. This module brings the resolver, which is slow to import."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from provision.engine.host import Host
 from provision.model.errors import InputError
 from provision.model.lock import LockedResolution
+from provision.model.settings import Settings
 from provision.model.stack import Stack
 from provision.stack.nvidia.packaging import has_kernel_left_its_module
 from provision.stack.resolve import resolve
@@ -22,6 +23,16 @@ class Resolution:
     warnings: tuple[str, ...]
     pending: tuple[str, ...]
     lock_warnings: tuple[str, ...] = ()  # these end when the lock has been written
+    unsolved_envs: tuple[str, ...] = ()  # only once pip has run is it known what these hold
+    asked: Settings | None = None  # the inventory's, with what the repositories add
+
+    def on(self, host: Host) -> Host:
+        """Return the host with its repositories read as they were for this resolution, at the same commits."""
+        settings = host.target.settings
+        for spec in self.asked.present_envs if self.asked else ():
+            if spec.repo:
+                settings = settings.with_env(spec)
+        return replace(host, target=replace(host.target, settings=settings))
 
     def add_to_report(self, host: Host) -> None:
         host.report.stack = self.stack
@@ -50,14 +61,15 @@ def resolve_stack(
     replaced_packages: Callable[[], list[str]],
     locked: LockedResolution | None = None,
     is_lock_strict: bool = False,
+    solved: Stack | None = None,
 ) -> Resolution:
-    """Choose the host's stack, unless a lock has chosen it.
+    """Choose the host's stack, unless a lock has chosen it, or it has been `solved`.
 
     `replaced_packages` returns the packages that the host had before an unfinished apply changed or removed them.
     """
     settings = host.target.settings
     tables = host.target.tables
-    stack = locked.stack if locked else resolve(settings, host.facts, tables)
+    stack = locked.stack if locked else solved or resolve(settings, host.facts, tables)
 
     # `apply` too may update the driver, where a kernel has come that only a newer release has a signed module for.
     may_update_driver = host.target.is_update or (has_kernel_left_its_module(host.facts) and not is_lock_strict)

@@ -24,6 +24,8 @@ _CUDA_WHEEL_PREFIXES = ("nvidia-", "jax-cuda")
 
 def _name_and_version(metadata_folder: str) -> tuple[str, str]:
     """Return the canonical name and the version in a name such as `typing_extensions-4.1.dist-info`."""
+    if metadata_folder.endswith(".egg-link"):
+        return canonicalize_name(metadata_folder.removesuffix(".egg-link")), _NO_VERSION
     parts = metadata_folder.rpartition(".")[0].split("-")
     version = parts[1] if len(parts) > 1 else _NO_VERSION
     return canonicalize_name(parts[0]), version
@@ -77,13 +79,24 @@ def installed_env(listing: dict[str, Any]) -> InstalledEnv:
     for folder, record in listing["urls"].items():
         name, _version = _name_and_version(folder)
         origins[name] = direct_url(record)
+
+    pip = python_packages(listing["pip"])
+    builds = {}
+    # A rollback's record has the listing of an env as it was, and older records have no builds.
+    for asked_name, build in listing.get("builds", {}).items():
+        builds[asked_name] = builds[build["name"]] = build
+        pip.setdefault(build["name"], build["entry"]["version"])  # an old pip installs an editable with no version
+        if "url" in build["entry"]:
+            origins[build["name"]] = build["entry"]["url"]
     return InstalledEnv(
         python=python or None,
         conda=conda,
-        pip=python_packages(listing["pip"]),
+        pip=pip,
         ours=listing["ours"],
         origins=origins,
         arch=listing["arch"],
+        builds=builds,
+        as_of=listing.get("as_of", ""),
     )
 
 

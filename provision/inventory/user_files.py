@@ -1,14 +1,15 @@
-"""Writes files that users keep."""
+"""Writes files on the controller, and says where its caches are."""
 
 import os
 import shutil
+import threading
 from pathlib import Path
 
 
 def replace_file(path: Path, content: bytes) -> None:
     """Write a file so that it is never seen half written. A link to it stays a link, and its mode is kept."""
     path = path.resolve()
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}.partial")
     try:
         partial.write_bytes(content)
         if path.exists():
@@ -16,3 +17,7 @@ def replace_file(path: Path, content: bytes) -> None:
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def controller_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "provision"

@@ -45,12 +45,13 @@ def resolve_under_lock(host: Host, lock: LockFile | None, refuses_differences: b
     """Resolve the host's stack, keeping to its entry in the lock where the inventory allows."""
     from provision.lockfile.resolve_host import resolve_host, with_hosts_driver
 
+    may_solve = refuses_differences and not host.target.is_update and host.target.play.runs_any("conda_env", "pip")
     if lock is None:
-        return resolve_host(host, None)
+        return resolve_host(host, None, may_solve=may_solve)
     entry = lock.hosts.get(host.name)
     if entry and host.target.is_update:
         entry = with_hosts_driver(host, entry)
-    resolution = resolve_host(host, entry, lock.strict)
+    resolution = resolve_host(host, entry, lock.strict, may_solve)
     if host.target.is_update or not refuses_differences:
         return resolution
     differences = _differences(resolution, lock)
@@ -65,8 +66,9 @@ def resolve_under_lock(host: Host, lock: LockFile | None, refuses_differences: b
 def resolve_for_checks(host: Host, lock: LockFile | None) -> "Resolution":
     """Resolve the stack for `verify`, which takes from the lock only which packages an env is meant to have."""
     from provision.lockfile.checks import envs_still_as_locked
-    from provision.lockfile.resolve_host import resolve_host
+    from provision.lockfile.resolve_host import resolve_host, with_repositories
 
+    host = with_repositories(host, lock.hosts.get(host.name) if lock else None)
     entry = envs_still_as_locked(host, lock) if host.target.settings.envs else None
     return resolve_host(host, entry)
 

@@ -9,10 +9,13 @@ import yaml
 
 from provision.inventory.yaml_file import parse_yaml
 from provision.lockfile.nodes import REMEDY, Node
+from provision.model.builds import BUILD_KEYS
 from provision.model.errors import Citation, InputError, Place, Problem, bad_input
 from provision.model.lock import Entries, HostLock, LockedCudnn, LockedDriver, LockedEnv, LockedToolkit
+from provision.stack.frameworks.registry import FRAMEWORKS
 
-# Format 2 added `count`, `recorded` and `without`. They are optional, so format 1 is read by the same code.
+# Format 2 added `count`, `recorded`, `without`, `commit`, `implied` and the keys of builds. They are optional, so
+# format 1 is read by the same code.
 FORMAT = 2
 FORMAT_KEY = "provision_lock"
 
@@ -37,6 +40,8 @@ _PIP_KEYS = {
     "url": _URL,
     "commit": r"\w+",
     "index": _URL,
+    **dict.fromkeys(BUILD_KEYS, r"(?s).+"),
+    "folder": r"(?!/|(.*/)?\.\.(/|$)).+",  # inside the repository
 }
 _PACKAGE_KEYS = {*_APT_KEYS, *_CONDA_KEYS, *_PIP_KEYS}
 
@@ -141,7 +146,7 @@ def _toolkit(node: Node) -> LockedToolkit:
 
 
 def _env(node: Node) -> LockedEnv:
-    fields = node.fields(["name", "conda"], ["users", "asked", "pip", "recorded", "without"])
+    fields = node.fields(["name", "conda"], ["users", "asked", "pip", "recorded", "without", "commit", "implied"])
     env = LockedEnv(
         name=fields["name"].text(_NAME),
         users=fields["users"].texts(),
@@ -150,7 +155,11 @@ def _env(node: Node) -> LockedEnv:
         pip=_packages(fields["pip"], _PIP_KEYS),
         recorded=fields["recorded"].texts(),
         without=fields["without"].texts(),
+        commit=fields["commit"].text(r"[0-9a-f]{40,}") if fields["commit"].value else "",
+        implied=fields["implied"].texts(),
     )
+    if unknown := set(env.implied) - set(FRAMEWORKS):
+        raise fields["implied"].damaged(f"{min(unknown)} is not a framework")
     if "python" not in env.conda:
         raise node.damaged(f"the env {env.name} has no python")
     return env

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from provision.engine.env_survey import has_projects
 from provision.engine.host import Host
 from provision.lockfile.env_record import EnvRecord, record_env
 from provision.lockfile.pip_record import PipSources
@@ -45,8 +46,15 @@ def record_copy(host: Host, view: StackView, copy: Copy, previous: HostLock | No
 
     unmet_conda, unmet_pip = unmet_in(spec, record.installed)
     lacks_wheel = any(wheel.name not in record.installed.pip for wheel in contents.wheels)
-    asked = UNMET if unmet_conda or unmet_pip or lacks_wheel else asked_of(spec)
-    return replace(record, locked=replace(record.locked, asked=asked))
+    has_its_day = spec.as_of in (None, record.installed.as_of) or not spec.uses_pip
+    is_whole = not (unmet_conda or unmet_pip or lacks_wheel) and has_its_day and has_projects(spec, record.installed)
+    locked = replace(
+        record.locked,
+        asked=asked_of(spec) if is_whole else UNMET,
+        commit=spec.repo.commit if spec.repo else "",
+        implied=tuple(framework.name for framework in spec.frameworks if framework.is_implied),
+    )
+    return replace(record, locked=locked)
 
 
 def _add_to_groups(entries: list[LockedEnv], copy: LockedEnv) -> None:

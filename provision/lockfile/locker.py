@@ -10,8 +10,15 @@ from provision.engine.resolution import Resolution
 from provision.lockfile.file import LockFile
 from provision.lockfile.host_record import Recorded, file_digests, record_host
 from provision.lockfile.resolution import blank_lock, resolve_with_lock
-from provision.lockfile.resolve_host import resolve_host
-from provision.lockfile.solve import SYSTEM_PARTS, facts_without, solve_envs, solve_system, with_trial_envs
+from provision.lockfile.resolve_host import resolve_host, with_repositories
+from provision.lockfile.solve import (
+    SYSTEM_PARTS,
+    facts_without,
+    solve_envs,
+    solve_system,
+    with_trial_checkouts,
+    with_trial_envs,
+)
 from provision.model.lock import HostLock, LockedResolution
 from provision.model.settings import AUTO, Settings
 from provision.model.stack import Stack
@@ -41,7 +48,7 @@ def after_apply(host: Host, applied: Resolution, previous: HostLock | None) -> R
     """
     followed = applied.locked.in_force if applied.locked else blank_lock(host.facts, host.target.tables)
     host.announce("recording the versions")
-    host = host.with_fresh_facts()
+    host = applied.on(host.with_fresh_facts())
     resolution = resolve_host(host, previous)
     found = record_host(host, resolution.view, previous, skipped_envs=[env.name for env in followed.envs])
     return Recorded(_ready_to_save(host, resolution, followed.over(found.lock)), found.left_out)
@@ -78,7 +85,7 @@ def _host_for_solving(host: Host, updating: Collection[str]) -> Host:
     if "driver" in updating and has_ubuntus_driver and settings.driver.source == AUTO:
         # The driver is about to be hidden from the resolver, which must still keep to its source.
         settings = replace(settings, driver=replace(settings.driver, source="distro"))
-        host = replace(host, target=replace(host.target, settings=settings))
+    host = replace(host, target=replace(host.target, settings=with_trial_checkouts(settings, host.facts)))
     return replace(host, facts=with_trial_envs(facts_without(host.facts, updating)))
 
 
@@ -99,7 +106,7 @@ def _lacks_packages(entry: HostLock, stack: Stack) -> bool:
 
 
 def _completed_by_solvers(host: Host, start: HostLock) -> HostLock:
-    resolution = resolve_host(host, start)
+    resolution = resolve_host(host, start, may_solve=True)
     desired = desired_state(host, resolution)
     assert resolution.locked
     entry = resolution.locked.in_force
@@ -116,6 +123,7 @@ def relock(host: Host, previous: HostLock | None, updating: Collection[str]) -> 
     Each part comes from the host if that has it, or else from the previous entry, or else from the solvers.
     The parts in `updating` always come from the solvers.
     """
+    host = with_repositories(host, previous, list(updating))
     resolution = resolve_host(host, None)
     desired_state(host, resolution)  # this checks the roles, and tells the network their sources
     host.announce("reading what is installed")

@@ -74,10 +74,6 @@ def _why_builds_differ(env_name: str, locked: dict[str, InstalledBuild], stack: 
     return None
 
 
-def _with_env(spec: EnvSpec, settings: Settings) -> Settings:
-    return replace(settings, envs=tuple(spec if env.name == spec.name else env for env in settings.envs))
-
-
 def _env_pin(spec: EnvSpec, locked: InstalledEnv) -> Pin | None:
     python = Version(str(locked.python))
     if not _allows_python(spec, python):
@@ -95,7 +91,7 @@ def _env_pin(spec: EnvSpec, locked: InstalledEnv) -> Pin | None:
     return Pin(
         part=env_part(spec.name),
         label=f"env {spec.name} ({', '.join(contents)})",
-        apply=partial(_with_env, pinned),
+        apply=partial(Settings.with_env, changed=pinned),
         missing_from=partial(_why_builds_differ, spec.name, builds),
     )
 

@@ -92,7 +92,9 @@ class PipRecorder:
         for folder, package in packages.items():
             ((project, version),) = python_packages([folder]).items()
             origin = origins.get(folder) or {}
-            if folder.endswith(".egg-link") or origin.get("dir_info", {}).get("editable"):
+            if project in self._env.builds:
+                self.entries[project] = self._env.builds[project]["entry"]
+            elif folder.endswith(".egg-link") or origin.get("dir_info", {}).get("editable"):
                 self.left_out[project] = "it is an editable install"
             elif origin.get("url", "").removeprefix("git+").startswith("file:"):
                 self._add_from_local_path(project, version, origin)

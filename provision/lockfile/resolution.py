@@ -1,5 +1,6 @@
 """Resolving under a lock: which of its parts hold, which the inventory has left behind, and which cannot stay."""
 
+import hashlib
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -12,13 +13,14 @@ from provision.model.conda_spec import CondaSpec
 from provision.model.driver_names import DKMS_MODULE
 from provision.model.errors import InputError
 from provision.model.facts import Facts, InstalledEnv
-from provision.model.lock import Entries, HostLock, LockedDriver, LockedEnv, LockedResolution, LockedToolkit
+from provision.model.lock import Entries, HostLock, LockedDriver, LockedEnv, LockedResolution, LockedToolkit, repo_line
 from provision.model.secrets import redact
 from provision.model.settings import AUTO, UNMANAGED, EnvSpec, Settings
 from provision.model.stack import Driver, Env, Stack, Toolkit
 from provision.model.values import ControllerFile
 from provision.model.versions import Version
 from provision.stack.context import problem
+from provision.stack.envs.recipes import architectures, options_digest
 from provision.stack.frameworks.registry import framework_packages
 from provision.stack.nvidia.cards import identify
 from provision.stack.nvidia.toolkit_packages import toolkit_packages
@@ -56,13 +58,33 @@ def blank_lock(facts: Facts, tables: Tables) -> HostLock:
     return HostLock(", ".join(traits), tuple(sorted(cards)))
 
 
+def _asked_of_sources(spec: EnvSpec) -> list[str]:
+    lines = [f"project {project.folder}" for project in spec.projects]
+    lines += [f"editable {key}" for key in spec.editable]
+    lines += [f"override {line}" for line in spec.pip_overrides]
+    lines += [f"build {build.name} {options_digest(build)}" for build in spec.builds if options_digest(build)]
+    if spec.repo:
+        lines.append(repo_line(spec.repo))
+    if spec.as_of:
+        lines.append(f"as_of {spec.as_of}")
+    if spec.locked_versions:
+        pins = repr(sorted(spec.locked_versions.items()))
+        lines.append(f"file's lock {hashlib.sha256(pins.encode()).hexdigest()[:12]}")
+    return lines
+
+
 def asked_of(spec: EnvSpec) -> tuple[str, ...]:
     """Return what the inventory asks of an env, as the lock records it: lines such as `pip six`, in order."""
     lines = [f"channel {channel}" for channel in spec.channels]
     lines += [f"conda {package}" for package in spec.conda]
     lines += [f"pip {package}" for package in spec.pip]
     lines += [f"constraint {constraint}" for constraint in spec.pip_constraints]
-    lines += [f"framework {framework.name} from {framework.source}" for framework in spec.frameworks]
+    lines += [
+        f"framework {framework.name} from {framework.source}"
+        for framework in spec.frameworks
+        if not framework.is_implied
+    ]
+    lines += _asked_of_sources(spec)
     wheels = [framework.wheel for framework in spec.frameworks if framework.wheel]
     for wheel in (*wheels, *spec.wheels):
         is_local = isinstance(wheel.source, ControllerFile)  # its folder differs from one controller to the next
@@ -181,17 +203,37 @@ def _seed(spec: EnvSpec, locked: LockedEnv) -> LockedEnv:
     """Return what still holds of a locked env whose entry in the inventory has changed."""
     unmet = unmet_in(spec, locked.installed)
     from_urls = {str(pip_spec.name_of(requirement)) for requirement in spec.pip if "://" in requirement}
-    return replace(locked, conda=_without(locked.conda, unmet.conda), pip=_without(locked.pip, unmet.pip | from_urls))
+    from_folders = {name for name, entry in locked.pip.items() if "folder" in entry}
+    pip = _without(locked.pip, unmet.pip | from_urls | from_folders)
+    if spec.as_of and f"as_of {spec.as_of}" not in locked.asked:
+        pip = {}
+    return replace(locked, conda=_without(locked.conda, unmet.conda), pip=pip)
 
 
-def _envs_in_force(specs: list[EnvSpec], lock: HostLock) -> tuple[list[LockedEnv], dict[str, LockedEnv]]:
+def _why_env_is_outdated(spec: EnvSpec, locked: LockedEnv, facts: Facts, tables: Tables) -> str | None:
+    """Return what a locked env differs in, or None if it is what this spec asks for on this host."""
+    differing = sorted(set(locked.asked) ^ set(asked_of(spec)))
+    if differing:
+        return ", ".join(differing[:MOST_DIFFERENCES_NAMED])
+    if spec.repo and spec.repo.commit != locked.commit:
+        return "its repository's commit"
+    cards = [identify(tables, gpu) for gpu in facts.gpus]
+    for name, entry in locked.pip.items():
+        if "cards" in entry and entry["cards"] != architectures(tables, cards, entry.get("cuda", "")):
+            return f"the cards that {name} is built for"
+    return None
+
+
+def _envs_in_force(
+    specs: list[EnvSpec], lock: HostLock, outdated: dict[str, str]
+) -> tuple[list[LockedEnv], dict[str, LockedEnv]]:
     """Return the locked envs that are still what these specs ask for, and by name a seed for each of the others."""
     in_force = []
     seeds = {}
     for spec in specs:
         copies = [env for env in lock.envs if env.name == spec.name]
         asked = asked_of(spec)
-        if copies[0].asked == asked:
+        if spec.name not in outdated:
             in_force += [env for env in copies if env.asked == asked]
         else:
             seeds[spec.name] = _seed(spec, copies[0])
@@ -249,19 +291,19 @@ def _system_mismatches(stack: Stack, lock: HostLock, in_force: HostLock) -> Iter
             yield _Mismatch(cudnn_part(toolkit.version), f"cuDNN {toolkit.cudnn.version} is not in the lock")
 
 
-def _env_mismatch(spec: EnvSpec, locked: LockedEnv | None) -> _Mismatch:
+def _env_mismatch(spec: EnvSpec, locked: LockedEnv | None, outdated: dict[str, str]) -> _Mismatch:
     if locked is None:
         return _Mismatch(env_part(spec.name), f"env {spec.name} is not in the lock")
-    differing = sorted(set(locked.asked) ^ set(asked_of(spec)))
-    named = ", ".join(differing[:MOST_DIFFERENCES_NAMED]) or "a version"
-    return _Mismatch(env_part(spec.name), f"env {spec.name} differs in {named}")
+    return _Mismatch(env_part(spec.name), f"env {spec.name} differs in {outdated.get(spec.name, 'a version')}")
 
 
-def _mismatches(settings: Settings, stack: Stack, lock: HostLock, in_force: HostLock) -> Iterator[_Mismatch]:
+def _mismatches(
+    settings: Settings, stack: Stack, lock: HostLock, in_force: HostLock, outdated: dict[str, str]
+) -> Iterator[_Mismatch]:
     yield from _system_mismatches(stack, lock, in_force)
     for spec in settings.present_envs:
         if not in_force.env(spec.name):
-            yield _env_mismatch(spec, lock.env(spec.name))
+            yield _env_mismatch(spec, lock.env(spec.name), outdated)
 
     env_names = {spec.name for spec in settings.present_envs}
     versions = {toolkit.version for toolkit in stack.toolkits}
@@ -299,7 +341,7 @@ def _env_as_locked(env: Env, locked: LockedEnv | None) -> Env:
     return replace(env, python_reason=LOCKED, frameworks=frameworks)
 
 
-def _stack_as_locked(stack: Stack, settings: Settings, facts: Facts, in_force: HostLock) -> Stack:
+def stack_as_locked(stack: Stack, settings: Settings, facts: Facts, in_force: HostLock) -> Stack:
     """Return the stack with the lock as the reason for what the lock decided."""
     driver = stack.driver
     if driver and in_force.driver:
@@ -321,7 +363,12 @@ def resolve_with_lock(settings: Settings, facts: Facts, tables: Tables, lock: Ho
 
     pinned_parts = {pin.part for pin in pins}
     pinned_envs = [spec for spec in settings.present_envs if env_part(spec.name) in pinned_parts]
-    envs, seeds = _envs_in_force(pinned_envs, lock)
+    outdated = {}
+    for spec in settings.present_envs:
+        locked_env = lock.env(spec.name)
+        if locked_env and (reason := _why_env_is_outdated(spec, locked_env, facts, tables)):
+            outdated[spec.name] = reason
+    envs, seeds = _envs_in_force(pinned_envs, lock, outdated)
     keeps_driver = DRIVER_PART in pinned_parts and stack.driver is not None and stack.driver.managed
     in_force = replace(
         here,
@@ -331,11 +378,11 @@ def resolve_with_lock(settings: Settings, facts: Facts, tables: Tables, lock: Ho
         files=lock.files,
     )
 
-    stale = [text for part, text in _mismatches(settings, stack, lock, in_force) if part not in refused]
+    stale = [text for part, text in _mismatches(settings, stack, lock, in_force, outdated) if part not in refused]
     is_same_machine = here.system == lock.system and here.gpus == lock.gpus
     if is_same_machine:  # then only the inventory can be what has changed
         stale += refused.values()
     else:
         lost += refused.values()
-    stack = _stack_as_locked(stack, settings, facts, in_force)
+    stack = stack_as_locked(stack, settings, facts, in_force)
     return LockedResolution(pinned_settings, stack, in_force, seeds, stale, lost)

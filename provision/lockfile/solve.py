@@ -15,13 +15,17 @@ from provision.model.errors import Unreachable
 from provision.model.events import Event
 from provision.model.facts import Conda, Facts, InstalledDriver, Package
 from provision.model.lock import HostLock, LockedEnv
+from provision.model.settings import Settings
 from provision.model.stack import Stack
 from provision.model.versions import Version, upstream
+from provision.remote.envs import AS_OF_FILE
 from provision.resources.apt.apt_task import Apt
 from provision.resources.apt.index import ScratchAptIndex
 from provision.resources.base import Resource
 from provision.resources.conda.conda_env_task import CondaEnv
 from provision.resources.conda.conda_install_task import CondaInstall
+from provision.resources.files.checkout_task import Checkout
+from provision.resources.files.copy_task import Copy as CopyFile
 from provision.resources.pip.pip_task import Pip
 from provision.resources.state import PACKAGES, State
 from provision.resources.system.kernel_module_task import KernelModule
@@ -138,9 +142,22 @@ def with_trial_envs(facts: Facts) -> Facts:
     return replace(facts, accounts=accounts, shared_conda=shared_conda)
 
 
+def with_trial_checkouts(settings: Settings, facts: Facts) -> Settings:
+    """Return settings by which each repository is cloned into that folder too."""
+    for spec in settings.present_envs:
+        owners = settings.users_of(spec, facts.login)
+        folder = _trial_folder(facts, "root") + "-shared" if spec.shared else _trial_folder(facts, owners[0], "~")
+        settings = settings.with_env(replace(spec, checkout=f"{folder}/src/{spec.name}"))
+    return settings
+
+
 def _helps_to_build(resource: Resource, copy: Copy) -> bool:
     if isinstance(resource, CondaInstall):
         return resource.prefix == copy.conda.prefix
+    if isinstance(resource, Checkout):
+        return resource.path == copy.spec.checkout and resource.account == copy.owner
+    if isinstance(resource, CopyFile):
+        return resource.dest == f"{copy.prefix}/{AS_OF_FILE}"
     return isinstance(resource, CondaEnv | Pip) and resource.concerns(copy.prefix)
 
 
@@ -167,7 +184,7 @@ def solve_envs(
 ) -> tuple[LockedEnv, ...]:
     """Return entries for the named envs. `view` must have been resolved from the facts that `with_trial_envs` gives.
 
-    Only pip can say what it would take, and only in a real env. So each env is built once, and thrown away.
+    Only a real env shows what conda takes, and how a source package builds. So each is built once, and thrown away.
     """
     copies: list[Copy] = []
     for spec in view.settings.present_envs:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 # The CUDA runtime's package, such as cuda-cudart-12-8.
 _RUNTIME_PACKAGE = re.compile(r"cuda-cudart-(?P<major>\d+)-(?P<minor>\d+)")
@@ -75,6 +76,8 @@ class InstalledEnv:
     arch: str = "x86_64"
     requires: dict[str, tuple[str, ...]] | None = None  # each Python package's requirements, if they were read
     conda_records: dict[str, CondaRecord] = field(default_factory=dict)  # empty unless they were read
+    builds: dict[str, dict[str, Any]] = field(default_factory=dict)  # provision's record of each package that it built
+    as_of: str = ""
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,19 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import unquote
 
 from provision.model.facts import CondaRecord, InstalledEnv
+from provision.model.projects import RepoSpec
+from provision.model.secrets import redact
 from provision.model.settings import Settings
 from provision.model.stack import Stack
 
 # By package name. apt: version, sha256. conda: url, sha256, md5. pip: version, then file, sha256
-# and perhaps index, or url and commit.
+# and perhaps index, or url and commit; and for one that provision built, the keys in model/builds.py.
 Entries = dict[str, dict[str, str]]
+
+
+def repo_line(repo: RepoSpec) -> str:
+    """Return the line by which a lock knows which repository and ref its commit is of."""
+    return f"repo {redact(repo.url)} {repo.ref or ''}".rstrip()
 
 
 def conda_release(url: str) -> tuple[str, str]:
@@ -59,6 +66,8 @@ class LockedEnv:
     pip: Entries = field(default_factory=dict)
     recorded: tuple[str, ...] = ()  # its `package_names` when it was recorded, so that a lost line shows
     without: tuple[str, ...] = ()  # dependencies that it did without when it was recorded
+    commit: str = ""  # of its repository
+    implied: tuple[str, ...] = ()  # the frameworks that its packages bring
 
     @property
     def package_names(self) -> tuple[str, ...]:
@@ -132,6 +141,8 @@ class HostLock:
             if env is not self.env(env.name):
                 label += f" ({', '.join(env.users)})"
             installed = env.installed
+            if env.commit:
+                versions[f"{label}: its repository"] = env.commit[:12]
             for name, (version, build) in installed.conda.items():
                 versions[f"{label}: {name} (conda)"] = f"{version} {build}"
             for name, version in installed.pip.items():

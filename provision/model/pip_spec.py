@@ -178,3 +178,21 @@ def missing_dependencies(spec: str, env: InstalledEnv) -> list[MissingDependency
 def is_met(spec: str, env: InstalledEnv) -> bool:
     """Return whether pip would have nothing to add, as far as the env has been read."""
     return is_installed(spec, env) and not missing_dependencies(spec, env)
+
+
+def suits_python(requires_python: str, python: str) -> bool:
+    """Return whether a Python meets a `requires-python`. A series does if its first or last release does."""
+    releases = [python] if python.count(".") > 1 else [f"{python}.0", f"{python}.99"]
+    try:
+        specifier = SpecifierSet(requires_python)
+    except ValueError:
+        return True  # as for pip, one that cannot be read rules nothing out
+    return any(specifier.contains(release) for release in releases)
+
+
+def repository_and_ref(url: str) -> tuple[str, str | None]:
+    """Return what to give to git for a URL of pip's such as `git+https://host/paper.git@v1#egg=paper`."""
+    scheme, _, rest = url.removeprefix("git+").partition("#")[0].partition("://")
+    site, _, path = rest.partition("/")  # the site may have an `@` of its own, after a login
+    repository, _, ref = path.partition("@")
+    return f"{scheme}://{site}/{repository}", ref or None

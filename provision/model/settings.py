@@ -1,9 +1,10 @@
 """What the inventory asks of one host, validated."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from provision.model.errors import Citation
 from provision.model.facts import InstalledEnv
+from provision.model.projects import BuildSpec, FileSpec, LocalProject, RepoSpec
 from provision.model.wheels import Wheel
 
 AUTO = "auto"
@@ -79,6 +80,7 @@ class FrameworkSpec:
     # The file's lines that hold only for the build that it names, such as a pinned cudatoolkit.
     conda: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
+    is_implied: bool = False  # nobody named it, and another package needs it
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,15 @@ class EnvSpec:
     absent: bool = False
     cite: Citation | None = None
     python_cite: Citation | None = None
+    own_pip: tuple[str, ...] = ()  # those of `pip` that the inventory itself lists
+    repo: RepoSpec | None = None
+    repo_file: FileSpec = field(default_factory=FileSpec)
+    checkout: str = ""  # the folder on the host for `repo`
+    as_of: str | None = None  # a date, or AS_OF_COMMIT until the repository has been read
+    as_of_cite: Citation | None = None
+    builds: tuple[BuildSpec, ...] = ()
+    jupyter: bool = False
+    preferred: dict[str, str] = field(default_factory=dict)  # the versions that a saved plan has, by package
     # The rest comes from an environment file.
     has_file: bool = False
     python_choices: tuple[str, ...] = ()  # the Pythons that it allows; empty for any
@@ -105,10 +116,28 @@ class EnvSpec:
     pip_options: tuple[tuple[str, ...], ...] = ()
     pip_constraints: tuple[str, ...] = ()
     pip_hashes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by package name, as in `sha256:...`
+    pip_overrides: tuple[str, ...] = ()  # these replace what any package requires of the same name
+    editable: tuple[str, ...] = ()  # the packages of `pip` that are listed with `-e`, by name or else by URL
+    projects: tuple[LocalProject, ...] = ()
+    likely_python: str = ""  # from .python-version
+    # From another tool's lock: its versions by package, and the SHA-256 of its files by `NAME==VERSION`.
+    locked_versions: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    locked_digests: dict[str, tuple[str, ...]] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     locked: InstalledEnv | None = None  # to be kept in place of what is installed
     cites: dict[str, Citation] = field(default_factory=dict)  # where each conda and pip spec was written
+
+    @property
+    def uses_pip(self) -> bool:
+        has_pip_framework = any(framework.source in (PIP, WHEEL) for framework in self.frameworks)
+        return bool(self.pip or self.wheels or self.projects or has_pip_framework)
+
+    def framework(self, name: str) -> FrameworkSpec | None:
+        for framework in self.frameworks:
+            if framework.name == name:
+                return framework
+        return None
 
 
 @dataclass(frozen=True)
@@ -159,6 +188,10 @@ class Settings:
     @property
     def present_envs(self) -> list[EnvSpec]:
         return [env for env in self.envs if not env.absent]
+
+    def with_env(self, changed: EnvSpec) -> "Settings":
+        """Return the settings with this env in place of the one that has its name."""
+        return replace(self, envs=tuple(changed if env.name == changed.name else env for env in self.envs))
 
     def _gpu_users(self, login: str) -> tuple[str, ...]:
         return (login,) if self.gpu_users is None else self.gpu_users

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from provision.model.settings import CPU, PIP
+from provision.model.solution import Solution
 from provision.model.wheels import Wheel
 
 ANY_CUDA = "cuda"  # the name of a GPU build whose CUDA version is not known
@@ -87,6 +88,8 @@ class Env:
     frameworks: tuple[Framework, ...] = ()
     toolkit: str | None = None  # the system toolkit that it loads
     python_reason: str = ""
+    commit: str = ""  # of its repository
+    solution: Solution | None = None  # set where this run has solved its pip packages
 
     def cuda_of(self, framework: Framework) -> str:
         """Say which CUDA the framework uses in this env."""

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from provision.remote import archives as archives
+    from provision.remote import builds as builds
+    from provision.remote import checkouts as checkouts
     from provision.remote import commands as commands
     from provision.remote import download as download
     from provision.remote import env_files as env_files

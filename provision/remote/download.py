@@ -2,20 +2,23 @@
 
 import re
 import urllib.error
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Dict, List, Optional, Sequence
 
-from provision.remote.addresses import GONE
+from provision.remote.addresses import GONE, site_of
 from provision.remote.download_files import locked, size_of
 from provision.remote.files import digest
 from provision.remote.sites import Sites, sites_for
 from provision.remote.store import Store, decoded
 from provision.remote.transfer import NotFetched, Transfer, whole_size
 from provision.remote.upstream import NETWORK_ERRORS
-from provision.remote.wire import Emit
+from provision.remote.wire import Emit, encode
 
 REQUESTS_AT_ONCE = 8
 _SIZE_TIMEOUT_SECONDS = 10
+_PEEK_TIMEOUT_SECONDS = 30
+_PEEK_TRIES = 3
 # An index is searched in blocks, since one of conda's is hundreds of megabytes. A match may span two of them.
 _SEARCH_BLOCK_BYTES = 1 << 22
 _LONGEST_MATCH_BYTES = 4096
@@ -122,3 +125,35 @@ def search_in(store: Store, searches: List[List[str]]) -> List[Dict[str, Any]]:
 
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         return list(pool.map(search_one, searches))
+
+
+def _peek(sites: Sites, url: str, headers: Dict[str, str], limit: int) -> Dict[str, Any]:
+    try:
+        with sites.open(url, headers, _PEEK_TIMEOUT_SECONDS) as response:
+            body = response.read(limit)
+            promised = response.headers.get("Content-Length", "")
+            if promised.isdigit() and len(body) < min(int(promised), limit):
+                return {"status": 0, "body": b"", "size": None, "error": "the answer was cut off"}
+            return {"status": response.status, "body": body, "size": whole_size(response), "error": ""}
+    except urllib.error.HTTPError as error:
+        return {"status": error.code, "body": b"", "size": None, "error": "HTTP {}".format(error.code)}
+    except NETWORK_ERRORS as error:
+        return {"status": 0, "body": b"", "size": None, "error": "{}: {}".format(site_of(url), error)}
+
+
+def peek_in(store: Store, url: str, headers: Dict[str, str], limit: int) -> Dict[str, Any]:
+    """Return the start of a file, or a range of it, from the first mirror that has it. Nothing is stored.
+
+    The result has the `status`, which is 0 if there was no answer; the `body`, compressed and in base64; the whole
+    file's `size`; and any `error`.
+    """
+    result = {}  # type: Dict[str, Any]
+    for candidate in store.sites.candidates(url, is_package=False, is_checked=True):
+        for _ in range(_PEEK_TRIES):
+            result = _peek(store.sites, candidate, headers, limit)
+            if 0 < result["status"] < 500:
+                break
+        if not result["error"]:
+            break
+    result["body"] = encode(zlib.compress(result["body"], 1))
+    return result

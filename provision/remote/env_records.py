@@ -11,17 +11,24 @@ import os
 import re
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
-from provision.remote.envs import conda_record_paths, in_sites, site_folders
+from provision.remote.envs import AS_OF_FILE, BUILDS_FILE, conda_record_paths, in_sites, site_folders
 from provision.remote.files import digest
 from provision.remote.mounts import mounts_in
 from provision.remote.probes import read
 
-_OUR_OWN_FILES = [".provision", "etc/conda/activate.d/provision.sh", "etc/conda/deactivate.d/provision.sh"]
-# The records themselves, and pip's scratch folder. conda-meta's other files, such as `pinned` and `state`, are people's
-# settings.
+_OUR_OWN_FILES = [
+    ".provision",
+    BUILDS_FILE,
+    AS_OF_FILE,
+    "etc/conda/activate.d/provision.sh",
+    "etc/conda/deactivate.d/provision.sh",
+]
+# The records themselves, the file that keeps ~/.local out, and pip's scratch folder. conda-meta's other files, such as
+# `pinned` and `state`, are people's settings.
 BOOKKEEPING = re.compile(
     r"conda-meta/(history|created_at|[^/]+-[^/-]+-[^/-]+\.json)$"
     r"|lib/python[^/]*/site-packages/[^/]+\.(dist|egg)-info(/|$)"
+    r"|lib/python[^/]*/site-packages/provision-no-user-site\.pth$"
     r"|\.provision-tmp(/|$)"
 )
 # A __pycache__ folder, or a compiled module in one.

@@ -8,9 +8,12 @@ import re
 from typing import Any, Dict, List, Optional
 
 from provision.remote.env_places import PIP_SCRATCH, conda_history, is_ours, last_sound_env, real_place
-from provision.remote.files import remove, write
+from provision.remote.files import digest, remove, write
 from provision.remote.probes import names_in, read
 from provision.remote.wire import encode
+
+BUILDS_FILE = ".provision-builds"
+AS_OF_FILE = ".provision-as-of"
 
 _LONGEST_COMMAND_SHOWN = 60
 # These patterns are compiled when they are used, since most runs need none of them.
@@ -80,6 +83,25 @@ def clear_after_pip(prefix: str) -> None:
     remove(os.path.join(prefix, PIP_SCRATCH))
 
 
+def stamp_of(metadata: str) -> str:
+    """Return a text that changes when the package with this metadata folder, or egg link, is installed anew."""
+    for path in (metadata + "/RECORD", metadata + "/PKG-INFO", metadata):
+        if os.path.isfile(path):
+            return digest(path)
+    return ""
+
+
+def build_records(prefix: str) -> Dict[str, Any]:
+    """Return what `builds.record` wrote, for the packages that nobody has removed or replaced since."""
+    try:
+        document = json.loads(read(os.path.join(prefix, BUILDS_FILE)))
+    except ValueError:
+        return {}
+    records = document["builds"] if document.get("format") == 1 else {}
+    stamps = {name: stamp_of(os.path.join(prefix, record["metadata"])) for name, record in records.items()}
+    return {name: record for name, record in records.items() if record["stamp"] == stamps[name]}
+
+
 def environment(prefix: str) -> Optional[Dict[str, Any]]:
     """Return an env's listing, or None if there is no env here. File names alone give each package and its version.
 
@@ -89,6 +111,8 @@ def environment(prefix: str) -> Optional[Dict[str, Any]]:
     lib: the names of its Python folders, such as "python3.11".
     arch: the host's architecture.
     ours: whether provision made the env.
+    builds: see `build_records`.
+    as_of: the day that its packages were last chosen for, if any.
     """
     prefix = os.path.expanduser(prefix)
     sites = site_folders(prefix)
@@ -102,6 +126,8 @@ def environment(prefix: str) -> Optional[Dict[str, Any]]:
         "lib": [os.path.basename(os.path.dirname(site)) for site in sites],
         "arch": os.uname().machine,
         "ours": is_ours(real_place(prefix)),
+        "builds": build_records(prefix),
+        "as_of": read(os.path.join(prefix, AS_OF_FILE)).strip(),
     }
 
 

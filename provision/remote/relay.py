@@ -168,6 +168,11 @@ def search(network: Dict[str, Any], searches: List[List[str]]) -> List[Dict[str,
     return download.search_in(_store_for(network), searches)
 
 
+def peek(network: Dict[str, Any], url: str, headers: Dict[str, str], limit: int) -> Dict[str, Any]:
+    """Return a part of a file. `download.peek_in` describes the result."""
+    return download.peek_in(_store_for(network), url, headers, limit)
+
+
 def expect(network: Dict[str, Any], digests: Dict[str, str]) -> None:
     """Tell the store which SHA-256 the file at each of these URLs must have."""
     _store_for(network).expect(digests)

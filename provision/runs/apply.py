@@ -76,7 +76,9 @@ def run_host(fleet: Fleet, options: ApplyOptions, name: str) -> HostRun:
         with explaining_driver_failures(host), applier.running():
             applier.make_changes()
             if resolution and applier.kernel.next != host.facts.kernel.next:
-                desired = _for_new_kernel(host, applier.kernel, lock)
+                desired = _for_new_kernel(resolution.on(host), applier.kernel, lock)
+            if resolution and resolution.unsolved_envs:
+                desired = _for_what_pip_brought(resolution.on(host), lock)
             checks = desired.main.checks(applier.variables_at_checks)
             unproven = verify(host, checks, applier.held_envs)
             applier.finish(unproven)
@@ -106,6 +108,12 @@ def _for_new_kernel(host: Host, kernel: Kernel, lock: LockFile | None) -> Desire
     """Render the roles again, since their checks name the kernel that was to boot next when the run began."""
     updated = replace(host.facts.kernel, running=kernel.running, next=kernel.next)
     host = replace(host, facts=replace(host.facts, kernel=updated))
+    return desired_state(host, resolve_under_lock(host, lock, refuses_differences=False))
+
+
+def _for_what_pip_brought(host: Host, lock: LockFile | None) -> DesiredState:
+    """Render the roles again, so that a framework which came unannounced is checked too."""
+    host = host.with_fresh_facts()
     return desired_state(host, resolve_under_lock(host, lock, refuses_differences=False))
 
 

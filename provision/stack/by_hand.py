@@ -3,8 +3,10 @@
 import posixpath
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 from provision.model.facts import Facts
+from provision.model.secrets import without_credentials
 from provision.model.settings import EnvSpec, Settings
 from provision.model.stack import Cudnn, Driver, Env, Stack, Toolkit
 from provision.stack import sources
@@ -150,6 +152,32 @@ def _pip_install(spec: EnvSpec, contents: Contents, windows: bool) -> Iterator[s
     yield _command_line(["python", "-m", "pip", "install", *options, *wanted], windows)
 
 
+def _solved_installs(spec: EnvSpec, env: Env, contents: Contents, windows: bool) -> Iterator[str]:
+    """Yield the commands for an env whose packages have been solved. What builds against torch comes after it."""
+    assert env.solution
+    if spec.repo:
+        yield (
+            _command_line(["git", "clone", without_credentials(spec.repo.url), env.name], windows)
+            + f" && cd {env.name}"
+        )
+        yield f"git checkout {spec.repo.commit} && git submodule update --init --recursive"
+    first = []
+    afterwards = []
+    for package in env.solution.packages:
+        if package.is_provided:
+            continue
+        target = f"./{package.folder}".removesuffix("/.") if package.folder else package.url or package.label
+        is_extension = package.source is not None and package.source.builds_with_torch
+        if package.folder or is_extension:
+            flags = ["--no-build-isolation"] if is_extension else []
+            afterwards.append([*flags, "-e", target] if package.is_editable else [*flags, target])
+        else:
+            first.append(target)
+    yield from _pip_install(spec, replace(contents, frameworks=[], pip=first), windows)
+    for words in afterwards:
+        yield _command_line(["python", "-m", "pip", "install", *words], windows)
+
+
 def commands(settings: Settings, facts: Facts, stack: Stack, tables: Tables) -> list[str]:
     """Return the commands to type, in order. What is not a command is a line that starts with `#`."""
     mirror = sources.mirror_for(settings.mirror)
@@ -164,5 +192,8 @@ def commands(settings: Settings, facts: Facts, stack: Stack, tables: Tables) -> 
         lines.append(_command_line(["conda", "activate", env.name], windows))
         if not windows:
             lines += _set_library_path(env)
-        lines += _pip_install(spec, contents, windows)
+        if env.solution:
+            lines += _solved_installs(spec, env, contents, windows)
+        else:
+            lines += _pip_install(spec, contents, windows)
     return lines

@@ -44,7 +44,12 @@ def _env_pins(env: Env) -> dict[str, Any]:
     frameworks = {}
     for framework in env.frameworks:
         frameworks[framework.name] = {"version": framework.version, "build": framework.build}
-    return {"python": env.python, "frameworks": frameworks}
+    pins: dict[str, Any] = {"python": env.python, "frameworks": frameworks}
+    if env.solution:
+        pins["packages"] = env.solution.versions
+    if env.commit:
+        pins["commit"] = env.commit
+    return pins
 
 
 def pins_of(stack: Stack) -> dict[str, Any]:
@@ -104,7 +109,10 @@ def _pinned_env(spec: EnvSpec, pins: dict[str, Any] | None) -> EnvSpec:
     if not pins:
         return spec
     frameworks = [_pinned_framework(framework, pins["frameworks"].get(framework.name)) for framework in spec.frameworks]
-    return replace(spec, python=spec.python or pins["python"], frameworks=tuple(frameworks))
+    spec = replace(spec, frameworks=tuple(frameworks), preferred=pins.get("packages", {}))
+    if spec.repo:  # its files say which Python it has, and so they will again
+        return replace(spec, repo=replace(spec.repo, commit=pins.get("commit", "")))
+    return replace(spec, python=spec.python or pins["python"])
 
 
 def pinned(settings: Settings, pins: dict[str, Any]) -> Settings:

@@ -12,6 +12,7 @@ from provision.model.versions import Version, span
 from provision.stack.context import Conflict, ResolveContext, problem
 from provision.stack.envs.choice import solve_env
 from provision.stack.envs.conda_homes import installed_env
+from provision.stack.envs.releases import is_newer_than_tables
 from provision.stack.fixes import find_fixes, worded
 from provision.stack.nvidia.cards import identify
 from provision.stack.nvidia.cudnn import fits_toolkit, solve_cudnn
@@ -239,6 +240,9 @@ def resolve(settings: Settings, facts: Facts, tables: Tables = BUILT_IN, any_car
 
 def check_without_host(settings: Settings, tables: Tables) -> None:
     """Raise the conflicts that no card, no Ubuntu release and no lack of a GPU could mend."""
+    for env in settings.present_envs:  # only an index can tell about a release that is newer than the tables
+        known = tuple(spec for spec in env.frameworks if not is_newer_than_tables(tables, spec))
+        settings = settings.with_env(replace(env, frameworks=known))
     asked = {settings.driver.version, settings.driver.modules, settings.toolkits[0].version, settings.cudnn.version}
     may_have_no_gpu = asked <= {AUTO, UNMANAGED}
     if may_have_no_gpu and fits(settings, Facts(), tables, any_card=False):

@@ -1,9 +1,9 @@
 """The version tables in `data/`, with a user's own rows laid over them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -28,6 +28,12 @@ def within(version: str, first: str | None, last: str | None) -> bool:
     return last is None or Version(version) <= Version(last)
 
 
+class NewRow(NamedTuple):
+    file: str
+    table: str
+    row: Row
+
+
 class Tables:
     """A table is named by its file and by its key in that file, as in `("cuda", "toolkits")`."""
 
@@ -39,6 +45,14 @@ class Tables:
 
     def get(self, file: str, name: str) -> Any:
         return self._replaced.get((file, name)) or _load(file)[name]
+
+    def with_rows(self, rows: Sequence[NewRow]) -> "Tables":
+        """Return the tables with these rows at their ends."""
+        replaced = dict(self._replaced)
+        for file, name, row in rows:
+            old_rows = replaced.get((file, name)) or self.get(file, name)
+            replaced[file, name] = old_rows if row in old_rows else [*old_rows, row]
+        return Tables(replaced) if rows else self
 
     def _row(self, file: str, name: str, **wanted: Any) -> Row | None:
         """Return the table's first row that has these values."""
@@ -63,7 +77,10 @@ class Tables:
         windows_row = self.row("cuda", "windows", cuda=cuda) if windows else None
         row = windows_row or self.toolkit(cuda) or self._newest_toolkit_of_major(cuda)
         if row is None:
-            return "0"
+            # A major that came out after the tables needs a driver that did too.
+            newest = self.get("cuda", "toolkits")[-1]
+            is_newer = Version(cuda) > Version(newest["cuda"])
+            return str(Version(newest["driver_native"]).major + 1) if is_newer else "0"
         floor: str = row["driver_native"]
         if not native and "driver_minor_compat" in row:
             floor = min(floor, str(row["driver_minor_compat"]), key=Version)

@@ -157,6 +157,10 @@ class Play:
                 return False
         return True
 
+    def runs_any(self, *actions: str) -> bool:
+        """Return whether the run has a task of one of these kinds."""
+        return any(task.written.action in actions and self.selection.includes(task) for task in self.tasks)
+
     def unknown_handlers(self) -> list[Problem]:
         """Return a problem for each `notify` that names no handler."""
         names = {handler.name for handler in self.handlers}

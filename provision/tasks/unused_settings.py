@@ -6,7 +6,7 @@ from typing import Any
 
 from provision.inventory.ansible.tree import Inventory
 from provision.model.errors import Citation, InputError, Place, Problem, bad_input
-from provision.model.settings import AUTO, PIP, UNMANAGED, WHEEL, CondaSettings, EnvSpec, Settings
+from provision.model.settings import AUTO, UNMANAGED, CondaSettings, Settings
 from provision.model.values import NOWHERE
 from provision.stack.frameworks.registry import FRAMEWORKS
 from provision.tasks.load import BUNDLED
@@ -22,10 +22,6 @@ _KEYS = {
     "ld_library_path": "ld_library_path",
 }
 _FRAMEWORK_VERSION = re.compile(r"\d+(\.\d+)*(\+\w+)?|latest")  # as in 2.7 or 2.7.1+cu128
-
-
-def _uses_pip(env: EnvSpec) -> bool:
-    return bool(env.pip or env.wheels or any(framework.source in (PIP, WHEEL) for framework in env.frameworks))
 
 
 def _chooses_driver(settings: Settings) -> bool:
@@ -54,7 +50,7 @@ def _needs(settings: Settings) -> Iterator[tuple[str, str]]:
         yield "conda", "conda"
     if settings.envs:
         yield "envs", "conda"
-    if any(_uses_pip(env) for env in settings.present_envs):
+    if any(env.uses_pip or env.repo for env in settings.present_envs):
         yield "envs", "frameworks"
     if settings.ld_library_path == "global":
         yield "ld_library_path", "shell"

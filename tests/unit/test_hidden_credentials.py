@@ -42,7 +42,7 @@ class RecordingAgent:
 def session():
     routes = routes_for(MirrorSpec(), "x86_64", [], [])
     network = Network(MirrorSpec(), Facts(), routes)
-    network.known_sites.task_urls = ["https://index.test/simple"]
+    network.known_sites.add(["https://index.test/simple"])
     return Session("box", RecordingAgent(), lambda event: None, "ann", network=network)
 
 

@@ -1,6 +1,8 @@
-"""`provision resolve`: says which versions fit together, offline."""
+"""`provision resolve`: says which versions fit together. It stays offline unless it is asked to solve."""
 
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,8 +32,11 @@ _LIKELIEST_SYSTEMS = ("24.04", "22.04", "20.04", "18.04", "16.04")
 def run(arguments: Namespace, terminal: Terminal) -> int:
     tables = _tables(arguments)
     settings = read_settings(arguments)
-    facts = _choose_host(arguments, settings, tables)
-    stack = _resolve(arguments, settings, facts, tables)
+    if settings.envs and (arguments.solve or arguments.repo or arguments.as_of):
+        settings, facts, stack = _solve(arguments, settings, tables)
+    else:
+        facts = _choose_host(arguments, settings, tables)
+        stack = _resolve(arguments, settings, facts, tables)
     warnings = _warnings(arguments, settings, facts, stack)
     commands = by_hand.commands(settings, facts, stack, tables)
 
@@ -49,8 +54,8 @@ def _tables(arguments: Namespace) -> Tables:
     return tables_beside(Path())
 
 
-def _choose_host(arguments: Namespace, settings: Settings, tables: Tables) -> Facts:
-    """Return the facts of the host to answer for: the one with --os, or else the likeliest that fits."""
+def _fitting_host(arguments: Namespace, settings: Settings, tables: Tables) -> Facts:
+    """Return the facts of the host with --os, or else of the likeliest that fits, or else of the likeliest."""
     if arguments.os:
         return imagined_host(arguments.gpu, arguments.os, settings, tables)
 
@@ -60,20 +65,41 @@ def _choose_host(arguments: Namespace, settings: Settings, tables: Tables) -> Fa
     for host in hosts:
         if fits(settings, host, tables, any_card):
             return host
-
-    # None fits. If the request conflicts with itself, raise that, and not a conflict with a system that nobody named.
-    without_system = replace(hosts[0], release=None, glibc=None, driver=None)
-    _resolve(arguments, settings, without_system, tables)
     return hosts[0]
 
 
-def _resolve(arguments: Namespace, settings: Settings, facts: Facts, tables: Tables) -> Stack:
-    any_card = not arguments.gpu
+def _choose_host(arguments: Namespace, settings: Settings, tables: Tables) -> Facts:
+    facts = _fitting_host(arguments, settings, tables)
+    if not arguments.os and not fits(settings, facts, tables, any_card=not arguments.gpu):
+        # If the request conflicts with itself, raise that, and not a conflict with a system that nobody named.
+        _resolve(arguments, settings, replace(facts, release=None, glibc=None, driver=None), tables)
+    return facts
+
+
+def _solve(arguments: Namespace, settings: Settings, tables: Tables) -> tuple[Settings, Facts, Stack]:
+    from provision.cli.resolve_solving import solve_here, with_repository_read  # slow to import
+
+    with _fixes_as_arguments(arguments):
+        settings = with_repository_read(settings)
+        facts = _fitting_host(arguments, settings, tables)
+        settings, stack = solve_here(settings, facts, tables, any_card=not arguments.gpu)
+    return settings, facts, stack
+
+
+@contextmanager
+def _fixes_as_arguments(arguments: Namespace) -> Iterator[None]:
     try:
-        return resolve(settings, facts, tables, any_card)
+        yield
     except InputError as error:
         problems = [with_fixes_as_arguments(problem, bool(arguments.source)) for problem in error.problems]
+        # The user never named the env, so its name would only confuse.
+        problems = [replace(problem, message=problem.message.removeprefix(f"env {ENV_NAME}: ")) for problem in problems]
         raise InputError(*problems) from None
+
+
+def _resolve(arguments: Namespace, settings: Settings, facts: Facts, tables: Tables) -> Stack:
+    with _fixes_as_arguments(arguments):
+        return resolve(settings, facts, tables, any_card=not arguments.gpu)
 
 
 def _warnings(arguments: Namespace, settings: Settings, facts: Facts, stack: Stack) -> list[str]:

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 from rich.text import Text
 
 from provision.cli.render.hosts import warning_line
-from provision.cli.render.text import styled
+from provision.cli.render.text import count, styled
 from provision.cli.render.wrapping import sentence
 from provision.model.facts import Facts
 from provision.model.settings import AUTO, LATEST, PIP, WHEEL, Settings
+from provision.model.sizes import size
+from provision.model.solution import Solution
 from provision.model.stack import Stack
 
 _DRIVER_ORIGINS = {"nvidia": ", from NVIDIA", "distro": ", from Ubuntu"}
@@ -64,12 +66,34 @@ def _cards(answer: Answer) -> str:
     return "any GPU" if answer.settings.gpu == AUTO else "no GPU"
 
 
+def _solution(stack: Stack) -> Solution | None:
+    return stack.envs[0].solution if stack.envs else None
+
+
+def _download_bytes(solution: Solution) -> int:
+    return sum(package.size or 0 for package in solution.packages)
+
+
+def _solution_lines(stack: Stack) -> Iterator[Text]:
+    solution = _solution(stack)
+    if solution is None:
+        return
+    from_pip = [package for package in solution.packages if not package.is_provided]
+    yield sentence(["  "], f"{count(len(from_pip), 'package')} from pip, {size(_download_bytes(solution))} to fetch:")
+    yield sentence(["    "], (", ".join(package.label for package in from_pip), "dim"))
+    if built := [package.label for package in from_pip if package.source and package.source.has_compiled_code]:
+        yield sentence(["  "], f"compiled on the host: {', '.join(built)}")
+    if unknown := [package.name for package in from_pip if package.source and not package.source.is_complete]:
+        yield sentence(["  "], f"these may need more, which only building them will tell: {', '.join(unknown)}")
+
+
 def answer_lines(answer: Answer) -> Iterator[Text]:
     yield styled((f"{answer.facts.system}, {_cards(answer)}", "bold"))
     choices = _choices(answer.stack)
     width = max((len(choice.what) for choice in choices), default=0)
     for choice in choices:
         yield sentence([f"  {choice.what:<{width}}  "], (choice.reason, "dim"))
+    yield from _solution_lines(answer.stack)
     for warning in answer.warnings:
         yield warning_line(warning)
 
@@ -92,10 +116,11 @@ def _exact_pins(requirements: tuple[str, ...]) -> dict[str, str]:
 
 
 def _package_versions(stack: Stack) -> dict[str, str]:
-    """Return the version of each framework and of its companions."""
+    """Return the version of each framework and of its companions, and of every pip package if they were solved."""
     if not stack.envs:
         return {}
-    versions = {}
+    solution = _solution(stack)
+    versions = solution.versions if solution else {}
     for framework in stack.envs[0].frameworks:
         versions[framework.name] = framework.label
         pins = _exact_pins(framework.pip) if framework.source == PIP else {}
@@ -125,12 +150,14 @@ def _default_cudnn(stack: Stack) -> str | None:
 
 def answer_document(answer: Answer) -> dict[str, Any]:
     stack = answer.stack
+    solution = _solution(stack)
     return {
         "driver": _driver_document(stack),
         "cuda": stack.toolkits[0].version if stack.toolkits else None,
         "cudnn": _default_cudnn(stack),
         "python": stack.envs[0].python if stack.envs else None,
         "packages": _package_versions(stack),
+        "fetch_bytes": _download_bytes(solution) if solution else None,
         "reasons": [f"{choice.what}: {choice.reason}" for choice in _choices(stack)],
         "system": answer.facts.system,
         "gpus": stack.gpus,

@@ -1,10 +1,14 @@
-"""Reads an environment file of any kind: conda's environment.yml, its exported list, or pip's requirements."""
+"""Reads an environment file of any kind: conda's, pip's requirements, a project's own files, or a lock."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from provision.inventory.envfiles.listing import Line, Listing
+from provision.inventory.envfiles.lock_files import is_pylock, read_pylock, read_uv_lock
+from provision.inventory.envfiles.project_files import PROJECT_FILES
+from provision.inventory.envfiles.pyproject_file import ProjectReader
 from provision.inventory.envfiles.requirements_file import RequirementsReader, logical_lines
 from provision.inventory.fields import Field
 from provision.inventory.text import read_text, shown
@@ -13,6 +17,7 @@ from provision.model import pip_spec
 from provision.model.conda_channels import CHANNEL
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import InputError, Place, bad_input
+from provision.model.projects import FileSpec
 from provision.model.secrets import masked_variables
 
 _KEYS = ("name", "prefix", "channels", "dependencies", "variables", "platforms", "category")
@@ -50,8 +55,7 @@ def _read_channels(listing: Listing, channels: Field) -> None:
             listing.channels.append(channel)
 
 
-def _read_pip_section(listing: Listing, section: Field, folder: Path) -> None:
-    reader = RequirementsReader(listing, folder)
+def _read_pip_section(reader: RequirementsReader, section: Field) -> None:
     for item in section.items():
         if item.value is None:
             continue
@@ -59,14 +63,15 @@ def _read_pip_section(listing: Listing, section: Field, folder: Path) -> None:
             reader.read_line(Line(line.text, item.place))
 
 
-def _read_section(listing: Listing, section: Field, folder: Path, is_last: bool) -> None:
+def _read_section(reader: RequirementsReader, section: Field, is_last: bool) -> None:
     """Read an item of `dependencies` that has a key: `- pip:`, or a selector such as `- sel(linux): name`."""
+    listing = reader.listing
     if section.name == "pip" and section.value is None and not is_last:
         # YAML reads the items below it as conda's, if they are not indented further than its dash.
         hint = "indent pip's items further than `- pip:`; if there are none, write `- pip`"
         listing.reject(Line("- pip:", section.place), "nothing is listed under `- pip:`", hint)
     elif section.name == "pip":
-        _read_pip_section(listing, section, folder)
+        _read_pip_section(reader, section)
     elif section.name in ("sel(linux)", "sel(unix)"):
         _add_conda_line(listing, Line(section.text(), section.place))
     elif section.name not in ("sel(win)", "sel(osx)"):
@@ -74,14 +79,14 @@ def _read_section(listing: Listing, section: Field, folder: Path, is_last: bool)
         listing.reject(Line(f"{section.name}:", section.place), message, "write `name=1.2`")
 
 
-def _read_dependencies(listing: Listing, dependencies: Field, folder: Path) -> None:
+def _read_dependencies(reader: RequirementsReader, dependencies: Field) -> None:
     items = dependencies.items()
     for item in items:
         if isinstance(item.value, dict):
             for section in item.entries().values():
-                _read_section(listing, section, folder, is_last=item is items[-1])
+                _read_section(reader, section, is_last=item is items[-1])
         elif item.value is not None:
-            _add_conda_line(listing, Line(item.text(), item.place))
+            _add_conda_line(reader.listing, Line(item.text(), item.place))
 
 
 def _variable_text(variable: Field) -> str:
@@ -103,28 +108,29 @@ def _read_variables(listing: Listing, variables: Field, is_shared: bool) -> None
             listing.reject(Line(f"{name}:", variable.place), message, "remove it, and let each account set its own")
 
 
-def _read_environment_yml(listing: Listing, document: Any, path: Path, is_shared: bool) -> None:
+def _read_environment_yml(reader: RequirementsReader, document: Any, path: Path, is_shared: bool) -> None:
+    listing = reader.listing
     place = Place(shown(path), 1)
     mapping = expect_mapping(document, "an environment file", place)
     keys = Field("the environment file", mapping, place).keys(_KEYS)
     if "channels" in keys:
         _read_channels(listing, keys["channels"])
     if "dependencies" in keys:
-        _read_dependencies(listing, keys["dependencies"], path.parent)
+        _read_dependencies(reader, keys["dependencies"])
     if "variables" in keys:
         _read_variables(listing, keys["variables"], is_shared)
     if "prefix" in keys and _OTHER_SYSTEMS_PREFIX.match(str(keys["prefix"].value)):
         listing.from_other_system = True
 
 
-def _read_exported_list(listing: Listing, text: str, path: Path) -> None:
+def _read_exported_list(reader: RequirementsReader, text: str, path: Path) -> None:
     """Read what `conda list --export` writes. A package that pip installed has the build `pypi_0` there."""
+    listing = reader.listing
     listing.from_other_system = bool(_OTHER_PLATFORM_COMMENT.search(text))
-    pip_reader = RequirementsReader(listing, path.parent)
     for line in logical_lines(text, shown(path)):
         if line.text.endswith("=pypi_0"):
             name, version, *_ = line.text.split("=")
-            pip_reader.read_line(Line(f"{name}=={version}", line.place))
+            reader.read_line(Line(f"{name}=={version}", line.place))
         else:
             _add_conda_line(listing, line)
 
@@ -156,31 +162,58 @@ def _leave_out_other_systems(listing: Listing) -> None:
     listing.notes.append(f"{left_out[0].place.file}: left out, as they are for Windows or macOS: {names}")
 
 
-def _is_another_tools_file(path: Path, text: str) -> bool:
-    if path.suffix in (".toml", ".lock", ".py", ".cfg") or path.name == "Pipfile":
-        return True
-    return bool(_EXPLICIT_LIST.search(text))
+def describes_a_project(path: Path) -> bool:
+    return path.name in (*PROJECT_FILES, "uv.lock")
 
 
-def read_environment_file(path: Path, named_at: Place | None, is_shared: bool = False) -> Listing:
-    """Return what the file lists. `is_shared` says that it is for an env which every account can read."""
+def _read_project(reader: RequirementsReader, path: Path, choice: FileSpec) -> None:
+    if path.name == "uv.lock" and not path.with_name("pyproject.toml").is_file():
+        raise bad_input("there is no pyproject.toml beside this lock", Place(shown(path)), "copy that too")
+    project = ProjectReader(reader, choice)
+    project.read()
+    if path.name == "uv.lock":
+        read_uv_lock(reader.listing, path)
+    if reader.repository and project.is_installable:
+        reader.add_project_itself(choice.cite)
+    elif not reader.repository and not project.declaration.is_complete:
+        reader.listing.notes.append(f"{shown(path)}: only running it would tell all that it requires; use `repo`")
+
+
+def read_into(reader: RequirementsReader, path: Path, choice: FileSpec, is_shared: bool) -> None:
+    """Add what a file lists to the reader's listing. `is_shared` says that every account can read the env."""
+    reader = replace(reader, folder=path.parent)
+    named_at = choice.cite.place if choice.cite else None
     text = read_text(path, named_at)
     name = shown(path)
-    if _is_another_tools_file(path, text):
+    if describes_a_project(path):
+        _read_project(reader, path, choice)
+    elif is_pylock(path):
+        read_pylock(reader, path, choice)
+    elif (choice.extras or choice.groups) and not (reader.repository and reader.repository.is_project(".")):
+        raise bad_input(f"{name} has no extras or groups", named_at, "remove them, or name a pyproject.toml")
+    elif path.suffix in (".toml", ".lock", ".py", ".cfg") or path.name == "Pipfile" or _EXPLICIT_LIST.search(text):
         hint = "export it with `conda env export`, `pip freeze` or your tool's own export command"
-        raise bad_input(f"{name} is neither an environment.yml nor a requirements.txt", named_at, hint)
-
-    listing = Listing()
-    if path.suffix.lower() in (".yml", ".yaml") or _DEPENDENCIES_KEY.search(text):
-        _read_environment_yml(listing, parse_yaml(text, name), path, is_shared)
+        raise bad_input(f"{name} is not a kind of environment file that provision reads", named_at, hint)
+    elif path.suffix.lower() in (".yml", ".yaml") or _DEPENDENCIES_KEY.search(text):
+        _read_environment_yml(reader, parse_yaml(text, name), path, is_shared)
     elif _EXPORTED_LIST.search(text):
-        _read_exported_list(listing, text, path)
+        _read_exported_list(reader, text, path)
     else:
-        RequirementsReader(listing, path.parent).read_file(path, named_at)
+        reader.read_file(path, named_at)
 
+
+def check_listing(listing: Listing) -> None:
+    """Raise the problems that the readers have found, and leave out what is for other systems."""
     if listing.problems:
         raise InputError(*listing.problems)
-    if not (listing.conda or listing.pip or listing.wheels or listing.notes):
-        raise bad_input(f"{name} lists no packages", Place(name, 1), "check that it is the right file")
     _leave_out_other_systems(listing)
+
+
+def read_environment_file(path: Path, choice: FileSpec, is_shared: bool = False) -> Listing:
+    """Return what a file on the controller lists."""
+    listing = Listing()
+    read_into(RequirementsReader(listing, path.parent), path, choice, is_shared)
+    check_listing(listing)
+    if not (listing.conda or listing.pip or listing.wheels or listing.notes):
+        raise bad_input(f"{shown(path)} lists no packages", Place(shown(path), 1), "check that it is the right file")
     return listing

@@ -58,6 +58,8 @@ def _all_wheels_suit(listing: Listing, python: str) -> bool:
 def python_choices(listing: Listing, spec: CondaSpec | None) -> list[str]:
     """Return the Pythons that the file allows. `spec` is its own line for `python`, without a build."""
     choices = [python for python in PYTHONS if spec is None or _admits_series(spec, python)]
+    for limit in listing.python_limits:
+        choices = [python for python in choices if pip_spec.suits_python(limit.text, python)]
     if not choices:
         return []
     deciding = _deciding_lines(listing)

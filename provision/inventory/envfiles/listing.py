@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from provision.inventory.lookalikes import lookalike_hint
 from provision.model.errors import Citation, Place, Problem
+from provision.model.projects import LocalProject
 from provision.model.wheels import Wheel
 
 _LONGEST_QUOTED_LINE = 100
@@ -37,6 +38,13 @@ class Listing:
     wheels: list[ListedWheel] = field(default_factory=list)
     channels: list[str] = field(default_factory=list)
     pip_options: list[tuple[str, ...]] = field(default_factory=list)  # each is a flag, or an option and its value
+    editable: list[str] = field(default_factory=list)  # the packages of `pip` with `-e`, by name or else by URL
+    projects: list[LocalProject] = field(default_factory=list)
+    overrides: list[str] = field(default_factory=list)
+    python_limits: list[Line] = field(default_factory=list)  # each is a specifier such as `>=3.10`
+    likely_python: str = ""
+    locked_versions: dict[str, list[str]] = field(default_factory=dict)  # see EnvSpec
+    locked_digests: dict[str, list[str]] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     from_other_system: bool = False  # it was exported on Windows or macOS
     notes: list[str] = field(default_factory=list)

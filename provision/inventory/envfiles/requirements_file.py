@@ -9,9 +9,11 @@ from pathlib import Path
 from urllib.parse import parse_qs
 
 from provision.inventory.envfiles.listing import Line, ListedWheel, Listing
+from provision.inventory.envfiles.snapshot import Snapshot
 from provision.inventory.text import read_text, shown
 from provision.model import pip_spec
-from provision.model.errors import Place
+from provision.model.errors import Citation, Place, bad_input
+from provision.model.projects import LocalProject
 from provision.model.values import ControllerFile
 from provision.model.wheels import Wheel, checksum_in
 
@@ -44,6 +46,8 @@ _LOCAL_PATH = re.compile(r"[./~]|file:|[\w.-]+/|\S+\.(whl|zip|tar\.gz)(#|$)")
 _CONDA_BUILD_FOLDER = re.compile(r"(_\d+|/(conda-bld|croot|build_artifacts)/.*)/work(/|$)")
 # numpy=1.24
 _CONDA_STYLE_PIN = re.compile(r"(?P<name>[\w.-]+)\s*=\s*(?P<version>\d\S*)")
+# The end of `.[train,test]`.
+_EXTRAS_OF_FOLDER = re.compile(r"\[([\w\s,.-]*)\]$")
 _LONGEST_QUOTED_TEXT = 80
 
 
@@ -97,6 +101,12 @@ class RequirementsReader:
     folder: Path  # relative paths start here
     open_files: tuple[Path, ...] = ()  # the file that is being read, and those that include it
     is_constraints: bool = False  # the lines came through `-c`, so they limit versions and install nothing
+    is_editable: bool = False  # the line came with `-e`
+    repository: Snapshot | None = None  # set if the files are a repository's, of which the host will have a checkout
+
+    def may_read(self, path: Path) -> bool:
+        """A repository is somebody else's, so its files may name no other file on the controller."""
+        return self.repository is None or self.repository.relative(path) is not None
 
     def read_file(self, path: Path, named_at: Place | None) -> None:
         reader = replace(self, folder=path.parent, open_files=(*self.open_files, path.resolve()))
@@ -142,9 +152,7 @@ class RequirementsReader:
         elif name == "--constraint":
             replace(self, is_constraints=True)._include(line, value)
         elif name == "--editable":
-            if _REMOTE.fullmatch(value):
-                self.listing.note_once(line, "a repository given with `-e` is installed as an ordinary package")
-            self._read_requirement(replace(line, text=value))
+            replace(self, is_editable=True)._read_requirement(replace(line, text=value))
         elif name in _OPTIONS_WITH_URL and not _HTTP_URL.fullmatch(value):
             hint = "give an http or https URL, or list each wheel by its path"
             self.listing.reject(line, f"{value} is not an address that a host can reach", hint)
@@ -155,6 +163,8 @@ class RequirementsReader:
         path = self.folder / name.removeprefix("file:").replace("\\", "/")
         if _REMOTE.fullmatch(name):
             self.listing.reject(line, "a file at a URL cannot be read before connecting", "save it beside this one")
+        elif not self.may_read(path):
+            self.listing.reject(line, f"{name} is outside the repository", "name another of its files with `file`")
         elif path.resolve() in self.open_files:
             self.listing.reject(line, f"{name} includes itself", "remove this line")
         else:
@@ -174,6 +184,8 @@ class RequirementsReader:
             line = self._with_hashes(line, hash_options)
 
         requirement = pip_spec.parse(text)
+        if self.is_editable and not _REMOTE.search(text) and self._add_local_project(line, text):
+            return  # as in `-e ops`, where the folder looks like a package's name
         if requirement is None:
             self._read_bare_address(line, text)
         elif requirement.url:
@@ -211,7 +223,12 @@ class RequirementsReader:
             self._add_wheel(line, address, marker)
         elif _REMOTE.fullmatch(address):
             name = name or _egg_name(address)
-            self._add(line, _with_marker(f"{name} @ {address}", marker) if name else address)
+            text = _with_marker(f"{name} @ {address}", marker) if name else address
+            self._add(line, text)
+            if self.is_editable:
+                self.listing.editable.append(pip_spec.key_of(text))
+        elif self._add_local_project(line, address):
+            return
         elif name and _CONDA_BUILD_FOLDER.search(address):
             note = "the folder in which conda's package was built is replaced by the package's name"
             self.listing.note_once(line, note)
@@ -225,6 +242,40 @@ class RequirementsReader:
             note = f"`{line.text}` is a local folder or archive; install it on the host yourself"
             self.listing.notes.append(f"{line.place}: {note}")
 
+    # Projects in a repository
+
+    def _add_local_project(self, line: Line, address: str) -> bool:
+        """Add the project that a path such as `.[train]` or `libs/ops` names. Return whether there is one."""
+        if self.repository is None:
+            return False
+        extras = _EXTRAS_OF_FOLDER.search(address)
+        path = _EXTRAS_OF_FOLDER.sub("", address)
+        # pip starts from the folder that it is run in, which is the top one. conda and uv start from the file's.
+        for reader in (replace(self, folder=self.repository.folder), self):
+            folder = self.repository.relative(reader._local_path(path))
+            if folder and self.repository.is_project(folder):
+                names = re.findall(r"[\w.-]+", extras[1]) if extras else []
+                self._add_project(folder, tuple(names), line.cite)
+                return True
+        return False
+
+    def add_project_itself(self, cite: Citation | None) -> None:
+        """Add the project in this folder as editable, once its requirements have been read as lines of the file."""
+        assert self.repository
+        replace(self, is_editable=True)._add_project(self.repository.relative(self.folder) or ".", (), cite)
+        project = self.listing.projects[-1]
+        self.listing.projects[-1] = replace(project, metadata=replace(project.metadata, requires=()))
+
+    def _add_project(self, folder: str, extras: tuple[str, ...], cite: Citation | None) -> None:
+        assert self.repository
+        try:
+            metadata = self.repository.project_in(folder)
+        except ValueError as error:
+            place = Place(shown(self.repository.folder / folder / "pyproject.toml"))
+            raise bad_input(f"this file is malformed: {error}", place, "name another `ref` of the repository") from None
+        others = [project for project in self.listing.projects if project.folder != folder]
+        self.listing.projects = [*others, LocalProject(folder, metadata, self.is_editable, extras, cite)]
+
     # Wheels
 
     def _local_path(self, address: str) -> Path:
@@ -235,7 +286,8 @@ class RequirementsReader:
         without_query, _, _ = _without_fragment(address).partition("?")
         if not without_query.endswith(".whl"):
             return False
-        return bool(_REMOTE.fullmatch(address)) or self._local_path(address).is_file()
+        path = self._local_path(address)
+        return bool(_REMOTE.fullmatch(address)) or (self.may_read(path) and path.is_file())
 
     def _add_wheel(self, line: Line, address: str, marker: str) -> None:
         try:

@@ -12,10 +12,11 @@ from provision.inventory.envfiles.repeated_packages import refuse_contradictions
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import Citation, InputError, Problem
+from provision.model.projects import without_limits_on
 from provision.model.settings import EnvSpec, FrameworkSpec
 from provision.model.versions import Version
 from provision.model.wheels import PYTHONS, Wheel, best_python
-from provision.stack.frameworks.registry import FRAMEWORKS, framework_of
+from provision.stack.frameworks.registry import FRAMEWORKS, definition_of, framework_of, is_cpu_package
 
 _PLATFORM_FOR_LINUX = re.compile("linux|any")
 
@@ -63,7 +64,7 @@ def _with_python_of_file(env: EnvSpec, listing: Listing) -> EnvSpec:
 
     choices = python_choices(listing, spec)
     if not choices:
-        cites = (line.cite,) if line else ()
+        cites = tuple(listed.cite for listed in (*lines, *listing.python_limits))
         raise InputError(Problem("no Python that conda has fits the file", cites, hint="set `python` beside `file`"))
     if len(choices) == len(PYTHONS):
         return env
@@ -83,6 +84,11 @@ def _conda_lines(listing: Listing, has_other_python: bool, build_strings: bool) 
         made_for = "another Python" if has_other_python else "another system"
         listing.notes.append(f"the file's build strings are for {made_for}, and are left out")
     return bare_lines
+
+
+def _with_overrides(listing: Listing) -> list[Line]:
+    overrides = {pip_spec.name_of(text): text for text in listing.overrides if ";" not in text}
+    return [replace(line, text=overrides.get(pip_spec.key_of(line.text), line.text)) for line in listing.pip]
 
 
 def _why_wheel_does_not_fit(wheel: Wheel, python: str) -> str | None:
@@ -129,9 +135,21 @@ def _with_repeats(lines: set[Line], listing: Listing, conda: dict[str, Line], pi
     return found
 
 
+def _without_cpu_helpers(pip: dict[str, Line], packages: Collection[str]) -> dict[str, Line]:
+    """Leave out a framework's CPU package that stands beside another framework. It is there to read data or to log."""
+    frameworks = {framework_of(package) for package in packages} - {None}
+    if len(frameworks) < 2:
+        return pip
+    return {package: line for package, line in pip.items() if not is_cpu_package(package)}
+
+
 def _pick_frameworks(env: EnvSpec, listing: Listing) -> _Frameworks:
     conda = by_conda_name(listing.conda)
     pip = by_pip_name(listing.pip, listing.constraints)
+    declared = [spec.name for spec in env.frameworks]
+    pip = _without_cpu_helpers(pip, [*pip, *conda, *declared])
+    # What the inventory builds from source takes the place of the file's line, as any package of its own does.
+    pip = {package: line for package, line in pip.items() if package not in map(pip_spec.name_of, env.pip)}
     from_inventory = {spec.name: spec for spec in env.frameworks}
     frameworks = _Frameworks(dict(from_inventory))
     for name in FRAMEWORKS:
@@ -165,6 +183,14 @@ def _also_in_inventory(env: EnvSpec, conda: list[Line], pip: list[Line]) -> set[
     lines = {line for line in conda if _conda_name(line) in conda_names}
     lines |= {line for line in pip if pip_spec.key_of(line.text) in pip_names}
     return lines
+
+
+def _set_by_inventory(env: EnvSpec) -> list[str]:
+    names = [pip_spec.key_of(spec) for spec in env.pip]
+    for framework in env.frameworks:
+        definition = definition_of(framework.name)
+        names += [*definition.pip_names, *definition.companions]
+    return names
 
 
 def _check_repeats(listing: Listing, overridden: Collection[Line]) -> None:
@@ -204,6 +230,9 @@ def _merged(env: EnvSpec, listing: Listing, through_conda: bool) -> EnvSpec:
     _check_wheels(active, python, env.python_cite)
     frameworks = _pick_frameworks(env, active)
     overridden = frameworks.overridden | _also_in_inventory(env, conda, pip)
+    # A version that the inventory gives replaces the file's constraints too.
+    versioned = {pip_spec.name_of(spec) for spec in env.pip if pip_spec.is_pinned(spec)}
+    constraints = [line for line in listing.constraints if pip_spec.name_of(line.text) not in versioned]
     _check_repeats(active, overridden)
     hashes = listed_hashes(active, inactive, overridden)
     # What the inventory adds or replaces may have dependencies that the file has no hashes for.
@@ -227,8 +256,14 @@ def _merged(env: EnvSpec, listing: Listing, through_conda: bool) -> EnvSpec:
         wheels=(*wheels, *env.wheels),
         channels=env.channels or tuple(dict.fromkeys(listing.channels)),
         pip_options=_pip_options(listing, require_hashes=bool(hashes) and is_file_alone),
-        pip_constraints=tuple(line.text for line in listing.constraints if line not in frameworks.taken),
+        pip_constraints=tuple(line.text for line in constraints if line not in frameworks.taken),
         pip_hashes=hashes,
+        pip_overrides=tuple(listing.overrides),
+        editable=tuple(name for name in listing.editable if name not in map(pip_spec.key_of, env.pip)),
+        projects=without_limits_on(tuple(listing.projects), _set_by_inventory(env)),
+        likely_python=listing.likely_python,
+        locked_versions={name: tuple(versions) for name, versions in listing.locked_versions.items()},
+        locked_digests={release: tuple(digests) for release, digests in listing.locked_digests.items()},
         variables=listing.variables,
         notes=tuple(active.notes),
         cites=cites | env.cites,
@@ -244,4 +279,4 @@ def with_listing(env: EnvSpec, listing: Listing, through_conda: bool = False, bu
     if not env.python:
         env = _with_python_of_file(env, listing)
     conda = _conda_lines(listing, has_other_python, build_strings)
-    return _merged(env, replace(listing, conda=conda), through_conda)
+    return _merged(env, replace(listing, conda=conda, pip=_with_overrides(listing)), through_conda)

@@ -11,14 +11,19 @@ from provision.inventory.fields import Field
 from provision.inventory.settings.conda import account_names, check_terms_of_service, read_channels
 from provision.inventory.settings.env_file import with_listing
 from provision.inventory.settings.env_framework import read_framework
+from provision.inventory.settings.env_sources import with_as_of, with_builds, with_repo
 from provision.inventory.settings.system import is_absent
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import InputError, Problem
+from provision.model.projects import FileSpec
 from provision.model.settings import PIP, EnvSpec
-from provision.stack.frameworks.registry import FRAMEWORKS, framework_of
+from provision.stack.frameworks.registry import FRAMEWORKS, framework_of, is_cpu_package
 
-_ENV_KEYS = ("python", *FRAMEWORKS, "conda", "pip", "channels", "file", "users", "shared", "adopt", "state")
+_ENV_KEYS = (
+    *("python", *FRAMEWORKS, "conda", "pip", "channels", "file", "repo", "as_of", "build", "jupyter"),
+    *("users", "shared", "adopt", "state"),
+)
 _ENV_NAME = re.compile(r"\w[\w.+-]*")
 _PIP_URL = re.compile(r"(git\+)?(https?|ssh)://\S+")
 _START_OF_AN_OPERATOR = ("<", ">", "=", "!", "~")
@@ -46,10 +51,12 @@ def _refuse_package_with_own_key(field: Field, package: str) -> None:
         raise field.error(f"`{package}` cannot be listed as a plain package", hint)
 
 
-def _check_pip_line(line: Line) -> None:
+def _check_pip_line(line: Line, env: EnvSpec) -> None:
     field = Field("pip", line.text, line.place)
     if name := pip_spec.name_of(line.text):
-        _refuse_package_with_own_key(field, name)
+        has_another_framework = env.repo or any(other.name != framework_of(name) for other in env.frameworks)
+        if not (is_cpu_package(name) and has_another_framework):
+            _refuse_package_with_own_key(field, name)
     elif not _PIP_URL.fullmatch(line.text):
         hint = "give each package an item of its own: `name`, `name==1.2`, `name @ URL` or a URL"
         if " --hash" in line.text:
@@ -75,13 +82,14 @@ def _with_packages(env: EnvSpec, keys: dict[str, Field], accept_tos: bool) -> En
     for line in conda:
         _check_conda_line(line, accept_tos)
     for line in pip:
-        _check_pip_line(line)
+        _check_pip_line(line, env)
     pip_without_markers = [line for line in pip if ";" not in line.text]
     refuse_contradictions(conda, pip_without_markers)
     return replace(
         env,
         conda=tuple(line.text for line in conda),
         pip=tuple(line.text for line in pip),
+        own_pip=tuple(line.text for line in pip),
         cites={line.text: line.cite for line in (*conda, *pip)},
     )
 
@@ -93,14 +101,29 @@ def _with_python(env: EnvSpec, field: Field) -> EnvSpec:
 
 
 def _with_file(env: EnvSpec, field: Field, folder: Path) -> EnvSpec:
-    keys = field.long_form("path", ("path", "installer", "build_strings"))
+    keys = field.long_form("path", ("path", "installer", "build_strings", "extras", "groups"))
+    choice = FileSpec(
+        path=keys["path"].text() if "path" in keys else None,
+        through_conda="installer" in keys and keys["installer"].choice(PIP, "conda") == "conda",
+        build_strings=keys["build_strings"].flag() if "build_strings" in keys else True,
+        extras=tuple(item.text() for item in keys["extras"].words()) if "extras" in keys else (),
+        groups=tuple(item.text() for item in keys["groups"].words()) if "groups" in keys else (),
+        cite=keys.get("path", field).cite,
+    )
+    if env.repo:
+        return replace(env, repo_file=choice)  # it is read with the repository
     if "path" not in keys:
         raise field.error("`file` needs a `path`", "add one, such as `path: requirements.txt`")
-    path = keys["path"].file(folder).path
-    listing = read_environment_file(path, keys["path"].place, env.shared)
-    through_conda = "installer" in keys and keys["installer"].choice(PIP, "conda") == "conda"
-    build_strings = keys["build_strings"].flag() if "build_strings" in keys else True
-    return with_listing(env, listing, through_conda, build_strings)
+    listing = read_environment_file(keys["path"].file(folder).path, choice, env.shared)
+    return with_listing(env, listing, choice.through_conda, choice.build_strings)
+
+
+def _with_kernel(env: EnvSpec, field: Field) -> EnvSpec:
+    if not field.flag():
+        return env
+    if "ipykernel" in (*map(pip_spec.name_of, env.pip), *(CondaSpec.parse(spec).name for spec in env.conda)):
+        return replace(env, jupyter=True)
+    return replace(env, jupyter=True, pip=(*env.pip, "ipykernel"), cites=env.cites | {"ipykernel": field.cite})
 
 
 def _check_name(field: Field) -> None:
@@ -129,9 +152,16 @@ def read_env(field: Field, folder: Path, accept_tos: bool) -> EnvSpec:
         env = _with_python(env, keys["python"])
     frameworks = [read_framework(keys[name], folder, accept_tos) for name in FRAMEWORKS if name in keys]
     env = replace(env, frameworks=tuple(frameworks), channels=read_channels(keys.get("channels"), accept_tos))
+    env = with_repo(env, keys.get("repo"))
+    if "as_of" in keys:
+        env = with_as_of(env, keys["as_of"])
     env = _with_packages(env, keys, accept_tos)
+    if "build" in keys:
+        env = with_builds(env, keys["build"])
     if "file" in keys:
         env = _with_file(env, keys["file"], folder)
+    if "jupyter" in keys:
+        env = _with_kernel(env, keys["jupyter"])
     return env
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from provision.inventory.fields import Field
 from provision.inventory.text import read_text
+from provision.inventory.user_files import controller_cache
 from provision.model.settings import AUTO, CacheSpec, MirrorSpec
 
 _URL_KEYS = ("apt", "nvidia", "conda", "pypi", "torch")
@@ -99,11 +100,9 @@ def _cache(field: Field, folder: Path) -> CacheSpec | None:
     elif not field.flag():
         return None
 
+    path = controller_cache() / "downloads"
     if "path" in keys:
         path = folder / os.path.expanduser(keys["path"].text())
-    else:
-        cache_home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-        path = Path(cache_home) / "provision/downloads"
     cache = CacheSpec(str(path.absolute()))
     if "size" in keys:
         cache = replace(cache, size=_size_in_bytes(keys["size"]))

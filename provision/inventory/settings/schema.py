@@ -10,6 +10,7 @@ DRAFT = "http://json-schema.org/draft-07/schema#"
 TEMPLATE: Schema = {"type": "string", "pattern": r"\{[{%]"}
 FLAG: Schema = {"anyOf": [{"type": "boolean"}, {"enum": ["yes", "no", "true", "false", "on", "off", 0, 1]}, TEMPLATE]}
 _TEXT: Schema = {"type": "string"}
+_REF: Schema = {"type": ["string", "number"]}
 # A list of names, or one text with commas.
 _WORDS: Schema = {"type": ["string", "array", "null"], "items": {"type": ["string", "number"]}}
 
@@ -104,6 +105,16 @@ def _conda() -> Schema:
 
 def _envs() -> Schema:
     framework = _short_or_long("version", version={"type": ["string", "number"], "examples": ["latest"]}, source=_TEXT)
+    build = mapping(
+        isolation=FLAG,
+        needs=_WORDS,
+        environment={"type": "object"},
+        jobs={"type": ["integer", "string"]},
+        git=_TEXT,
+        ref=_REF,
+        command=_TEXT,
+        wheel=_TEXT,
+    )
     env = mapping(
         python=_version(),
         **dict.fromkeys(FRAMEWORKS, framework),
@@ -111,7 +122,13 @@ def _envs() -> Schema:
         pip=_WORDS,
         channels=_WORDS,
         users=_WORDS,
-        file=_short_or_long("path", path=_TEXT, installer=choice("pip", "conda"), build_strings=FLAG),
+        file=_short_or_long(
+            "path", path=_TEXT, installer=choice("pip", "conda"), build_strings=FLAG, extras=_WORDS, groups=_WORDS
+        ),
+        repo=_short_or_long("url", url=_TEXT, ref=_REF, path=_TEXT),
+        as_of={"type": "string", "examples": ["commit", "2024-05-01"]},
+        build={"type": "object", "additionalProperties": {"anyOf": [build, FLAG]}},
+        jupyter=FLAG,
         shared=FLAG,
         adopt=FLAG,
         state=choice("present", "absent"),

@@ -17,6 +17,7 @@ from provision.model.errors import HostError
 from provision.model.facts import InstalledEnv
 from provision.model.versions import Version
 from provision.remote.env_places import set_aside
+from provision.remote.envs import AS_OF_FILE
 from provision.resources.base import Footprint, Resource
 from provision.resources.conda.added_packages import carry_pip_packages
 from provision.resources.conda.builder import EnvBuilder
@@ -285,8 +286,9 @@ class CondaEnv(EnvRequest):
         packages = {"pip": ("0", ""), **env.conda, "python": (python, "")}
         state.envs[self.prefix] = replace(env, python=python, conda=packages)
         state.will_exist(FileInfo(path, "directory", 0o755))
-        if operation == "rebuild":  # so that the tasks which write activation hooks are in the plan
-            state.will_exist(FileInfo(f"{path}/etc"))
+        if operation == "rebuild":  # so that the tasks which write our own files into it are in the plan
+            for name in ("etc", "lib", AS_OF_FILE):
+                state.will_exist(FileInfo(f"{path}/{name}"))
 
     def apply(self, session: Session, state: State, change: Change) -> None:
         operation = change.work_as(CondaEnvWork).operation

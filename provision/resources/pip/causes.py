@@ -24,12 +24,12 @@ _NO_MATCH = re.compile(
 _NO_SUCH_PAGE = re.compile(r"HTTP 40[34]")  # PyTorch's site answers 403 for what it lacks
 _MASKED_PASSWORD = "****"
 
-_MIRROR_HINT = "name another `mirror`, or leave pip on PyPI with `mirror: {preset: ..., pypi: https://pypi.org/simple}`"
+MIRROR_HINT = "name another `mirror`, or leave pip on PyPI with `mirror: {preset: ..., pypi: https://pypi.org/simple}`"
 _PYTHON_HINT = "set the env's `python` to one of those, or pin a version that it has"
 _PIP_HINT = "add a newer `pip` to the env's `conda` list"
-_NETWORK_HINT = "check the host's network, or set `mirror`"
-_HINTS_IN_ORDER = (_MIRROR_HINT, _PYTHON_HINT, _PIP_HINT, _NETWORK_HINT)
-_GENERAL_HINT = "correct the name or version"
+NETWORK_HINT = "check the host's network, or set `mirror`"
+_HINTS_IN_ORDER = (MIRROR_HINT, _PYTHON_HINT, _PIP_HINT, NETWORK_HINT)
+GENERAL_HINT = "correct the name or version"
 
 
 class Cause(str):
@@ -156,11 +156,11 @@ class _Indexes:
         uses_pypi = PYPI in self.indexes
         for site, error in self.errors.items():
             if site != PYPI or uses_pypi:  # PyPI may have been asked only to compare a mirror with
-                return Cause(f"{site} does not answer ({error})", _NETWORK_HINT)
+                return Cause(f"{site} does not answer ({error})", NETWORK_HINT)
         if not uses_pypi and self.indexes:
             on_pypi = self._read(PYPI, f"{PYPI}/{project}/")
             if on_pypi and cause(requirement, on_pypi, env, glibc) is None:
-                return Cause(f"PyPI has it, and the mirror {self.indexes[0]} does not", _MIRROR_HINT)
+                return Cause(f"PyPI has it, and the mirror {self.indexes[0]} does not", MIRROR_HINT)
         return found
 
 
@@ -203,4 +203,4 @@ def explain_failure(
     if not causes:
         return None
     particular_hints = "; ".join(hint for hint in _HINTS_IN_ORDER if hint in hints)
-    return HostError("pip cannot get what the env needs", causes, particular_hints or _GENERAL_HINT)
+    return HostError("pip cannot get what the env needs", causes, particular_hints or GENERAL_HINT)

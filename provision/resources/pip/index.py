@@ -22,8 +22,8 @@ PYPI = "https://pypi.org/simple"
 _PYTORCH = "https://download.pytorch.org/whl"
 
 # The rest of an HTML tag, up to its `>`. A quoted value may have a `>` of its own, as `>=3.9` does.
-_REST_OF_TAG = r"""(?:"[^"]*"|'[^']*'|[^>"'])*>"""
-_ANCHOR = re.compile(rf"(?i)<a\s{_REST_OF_TAG}")
+REST_OF_TAG = r"""(?:"[^"]*"|'[^']*'|[^>"'])*>"""
+_ANCHOR = re.compile(rf"(?i)<a\s{REST_OF_TAG}")
 _ATTRIBUTE = re.compile(r"""([\w-]+)=(?:"([^"]*)"|'([^']*)')""")
 _SHA256_FRAGMENT = re.compile(r"#sha256=([0-9a-f]{64})")
 _PYTORCH_BUILD = re.compile(r"\+(cpu|cu\d+)$")  # `+cu128` in 2.7.1+cu128
@@ -151,7 +151,7 @@ def _anchor_pattern(project: str, version: str) -> str:
     # A file's name may spell 2.0.0 as 2.0, so only the numbers that every spelling starts with are looked for.
     numbers = _AFTER_RELEASE_NUMBERS.sub("", version).rstrip(".")
     numbers = _TRAILING_ZEROS.sub("", numbers)
-    return rf"(?i)<a\s(?=[^<]{{0,600}}?{name}-{re.escape(numbers)}){_REST_OF_TAG}"
+    return rf"(?i)<a\s(?=[^<]{{0,600}}?{name}-{re.escape(numbers)}){REST_OF_TAG}"
 
 
 def _files_found(session: Session, search: _Search, answer: dict[str, Any]) -> list[IndexFile]:

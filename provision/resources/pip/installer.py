@@ -41,18 +41,32 @@ class PipInstaller:
             pip("uninstall", "-y", *names)
 
     def install(self, locked: LockedInstall | None, outgoing: Sequence[str]) -> None:
-        """Install in this order: the lock's packages, those with hashes, `wheels` and `first`, and then the rest.
+        """Install in this order: the lock's packages, those with hashes, `wheels` and `first`, those that are
+        built, and then the rest.
 
         `outgoing` are the packages that the lock's packages replace.
         """
         with self._pip() as pip:
             if locked:
-                locked.install(pip, self.request.options, self.request.declared, outgoing)
+                wheels = locked.without(self.request.recipes)
+                wheels.install(pip, self.request.options, self.request.declared, outgoing)
                 self._read_env_again()
             pip = replace(pip, env=self.request.installed_env(self.state))
             self._install_ahead_of_the_rest(pip)
+            if locked and self.request.recipes:
+                self._build(pip, locked)
             if arguments := self.request.install_arguments(self.state):
                 pip(*arguments)
+
+    def _build(self, pip: PipRun, locked: LockedInstall) -> None:
+        from provision.resources.pip.source_builds import SourceBuilds  # slow to import
+
+        request = self.request
+        builds = SourceBuilds(pip, request.build_host, locked, request.options, request.declared)
+        for name, recipe in request.recipes.items():
+            if name in locked.entries:
+                builds.install(name, locked.entries[name], recipe)
+        self._read_env_again()
 
     def _read_env_again(self) -> None:
         self.state.forget()
@@ -135,7 +149,7 @@ class PipInstaller:
         request = self.request
         wheels = request.missing_wheels(pip.env)
         is_first_due = bool(wheels or request.unmet(request.first, pip.env))
-        is_rest_due = bool(request.unmet(request.name, pip.env))
+        is_rest_due = bool(request.unmet(request.name, pip.env) or request.recipes)
         outgoing = self._packages_in_the_way(pip.env, wheels) if is_first_due else []
 
         with ExitStack() as staging:

@@ -1,7 +1,7 @@
 """Installing exactly the Python packages of a lock, with no solver."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,6 +13,7 @@ from provision.model.change import RemoteFile
 from provision.model.errors import HostError
 from provision.model.facts import InstalledEnv
 from provision.model.lock import Entries
+from provision.model.versions import in_range
 from provision.remote.addresses import GONE
 from provision.remote.wire import encode
 from provision.resources.pip.index import IndexFile, Offer, find_files, same_version
@@ -22,12 +23,19 @@ from provision.resources.vanished import REPUBLISHED_HINT, vanished_error
 from provision.transport.session import CommandFailed
 
 
+def _is_installed(name: str, entry: dict[str, str], env: InstalledEnv) -> bool:
+    if name not in env.pip:
+        return False
+    if "accepts" in entry:  # the solver could not know which version conda would bring
+        return in_range(env.pip[name], entry["accepts"])
+    if "solved" in entry and "url" in entry:
+        return env.origins.get(name) == entry["url"]
+    return same_version(env.pip[name], entry["version"])
+
+
 def entries_not_installed(locked: Entries, env: InstalledEnv | None) -> Entries:
     """Return the lock's entries that the env lacks, or has in another version."""
-    installed = env.pip if env else {}
-    return {
-        name: entry for name, entry in locked.items() if not same_version(installed.get(name, ""), entry["version"])
-    }
+    return {name: entry for name, entry in locked.items() if env is None or not _is_installed(name, entry, env)}
 
 
 def _url_in(spec: str) -> str:
@@ -38,7 +46,7 @@ def _url_in(spec: str) -> str:
     return after_name.split()[0]
 
 
-def _with_credentials(locked_url: str, declared: Sequence[str]) -> str:
+def with_credentials(locked_url: str, declared: Sequence[str]) -> str:
     """Return a locked URL as the inventory writes it, since the lock has it without its credentials."""
     declared_urls = [_url_in(spec) for spec in declared if "://" in spec]
     for url in reversed(declared_urls):
@@ -55,11 +63,11 @@ def _at_commit(url: str, commit: str) -> str:
     return f"{scheme}://{site}/{repository}@{commit}"
 
 
-def _requirement(name: str, entry: dict[str, str], declared: Sequence[str]) -> str:
+def requirement_for(name: str, entry: dict[str, str], declared: Sequence[str]) -> str:
     """Return the requirement that makes pip install exactly this entry of a lock."""
     if "url" not in entry:
         return f"{name}=={entry['version']}"
-    url, _, _ = _with_credentials(entry["url"], declared).partition("#")
+    url, _, _ = with_credentials(entry["url"], declared).partition("#")
     if "commit" in entry:
         url = _at_commit(url, entry["commit"])
 
@@ -142,13 +150,20 @@ class LockedInstall:
     def _wheels(self) -> Entries:
         return {name: self.entries[name] for name, file in self.files.items() if file.url.endswith(".whl")}
 
-    def _page_of_links(self) -> str:
+    def write_page(self, session: Session, folder: str) -> str:
+        """Write a page of links to the files, and return its path. Unlike a URL, it leaves `pip freeze` clean."""
         lines = ["<!DOCTYPE html>\n"]
         for file in self.files.values():
             url = f"{file.url}#sha256={file.sha256}" if file.sha256 else file.url
             label = url.rpartition("/")[2]
             lines.append(f'<a href="{html.escape(url)}">{html.escape(label)}</a>\n')
-        return "".join(lines)
+        page = f"{folder}/locked.html"
+        session.call(remote.files.write, path=page, content=encode("".join(lines).encode()))
+        return page
+
+    def without(self, names: Collection[str]) -> "LockedInstall":
+        entries = {name: entry for name, entry in self.entries.items() if name not in names}
+        return LockedInstall(entries, {name: file for name, file in self.files.items() if name in entries}, self.size)
 
     def _install_wheels(self, pip: PipRun, specs: Sequence[str], links: str, may_use_uv: bool) -> None:
         flags = ["--no-deps", "--no-index"]
@@ -161,17 +176,20 @@ class LockedInstall:
         pip("install", *flags, "--find-links", links, *specs)
 
     def install(self, pip: PipRun, options: Sequence[str], declared: Sequence[str], outgoing: Sequence[str]) -> None:
-        """Install the entries, after uninstalling `outgoing`. `declared` are the requirements, with their credentials.
-
-        pip finds the files on a page of links. Unlike a URL or a path, that leaves no trace in `pip freeze`.
-        """
+        """Install the entries, after uninstalling `outgoing`. `declared` are the requirements, with credentials."""
         wheels = self._wheels
-        wheel_specs = [_requirement(name, entry, declared) for name, entry in wheels.items()]
-        other_specs = [_requirement(name, self.entries[name], declared) for name in self.entries if name not in wheels]
+        wheel_specs = [requirement_for(name, entry, declared) for name, entry in wheels.items()]
+        # To pip, `==2.7.1` is met by 2.7.1+cpu.
+        installed = pip.env.pip if pip.env else {}
+        for index, (name, entry) in enumerate(wheels.items()):
+            if installed.get(name, "").startswith(f"{entry['version']}+"):
+                wheel_specs[index] = f"{name}==={entry['version']}"
+        other_specs = [
+            requirement_for(name, self.entries[name], declared) for name in self.entries if name not in wheels
+        ]
 
         with scratch_folder(pip.session) as folder:
-            page = f"{folder}/locked.html"
-            pip.session.call(remote.files.write, path=page, content=encode(self._page_of_links().encode()))
+            page = self.write_page(pip.session, folder)
             wheels_at = page
             if outgoing and wheel_specs:
                 # A failed download must not leave the env with neither the old packages nor the new.

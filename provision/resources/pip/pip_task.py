@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 
 from provision.downloads.credentials import hiding_credentials
 from provision.downloads.session import Session
+from provision.model.builds import BuildHost, Recipe
 from provision.model.change import Change, abridged
 from provision.model.errors import HostError
 from provision.model.facts import InstalledEnv
 from provision.model.lock import Entries
 from provision.model.pip_spec import is_installed, is_met, name_of, parse
+from provision.model.solution import UNKNOWN_VERSION
 from provision.model.wheels import Wheel
 from provision.resources.base import Download, Footprint, Resource
 from provision.resources.conda.env_status import Detail, with_details, with_edited_files
@@ -22,10 +24,11 @@ from provision.resources.pip.locked import LockedInstall
 from provision.resources.pip.request import PipRequest
 from provision.resources.pip.run import QUIET_VARIABLES, network_variables
 from provision.resources.state import NotYet, State
+from provision.stack.frameworks.registry import framework_packages
 
 # About how much disk each downloaded byte ends up taking, for `wheels` and for a lock's files.
 _SPACE_PER_WHEEL_BYTE = 1.5
-_SPACE_PER_LOCKED_BYTE = 2
+_SPACE_PER_LOCKED_BYTE = 3  # twice as much unpacked, and the file itself in pip's cache
 _DRY_RUN_SECONDS = 900
 _OPTIONS_THAT_INSTALL_ELSEWHERE = ("-t", "--target", "--prefix", "--root")
 
@@ -52,6 +55,30 @@ def _package_detail(spec: str, installed: dict[str, str]) -> Detail:
     return Detail(f"+ {spec}", f"add={spec}")
 
 
+def _shown(name: str, entry: dict[str, str]) -> str:
+    return name if entry["version"] == UNKNOWN_VERSION else f"{name}=={entry['version']}"
+
+
+def _build_detail(name: str, entry: dict[str, str], recipe: Recipe, host: BuildHost) -> Detail | None:
+    """Return the plan's line for a package that is built from a folder or a repository, or that is compiled."""
+    words = []
+    if "folder" in entry:
+        words.append(f"from {posixpath.normpath(posixpath.join(host.checkout, entry['folder']))}")
+    elif "url" in entry:
+        words.append(f"from {entry['url']}")
+    if "editable" in entry:
+        words.append("as editable")
+    if recipe.with_torch and not recipe.command:
+        words.append("against the env's torch")
+    if recipe.with_cuda and host.cuda:
+        source = "the host's" if host.cuda in host.toolkits else "conda's"
+        words.append(f"with {source} CUDA {host.cuda}, for compute capability {host.cards or 'unknown'}")
+    if not words and not recipe.compiles:
+        return None
+    term = f"build={name}:{entry.get('commit', '')}:{recipe.options}:{host.cuda}:{host.cards}"
+    return Detail(f"> {name} is {'compiled' if recipe.compiles else 'built'} {' '.join(words) or 'on the host'}", term)
+
+
 def _without_build(version: str) -> str:
     """Return 2.7.1 for 2.7.1+cu128."""
     return version.partition("+")[0]
@@ -60,7 +87,7 @@ def _without_build(version: str) -> str:
 def _has_package_moved_by_hand(unmet_entries: Entries, env: InstalledEnv) -> bool:
     """Return whether somebody has put another release in place of a locked one."""
     for name, entry in unmet_entries.items():
-        if name not in env.pip:
+        if name not in env.pip or "solved" in entry or name in env.builds:
             continue
         installed = _without_build(env.pip[name])
         version_from_conda, _ = env.conda.get(name, ("", ""))
@@ -121,7 +148,10 @@ class Pip(PipRequest):
 
     def _specs_to_install(self, env: InstalledEnv | None, specs: list[str]) -> list[str]:
         """Return what pip has to install, other than `wheels`: first the lock's packages, and then the others."""
-        lock_specs = [f"{name}=={entry['version']}" for name, entry in self.unmet_lock_entries(env).items()]
+        lock_specs = [_shown(name, entry) for name, entry in self.unmet_lock_entries(env).items()]
+        # What the user asked for by name comes first, and so is what the summary shows.
+        asked = {name_of(spec) for spec in self.declared} | framework_packages()
+        lock_specs.sort(key=lambda spec: name_of(spec) not in asked)
         locked_names = {name_of(spec) for spec in lock_specs}
         # With `latest` and `forcereinstall`, every requirement goes to pip.
         unmet = self.unmet(specs, env) if self.state == "present" else specs
@@ -135,10 +165,19 @@ class Pip(PipRequest):
         incoming = {name_of(spec) for spec in specs} | {wheel.name for wheel in wheels}
         outgoing = [name for name in self.replaces if name in installed and name not in incoming]
         replaces_something = outgoing or any(name in installed for name in incoming)
-        is_all_locked = self.locked and not self.named_specs
+        unmet_entries = self.unmet_lock_entries(env)
+        to_build = {name: recipe for name, recipe in self.recipes.items() if name in unmet_entries}
+        unknown = "" if self.locked and not self.named_specs else "dependencies"
+        if open_ended := [name for name, recipe in to_build.items() if recipe.may_need_more]:
+            unknown = unknown or f"what {abridged(open_ended)} may need besides"
+        if any(recipe.with_cuda for recipe in to_build.values()) and self.build_host.cuda not in (
+            "",
+            *self.build_host.toolkits,
+        ):
+            unknown = unknown or "the size of the toolkit to build with"
         is_disruptive = False
         if env and not self.replaces:
-            is_disruptive = _has_package_moved_by_hand(self.unmet_lock_entries(env), env)
+            is_disruptive = _has_package_moved_by_hand(unmet_entries, env)
 
         listed = [wheel.file_name for wheel in wheels] + [spec.replace("===", "==") for spec in specs]
         change = Change(
@@ -146,7 +185,7 @@ class Pip(PipRequest):
             _summary(path, f"pip {abridged(listed) or 'virtualenv'}"),
             path,
             actions=("install",),
-            unknown="" if is_all_locked else "dependencies",
+            unknown=unknown,
             disruptive=is_disruptive,
             space={path: 0} if path else {},
             fetch=tuple(wheel.source for wheel in wheels),
@@ -156,6 +195,10 @@ class Pip(PipRequest):
         )
         details = [Detail(f"- {name} {installed[name]}", f"remove={name}=={installed[name]}") for name in outgoing]
         details += [_package_detail(spec, installed) for spec in listed]
+        for name, recipe in to_build.items():
+            if detail := _build_detail(name, unmet_entries[name], recipe, self.build_host):
+                reason = self.why_built_again(name, env, "torch" in incoming) if env and name in env.builds else None
+                details.append(detail._replace(text=f"{detail.text}, since {reason}") if reason else detail)
         return with_details(change, details)
 
     def change(self, state: State) -> Change | None:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from packaging.utils import canonicalize_name
@@ -11,6 +12,7 @@ from packaging.utils import canonicalize_name
 from provision import remote
 from provision.downloads.staging import cache_key
 from provision.facts.envs import python_packages, with_needs
+from provision.model.builds import BuildHost, Recipe, has_lost_its_torch
 from provision.model.facts import InstalledEnv
 from provision.model.lock import Entries
 from provision.model.pip_spec import is_installed, is_met, missing_dependencies, name_of, parse
@@ -27,6 +29,7 @@ from provision.transport.calls import Call
 
 _LARGEST_REQUIREMENTS_FILE = 1 << 20
 _COMMENT_OR_HASHES = re.compile(r"(^|\s)(#|--hash).*")
+_SOURCE_KEYS = ("file", "url", "folder", "commit")
 _SOURCE_OPTIONS = ("-i", "-f", "--index-url", "--extra-index-url", "--find-links", "--trusted-host")
 _NAME_WITH_EXTRAS = re.compile(r"^([\w.-]+)\[.*?\]")  # `jax[cuda12]`
 # A wheel that we downloaded was installed from a folder that is named by the `cache_key` of its URL.
@@ -103,6 +106,19 @@ class PipRequest(Resource):
     declared: tuple[str, ...] = arg(
         "list", "For the bundled roles: the requirements that `locked` was solved from, with their credentials", ()
     )
+    builds: Mapping[str, Any] | None = arg(
+        "mapping", "For the bundled roles: how to build those of `locked` that come as source", None
+    )
+
+    @cached_property
+    def recipes(self) -> dict[str, Recipe]:
+        """How each source package is built, in the order in which that is done."""
+        return {name: Recipe(**fields) for name, fields in (self.builds or {}).get("packages", {}).items()}
+
+    @property
+    def build_host(self) -> BuildHost:
+        assert self.builds
+        return BuildHost(**self.builds["host"])
 
     @property
     def named_specs(self) -> list[str]:
@@ -242,7 +258,31 @@ class PipRequest(Resource):
         """Return the lock's entries that the env does not have as locked, other than those that `wheels` supplies."""
         from_wheels = {wheel.name for wheel in self.given_wheels}
         entries = {name: entry for name, entry in (self.locked or {}).items() if name not in from_wheels}
-        return entries_not_installed(entries, env)
+        unmet = entries_not_installed(entries, env)
+        if env is None:
+            return unmet
+        gets_another_torch = "torch" in unmet or any(wheel.name == "torch" for wheel in self.missing_wheels(env))
+        for name, recipe in self.recipes.items():
+            if name in env.builds and not self.why_built_again(name, env, gets_another_torch):
+                unmet.pop(name, None)
+            elif name in env.builds or recipe.broken or "folder" in entries[name] or "editable" in entries[name]:
+                unmet[name] = entries[name]
+        return unmet
+
+    def why_built_again(self, name: str, env: InstalledEnv, gets_another_torch: bool) -> str | None:
+        """Return why a package that provision has built in the env no longer serves, if it does not."""
+        assert self.locked
+        build = env.builds[name]
+        built, wanted, recipe = build["entry"], self.locked[name], self.recipes[name]
+        if any(built.get(key) != wanted[key] for key in _SOURCE_KEYS if key in wanted):
+            return "its source has changed"
+        if ("editable" in built) != ("editable" in wanted) or build["options"] != recipe.options:
+            return "its settings have changed"
+        if has_lost_its_torch(built, env) or (gets_another_torch and "against" in built):
+            return "torch changes"
+        if built.get("cards", self.build_host.cards) != self.build_host.cards:
+            return "the cards have changed"
+        return "it no longer loads" if recipe.broken == build["id"] else None
 
     def install_arguments(self, state: State) -> list[str]:
         """Return the arguments for the `pip install` that solves the requirements, or none if there are none."""

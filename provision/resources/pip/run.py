@@ -19,9 +19,12 @@ SLOW_NETWORK_VARIABLES = {"PIP_DEFAULT_TIMEOUT": "120", "PIP_RESUME_RETRIES": "1
 
 _CONNECTION_OPTIONS = ("--proxy", "--cert", "--client-cert", "--trusted-host")
 _RAW_PROGRESS = re.compile(r"Progress (?P<received>\d+) of (?P<total>\d+)")
+_NINJA_PROGRESS = re.compile(r"\s*\[(?P<done>\d+)/(?P<total>\d+)\] ")
 
 
 def _read_progress(line: str) -> tuple[int, int, str] | None:
+    if compiled := _NINJA_PROGRESS.match(line):
+        return 0, 0, f"compiled {compiled['done']} of {compiled['total']} files"
     progress = _RAW_PROGRESS.fullmatch(line.strip())
     if not progress:
         return None

@@ -74,12 +74,12 @@ class Check(Resource):
         choices=tuple(_SHELLS),
     )
     conda_env: str | None = arg("name", "Activate this env in that shell first", None)
+    python: str = arg("text", "The Python that runs `script`, in place of the host's own", "")
     timeout: int = arg("number", "The seconds that it may take", 120)
     packages: Mapping[str, Any] | None = arg(
         "mapping", "For the bundled roles: compare an env with its `wanted_packages`, in place of a command", None
     )
     source: str = ""  # the text of `script`, filled in by `expand`
-    python: str = ""  # the Python that runs the script, in place of the agent's
     first: str = ""  # shell commands to run before the check, each ending with its separator
 
     def expand(self) -> Iterable[Resource]:

@@ -4,12 +4,13 @@ format: 1
 
 # Sources: PyPI's file lists and wheels; PyTorch's previous-versions page; replicate/cog; pytorch/test-infra.
 # `pypi_build` is what PyPI serves; the other builds are on PyTorch's own index.
+# 1.1.0 came out with torchvision 0.3.0, whose wheel loads a libcudart.so.9.0 that neither package brings.
 releases:
   - {torch: "0.4.0", torchvision: "0.2.1", python: ["2.7", "3.5", "3.6"], cuda_builds: [cu80, cu90, cu91], unverified: true}
   - {torch: "0.4.1", torchvision: "0.2.1", python: ["2.7", "3.5", "3.6", "3.7"], cuda_builds: [cu80, cu90, cu92], unverified: true}
   - {torch: "1.0.0", torchvision: "0.2.1", python: ["2.7", "3.5", "3.6", "3.7"], cuda_builds: [cu80, cu90, cu100], pypi_build: cu90, glibc: "2.5"}
   - {torch: "1.0.1", torchvision: "0.2.2", python: ["2.7", "3.5", "3.6", "3.7"], cuda_builds: [cu80, cu90, cu100], pypi_build: cu90, glibc: "2.5"}
-  - {torch: "1.1.0", torchvision: "0.3.0", python: ["2.7", "3.5", "3.6", "3.7"], cuda_builds: [cu90, cu100], pypi_build: cu90, glibc: "2.5"}
+  - {torch: "1.1.0", torchvision: "0.2.2", python: ["2.7", "3.5", "3.6", "3.7"], cuda_builds: [cu90, cu100], pypi_build: cu90, glibc: "2.5"}
   - {torch: "1.2.0", torchvision: "0.4.0", torchaudio: "0.3.0", python: ["2.7", "3.5", "3.6", "3.7"], cuda_builds: [cu92, cu100], pypi_build: cu100, glibc: "2.5", unverified: true}
   - {torch: "1.3.0", torchvision: "0.4.1", torchaudio: "0.3.1", python: ["2.7", "3.5", "3.6", "3.7"], cuda_builds: [cu92, cu100, cu101], pypi_build: cu101, glibc: "2.5", unverified: true}
   - {torch: "1.3.1", torchvision: "0.4.2", torchaudio: "0.3.2", python: ["2.7", "3.5", "3.6", "3.7"], cuda_builds: [cu92, cu100, cu101], pypi_build: cu101, glibc: "2.5", unverified: true}
@@ -98,7 +99,7 @@ conda:
   - {torch: "0.4.1", selector: cudaXY, cuda: ["8.0", "9.0", "9.2"], unverified: true}
   - {torch: "1.0.0", selector: cudaXY, cuda: ["8.0", "9.0", "10.0"]}
   - {torch: "1.0.1", selector: cudatoolkit, cuda: ["9.0", "10.0"]}
-  - {torch: "1.1.0", selector: cudatoolkit, cuda: ["9.0", "10.0"]}
+  - {torch: "1.1.0", torchvision: "0.3.0", selector: cudatoolkit, cuda: ["9.0", "10.0"]}
   - {torch: "1.2.0", selector: cudatoolkit, cuda: ["9.2", "10.0"]}
   - {torch: "1.3.0", selector: cudatoolkit, cuda: ["9.2", "10.0", "10.1"], unverified: true}
   - {torch: "1.3.1", selector: cudatoolkit, cuda: ["9.2", "10.0", "10.1"], unverified: true}
@@ -136,8 +137,11 @@ conda:
   - {torch: "2.5.1", selector: pytorch-cuda, cuda: ["11.8", "12.1", "12.4"], unverified: true}
 
 # What the packages need and do not declare; with `source`, only from there.
-# Sources: Spack (numpy); pytorch/pytorch issue 123097 (mkl).
+# Sources: Spack (numpy); pytorch/pytorch issue 123097 (mkl); importing each release (pillow, setuptools).
 pins:
+  - {last: "1.3.1", pin: "pillow<7"}
+  - {first: "1.10.0", last: "1.10.2", pin: "setuptools<70", source: pip}
+  - {first: "2.1.0", last: "2.1.2", pin: "setuptools<70", source: pip}
   - {last: "2.2.2", pin: "numpy<2"}
   - {last: "2.4.1", pin: "mkl<2024.1", source: conda}
 

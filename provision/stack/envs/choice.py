@@ -246,4 +246,5 @@ def solve_env(context: ResolveContext, env: EnvSpec, installed: InstalledEnv | N
         python=python.settled or best_python(python.possible),
         frameworks=tuple(frameworks),
         python_reason=python.reason or "the default",
+        commit=env.repo.commit if env.repo else "",
     )

@@ -12,6 +12,9 @@ from provision.stack.envs import uncatalogued
 from provision.stack.frameworks.builds import Build
 from provision.stack.frameworks.installed import InstalledBuild, installed_build
 from provision.stack.frameworks.registry import builds_of, definition_of, is_catalogued
+from provision.stack.tables import Tables
+
+_RELEASES_AHEAD = 8
 
 
 def as_asked(spec: FrameworkSpec) -> str:
@@ -33,6 +36,18 @@ def admits(spec: FrameworkSpec, version: str) -> bool:
     if spec.version != LATEST and not Version(padded).is_release_of(spec.version):
         return False
     return in_range(version, spec.range)
+
+
+def is_newer_than_tables(tables: Tables, spec: FrameworkSpec) -> bool:
+    """Return whether the spec asks only for releases that may well have come out since the tables were made."""
+    known = builds_of(tables, spec.name, PIP, on_gpu=True)
+    if spec.source != PIP or not known or any(admits(spec, build.version) for build in known):
+        return False
+    major, minor, patch = Version(known[-1].version)[:3]
+    likely = [f"{major}.{minor}.{patch + step}" for step in range(1, _RELEASES_AHEAD)]
+    likely += [f"{major}.{minor + step}.{fix}" for step in range(1, _RELEASES_AHEAD) for fix in range(3)]
+    likely += [f"{major + 1}.{step}.{fix}" for step in range(_RELEASES_AHEAD) for fix in range(3)]
+    return any(admits(spec, version) for version in likely)
 
 
 def _keepable_build(spec: FrameworkSpec, env: InstalledEnv | None, on_gpu: bool) -> InstalledBuild | None:
@@ -65,6 +80,8 @@ def _outside_the_tables(context: ResolveContext, spec: FrameworkSpec, known: lis
     hint = ""
     if spec.source == PIP and not spec.range:
         hint = "if it exists, give all three of its numbers and the `python`"
+    if is_newer_than_tables(context.tables, spec):
+        hint = "if PyPI has it, `plan` and `resolve --solve` fit it from its own metadata"
     raise Conflict(problem(message, [spec.cite], f"known from {spec.source}: {span(versions)}", hint=hint))
 
 

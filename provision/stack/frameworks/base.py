@@ -1,5 +1,6 @@
 """The interface that every framework implements. docs/contributing.md shows how to add one."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from provision.model.conda_spec import CondaSpec
 from provision.model.facts import InstalledEnv
 from provision.model.frameworks import build_in
+from provision.model.projects import ProjectMetadata
 from provision.model.settings import LATEST, PIP, FrameworkSpec
 from provision.model.stack import Framework
 from provision.model.versions import Version
@@ -16,12 +18,16 @@ from provision.model.wheels import Wheel
 from provision.stack.frameworks.builds import Build
 from provision.stack.nvidia.cards import Card
 from provision.stack.row_shapes import Shape
-from provision.stack.tables import Tables
+from provision.stack.tables import NewRow, Tables
 
 # Patterns for conda's CUDA packages (cudatoolkit, cuda90) and for NVIDIA's wheels (nvidia-cublas-cu12).
 CONDA_TOOLKIT = r"cudatoolkit|cudnn|cuda-version|cuda\d{2,3}|nccl"
 NVIDIA_WHEELS = (
     r"nvidia-(cuda-[a-z-]+|cu(blas|dnn|fft|file|rand|solver|sparse|sparselt)|nccl|nvjitlink|nvshmem|nvtx)(-cu\d\d)?"
+)
+# As in `nvidia-cuda-runtime-cu12==12.8.90`, or `cuda-toolkit[cublas,cudart]==13.2.1`.
+_CUDA_RUNTIME = re.compile(
+    r"(nvidia.cuda.runtime(.cu\d\d)?|cuda.toolkit)(\[.*?\])?[ (<>=~]*?[=>~]=(?P<version>\d+\.\d+)"
 )
 
 
@@ -32,6 +38,22 @@ class PipListing(NamedTuple):
     parts: list[str]  # the names of the listed packages that match `pip_parts`
     addresses: list[str]  # of the indexes and pages that the file names
     conda_build: str | None  # the build that the file's conda packages select
+
+
+class PublishedRelease(NamedTuple):
+    """What PyPI says about a release."""
+
+    version: str
+    pythons: list[str]
+    glibc: str
+    metadata: ProjectMetadata
+    companions: dict[str, str]  # the release of each that goes with it
+
+    @property
+    def cuda(self) -> str | None:
+        """The CUDA version of the runtime that it requires."""
+        found = _CUDA_RUNTIME.search("\n".join(self.metadata.requires))
+        return found["version"] if found else None
 
 
 class FrameworkDefinition(ABC):
@@ -129,6 +151,10 @@ class FrameworkDefinition(ABC):
         """Correct what was guessed of a release that the tables lack, from the release before it."""
         return framework
 
+    def rows_for(self, tables: Tables, release: PublishedRelease) -> list[NewRow]:
+        """Return the rows for a release that is newer than the tables, or none if its metadata says too little."""
+        return []
+
     # A wheel that the user gives.
 
     takes_wheel = True  # whether one wheel can be the whole framework
@@ -162,6 +188,10 @@ class FrameworkDefinition(ABC):
 
     def is_cpu_install(self, env: InstalledEnv, version: str) -> bool:
         """Return whether what pip installed is for the CPU, where nothing names its build."""
+        return False
+
+    def lacks_cuda_libraries(self, env: InstalledEnv) -> bool:
+        """Return whether pip installed it plainly, without the extra that lets it use a card."""
         return False
 
     def clashes_with(self, framework: Framework, package: str) -> bool:

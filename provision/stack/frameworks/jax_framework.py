@@ -12,13 +12,20 @@ from provision.model.facts import InstalledEnv
 from provision.model.settings import CPU, FrameworkSpec
 from provision.model.stack import Framework
 from provision.model.versions import Version
-from provision.stack.frameworks.base import NVIDIA_WHEELS, FrameworkDefinition, PipListing, conda_version
+from provision.stack.frameworks.base import (
+    NVIDIA_WHEELS,
+    FrameworkDefinition,
+    PipListing,
+    PublishedRelease,
+    conda_version,
+)
 from provision.stack.frameworks.builds import Build
 from provision.stack.nvidia.cards import Card
 from provision.stack.row_shapes import Shape
-from provision.stack.tables import Row, Tables
+from provision.stack.tables import NewRow, Row, Tables
 
-FIRST_WITH_PLUGIN = "0.4.30"
+FIRST_WITH_PLUGIN = "0.4.22"
+FIRST_WITH_CUDNN_9 = "0.4.29"
 _CUDA_MAJOR = re.compile(r"cuda(\d\d)")  # as in the extra cuda12, or the package jax-cuda12-plugin
 _PLUGIN_PACKAGE = re.compile(r"jax-cuda\d+-\w+")
 
@@ -56,7 +63,7 @@ TABLE_SHAPES = {
     "releases": Shape(
         key=("jax",),
         required={"jax": "version", "python": "[minor]", "extras": "[extra]", "glibc": "minor"},
-        optional={},
+        optional={"pins": "[word]", "gpu_pins": "[word]"},
         ordered_by="jax",
     ),
     "extras": Shape(
@@ -72,7 +79,8 @@ def _cpu_build(release: Row) -> Build:
     version = release["jax"]
     framework = Framework("jax", version, CPU, None, pip=(f"jax=={version}",))
     unverified = bool(release.get("unverified"))
-    return Build(framework, tuple(release["python"]), glibc=release["glibc"], unverified=unverified)
+    pins = tuple(release.get("pins", ()))
+    return Build(framework, tuple(release["python"]), glibc=release["glibc"], pins=pins, unverified=unverified)
 
 
 def _plugin_row(tables: Tables, extra: str, version: str) -> Row | None:
@@ -96,7 +104,8 @@ def _gpu_builds(tables: Tables, release: Row) -> Iterator[Build]:
             pythons=tuple(release["python"]),
             runs_on=partial(Card.is_within, first=plugin["min_cc"], last=plugin.get("max_cc")),
             glibc=release["glibc"],
-            takes_newest_cudnn=True,
+            takes_newest_cudnn=Version(version) >= Version(FIRST_WITH_CUDNN_9),
+            pins=(*release.get("pins", ()), *release.get("gpu_pins", ())),
             unverified=bool(release.get("unverified")),
         )
 
@@ -138,6 +147,12 @@ class Jax(FrameworkDefinition):
         specs = (f"{channel}::jax{conda_version(framework.version)}", f"{channel}::jaxlib=*=*{kind}*")
         return replace(framework, conda=specs)
 
+    def rows_for(self, tables: Tables, release: PublishedRelease) -> list[NewRow]:
+        extras = sorted(extra for extra in release.metadata.extras if _CUDA_MAJOR.fullmatch(extra))
+        glibc = tables.get("jax", "releases")[-1]["glibc"]  # jax itself is pure Python, and jaxlib has the limit
+        row = {"jax": release.version, "python": release.pythons, "extras": extras, "glibc": glibc, "unverified": True}
+        return [NewRow("jax", "releases", row)]
+
     def installed_pip_build(self, env: InstalledEnv, package: str) -> str | None:
         for name in env.pip:
             if name.startswith("jax-cuda"):
@@ -146,6 +161,9 @@ class Jax(FrameworkDefinition):
 
     def is_cpu_install(self, env: InstalledEnv, version: str) -> bool:
         return True  # it has no plugin
+
+    def lacks_cuda_libraries(self, env: InstalledEnv) -> bool:
+        return not any(map(_PLUGIN_PACKAGE.fullmatch, env.pip))
 
     def clashes_with(self, framework: Framework, package: str) -> bool:
         own_plugin = f"jax-cuda{Version(framework.cuda or '0').major}"

@@ -112,3 +112,8 @@ def check_source(name: str) -> str:
     for definition in definitions():
         variables.update(definition.check_environment)
     return f"import os\nos.environ.update({variables!r})\n{definition_of(name).check}"
+
+
+def is_cpu_package(package: str) -> bool:
+    """Return whether a package is a framework's CPU build by its very name, as tensorflow-cpu is."""
+    return package.endswith("-cpu") and framework_of(package) is not None

@@ -11,11 +11,17 @@ from provision.model.settings import CPU, LATEST, PIP, FrameworkSpec
 from provision.model.stack import Framework
 from provision.model.versions import Version
 from provision.model.wheels import Wheel
-from provision.stack.frameworks.base import CONDA_TOOLKIT, FrameworkDefinition, PipListing, without_python_2
+from provision.stack.frameworks.base import (
+    CONDA_TOOLKIT,
+    FrameworkDefinition,
+    PipListing,
+    PublishedRelease,
+    without_python_2,
+)
 from provision.stack.frameworks.builds import OLDEST_REAL_GLIBC, Build
 from provision.stack.nvidia.cards import Card
 from provision.stack.row_shapes import Shape
-from provision.stack.tables import Row, Tables, within
+from provision.stack.tables import NewRow, Row, Tables, within
 
 FIRST_WITH_GPU_IN_PLAIN_PACKAGE = "1.15"
 FIRST_WITH_CPU_PACKAGE = "2.1"
@@ -210,6 +216,14 @@ class TensorFlow(FrameworkDefinition):
             return False
         return Version(spec.version + ".99") < Version(tables.get("tensorflow", "first_on_conda_forge"))
 
+    def rows_for(self, tables: Tables, release: PublishedRelease) -> list[NewRow]:
+        if release.cuda is None:
+            return []
+        newest = max(tables.get("tensorflow", "releases"), key=lambda row: Version(row["versions"][-1]))
+        row = {key: newest[key] for key in ("package", "cudnn", "system_cuda", "min_cc")}
+        row |= {"versions": [release.version], "python": release.pythons, "cuda": release.cuda, "glibc": release.glibc}
+        return [NewRow("tensorflow", "releases", row | {"unverified": True})]
+
     def is_cpu_wheel(self, wheel: Wheel) -> bool:
         if wheel.name == "tensorflow":
             return Version(wheel.version) < Version(FIRST_WITH_GPU_IN_PLAIN_PACKAGE)
@@ -232,6 +246,10 @@ class TensorFlow(FrameworkDefinition):
         if "tensorflow-cpu" in env.pip:
             return True
         return "tensorflow-gpu" not in env.pip and Version(version) < Version(FIRST_WITH_GPU_IN_PLAIN_PACKAGE)
+
+    def lacks_cuda_libraries(self, env: InstalledEnv) -> bool:
+        # Another framework may bring the other libraries, but none brings this one with them.
+        return not any(name.startswith("nvidia-cuda-nvcc") for name in env.pip)
 
     def remedy_for(self, failure: str, env: InstalledEnv) -> str | None:
         if "sees no GPU" in failure and "nvidia-cudnn-cu12" in env.pip:

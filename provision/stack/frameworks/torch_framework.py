@@ -16,6 +16,7 @@ from provision.stack.frameworks.base import (
     NVIDIA_WHEELS,
     FrameworkDefinition,
     PipListing,
+    PublishedRelease,
     conda_version,
     pinned_cuda,
     without_python_2,
@@ -23,7 +24,7 @@ from provision.stack.frameworks.base import (
 from provision.stack.frameworks.builds import OLDEST_REAL_GLIBC, Build, on_any_card
 from provision.stack.nvidia.cards import Card
 from provision.stack.row_shapes import Shape
-from provision.stack.tables import Row, Tables, within
+from provision.stack.tables import NewRow, Row, Tables, within
 
 CHANNEL = "pytorch"
 COMPANIONS = ("torchvision", "torchaudio")
@@ -138,7 +139,7 @@ def _build(tables: Tables, release: Row, framework: Framework) -> Build:
     installer = "pip" if framework.source == PIP else "conda"
     pins = []
     for row in tables.get("torch", "pins"):
-        if row.get("source", installer) == installer and within(framework.version, None, row["last"]):
+        if row.get("source", installer) == installer and within(framework.version, row.get("first"), row["last"]):
             pins.append(row["pin"])
     lacking = []
     for companion in COMPANIONS:
@@ -248,8 +249,7 @@ def _conda_packages(tables: Tables, on_gpu: bool) -> Iterator[Build]:
     for entry in tables.get("torch", "conda"):
         version = entry["torch"]
         release = tables.row("torch", "releases", torch=version) or {}
-        if entry.get("unverified"):
-            release = release | {"unverified": True}
+        release = release | {key: entry[key] for key in ("unverified", *COMPANIONS) if entry.get(key)}
         companions = tuple((name, Version(release[name]).series(2)) for name in _conda_companions(version, on_gpu))
         cuda_versions = entry["cuda"] if on_gpu else [None]
         for cuda in cuda_versions:
@@ -348,6 +348,17 @@ class Torch(FrameworkDefinition):
             return replace(framework, index=CPU if framework.build == CPU else None, find_links=None)
         page = f"{named_build}/torch_stable.html" if framework.find_links else None
         return replace(framework, index=named_build, find_links=page)
+
+    def rows_for(self, tables: Tables, release: PublishedRelease) -> list[NewRow]:
+        if release.cuda is None:
+            return []
+        version = release.version
+        build = build_named(release.cuda)
+        row: Row = {"torch": version, "python": release.pythons, "glibc": release.glibc, **release.companions}
+        row |= {"cuda_builds": [build], "pypi_build": build, "unverified": True}
+        # No metadata lists the machine code, so it is taken to be that of the newest build in the tables.
+        code = tables.get("torch", "architectures")[-1] | {"first": version, "last": version, "builds": [build]}
+        return [NewRow("torch", "releases", row), NewRow("torch", "architectures", code)]
 
     def build_of_wheel(self, tables: Tables, wheel: Wheel, build: str | None) -> Build | None:
         version, _, local_version = wheel.version.partition("+")

@@ -14,11 +14,19 @@ from provision.model.settings import LATEST, EnvSpec, Settings
 from provision.model.stack import Env, Framework
 from provision.model.versions import Version
 from provision.stack.envs.contents import Contents, contents_of, library_folders
+from provision.stack.envs.implied import is_only_for_the_cpu, unnamed_frameworks
 from provision.stack.envs.replacing import outgoing_pip_packages, rebuild_reason
 from provision.stack.frameworks.installed import installed_by_conda, installed_by_pip
-from provision.stack.frameworks.registry import check_source
+from provision.stack.frameworks.registry import check_source, framework_of
 from provision.stack.sources import Mirror
-from provision.tasks.provision_variable.keys import EnvPlace, EnvVariables, FrameworkVariables, WantedPackages
+from provision.tasks.provision_variable.keys import (
+    EnvPlace,
+    EnvUseVariables,
+    EnvVariables,
+    FrameworkVariables,
+    RepoVariables,
+    WantedPackages,
+)
 
 _HASH_OPTION = " --hash="
 
@@ -121,6 +129,20 @@ def _names_from_pip(contents: Contents, installed: InstalledEnv | None) -> list[
     return names
 
 
+def _repo_variables(spec: EnvSpec) -> RepoVariables | None:
+    repo = spec.repo
+    if repo is None:
+        return None
+    return RepoVariables(url=repo.url, ref=repo.ref, commit=repo.commit, path=spec.checkout)
+
+
+def _packages_to_import(spec: EnvSpec, contents: Contents, installed: InstalledEnv | None) -> list[str]:
+    """Return what the env declares, but for its frameworks, which have checks of their own."""
+    names = _names_from_pip(replace(contents, frameworks=[]), installed)
+    names += [project.name for project in spec.projects]
+    return [name for name in dict.fromkeys(map(canonicalize_name, names)) if not framework_of(name)]
+
+
 def env_variables(settings: Settings, mirror: Mirror, copy: Copy, env: Env) -> EnvVariables:
     spec = copy.spec
     contents = contents_of(settings, spec, env, mirror)
@@ -139,8 +161,8 @@ def env_variables(settings: Settings, mirror: Mirror, copy: Copy, env: Env) -> E
         pip=contents.pip,
         pip_names=_names_from_pip(contents, copy.installed),
         wheels=[wheel.source for wheel in contents.wheels],
-        uses_pip=bool(contents.frameworks or contents.pip or contents.wheels),
-        uses_git=any("git+" in requirement for requirement in contents.pip),
+        uses_pip=bool(contents.frameworks or contents.pip or contents.wheels or spec.projects),
+        uses_git=spec.repo is not None or any("git+" in requirement for requirement in contents.pip),
         pip_args=contents.pip_options,
         pip_constraints=[*spec.pip_constraints, *_hash_lines(spec)],
         pip_outgoing=outgoing_pip_packages(env, copy.installed),
@@ -162,6 +184,11 @@ def env_variables(settings: Settings, mirror: Mirror, copy: Copy, env: Env) -> E
         has_secret_variables=masked_variables(spec.variables) != spec.variables,
         library_path=library_path,
         has_hooks=bool(library_path or spec.variables),
+        builds={},
+        repo=_repo_variables(spec),
+        as_of=spec.as_of,
+        site_packages=f"{copy.prefix}/lib/python{Version(env.python).series(2)}/site-packages",
+        imports=_packages_to_import(spec, contents, copy.installed),
     )
 
 
@@ -213,7 +240,7 @@ def wholly_from_lock(variables: EnvVariables, locked: LockedEnv) -> EnvVariables
     return variables
 
 
-def framework_variables(copy: Copy, env: Env) -> list[FrameworkVariables]:
+def framework_variables(copy: Copy, env: Env, gpu_count: int) -> list[FrameworkVariables]:
     """Return an entry for each of the env's frameworks, for each account that uses this copy."""
     done_without = _done_without(copy, env)
     entries = []
@@ -228,6 +255,39 @@ def framework_variables(copy: Copy, env: Env) -> list[FrameworkVariables]:
                 companions=[name for name, _ in framework.companions if name not in done_without],
                 others=[other.name for other in env.frameworks if other is not framework],
                 check=check_source(framework.name),
+                gpu_count=gpu_count,
             )
             entries.append(entry)
+    return entries
+
+
+def other_framework_variables(copy: Copy, env: Env, contents: InstalledEnv, gpu_count: int) -> list[FrameworkVariables]:
+    """Return such entries for the frameworks that the env holds without provision having chosen them."""
+    chosen = [framework.name for framework in env.frameworks]
+    others = [name for name in unnamed_frameworks(copy.spec, contents) if name not in chosen]
+    entries = []
+    for name in others:
+        is_helper = is_only_for_the_cpu(name, contents, has_another_framework=len(chosen) + len(others) > 1)
+        alone = replace(env, frameworks=(Framework(name, LATEST, "", None),))
+        entries += framework_variables(copy, alone, 0 if is_helper else gpu_count)
+    return entries
+
+
+def use_variables(copy: Copy, variables: EnvVariables) -> list[EnvUseVariables]:
+    """Return an entry for each account that uses this copy."""
+    spec = copy.spec
+    is_installed = any(project.folder == "." for project in spec.projects)
+    entries = []
+    for user in copy.users:
+        entry = EnvUseVariables(
+            name=spec.name,
+            user=user,
+            prefix=copy.prefix,
+            imports=variables["imports"],
+            checkout=spec.checkout,
+            package=spec.repo.package if spec.repo and not is_installed else "",
+            jupyter=spec.jupyter,
+            variables=list(spec.variables),
+        )
+        entries.append(entry)
     return entries

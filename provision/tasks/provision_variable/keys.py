@@ -142,6 +142,31 @@ class WantedPackages(TypedDict):
     without: list[str]  # the dependencies that the lock does without
 
 
+class RepoVariables(TypedDict):
+    url: str
+    ref: str | None
+    commit: str
+    path: str
+
+
+class JupyterKernelVariables(EnvPlace):
+    path: str
+    state: str
+
+
+class EnvUseVariables(TypedDict):
+    """What one account must be able to do with one env."""
+
+    name: str
+    user: str
+    prefix: str
+    imports: list[str]  # pip's packages
+    checkout: str
+    package: str  # one that must import from the checkout, or ""
+    jupyter: bool
+    variables: list[str]  # the names of those that its kernel must start with
+
+
 class EnvVariables(EnvPlace):
     python: str
     channels: list[str]
@@ -169,6 +194,11 @@ class EnvVariables(EnvPlace):
     has_secret_variables: bool
     library_path: list[str]
     has_hooks: bool
+    builds: dict[str, Any]  # for the `pip` task
+    repo: RepoVariables | None
+    as_of: str | None
+    site_packages: str
+    imports: list[str]  # the pip packages that must import
 
 
 class FrameworkVariables(TypedDict):
@@ -182,6 +212,7 @@ class FrameworkVariables(TypedDict):
     companions: list[str]
     others: list[str]  # the env's other frameworks
     check: str  # Python source for the `verify` role's framework_check.py
+    gpu_count: int  # that it must compute on
 
 
 class ProvisionVariables(TypedDict):
@@ -206,3 +237,7 @@ class ProvisionVariables(TypedDict):
     envs: list[EnvVariables]
     absent_envs: list[EnvPlace]
     frameworks: list[FrameworkVariables]
+    other_frameworks: list[FrameworkVariables]  # those that an env has, and that provision did not choose
+    env_uses: list[EnvUseVariables]
+    jupyter_kernels: list[JupyterKernelVariables]
+    capabilities: list[str]  # the cards' compute capabilities

@@ -1,24 +1,33 @@
 """The resolved stack, as roles see it in `provision`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from provision.model.builds import BuildHost, is_source
 from provision.model.driver_names import DRIVER_PATTERNS
 from provision.model.errors import InputError
-from provision.model.facts import Account, Conda, Facts
+from provision.model.facts import Account, Conda, Facts, InstalledEnv
 from provision.model.lock import HostLock, LockedResolution
 from provision.model.secrets import without_credentials
 from provision.model.settings import AUTO, UNMANAGED, EnvSpec, Settings
 from provision.model.stack import Env, Stack
+from provision.model.versions import Version
 from provision.stack import sources
 from provision.stack.context import problem
 from provision.stack.envs.conda_homes import conda_of
+from provision.stack.envs.package_facts import libraries_from_conda
+from provision.stack.envs.recipes import architectures, cuda_for_builds
+from provision.stack.nvidia.cards import identify
 from provision.stack.tables import Tables
+from provision.tasks.provision_variable.env_builds import builds_for, with_solution
 from provision.tasks.provision_variable.envs import (
     Copy,
     env_variables,
     framework_variables,
+    other_framework_variables,
     starting_from_lock,
+    use_variables,
     wholly_from_lock,
     with_locked_companions,
 )
@@ -26,9 +35,11 @@ from provision.tasks.provision_variable.keys import (
     CondaVariables,
     DriverVariables,
     EnvPlace,
+    EnvUseVariables,
     EnvVariables,
     FrameworkVariables,
     InstallerVariables,
+    JupyterKernelVariables,
     MirrorVariables,
     ProvisionVariables,
     SharedCondaVariables,
@@ -45,6 +56,19 @@ _ADDED_TO_A_TOOLKIT = (
     "/usr/local/cuda-{}/nvvm/bin/g++",
     "/etc/ld.so.conf.d/provision-cuda-{}.conf",
 )
+
+
+def _as_it_will_be(variables: EnvVariables, copy: Copy) -> InstalledEnv:
+    """Return the packages that a copy of an env will have, as far as that is known."""
+    installed = copy.installed
+    if installed is None or variables["rebuild"]:
+        installed = InstalledEnv(None, {}, {})
+    pip = {name: version for name, version in installed.pip.items() if name not in variables["pip_outgoing"]}
+    pip |= {name: entry["version"] for name, entry in variables["locked_pip"].items()}
+    builds: dict[str, dict[str, Any]] = installed.builds | {
+        name: {} for name in variables["builds"].get("packages", {})
+    }
+    return replace(installed, pip=pip, builds=builds)
 
 
 class StackView:
@@ -67,6 +91,7 @@ class StackView:
         self.tables = tables
         self.lock = lock.in_force if lock else HostLock("")
         self.seeds = lock.seeds if lock else {}
+        self.broken: dict[str, dict[str, str]] = {}  # see engine.env_survey.broken_extensions
         self.may_update = may_update
         self.replaced_by_unfinished_run = replaced_by_unfinished_run
         self.mirror = sources.mirror_for(settings.mirror, facts.arch)
@@ -85,15 +110,22 @@ class StackView:
         facts = self.facts
         envs: list[EnvVariables] = []
         frameworks: list[FrameworkVariables] = []
+        other_frameworks: list[FrameworkVariables] = []
+        uses: list[EnvUseVariables] = []
+        gpus = facts.gpus if settings.gpu == AUTO else ()
+        cards = [identify(self.tables, gpu) for gpu in gpus]
         for spec, resolved in zip(settings.present_envs, self.stack.envs, strict=True):
             for copy in self.copies(spec):
                 env = with_locked_companions(resolved, self.lock.env(spec.name, copy.owner))
-                envs.append(self._env(copy, env))
-                frameworks += framework_variables(copy, env)
+                variables = self._with_builds(self._env(copy, env), copy, env)
+                envs.append(self._with_own_toolkit(variables, env))
+                uses += use_variables(copy, variables)
+                frameworks += framework_variables(copy, env, len(gpus))
+                other_frameworks += other_framework_variables(copy, env, _as_it_will_be(variables, copy), len(gpus))
 
         wanted_toolkits = [toolkit.version for toolkit in self.stack.toolkits]
         return ProvisionVariables(
-            gpus=[gpu.address for gpu in facts.gpus] if settings.gpu == AUTO else [],
+            gpus=[gpu.address for gpu in gpus],
             kernel=kernel_variables(facts.kernel),
             mirror=self._mirror(),
             exports=any(role.text == "shell" for role in settings.roles),
@@ -114,6 +146,10 @@ class StackView:
             envs=envs,
             absent_envs=self._absent_envs(),
             frameworks=frameworks,
+            other_frameworks=other_frameworks,
+            env_uses=uses,
+            jupyter_kernels=self._jupyter_kernels(),
+            capabilities=sorted({card.capability for card in cards if card.capability}),
         )
 
     def copies(self, spec: EnvSpec) -> list[Copy]:
@@ -291,8 +327,63 @@ class StackView:
         if copy.spec.shared and (seed or not copy.installed):
             self._refuse_plain_http(copy.spec, variables["channels"])
         if seed and not copy.installed:
-            return starting_from_lock(variables, seed)
+            variables = starting_from_lock(variables, seed)
+        if env.solution:
+            libraries = libraries_from_conda(env.solution.versions, self.facts)
+            variables = with_solution(variables, copy.spec, env.solution, libraries)
         return variables
+
+    def _with_builds(self, variables: EnvVariables, copy: Copy, env: Env) -> EnvVariables:
+        if not any(map(is_source, variables["locked_pip"].values())):
+            return variables
+        cuda = cuda_for_builds(env, self.stack)
+        cards = [identify(self.tables, gpu) for gpu in self.facts.gpus]
+        host = BuildHost(
+            system=f"{self.facts.system} {self.facts.arch}",
+            conda=variables["conda"],
+            conda_settings=self.mirror.condarc(),
+            accept_tos=self.settings.conda.accept_tos,
+            cuda=cuda,
+            toolkits=[toolkit["version"] for toolkit in self._toolkits() if toolkit["has_nvcc"]],
+            newest_gcc=(self.tables.toolkit(cuda) or {}).get("max_gcc", ""),
+            cards=architectures(self.tables, cards, cuda),
+            checkout=copy.spec.checkout,
+        )
+        broken = self.broken.get(copy.prefix, {})
+        variables["builds"] = builds_for(copy.spec, variables["locked_pip"], env.solution, host, copy.installed, broken)
+        # A dependency that is compiled here can be as broken as a declared package.
+        compiled = [name for name, recipe in variables["builds"].get("packages", {}).items() if recipe["with_torch"]]
+        variables["imports"] = list(dict.fromkeys([*variables["imports"], *compiled]))
+        return variables
+
+    def _with_own_toolkit(self, variables: EnvVariables, env: Env) -> EnvVariables:
+        """Give the env a CUDA_HOME of its own if its torch cannot build with the host's default toolkit."""
+        cuda = Version(cuda_for_builds(env, self.stack))
+        default = self.stack.toolkits[0].version if self.stack.toolkits else ""
+        if not cuda or Version(default)[:1] == cuda[:1] or "CUDA_HOME" in variables["variables"]:
+            return variables
+        staying = [toolkit.version for toolkit in self.stack.toolkits]
+        staying += [toolkit.version for toolkit in self.facts.toolkits]
+        fitting = [version for version in staying if Version(version).major == cuda.major]
+        fitting = [version for version in fitting if version not in self.settings.absent_toolkits]
+        if fitting:
+            version = str(cuda) if str(cuda) in fitting else fitting[0]
+            variables["variables"] = variables["variables"] | {"CUDA_HOME": f"/usr/local/cuda-{version}"}
+            variables["has_hooks"] = True
+        return variables
+
+    def _jupyter_kernels(self) -> list[JupyterKernelVariables]:
+        kernels = []
+        for spec in self.settings.envs:
+            for copy in self.copies(spec):
+                data = "/usr/local/share" if spec.shared else f"{self.facts.accounts[copy.owner].home}/.local/share"
+                kernel = JupyterKernelVariables(
+                    **copy.place(),
+                    path=f"{data}/jupyter/kernels/{spec.name}/kernel.json",
+                    state="present" if spec.jupyter else "absent",
+                )
+                kernels.append(kernel)
+        return kernels
 
     def _absent_envs(self) -> list[EnvPlace]:
         places = []

@@ -1,11 +1,21 @@
-# Installs each env's frameworks and packages that come from pip, and writes the hooks that set an env's variables when
-# it is activated. The `conda` role has made the envs.
+# Clones each env's repository, installs or builds what comes from pip, and writes the hooks that set an env's variables
+# when it is activated. The `conda` role has made the envs.
 
 - name: Install git, for pip
   become: true
   when: frameworks_envs_with_git | length > 0
   apt:
     name: git
+
+- name: Check out {{ item.name }}'s repository
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ frameworks_envs_with_repo }}"
+  checkout:
+    url: "{{ item.repo.url }}"
+    ref: "{{ item.repo.ref }}"
+    commit: "{{ item.repo.commit }}"
+    path: "{{ item.repo.path }}"
 
 # The frameworks' pins are in every pip run, so that no other package can pull in a different build.
 - name: Install {{ item.name }}'s frameworks and packages with pip
@@ -23,7 +33,25 @@
     replaces: "{{ item.pip_outgoing }}"
     locked: "{{ item.locked_pip }}"
     declared: "{{ item.declared_pip }}"
+    builds: "{{ item.builds }}"
     extra_args: "{{ item.pip_args }}"
+
+- name: Note the day that {{ item.name }}'s packages are from
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ frameworks_envs_with_day }}"
+  copy:
+    dest: "{{ item.prefix }}/.provision-as-of"
+    content: "{{ item.as_of }}\n"
+
+# Unlike a variable in a hook, this also holds without activation, and leaves other Pythons alone.
+- name: Keep ~/.local out of {{ item.name }}
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ provision.envs }}"
+  copy:
+    src: provision-no-user-site.pth
+    dest: "{{ item.site_packages }}/"
 
 # LD_LIBRARY_PATH is set for these envs alone: elsewhere the system's libraries would hide a framework's own.
 - name: Make the folder for {{ item.name }}'s activate hook
@@ -74,3 +102,13 @@
   file:
     path: "{{ item.prefix }}/etc/conda/deactivate.d/provision.sh"
     state: absent
+
+- name: Keep {{ item.name }}'s Jupyter kernel in step
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ provision.jupyter_kernels }}"
+  jupyter_kernel:
+    path: "{{ item.path }}"
+    prefix: "{{ item.prefix }}"
+    conda: "{{ item.conda }}"
+    state: "{{ item.state }}"

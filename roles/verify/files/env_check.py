@@ -27,9 +27,12 @@ def conda_fault(prefix: str, name: str) -> Optional[str]:
 
 
 def metadata_folder(prefix: str, name: str) -> Optional[str]:
-    """Return the package's .dist-info or .egg-info folder."""
+    """Return the package's .dist-info or .egg-info folder, or its egg link."""
     for path in glob.glob(glob.escape(prefix) + "/lib/python*/site-packages/*.*-info"):
         if canonical(os.path.basename(path).split("-")[0]) == canonical(name):
+            return path
+    for path in glob.glob(glob.escape(prefix) + "/lib/python*/site-packages/*.egg-link"):
+        if canonical(os.path.basename(path)) == canonical(name + ".egg-link"):
             return path
     return None
 

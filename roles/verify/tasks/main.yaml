@@ -108,10 +108,32 @@
 - name: "{{ item.user }}'s env {{ item.env }}"
   become: true
   become_user: "{{ item.user }}"
-  loop: "{{ provision.frameworks }}"
+  loop: "{{ provision.frameworks + provision.other_frameworks }}"
   check:
     script: framework_check.py
     argv: "{{ verify_item_framework_arguments + [item.check] + item.companions }}"
     shell: interactive
     conda_env: "{{ item.env }}"
     timeout: 1800 # a build without machine code for the card compiles its PTX at first use
+
+# The declared packages import, their extensions load and have code for the cards, and ~/.local hides none of them.
+- name: "{{ item.user }}'s env {{ item.name }}"
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ provision.env_uses }}"
+  check:
+    script: import_check.py
+    argv: "{{ [provision.capabilities | join(','), item.checkout, item.package, item.prefix] + item.imports }}"
+    shell: interactive
+    conda_env: "{{ item.name }}"
+    timeout: 1800
+
+- name: "{{ item.user }}'s env {{ item.name }}"
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ provision.env_uses | selectattr('jupyter') | list }}"
+  check:
+    script: kernel_check.py
+    argv: "{{ [item.name, item.prefix] + item.variables }}"
+    python: "{{ item.prefix }}/bin/python"
+    timeout: 300

@@ -25,6 +25,6 @@ verify_packaged_cudnn_folders:
 verify_item_framework_arguments:
   - "{{ item.name }}"
   - "{{ item.version }}"
-  - "{{ provision.gpus | length }}"
+  - "{{ item.gpu_count }}"
   - "{{ item.prefix }}"
   - "{{ item.others | join(',') }}"

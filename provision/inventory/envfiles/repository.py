@@ -1,0 +1,105 @@
+"""Finds out from a repository's files what env it wants."""
+
+import posixpath
+import re
+
+from packaging.utils import canonicalize_name
+
+from provision.inventory.envfiles.environment_file import check_listing, describes_a_project, read_into
+from provision.inventory.envfiles.listing import Listing
+from provision.inventory.envfiles.pyproject_file import ProjectReader
+from provision.inventory.envfiles.requirements_file import RequirementsReader
+from provision.inventory.envfiles.snapshot import Snapshot
+from provision.model.change import abridged
+from provision.model.errors import Citation, InputError, Problem, suggest
+from provision.model.projects import FileSpec, LocalProject
+
+# In the order in which they are looked for. Locks come first, since they say the most.
+_USUAL_FILES = (
+    *("uv.lock", "pylock.toml"),
+    *("environment.yml", "environment.yaml", "conda.yml", "conda.yaml", "env.yml", "env.yaml"),
+    *("requirements.txt", "requirement.txt"),
+)
+_USUAL_NESTED_FILES = tuple(f"requirements/{name}.txt" for name in ("requirements", "base", "runtime", "main"))
+_MAY_DESCRIBE_AN_ENV = re.compile(
+    r"(?i)(^|/)(requirements/[^/]+\.txt|[^/]*requirements[^/]*\.txt|environment[^/]*\.ya?ml)$"
+)
+# Folders whose contents are not needed to run the repository's own code.
+_SIDE_FOLDER = re.compile(r"(?i)(^|/)(\.\w+|tests?|docs?|examples?|benchmarks?|tutorials?)/")
+
+
+def _find_file(snapshot: Snapshot, has_project: bool, cite: Citation | None) -> str | None:
+    """Return the file that describes the env, or None if only the project's own files or nothing does."""
+    for path in _USUAL_FILES:
+        if path in snapshot.paths:
+            return path
+    if has_project:
+        return None
+    for path in _USUAL_NESTED_FILES:
+        if path in snapshot.paths:
+            return path
+    others = [path for path in snapshot.paths if _MAY_DESCRIBE_AN_ENV.search(path) and not _SIDE_FOLDER.search(path)]
+    if len(others) > 1:
+        hint = f"name the one that you want, as in `file: {others[0]}`"
+        cites = (cite,) if cite else ()
+        raise InputError(Problem("the repository has several environment files", cites, (abridged(others),), hint))
+    return others[0] if others else None
+
+
+def _require_file(snapshot: Snapshot, choice: FileSpec, path: str) -> None:
+    if path not in snapshot.paths:
+        candidates = [other for other in snapshot.paths if _MAY_DESCRIBE_AN_ENV.search(other)]
+        hint = suggest(path, candidates, "beside `repo`, `file` is a path from the top of the repository")
+        raise InputError(Problem(f"the repository has no {path}", (choice.cite,) if choice.cite else (), hint=hint))
+
+
+def _add_own_extensions(listing: Listing, snapshot: Snapshot, cite: Citation | None) -> None:
+    """Add the CUDA extensions in the repository's folders. Its README would have each built by hand."""
+    listed = [project.folder for project in listing.projects]
+    if any(project.folder == "." and project.metadata.has_cuda_code for project in listing.projects):
+        return  # then the others are its optional parts, or libraries that it vendors
+    for path in snapshot.paths:
+        folder, file_name = posixpath.split(path)
+        if file_name != "setup.py" or not folder or _SIDE_FOLDER.search(path):
+            continue
+        if any(f"{folder}/".startswith(f"{other}/") for other in listed):
+            continue
+        if "CUDAExtension" in snapshot.text(path):
+            listing.projects.append(LocalProject(folder, snapshot.project_in(folder), cite=cite))
+            listed.append(folder)
+
+
+def own_package(snapshot: Snapshot) -> str:
+    """Return the package at the top of the repository that has the repository's name, if there is one."""
+    for path in snapshot.paths:
+        folder, file_name = posixpath.split(path)
+        if file_name == "__init__.py" and canonicalize_name(folder) == canonicalize_name(snapshot.name):
+            return folder
+    return ""
+
+
+def read_repository(snapshot: Snapshot, choice: FileSpec, cite: Citation | None, is_shared: bool) -> Listing:
+    """Return what the repository lists. `cite` is where the inventory names it."""
+    listing = Listing()
+    reader = RequirementsReader(listing, snapshot.folder, repository=snapshot)
+    has_project = snapshot.is_project(".")
+    path = posixpath.normpath(choice.path) if choice.path else _find_file(snapshot, has_project, cite)
+    if path:
+        _require_file(snapshot, choice, path)
+        read_into(reader, snapshot.folder / path, choice, is_shared)
+
+    # A requirements file seldom names the project that it stands beside, which is installed all the same.
+    is_project_read = path is not None and describes_a_project(snapshot.folder / path)
+    is_project_listed = any(project.folder == "." for project in listing.projects)
+    if has_project and not is_project_read and not is_project_listed and (not choice.path or choice.extras):
+        project = ProjectReader(reader, choice)
+        project.read()
+        if project.is_installable:
+            reader.add_project_itself(cite)
+
+    _add_own_extensions(listing, snapshot, cite)
+    if not path and not has_project:
+        listing.notes.append("the repository lists no packages; add those that its README names under `pip`")
+    listing.likely_python = snapshot.text(".python-version").strip()
+    check_listing(listing)
+    return listing

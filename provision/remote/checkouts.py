@@ -1,0 +1,43 @@
+"""The state of a git checkout."""
+
+import os
+from typing import Any, Dict, Optional
+
+from provision.remote.commands import run
+
+# With these, git asks for no password, and takes no lock in order to look.
+GIT_VARIABLES = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+
+
+def _git(path: str, *arguments: str) -> Optional[str]:
+    result = run(["git", "-C", path] + list(arguments), GIT_VARIABLES)
+    return None if result["status"] else str(result["stdout"].strip())
+
+
+def describe(path: str, wanted: str = "") -> Dict[str, Any]:
+    """Return the folder's `path` and whether it `is_taken`. If it is a checkout, also:
+
+    url, head: its origin and its commit.
+    commit, ref: those that provision last set it to. For somebody's own clone, the last commit that its origin has too.
+    has_wanted: whether the commit `wanted` is `head`, or comes before it.
+    is_edited: whether a file that git tracks has been changed.
+    """
+    path = os.path.expanduser(path)
+    is_empty_folder = os.path.isdir(path) and not os.listdir(path)
+    state = {"path": path, "is_taken": os.path.lexists(path) and not is_empty_folder}  # type: Dict[str, Any]
+    head = _git(path, "rev-parse", "HEAD") if os.path.exists(path + "/.git") else None
+    if not head:
+        return state
+    lines = (_git(path, "config", "--local", "--list") or "").splitlines()
+    settings = dict(line.partition("=")[::2] for line in lines)
+    commit = settings.get("provision.commit") or _git(path, "merge-base", "HEAD", "origin/HEAD") or head
+    state.update(
+        url=settings.get("remote.origin.url", ""),
+        head=head,
+        commit=commit,
+        ref=settings.get("provision.ref", ""),
+        is_ours="provision.commit" in settings,
+        has_wanted=bool(wanted) and _git(path, "merge-base", "--is-ancestor", wanted, "HEAD") is not None,
+        is_edited=_git(path, "status", "--porcelain", "--untracked-files=no", "--ignore-submodules=untracked") != "",
+    )
+    return state

@@ -1,0 +1,1 @@
+"""Solves an env's pip packages from their metadata, before anything large is downloaded."""

@@ -1,0 +1,77 @@
+"""Who needs what among the chosen packages, and the solution that they make."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from provision.model.solution import SolvedPackage
+from provision.solver.dated import Picked
+from provision.solver.requirements import name_of, spelled
+
+
+class Graph:
+    def __init__(self, picked: Picked, requirements: Sequence[Requirement]) -> None:
+        self.picked = picked
+        self.limits: dict[str, SpecifierSet] = defaultdict(SpecifierSet)  # all that is asked of each package
+        # Of those that need a package, the one that says the most about its version. "" is the env itself.
+        self._needed_by: dict[str, tuple[str, Requirement]] = {}
+
+        waiting = [("", requirement) for requirement in requirements]
+        seen: set[tuple[str, str]] = set()
+        for parent, requirement in waiting:  # the list grows, nearest packages first
+            name = name_of(requirement)
+            if name not in picked.versions:
+                continue
+            self.limits[name] &= requirement.specifier
+            is_exact = "==" in str(requirement.specifier)
+            if name not in self._needed_by or (is_exact and "==" not in str(self._needed_by[name][1].specifier)):
+                self._needed_by[name] = parent, requirement
+            for extra in ("", *map(canonicalize_name, requirement.extras)):
+                if (name, extra) not in seen:
+                    seen.add((name, extra))
+                    waiting += [(name, needed) for needed in self._dependencies(name, extra)]
+
+    def _dependencies(self, name: str, extra: str) -> list[Requirement]:
+        shelf = self.picked.shelf
+        dependencies = shelf.rules.platform.dependencies(shelf.metadata(name, self.picked.versions[name]))
+        return [requirement for requirement, its_extra in dependencies if its_extra == extra]
+
+    def parent_of(self, name: str) -> str:
+        return self._needed_by[name][0] if name in self._needed_by else ""
+
+    def chain_to(self, name: str) -> list[str]:
+        """Return lines such as `vllm 0.6.3 needs torch==2.4.0`, from the env's own requirement down to a package."""
+        lines = []
+        passed = set()
+        while (parent := self.parent_of(name)) and name not in passed:
+            passed.add(name)
+            version = self.picked.versions[parent]
+            label = f"{parent} {version}" if version.release != (0,) else parent
+            lines.append(f"{label} needs {spelled(self._needed_by[name][1])}")
+            name = parent
+        return lines[::-1]
+
+    def package(self, name: str) -> SolvedPackage:
+        shelf = self.picked.shelf
+        version = self.picked.versions[name]
+        release = shelf.releases(name)[version]
+        if release.package:
+            return release.package
+        assert release.file
+        package = SolvedPackage(
+            name,
+            str(version),
+            file=release.file.name,
+            sha256=release.file.sha256,
+            own_index=release.file.own_index,
+            source=None if release.file.tags else shelf.metadata(name, version),
+        )
+        rules = shelf.rules
+        if name in rules.installed or name in rules.exact or name in rules.locked_versions:
+            return package
+        limits = self.limits[name] & f"<={version.public}" if rules.as_of else self.limits[name]
+        return replace(package, accepts=str(limits))

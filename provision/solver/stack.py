@@ -1,0 +1,142 @@
+"""Solves the envs of one host, and resolves its stack with what the solver chose."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from provision.model import pip_spec
+from provision.model.errors import Citation, InputError, Problem
+from provision.model.facts import Facts
+from provision.model.settings import PIP, EnvSpec, Settings
+from provision.model.stack import Env, Stack
+from provision.solver.catalogue import Catalogue
+from provision.solver.envs import SolvedEnv, find_outcome, plain_indexes, solve_env
+from provision.solver.errors import CannotTell, Missing, Unsolvable
+from provision.solver.fitting import Fitting
+from provision.solver.hints import Fix, HintSearch
+from provision.solver.repositories import Repositories
+from provision.solver.trial import Start
+from provision.stack.fixes import worded
+from provision.stack.frameworks.registry import framework_of
+from provision.stack.resolve import resolve
+from provision.stack.tables import NewRow, Tables
+
+_MOST_CITED = 4
+
+
+@dataclass
+class Solved:
+    """The envs that have been solved, and for each other that was to be, why it could not."""
+
+    envs: dict[str, SolvedEnv] = field(default_factory=dict)
+    untold: dict[str, str] = field(default_factory=dict)
+    new_rows: list[NewRow] = field(default_factory=list)
+
+    def settings(self, settings: Settings) -> Settings:
+        for env in self.envs.values():
+            settings = settings.with_env(env.spec)
+        return settings
+
+    def _with_reasons(self, env: Env) -> Env:
+        solved = self.envs.get(env.name)
+        if solved is None:
+            return env
+        reasons = solved.reasons
+        frameworks = [
+            replace(framework, reason=reasons.get(framework.name, framework.reason)) for framework in env.frameworks
+        ]
+        return replace(env, frameworks=tuple(frameworks), python_reason=reasons["python"], solution=solved.solution)
+
+    def stack(self, settings: Settings, facts: Facts, tables: Tables, any_card: bool = False) -> Stack:
+        stack = resolve(self.settings(settings), facts, tables.with_rows(self.new_rows), any_card)
+        warnings = list(stack.warnings)
+        for name, env in self.envs.items():
+            warnings += [f"env {name}: {warning}" for warning in env.warnings]
+        return replace(stack, envs=tuple(map(self._with_reasons, stack.envs)), warnings=tuple(warnings))
+
+
+def _cites(spec: EnvSpec, failure: Unsolvable) -> tuple[Citation, ...]:
+    """Return the lines that ask for the packages in a conflict."""
+    cites = list(failure.problem.cites)
+    cites += [
+        cite for text, cite in spec.cites.items() if text in spec.pip and pip_spec.key_of(text) in failure.packages
+    ]
+    frameworks = set(map(framework_of, failure.packages))
+    cites += [framework.cite for framework in spec.frameworks if framework.cite and framework.name in frameworks]
+    return tuple(dict.fromkeys(cites))[:_MOST_CITED] or tuple(filter(None, [spec.cite]))
+
+
+class StackSolver:
+    def __init__(
+        self,
+        settings: Settings,
+        facts: Facts,
+        tables: Tables,
+        any_card: bool,
+        catalogue: Catalogue,
+        repositories: Repositories,
+    ) -> None:
+        self.fitting = Fitting(settings, facts, tables, any_card, catalogue)
+        self.repositories = repositories
+
+    def rows_for_declared_frameworks(self) -> list[NewRow]:
+        """Return rows for the releases that are newer than the tables, as far as the indexes can be asked."""
+        for spec in self.fitting.settings.present_envs:
+            for framework in spec.frameworks:
+                if framework.source == PIP:
+                    with suppress(CannotTell):
+                        self.fitting.learn_newer_releases(framework.name, plain_indexes(self.fitting, spec))
+        return self.fitting.new_rows
+
+    def _fixes(self, spec: EnvSpec, start: Start, failure: Unsolvable) -> tuple[Fix, ...]:
+        return HintSearch(partial(find_outcome, self.fitting, self.repositories), spec, start).fixes(failure)
+
+    def _problem(self, spec: EnvSpec, start: Start, failure: Unsolvable) -> Problem:
+        fixes: tuple[Fix, ...] = ()
+        hint = failure.problem.hint
+        with suppress(CannotTell):
+            fixes = self._fixes(spec, start, failure)
+            hint = hint or "no other versions of the packages that the env pins mend this; leave out one that is named"
+        message = f"env {spec.name}: {failure.problem.message}"
+        hint = worded(fixes) if fixes else hint
+        return replace(failure.problem, message=message, cites=_cites(spec, failure), hint=hint, fixes=fixes)
+
+    def solve(self, specs: list[EnvSpec], starts: Mapping[str, Start], may_change: bool = False) -> Solved:
+        """Solve these envs. Raises an InputError with the problems of all.
+
+        `may_change` says that the indexes may have more when pip runs, so that a missing package is no error yet.
+        """
+        solved = Solved(new_rows=self.fitting.new_rows)
+        problems = []
+        for spec in specs:
+            start = starts.get(spec.name, Start())
+            try:
+                solved.envs[spec.name] = solve_env(self.fitting, self.repositories, spec, start)
+            except CannotTell as error:
+                solved.untold[spec.name] = str(error)
+            except Unsolvable as failure:
+                if may_change and isinstance(failure, Missing):
+                    solved.untold[spec.name] = "; ".join(failure.problem.causes)
+                else:
+                    problems.append(self._problem(spec, start, failure))
+        if problems:
+            raise InputError(*problems)
+        return solved
+
+    def with_whole_hints(self, problem: Problem, starts: Mapping[str, Start]) -> Problem:
+        """Return a conflict that the tables found, with hints that also suit the other packages of its env."""
+        names = {edit.env for fix in problem.fixes for edit in fix if edit.env}
+        specs = [spec for spec in self.fitting.settings.present_envs if spec.name in names]
+        if len(specs) != 1 or not (specs[0].pip or specs[0].projects):
+            return problem
+        (spec,) = specs
+        failure = Unsolvable(problem, [framework.name for framework in spec.frameworks], depends_on_python=True)
+        try:
+            fixes = self._fixes(spec, starts.get(spec.name, Start()), failure)
+        except CannotTell:
+            return problem
+        # Those that leave the env as it is, such as another driver, are still the tables' to offer.
+        fixes = (*(fix for fix in problem.fixes if not any(edit.env for edit in fix)), *fixes)
+        hint = worded(fixes) if fixes else "no other versions of the packages that the env pins mend this"
+        return replace(problem, hint=problem.hint.replace(worded(problem.fixes), hint), fixes=fixes)
