@@ -28,7 +28,7 @@ def _as_arguments(edit: Edit, source_was_given: bool) -> str:
     if isinstance(value, dict):
         version, source = map(as_typed, value.values())
         return shlex.join([_spec(edit.key, version), "--source", source])
-    words = [_spec(edit.key, as_typed(value))]
+    words = [_spec(edit.key, as_typed(value)), *edit.brings]
     if source_was_given:  # the fix holds only with the usual source, so the user's own must be replaced
         words += ["--source", usual_source(edit.key)]
     return shlex.join(words)

@@ -36,7 +36,7 @@ def _removes_cudnn_packages(changes: Sequence[Change]) -> bool:
     return False
 
 
-def _toolkits_losing_cudnn(facts: Facts, stack: Stack, changes: Sequence[Change]) -> list[str]:
+def toolkits_losing_cudnn(facts: Facts, stack: Stack, changes: Sequence[Change]) -> list[str]:
     """Return the toolkits whose cuDNN goes, or gives way to another major version."""
     wanted = {toolkit.version: toolkit.cudnn.version for toolkit in stack.toolkits if toolkit.cudnn}
     losing = []
@@ -63,7 +63,7 @@ def _shift(host: Host, stack: Stack, changes: Sequence[Change]) -> Shift:
         new_default=stack.toolkits[0].version if stack.toolkits else None,
         toolkits_after=staying + [toolkit.version for toolkit in stack.toolkits],
         libraries=_toolkits_by_library(host),
-        cudnn_goes=_toolkits_losing_cudnn(facts, stack, changes),
+        cudnn_goes=toolkits_losing_cudnn(facts, stack, changes),
     )
 
 

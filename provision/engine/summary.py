@@ -72,14 +72,15 @@ def _interruptions(host: Host, changes: Sequence[Change]) -> list[str]:
 
 def _compare_stacks(host: Host, changes: Sequence[Change], stack: Stack) -> None:
     # These bring the resolver, which is slow to import.
-    from provision.engine.env_impact import impact
+    from provision.engine.env_impact import impact, toolkits_losing_cudnn
     from provision.stack.differences import differences
 
     incoming = {}
     for change in changes:
         incoming.update(change.incoming_packages)
     summary = host.report.summary
-    summary.stack = differences(host.target.settings, host.facts, stack, incoming)
+    losing_cudnn = toolkits_losing_cudnn(host.facts, stack, changes)
+    summary.stack = differences(host.target.settings, host.facts, stack, incoming, losing_cudnn)
     moving = [difference for difference in summary.stack if difference.kind != "="]
     if changes and moving:
         summary.impact = impact(host, stack, changes, moving)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from provision.inventory.text import read_text, shown
-from provision.inventory.user_files import replace_file
+from provision.model.controller_files import replace_file
 from provision.model.errors import InputError, Place, bad_input
 from provision.model.lock import HostLock
 

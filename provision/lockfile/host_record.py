@@ -41,12 +41,13 @@ def record_copy(host: Host, view: StackView, copy: Copy, previous: HostLock | No
         if name := pip_spec.name_of(requirement):
             declared.add(name)
     earlier = previous.env(spec.name, copy.owner) if previous else None
-    sources = PipSources(contents.pip_options, declared, earlier.pip if earlier else {}, spec.pip_hashes or {})
+    known = earlier.pip if earlier else {}
+    sources = PipSources(contents.pip_options, declared, known, spec.pip_hashes, has_repo=spec.repo is not None)
     record = record_env(host.session().as_account(copy.owner), host.facts, spec.name, copy.prefix, sources)
 
     unmet_conda, unmet_pip = unmet_in(spec, record.installed)
     lacks_wheel = any(wheel.name not in record.installed.pip for wheel in contents.wheels)
-    has_its_day = spec.as_of in (None, record.installed.as_of) or not spec.uses_pip
+    has_its_day = spec.as_of in (None, record.installed.as_of)
     is_whole = not (unmet_conda or unmet_pip or lacks_wheel) and has_its_day and has_projects(spec, record.installed)
     locked = replace(
         record.locked,

@@ -21,6 +21,7 @@ class PipSources:
     known: Entries = field(default_factory=dict)  # the previous lock's entries, which save looking up their files
     # The user's own hashes, by package. They tell the file that pip took from other files of its version.
     hashes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    has_repo: bool = False  # whether a rebuild will have the checkout that the env's own projects came from
 
     def allows(self, project: str, sha256: str | None) -> bool:
         """Return whether the user's hashes let pip take a file."""
@@ -92,8 +93,11 @@ class PipRecorder:
         for folder, package in packages.items():
             ((project, version),) = python_packages([folder]).items()
             origin = origins.get(folder) or {}
-            if project in self._env.builds:
-                self.entries[project] = self._env.builds[project]["entry"]
+            built = self._env.builds.get(project)
+            if built and (self._sources.has_repo or "folder" not in built["entry"]):
+                self.entries[project] = built["entry"]
+            elif built:
+                self.left_out[project] = "it was built from a repository that the inventory does not name"
             elif folder.endswith(".egg-link") or origin.get("dir_info", {}).get("editable"):
                 self.left_out[project] = "it is an editable install"
             elif origin.get("url", "").removeprefix("git+").startswith("file:"):

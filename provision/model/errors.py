@@ -36,6 +36,7 @@ class Edit:
     value: str
     env: str = ""
     note: str = ""
+    brings: tuple[str, ...] = ()  # the requirements that come with a framework's value, in place of the user's
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,7 @@ class EnvSpec:
     @property
     def uses_pip(self) -> bool:
         has_pip_framework = any(framework.source in (PIP, WHEEL) for framework in self.frameworks)
-        return bool(self.pip or self.wheels or self.projects or has_pip_framework)
+        return bool(self.pip or self.wheels or self.projects or self.as_of or self.builds or has_pip_framework)
 
     def framework(self, name: str) -> FrameworkSpec | None:
         for framework in self.frameworks:

@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from provision.inventory.user_files import replace_file
 from provision.model.change import Change
+from provision.model.controller_files import replace_file
 from provision.model.errors import Place, bad_input
 from provision.model.secrets import mask
 

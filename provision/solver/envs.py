@@ -5,19 +5,21 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from provision.model.change import abridged
+from provision.model.conda_spec import CondaSpec
 from provision.model.errors import Problem
-from provision.model.settings import PIP, EnvSpec
+from provision.model.settings import LATEST, PIP, EnvSpec, FrameworkSpec
 from provision.model.solution import Solution, SolvedPackage
 from provision.model.stack import Env
 from provision.solver.catalogue import Indexes
 from provision.solver.errors import Missing, Unsolvable
-from provision.solver.fitting import Fitting, with_framework
+from provision.solver.fitting import Fitting, at_release, with_framework
 from provision.solver.pythons import pythons_to_try
 from provision.solver.repositories import Repositories
 from provision.solver.requirements import needs_old_pip
 from provision.solver.trial import Leeway, Outcome, Start, Trial
 from provision.stack.envs.contents import contents_of
 from provision.stack.envs.package_facts import build_row
+from provision.stack.envs.releases import admits
 from provision.stack.frameworks.registry import framework_of
 from provision.stack.sources import mirror_for
 
@@ -51,11 +53,27 @@ def _most_telling(failures: list[Unsolvable]) -> Unsolvable:
     return min(failures, key=lambda failure: (failure.depends_on_python, not isinstance(failure, Missing)))
 
 
+def _with_dated_conda_framework(fitting: Fitting, spec: EnvSpec, framework: FrameworkSpec) -> EnvSpec:
+    """Pin a framework from conda to its newest release of the day that fits, or else to the first later one."""
+    assert spec.as_of
+    days = fitting.catalogue.days(framework.name, plain_indexes(fitting, spec), spec.as_of)
+    releases = [release for release in sorted(days) if admits(framework, str(release)) and not release.is_prerelease]
+    in_time = [release for release in reversed(releases) if days[release] <= spec.as_of]
+    later = [release for release in releases if days[release] > spec.as_of]
+    for release in (*in_time, *later):
+        pinned = at_release(spec, framework.name, str(release))
+        if str(release) in fitting.known_releases(framework.name) and _tables_choice(fitting, pinned):
+            return pinned
+    return spec
+
+
 def find_outcome(fitting: Fitting, repositories: Repositories, spec: EnvSpec, start: Start) -> Outcome:
     """Return the first outcome that needs the least leeway. Raises Unsolvable or CannotTell."""
     for framework in spec.frameworks:
         if framework.source == PIP:
             fitting.learn_newer_releases(framework.name, plain_indexes(fitting, spec))
+        elif spec.as_of and framework.version == LATEST and not framework.wheel:
+            spec = _with_dated_conda_framework(fitting, spec, framework)
     from_tables = _tables_choice(fitting, spec)
     pythons = pythons_to_try(spec, start.installed, from_tables.python if from_tables else None)
 
@@ -103,6 +121,11 @@ def _warnings(outcome: Outcome, fitting: Fitting) -> Iterator[str]:
     if later := _later_than_the_day(outcome):
         yield f"nothing of {spec.as_of} fits this host and these requirements, so these are newer: {abridged(later)}"
 
+    if spec.as_of:
+        unpinned = [conda.name for conda in map(CondaSpec.parse, spec.conda) if conda.version == "*"]
+        if undated := [name for name in unpinned if name != "pip" and name not in outcome.picked.versions]:
+            yield f"`as_of` cannot date these packages of conda's, so they are today's: {abridged(undated)}"
+
     tensorflow = outcome.picked.versions.get("tensorflow")
     if spec.repo and spec.repo.uses_tensorflow_1 and tensorflow and tensorflow.major > 1:
         yield (
@@ -126,15 +149,14 @@ def _warnings(outcome: Outcome, fitting: Fitting) -> Iterator[str]:
         yield f"PyPI's build stood in for {unseen[0]}, so the sizes and CUDA libraries shown are not its own"
 
 
-def _require_builds_can_run(spec: EnvSpec, packages: list[SolvedPackage]) -> None:
+def _refuse_unused_builds(spec: EnvSpec, packages: list[SolvedPackage]) -> None:
     """Refuse an entry of `build` that would do nothing."""
     built = {name for package in packages if package.source for name in (package.name, package.folder)}
-    names = {package.name for package in packages}
     for build in spec.builds:
-        if build.is_wanted and build.name not in built and build.name not in names:
+        if build.is_wanted and build.name not in built:
             cites = (build.cite,) if build.cite else ()
             hint = f"add {build.name} under `pip`, or remove it from `build`"
-            raise Unsolvable(Problem(f"`build` names {build.name}, which the env does not have", cites, hint=hint))
+            raise Unsolvable(Problem(f"`build` names {build.name}, which pip would not build here", cites, hint=hint))
 
 
 def _with_torch_for_builds(spec: EnvSpec, outcome: Outcome) -> EnvSpec | None:
@@ -161,7 +183,7 @@ def _solution(outcome: Outcome, fitting: Fitting) -> Solution:
 
     with ThreadPoolExecutor(_SIZES_AT_ONCE) as pool:
         packages = list(pool.map(described, sorted(picked.versions)))
-    _require_builds_can_run(outcome.spec, packages)
+    _refuse_unused_builds(outcome.spec, packages)
 
     from_conda = sorted(picked.versions.keys() & shelf.rules.from_conda.keys())
     is_complete = not from_conda and not outcome.spec.pip_hashes

@@ -11,16 +11,17 @@ from packaging.utils import canonicalize_name
 from provision.model.solution import SolvedPackage
 from provision.solver.dated import Picked
 from provision.solver.requirements import name_of, spelled
+from provision.stack.frameworks.registry import framework_packages
 
 
 class Graph:
     def __init__(self, picked: Picked, requirements: Sequence[Requirement]) -> None:
         self.picked = picked
         self.limits: dict[str, SpecifierSet] = defaultdict(SpecifierSet)  # all that is asked of each package
-        # Of those that need a package, the one that says the most about its version. "" is the env itself.
+        # Of the packages that need one, the first that pins it, or else the first.
         self._needed_by: dict[str, tuple[str, Requirement]] = {}
 
-        waiting = [("", requirement) for requirement in requirements]
+        waiting = [("", requirement) for requirement in requirements]  # the env itself has no name
         seen: set[tuple[str, str]] = set()
         for parent, requirement in waiting:  # the list grows, nearest packages first
             name = name_of(requirement)
@@ -28,7 +29,9 @@ class Graph:
                 continue
             self.limits[name] &= requirement.specifier
             is_exact = "==" in str(requirement.specifier)
-            if name not in self._needed_by or (is_exact and "==" not in str(self._needed_by[name][1].specifier)):
+            is_first = name not in self._needed_by or (is_exact and "==" not in str(self._needed_by[name][1].specifier))
+            # A framework and its companions all need each other, which explains none of them.
+            if parent and is_first and (parent not in framework_packages() or name not in framework_packages()):
                 self._needed_by[name] = parent, requirement
             for extra in ("", *map(canonicalize_name, requirement.extras)):
                 if (name, extra) not in seen:

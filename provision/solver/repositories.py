@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from provision.inventory.envfiles.snapshot import Snapshot
 from provision.inventory.settings.env_sources import with_repository
-from provision.inventory.user_files import controller_cache, replace_file
+from provision.model.controller_files import controller_cache, replace_file
 from provision.model.errors import InputError, Problem
 from provision.model.secrets import redact, without_credentials
 from provision.model.settings import EnvSpec

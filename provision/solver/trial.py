@@ -217,7 +217,7 @@ class Trial:
             locked_versions={} if self.leeway.may_leave_lock else locked,
             locked_digests=spec.locked_digests,
             may_build_anything=self.leeway.may_build_anything,
-            no_binary=_named_in(options, "--no-binary"),
+            no_binary=_named_in(options, "--no-binary") | {build.name for build in spec.builds},
             only_binary=_named_in(options, "--only-binary"),
         )
         request = uv.Request(

@@ -19,7 +19,7 @@ from provision import remote
 from provision.downloads.network import site_settings
 from provision.downloads.routes import routes_for
 from provision.downloads.session import Session
-from provision.inventory.user_files import controller_cache, replace_file
+from provision.model.controller_files import controller_cache, replace_file
 from provision.model.settings import MirrorSpec
 from provision.remote.addresses import site_of
 from provision.remote.sites import Sites

@@ -1,6 +1,6 @@
 """A resolved stack against what the host has."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from provision.model.facts import Facts, InstalledEnv
 from provision.model.settings import PIP, WHEEL, Settings
@@ -53,7 +53,9 @@ def _cudnn(facts: Facts, cuda: str, new: Cudnn, incoming: Mapping[str, str]) -> 
     return Difference("cudnn", before, f"{version} for CUDA {cuda}", new.reason)
 
 
-def _toolkit(settings: Settings, facts: Facts, toolkit: Toolkit, is_default: bool) -> Difference:
+def _toolkit(
+    settings: Settings, facts: Facts, toolkit: Toolkit, is_default: bool, losing_cudnn: Collection[str]
+) -> Difference:
     on_host = facts.toolkit_versions
     if toolkit.version in on_host:
         return Difference("cuda", toolkit.version, toolkit.version, toolkit.reason)
@@ -61,14 +63,18 @@ def _toolkit(settings: Settings, facts: Facts, toolkit: Toolkit, is_default: boo
     staying = [version for version in on_host if version not in settings.absent_toolkits]
     if is_default and staying:
         reason += f"; {', '.join(staying)} stays"
+        if any(version in losing_cudnn for version in staying):
+            reason += ", without its cuDNN"
     return Difference("cuda", None, toolkit.version, reason)
 
 
-def _toolkits(settings: Settings, facts: Facts, stack: Stack, incoming: Mapping[str, str]) -> list[Difference]:
+def _toolkits(
+    settings: Settings, facts: Facts, stack: Stack, incoming: Mapping[str, str], losing_cudnn: Collection[str]
+) -> list[Difference]:
     found = []
     for index, toolkit in enumerate(stack.toolkits):
         is_default = index == 0
-        found.append(_toolkit(settings, facts, toolkit, is_default))
+        found.append(_toolkit(settings, facts, toolkit, is_default, losing_cudnn))
         if is_default and facts.toolkits and facts.toolkits[0].version != toolkit.version:
             before = f"default {facts.toolkits[0].version}"
             found.append(Difference("cuda", before, toolkit.version, "/usr/local/cuda, PATH and CUDA_HOME"))
@@ -104,15 +110,18 @@ def _framework(env: Env, framework: Framework, installed: InstalledEnv | None) -
     return Difference(f"env {env.name}", before, after, f"{framework.reason}; {env.cuda_of(framework)}")
 
 
-def differences(settings: Settings, facts: Facts, stack: Stack, incoming: Mapping[str, str]) -> list[Difference]:
+def differences(
+    settings: Settings, facts: Facts, stack: Stack, incoming: Mapping[str, str], losing_cudnn: Collection[str] = ()
+) -> list[Difference]:
     """Return each part of the stack as it is and as it will be, also where that is the same.
 
-    `incoming` has the packages that apt will install, which give the exact versions.
+    `incoming` has the packages that apt will install, which give the exact versions. `losing_cudnn` are the toolkits
+    whose cuDNN goes.
     """
     found = []
     if stack.driver:
         found.append(_driver(facts, stack.driver, incoming))
-    found += _toolkits(settings, facts, stack, incoming)
+    found += _toolkits(settings, facts, stack, incoming, losing_cudnn)
     for spec, env in zip(settings.present_envs, stack.envs, strict=True):
         installed = installed_env(settings, facts, spec)
         found.append(_python(env, installed))

@@ -64,7 +64,7 @@ def _env_move(env: EnvSpec, key: str, value: str, change: Callable[[EnvSpec], En
     return Move(Edit(key, value, env.name), apply)
 
 
-def _framework_move(env: EnvSpec, spec: FrameworkSpec, version: str, source: str) -> Move:
+def _framework_move(tables: Tables, env: EnvSpec, spec: FrameworkSpec, version: str, source: str) -> Move:
     companions = None if spec.companions is None else dict.fromkeys(spec.companions, "")
     new_spec = FrameworkSpec(spec.name, version, source, spec.cite, companions=companions)
 
@@ -73,7 +73,15 @@ def _framework_move(env: EnvSpec, spec: FrameworkSpec, version: str, source: str
         return replace(current, frameworks=frameworks)
 
     value = version if source == usual_source(spec.name) else f"{{version: {version}, source: {source}}}"
-    return _env_move(env, spec.name, value, change)
+    move = _env_move(env, spec.name, value, change)
+    if version != spec.version:
+        return move
+    # The release stays, so what this move changes is the versions of its companions.
+    same = [build for build in builds_of(tables, spec.name, source, True) if build.version == version]
+    usual = dict(same[-1].framework.companions) if same else {}
+    asked = {name: wanted for name, wanted in (spec.companions or {}).items() if wanted and name in usual}
+    changed = tuple(f"{name}=={usual[name]}" for name, wanted in asked.items() if wanted != usual[name])
+    return replace(move, edit=replace(move.edit, brings=changed))
 
 
 def _versions_to_try(tables: Tables, spec: FrameworkSpec) -> list[str]:
@@ -109,8 +117,8 @@ def _framework_moves(tables: Tables, cards: list[Card], env: EnvSpec, spec: Fram
     for version in _versions_to_try(tables, spec):
         for source, versions in sound_versions.items():
             if version in versions:
-                moves.append(_framework_move(env, spec, version, source))
-    return [*moves, _framework_move(env, spec, LATEST, usual)]
+                moves.append(_framework_move(tables, env, spec, version, source))
+    return [*moves, _framework_move(tables, env, spec, LATEST, usual)]
 
 
 def _python_moves(env: EnvSpec) -> Moves:
@@ -254,7 +262,8 @@ def find_fixes(settings: Settings, facts: Facts, tables: Tables, works: Works) -
 
 def _worded_edit(edit: Edit) -> str:
     where = f" in the env {edit.env}" if edit.env else ""
-    return f"`{edit.key}: {edit.value}`{where}{edit.note}"
+    brings = f" (which changes to {', '.join(edit.brings)})" if edit.brings else ""
+    return f"`{edit.key}: {edit.value}`{where}{brings}{edit.note}"
 
 
 def worded(fixes: Sequence[Sequence[Edit]]) -> str:

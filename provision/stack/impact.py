@@ -13,7 +13,7 @@ from provision.model.summary import Verdict
 from provision.model.versions import Version, span
 from provision.stack.frameworks.base import FrameworkDefinition
 from provision.stack.frameworks.installed import InstalledBuild, installed_by_conda, installed_by_pip
-from provision.stack.frameworks.registry import builds_of, definitions
+from provision.stack.frameworks.registry import builds_of, definition_of, definitions
 from provision.stack.tables import Tables
 
 FIRST_CUDA_WITH_COMPATIBLE_MINORS = "11"
@@ -99,6 +99,18 @@ def _needs_newer_driver(tables: Tables, shift: Shift, cuda: str) -> bool:
     return bool(shift.driver and Version(shift.driver) < Version(tables.driver_floor(cuda)))
 
 
+def _about_building(shift: Shift, framework: Framework) -> str:
+    """Say what becomes of building extensions by hand, if the default toolkit leaves the framework's CUDA major."""
+    major = Version(framework.cuda or "")[:1]
+    is_leaving = Version(shift.old_default or "")[:1] == major != Version(shift.new_default or "")[:1]
+    if not is_leaving or not major or not definition_of(framework.name).extension_libraries:
+        return ""
+    for version in shift.toolkits_after:
+        if Version(version)[:1] == major:
+            return f"; its extensions build only with CUDA_HOME at {version}, which provision sets in its own envs"
+    return f"; no toolkit will be left to build its extensions by hand, since {shift.new_default} cannot"
+
+
 def _effect_on_framework(tables: Tables, shift: Shift, framework: Framework) -> Effect:
     label = f"{framework.name} {framework.label}"
     if framework.build == CPU:
@@ -106,7 +118,7 @@ def _effect_on_framework(tables: Tables, shift: Shift, framework: Framework) -> 
     if framework.cuda and _needs_newer_driver(tables, shift, framework.cuda):
         return Effect("breaks", f"{label} needs driver {tables.driver_floor(framework.cuda)} or later")
     if not framework.system_cuda:
-        return Effect("unaffected", f"{label} brings its own CUDA")
+        return Effect("unaffected", f"{label} brings its own CUDA{_about_building(shift, framework)}")
 
     staying = [version for version in shift.toolkits_after if version in framework.system_cuda]
     if not staying:

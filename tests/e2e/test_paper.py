@@ -22,9 +22,9 @@ RELEASES = {
 }
 EXTENSION = """
     import json, os
-    import torch
     from setuptools import setup
 
+    torch = __import__("torch")  # which only a failed build shows
     # A real one would name a CUDAExtension here.
     given = {name: os.environ.get(name) for name in ("CUDA_HOME", "TORCH_CUDA_ARCH_LIST", "MAX_JOBS", "FLAVOUR")}
     given["torch"] = torch.__version__
@@ -191,7 +191,7 @@ def test_a_conflict_stops_the_plan_with_its_chain_and_a_hint_that_solves(lab, sa
     sandbox.publish("https://pypi.org/simple/server/", page.encode())
     declare(lab, paper.url, torch="2.7.1", pip=["server==1.0"])
     error = " ".join(lab.run("plan", expect=2).err.split())
-    assert "server==1.0 depends on torch==2.5.1" in error
+    assert "depends on torch==2.5.1 and you require server==1.0" in error
     assert "set `pip: [server==1.1]` in the env paper" in error
 
 

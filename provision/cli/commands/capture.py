@@ -13,8 +13,8 @@ from provision.cli.scope import named_hosts_scope
 from provision.cli.terminal import Terminal
 from provision.inventory.ansible.tree import Inventory
 from provision.inventory.text import shown
-from provision.inventory.user_files import replace_file
 from provision.lockfile.file import LockFile
+from provision.model.controller_files import replace_file
 from provision.model.errors import Place, bad_input
 from provision.model.secrets import mask
 from provision.model.values import as_typed

@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name
 
 from provision.inventory.envfiles.environment_file import check_listing, describes_a_project, read_into
 from provision.inventory.envfiles.listing import Listing
+from provision.inventory.envfiles.lock_files import is_pylock
 from provision.inventory.envfiles.pyproject_file import ProjectReader
 from provision.inventory.envfiles.requirements_file import RequirementsReader
 from provision.inventory.envfiles.snapshot import Snapshot
@@ -91,10 +92,11 @@ def read_repository(snapshot: Snapshot, choice: FileSpec, cite: Citation | None,
     # A requirements file seldom names the project that it stands beside, which is installed all the same.
     is_project_read = path is not None and describes_a_project(snapshot.folder / path)
     is_project_listed = any(project.folder == "." for project in listing.projects)
-    if has_project and not is_project_read and not is_project_listed and (not choice.path or choice.extras):
+    has_choices = bool(choice.extras or choice.groups) and not is_pylock(snapshot.folder / (path or "."))
+    if not is_project_read and (has_choices or (has_project and not is_project_listed and not choice.path)):
         project = ProjectReader(reader, choice)
         project.read()
-        if project.is_installable:
+        if project.is_installable and not is_project_listed:
             reader.add_project_itself(cite)
 
     _add_own_extensions(listing, snapshot, cite)

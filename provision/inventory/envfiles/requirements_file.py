@@ -236,10 +236,15 @@ class RequirementsReader:
         elif name:  # the name alone will not do, since an index's package of that name may be anyone's
             hint = f"give its URL or the path of its wheel; if it is the index's `{name}`, write that name alone"
             self.listing.reject(line, f"{name} comes from a path that a host does not have", hint)
+        elif self.repository and self.repository.relative(self._local_path(address)) in self.repository.paths:
+            hint = "save a copy of this file beside the inventory, and name it with `file` in place of `repo`"
+            self.listing.reject(line, "a wheel or an archive inside a repository cannot be installed from there", hint)
         elif _without_fragment(address).endswith(".whl"):
             self.listing.reject(line, f"{address} does not exist", "paths are relative to the file")
         else:
             note = f"`{line.text}` is a local folder or archive; install it on the host yourself"
+            if self.repository is None:
+                note += ", or give the env a `repo`"
             self.listing.notes.append(f"{line.place}: {note}")
 
     # Projects in a repository

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from provision.inventory.fields import Field
 from provision.inventory.text import read_text
-from provision.inventory.user_files import controller_cache
+from provision.model.controller_files import controller_cache
 from provision.model.settings import AUTO, CacheSpec, MirrorSpec
 
 _URL_KEYS = ("apt", "nvidia", "conda", "pypi", "torch")

@@ -289,6 +289,8 @@ class CondaEnv(EnvRequest):
         if operation == "rebuild":  # so that the tasks which write our own files into it are in the plan
             for name in ("etc", "lib", AS_OF_FILE):
                 state.will_exist(FileInfo(f"{path}/{name}"))
+        site_packages = f"{path}/lib/python{Version(python).series(2)}/site-packages"
+        state.will_exist(FileInfo(site_packages, "directory", 0o755))
 
     def apply(self, session: Session, state: State, change: Change) -> None:
         operation = change.work_as(CondaEnvWork).operation

@@ -14,7 +14,7 @@ from provision import remote
 from provision.downloads.session import Session
 from provision.downloads.staging import CHUNK_BYTES, fetch_into
 from provision.facts.files import FileInfo
-from provision.inventory.user_files import controller_cache, replace_file
+from provision.model.controller_files import controller_cache, replace_file
 from provision.model.values import ControllerFile
 from provision.remote.wire import encode
 

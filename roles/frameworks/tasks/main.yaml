@@ -51,7 +51,7 @@
   loop: "{{ provision.envs }}"
   copy:
     src: provision-no-user-site.pth
-    dest: "{{ item.site_packages }}/"
+    dest: "{{ item.site_packages }}/provision-no-user-site.pth"
 
 # LD_LIBRARY_PATH is set for these envs alone: elsewhere the system's libraries would hide a framework's own.
 - name: Make the folder for {{ item.name }}'s activate hook

@@ -1,0 +1,237 @@
+"""`provision resolve --solve`, with the real uv, against an index on the loopback."""
+
+import re
+import shlex
+
+import pytest
+
+from tests.index import Index
+from tests.repositories import Repository
+
+TORCHES = {
+    "1.11.0": ("2022-03-10", "0.12.0"),
+    "2.0.1": ("2023-05-08", "0.15.2"),
+    "2.4.0": ("2024-07-24", "0.19.0"),
+    "2.5.1": ("2024-10-29", "0.20.1"),
+    "2.8.0": ("2025-08-06", "0.23.0"),
+    "2.16.0": ("2026-12-01", "0.29.2"),
+}
+CUDA_EXTENSION = {
+    "setup.py": "import torch\nfrom setuptools import setup\nsetup(install_requires=['torch'], ext_modules=[])\n",
+    "csrc/kernel.cu": "",
+}
+
+
+def linux(python, glibc="2_17"):
+    return f"cp{python}-cp{python}-manylinux_{glibc}_x86_64"
+
+
+@pytest.fixture(scope="module")
+def index(tmp_path_factory):
+    index = Index(tmp_path_factory.mktemp("index"))
+    for version, (day, vision) in TORCHES.items():
+        index.wheel("torch", version, ["sympy>=1.13"] if version == "2.8.0" else ["sympy"], day=day)
+        index.wheel("torchvision", vision, [f"torch=={version}"], day=day)
+    for version, day in {"1.9": "2021-10-08", "1.12": "2023-05-10", "1.13": "2024-07-08", "1.15": "2026-01-01"}.items():
+        index.wheel("sympy", version, day=day)
+    index.wheel("setuptools", "69.0")
+    index.wheel("accelerate", "0.9", ["torch"], day="2022-05-20")
+    index.wheel("accelerate", "1.0", ["torch>=2"], day="2024-10-07")
+    for version, torch in {
+        "0.1": ">=2",
+        "0.6": "==2.4.0",
+        "0.7": "==2.5.1",
+        "0.10": "==2.8.0",
+        "0.11": "==2.8.0",
+    }.items():
+        index.wheel("vllm", version, [f"torch{torch}"], day="2025-09-01")
+    index.wheel("numpy", "1.24.4", tags=linux("311"))
+    index.wheel("numpy", "1.24.4", tags=linux("310"))
+    index.source("numpy", "1.24.4")
+    index.wheel("numpy", "2.2.0", tags=linux("312"), day="2024-12-08")
+    index.wheel("numpy", "2.3.0", tags=linux("312", "2_28"), day="2025-06-07")
+    index.source("numpy", "2.3.0", day="2025-06-07")
+    index.wheel("tensorflow-cpu", "2.16.1")
+    index.source("flash-attn", "2.8.3", CUDA_EXTENSION)
+    yield index
+    index.close()
+
+
+@pytest.fixture
+def project(project):
+    project.env |= {"https_proxy": "http://127.0.0.1:9", "no_proxy": "127.0.0.1"}  # nothing may leave this machine
+    return project
+
+
+@pytest.fixture
+def solve(project, index):
+    def run(lines, flags="", expect=0):
+        project.write("requirements.txt", f"-i {index.url}\n" + "\n".join(lines.split()))
+        defaults = [] if "--gpu" in flags else ["--gpu", "3090"]
+        defaults += [] if "--os" in flags else ["--os", "22.04"]
+        arguments = ["--solve", "--file", "requirements.txt", *defaults, *shlex.split(flags)]
+        result = project.resolve(*arguments, *["--json"] * (expect == 0), expect=expect)
+        return result.json if expect == 0 else " ".join(result.err.split())
+
+    return run
+
+
+def first_hint(error):
+    return re.search(r"hint: use `(.+?)`", error)[1]
+
+
+@pytest.mark.parametrize(("gpu", "torch"), [("3090", "2.16.0+cu132"), ("v100", "2.8.0+cu128")])
+def test_a_framework_that_another_package_brings_is_fitted_to_the_card(solve, gpu, torch):
+    answer = solve("accelerate", f"--gpu {gpu}")
+    assert answer["packages"] == {"accelerate": "1.0", "sympy": "1.15", "torch": torch}
+    assert any("accelerate needs it" in reason for reason in answer["reasons"])
+
+
+def test_an_open_framework_gives_way_to_the_newest_of_a_package(solve):
+    packages = solve("torch vllm<=0.7")["packages"]
+    assert (packages["vllm"], packages["torch"]) == ("0.7", "2.5.1+cu124")
+
+
+@pytest.mark.parametrize("lines", ["vllm==0.6", "torch==2.5.1 vllm==0.7"])
+def test_a_package_whose_torch_cannot_run_is_refused_with_the_nearest_change_that_solves(solve, lines):
+    error = solve(lines, "--gpu 5090", expect=2)
+    assert "cannot run on RTX 5090" in error
+    assert ("vllm 0.6 needs torch==2.4.0" in error) == (lines == "vllm==0.6")
+    packages = solve(lines, f"--gpu 5090 {first_hint(error)}")["packages"]
+    assert (packages["vllm"], packages["torch"]) == ("0.10", "2.8.0+cu128")
+
+
+def test_python_is_one_for_which_the_pinned_packages_have_wheels(solve):
+    assert solve("torch==2.5.1 numpy==1.24.4")["python"] == "3.11"
+    error = solve("torch==2.5.1 numpy==1.24.4", "--python 3.12", expect=2)
+    assert "no wheel for Python 3.12" in error and first_hint(error) == "--python 3.11"
+
+
+@pytest.mark.parametrize(("system", "numpy"), [("18.04", "2.2.0"), ("22.04", "2.3.0")])
+def test_an_unpinned_package_is_the_newest_with_a_wheel_for_the_glibc(solve, system, numpy):
+    assert solve("numpy", f"--os {system}")["packages"] == {"numpy": numpy}
+
+
+def test_tensorflow_cpu_beside_torch_stays_as_written(solve):
+    packages = solve("torch==2.5.1 tensorflow-cpu==2.16.1")["packages"]
+    assert packages["tensorflow-cpu"] == "2.16.1" and "tensorflow" not in packages
+
+
+def test_as_of_gives_the_versions_of_that_day(solve):
+    answer = solve("accelerate", "--as-of 2023-06-01")
+    assert answer["packages"] == {"accelerate": "0.9", "numpy": "1.24.4", "sympy": "1.12", "torch": "2.0.1+cu117"}
+    assert (answer["python"], [text for text in answer["warnings"] if "newer" in text]) == ("3.10", [])
+
+
+def test_what_the_card_needs_overrides_as_of_and_nothing_else_moves(solve):
+    answer = solve("accelerate", "--as-of 2023-06-01 --gpu 5090")
+    assert answer["packages"] == {"accelerate": "0.9", "sympy": "1.13", "torch": "2.8.0+cu128"}
+    assert any(text.endswith("these are newer: torch 2.8.0, sympy 1.13") for text in answer["warnings"])
+
+
+def test_every_missing_package_is_named_at_once(solve):
+    error = solve("no-such-thing sympy==7", expect=2)
+    assert "no-such-thing: there is no such project" in error and "sympy==7: there is no such version" in error
+
+
+def test_an_extension_that_cannot_run_on_the_card_is_refused(solve):
+    assert "flash-attn" in solve("flash-attn")["packages"]
+    assert "needs compute capability 8.0" in solve("flash-attn", "--gpu v100", expect=2)
+
+
+def test_a_source_package_is_read_and_never_run(solve, index, tmp_path):
+    script = (
+        f"open({str(tmp_path / 'ran')!r}, 'w')\nfrom setuptools import setup\nsetup(install_requires=['sympy<1.13'])"
+    )
+    index.source("curious", "1.0", {"setup.py": script})
+    assert solve("curious")["packages"] == {"curious": "1.0", "sympy": "1.12"}
+    assert not (tmp_path / "ran").exists()
+
+
+def test_old_metadata_and_yanked_releases(solve, index):
+    index.wheel("dated", "1.0", ["sympy (>=1.12.*)", "absent ; python_version < '3'"])
+    index.wheel("dated", "1.1", attributes='data-yanked=""')
+    assert solve("dated")["packages"] == {"dated": "1.0", "sympy": "1.15"}
+    assert solve("dated==1.1")["packages"] == {"dated": "1.1"}
+
+
+def test_a_release_newer_than_the_tables_is_fitted_from_its_metadata(project, tmp_path):
+    index = Index(tmp_path / "index")
+    index.wheel("cuda-toolkit", "13.4.1")
+    index.wheel("torch", "2.17.0", ["cuda-toolkit[cudart]==13.4.1"], tags=linux("313", "2_28"))
+    project.write("requirements.txt", f"-i {index.url}\ntorch==2.17.*")
+    try:
+        answer = project.resolve("--solve", "--json", "--gpu", "3090", "--file", "requirements.txt").json
+        refusal = project.resolve("--solve", "--gpu", "v100", "--file", "requirements.txt", expect=2).err
+    finally:
+        index.close()
+    assert (answer["packages"]["torch"], answer["python"]) == ("2.17.0+cu134", "3.13")
+    assert "cannot run on Tesla V100" in refusal
+
+
+def test_a_second_run_asks_the_index_nothing_and_knows_the_sizes(solve, index):
+    first = solve("accelerate")
+    asked = len(index.server.paths)
+    assert solve("accelerate") == first and len(index.server.paths) == asked
+    files = ["accelerate/accelerate-1.0", "sympy/sympy-1.15", "torch/torch-2.16.0"]
+    assert first["fetch_bytes"] == sum((index.folder / f"{file}-py3-none-any.whl").stat().st_size for file in files)
+
+
+def solve_repository(project, index, files, *flags, expect=0):
+    repository = Repository(project.folder / "paper")
+    repository.commit({name: text.replace("INDEX", index.url) for name, text in files.items()})
+    return project.resolve("--repo", repository.url, "--os", "22.04", *flags, expect=expect)
+
+
+PYPROJECT = """
+    [project]
+    name = "paper"
+    dependencies = ["torch", "sympy"]
+
+    [[tool.uv.index]]
+    url = "INDEX"
+    default = true
+"""
+UV_LOCK = """
+    version = 1
+    package = [
+      { name = "torch", version = "2.5.1", source = { registry = "INDEX" } },
+      { name = "sympy", version = "1.12", source = { registry = "INDEX" } },
+    ]
+"""
+
+
+@pytest.mark.parametrize(("gpu", "torch", "sympy"), [("3090", "2.5.1+cu124", "1.12"), ("5090", "2.16.0+cu132", "1.12")])
+def test_uvs_lock_holds_as_far_as_the_card_allows(project, index, gpu, torch, sympy):
+    files = {"pyproject.toml": PYPROJECT, "uv.lock": UV_LOCK}
+    answer = solve_repository(project, index, files, "--gpu", gpu, "--json").json
+    assert answer["packages"] == {"torch": torch, "sympy": sympy}
+    assert any("these differ: torch" in warning for warning in answer["warnings"]) == (gpu == "5090")
+
+
+def test_a_file_that_has_another_hash_than_in_uvs_lock_is_refused(project, index):
+    lock = UV_LOCK.replace('version = "1.12",', f'version = "1.12", wheels = [{{ hash = "sha256:{"0" * 64}" }}],')
+    result = solve_repository(project, index, {"pyproject.toml": PYPROJECT, "uv.lock": lock}, "--gpu", "3090", expect=2)
+    assert "none of the files that the lock has hashes for" in " ".join(result.err.split())
+
+
+def test_a_repository_gets_the_framework_that_its_code_imports_as_of_its_commit(project, index):
+    files = {"requirements.txt": "-i INDEX\nsympy\n", "train.py": "import torch.nn\n"}
+    packages = solve_repository(project, index, files, "--gpu", "3090", "--as-of", "commit", "--json").json["packages"]
+    assert (packages["torch"], packages["sympy"]) == ("2.0.1+cu117", "1.12")
+
+
+def test_a_repository_cannot_have_a_file_of_the_controllers_read(project, index):
+    secret = project.write("secret.txt", "hunter2 is the password")
+    result = solve_repository(project, index, {"requirements.txt": f"-r {secret}\n"}, expect=2)
+    assert "outside the repository" in " ".join(result.err.split()) and "hunter2" not in result.err
+
+
+def test_a_wrong_companion_is_what_the_hint_changes(project):
+    error = project.resolve("--gpu", "v100", "torch==1.6.0", "torchvision==0.4.2", expect=2).err
+    assert first_hint(" ".join(error.split())) == "torch==1.6.0 torchvision==0.7.0"
+
+
+@pytest.mark.parametrize(("gpu", "spec", "status"), [("5090", "jax[cuda12]==0.4.28", 2), ("3090", "jax==0.4.26", 0)])
+def test_old_releases_of_jax_are_judged_by_the_card(project, gpu, spec, status):
+    assert project.resolve("--gpu", gpu, "--python", "3.11", spec, expect=None).code == status
