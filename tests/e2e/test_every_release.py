@@ -27,7 +27,7 @@ pytestmark = pytest.mark.real
 # Before this, TensorFlow's CUDA build does not import without a driver, so its CPU build is tried.
 FIRST_TENSORFLOW_THAT_NEEDS_NO_DRIVER = "1.14"
 LARGE_FILE_BYTES = 100 << 20
-UV_CACHE_LIMIT_KB = 4 << 20
+UV_CACHE_LIMIT_KB = 6 << 20
 UV = "SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt UV_HTTP_TIMEOUT=900 miniforge3/bin/uv -q"
 
 

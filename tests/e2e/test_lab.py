@@ -183,7 +183,7 @@ def test_an_env_of_someone_elses_is_changed_only_with_adopt(lab):
     assert lab.project.run(*plan, "envs={theirs: {python: 3.12}}", inventory=LAB).summaries() == []
     assert "adopt: true" in lab.project.run(*plan, "envs={theirs: {pip: [six]}}", inventory=LAB, expect=2).err
     adopted = lab.project.run(*plan, "envs={theirs: {pip: [six], adopt: true}}", inventory=LAB)
-    assert adopted.summaries() == ["env theirs: pip six"]
+    assert adopted.summaries() == ["env theirs: pip six==1.17.0"]
 
 
 def test_an_impossible_stack_on_one_host_stops_all(lab):

@@ -142,7 +142,7 @@ def test_pylock_gives_its_pins_hashes_and_commits(read):
     [
         ({"pyproject.toml": "[project\n"}, {}, "not valid TOML"),
         ({"pyproject.toml": "[project]\nname = 'a'\ndependencies = 'six'"}, {}, "must be a list of texts"),
-        ({"pyproject.toml": PYPROJECT, **NEAR}, {"file": {"extras": ["giu"]}}, "did you mean `gui`"),
+        ({"pyproject.toml": PYPROJECT, **NEAR}, {"file": {"extras": ["giu"]}}, "use one of: all, gui"),
         ({"requirements.txt": "six"}, {"file": {"extras": ["gui"]}}, "has no extras"),
         ({"requirements.txt": "six"}, {"file": "requirement.txt"}, "did you mean `requirements.txt`"),
         ({"requirements-cpu.txt": "a", "requirements-gpu.txt": "b"}, {}, "several environment files"),
