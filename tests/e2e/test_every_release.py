@@ -28,6 +28,7 @@ pytestmark = pytest.mark.real
 FIRST_TENSORFLOW_THAT_NEEDS_NO_DRIVER = "1.14"
 LARGE_FILE_BYTES = 100 << 20
 UV_CACHE_LIMIT_KB = 6 << 20
+NEVER_SHARED = ("torch", "jaxlib", "jax-cuda12-pjrt", "jax-cuda12-plugin", "tensorflow", "tensorflow-gpu")
 UV = "SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt UV_HTTP_TIMEOUT=900 miniforge3/bin/uv -q"
 
 
@@ -63,7 +64,7 @@ def room(host):
     """Frees the disks after each release. What is left in uv's cache often serves the next one."""
     earlier_files = set(relay.FOLDER.iterdir())
     yield
-    host.sh("rm -rf trial")
+    host.sh(f"rm -rf trial; {UV} cache clean {' '.join(NEVER_SHARED)}")
     if int(host.sh("mkdir -p .cache/uv && du -sk .cache/uv").split()[0]) > UV_CACHE_LIMIT_KB:
         host.sh("rm -rf .cache/uv")
     for path in set(relay.FOLDER.iterdir()) - earlier_files:
@@ -100,8 +101,9 @@ def test_the_release_imports_and_computes(env, host, room, request):
     companions = [name for name, _ in framework.companions]
     arguments = [framework.name, framework.version, "0", "/home/lab/trial", "", check_source(framework.name)]
     library_path = ":".join(f"/home/lab/trial/{folder}" for folder in library_folders(env))
-    check = f"LD_LIBRARY_PATH={library_path} trial/bin/python framework_check.py {shlex.join(arguments + companions)}"
-    output = host.sh(check)
+    # Some releases of JAX do not fall back to the CPU by themselves.
+    variables = f"LD_LIBRARY_PATH={library_path} JAX_PLATFORMS=cpu"
+    output = host.sh(f"{variables} trial/bin/python framework_check.py {shlex.join(arguments + companions)}")
     assert "failed: " not in output, output
     assert "matrix product and convolution are right" in output
     request.config.cache.set(cache_key(env), True)

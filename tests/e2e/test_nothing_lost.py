@@ -46,7 +46,7 @@ def test_an_env_that_was_finished_after_the_controller_died_is_kept(project, hos
     wait_for(lambda: "+" in host.sh(f"cat {ENVS}/late/conda-meta/history; true"))
     assert host.has(f"{ENVS}/.late.provision-building")
     host.sh(f"echo weights > {ENVS}/late/p.ckpt")
-    assert [change["kind"] for change in project.apply().host()["changes"]] == ["~"]
+    assert [change["kind"] for change in project.apply().host()["changes"] if change["role"] == "conda"] == ["~"]
     assert host.sh(f"cat {ENVS}/late/p.ckpt") == "weights" and host.has(f"{ENVS}/late/.provision")
     project.assert_converged()
 

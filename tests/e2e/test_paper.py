@@ -183,6 +183,29 @@ def test_a_checkout_with_local_work_stays_and_a_clean_one_moves(lab, host, paper
     assert host.has("/home/lab/src/paper/results")
 
 
+def test_lock_update_moves_to_the_newest_commit_and_a_saved_plan_keeps_to_it(lab, host, paper):
+    declare(lab, paper.url, torch="2.7.1")
+    paper.commit({"paper/__init__.py": "RESULT = 3\n"})
+    lab.run("lock", "--update", "--only", "paper")
+    assert locked_env(lab)["commit"] == paper.git("rev-parse", "HEAD")
+
+    lab.run("plan", "--out", "saved.plan")
+    paper.commit({"paper/__init__.py": "RESULT = 4\n"})
+    lab.apply(inventory="saved.plan")
+    assert host.in_env("paper", "import paper; print(paper.RESULT)") == "3"
+
+
+def test_a_jupyter_kernel_starts_with_the_envs_variables_and_goes_with_the_setting(lab, host, paper):
+    kernel = "/home/lab/.local/share/jupyter/kernels/paper/kernel.json"
+    declare(lab, paper.url, torch="2.7.1", jupyter=True, variables={"DATA": "/data"})
+    assert lab.apply().passed("its Jupyter kernel starts, with the env's variables")
+
+    declare(lab, paper.url, torch="2.7.1")
+    assert host.has(kernel)
+    lab.apply()
+    assert not host.has(kernel)
+
+
 def test_a_conflict_stops_the_plan_with_its_chain_and_a_hint_that_solves(lab, sandbox, paper):
     url = "https://files.test/paper/server-{}-py3-none-any.whl"
     for version, needs in {"1.0": "torch==2.5.1", "1.1": "torch==2.7.1", "1.2": "torch==2.7.1"}.items():
@@ -218,3 +241,17 @@ def test_as_of_submodules_an_editable_dependency_and_a_build_command(lab, host, 
     found = host.in_env("old", "import plots, helper; print(plots.VERSION, helper.__file__)")
     assert found == "1.0 /home/lab/src/old.deps/helper/helper.py"
     lab.assert_converged()
+
+
+def test_alike_hosts_share_one_build_and_another_card_gets_its_own(host, new_host, new_repository, project):
+    repository = new_repository("shared-build")
+    stamped = EXTENSION.replace('given["torch"] =', 'given["stamp"] = os.urandom(8).hex()\n    given["torch"] =')
+    repository.commit({"requirements.txt": "torch==2.7.1\n", "ops/setup.py": stamped, "ops/kernel.cu": ""})
+    hosts = [new_host("one"), new_host("two"), new_host("other", gpus=["rtx-3090"])]
+    env = {"repo": repository.url, "python": "3.11"}
+    project.inventory("one", "two", "other", cuda="12.6", roles=["cuda", "conda", "frameworks"], envs={"paper": env})
+    project.apply()
+
+    one, two, other = [given(box) for box in hosts]
+    assert one == two
+    assert (one["TORCH_CUDA_ARCH_LIST"], other["TORCH_CUDA_ARCH_LIST"]) == ("8.9", "8.6")

@@ -83,7 +83,9 @@ def test_a_plan_of_that_host_reinstalls_nothing_and_lock_moves_nothing(ws):
     changes = ws.project.run("plan", "--json", "--locked").host()["changes"]
     moves = [move for change in changes for move in change["packages"]]
     assert [move for move in moves if move["before"] or re.search("nvidia|cu", move["name"])] == []
-    assert [change["summary"] for change in changes if "/envs/" in str(change["path"]) or change["disruptive"]] == []
+    in_envs = [str(change["path"]).rpartition("/")[2] for change in changes if "/envs/" in str(change["path"])]
+    assert in_envs == ["provision-no-user-site.pth"]
+    assert [change["summary"] for change in changes if change["disruptive"]] == []
     lock = (ws.project.folder / "inventory.lock").read_text()
     ws.project.run("lock")
     assert (ws.project.folder / "inventory.lock").read_text() == lock

@@ -150,7 +150,7 @@ def test_and_back(ws):
 
 def test_an_envs_contents_come_back_unless_its_user_has_changed_it_since(ws):
     newer = ("-e", "envs={research: {torch: 2.7, pip: [six]}}")
-    ws.project.apply("-e", "envs={research: {torch: 2.5, pip: [six==99]}}", expect=1)
+    ws.project.apply("-e", "envs={research: {torch: 2.5, pip: [six==99]}}", expect=2)
     ws.host.sh(f"{ENVS}/research/bin/pip install -q tomli")
     before = state(ws.host)
     ws.project.apply(*newer)

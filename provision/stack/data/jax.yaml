@@ -2,10 +2,10 @@
 # `unverified` marks a row with a figure that no source confirmed. Ranges are inclusive.
 format: 1
 
-# Source: PyPI's file lists. Left out: 0.4.32, which was yanked; 0.4.37 and 0.5.2, which have no CUDA plugin.
+# Source: PyPI's file lists. Left out: 0.4.22, whose plugin does not install; 0.4.32, which was yanked;
+# 0.4.37 and 0.5.2, which have no CUDA plugin.
 # `pins`: what a release needs and does not declare, as importing it has shown. `gpu_pins`: the same for its plugin.
 releases:
-  - {jax: "0.4.22", python: ["3.9", "3.10", "3.11", "3.12"], extras: [cuda12], glibc: "2.17", pins: ["numpy<2", "scipy<1.13"], gpu_pins: ["nvidia-cudnn-cu12<9"]}
   - {jax: "0.4.23", python: ["3.9", "3.10", "3.11", "3.12"], extras: [cuda12], glibc: "2.17", pins: ["numpy<2", "scipy<1.13"], gpu_pins: ["nvidia-cudnn-cu12<9"]}
   - {jax: "0.4.24", python: ["3.9", "3.10", "3.11", "3.12"], extras: [cuda12], glibc: "2.17", pins: ["numpy<2"], gpu_pins: ["nvidia-cudnn-cu12<9"]}
   - {jax: "0.4.25", python: ["3.9", "3.10", "3.11", "3.12"], extras: [cuda12], glibc: "2.17", pins: ["numpy<2"], gpu_pins: ["nvidia-cudnn-cu12<9"]}
@@ -50,7 +50,7 @@ releases:
 # What each extra was built with, from the release `first` on. Sources: JAX's installation guide and .bazelrc.
 # `max_cc` keeps Blackwell to 0.6.0 and later, which no source confirmed.
 extras:
-  - {extra: cuda12, first: "0.4.22", cuda: "12.3", min_cc: "5.2", max_cc: "9.0"}
+  - {extra: cuda12, first: "0.4.23", cuda: "12.3", min_cc: "5.2", max_cc: "9.0"}
   - {extra: cuda12, first: "0.6.0", cuda: "12.8", min_cc: "5.2"}
   - {extra: cuda12, first: "0.7.2", cuda: "12.9", min_cc: "5.2"}
   - {extra: cuda13, first: "0.7.2", cuda: "13.0", min_cc: "7.5"}

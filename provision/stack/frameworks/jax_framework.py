@@ -24,7 +24,7 @@ from provision.stack.nvidia.cards import Card
 from provision.stack.row_shapes import Shape
 from provision.stack.tables import NewRow, Row, Tables
 
-FIRST_WITH_PLUGIN = "0.4.22"
+FIRST_WITH_PLUGIN = "0.4.23"
 FIRST_WITH_CUDNN_9 = "0.4.29"
 _CUDA_MAJOR = re.compile(r"cuda(\d\d)")  # as in the extra cuda12, or the package jax-cuda12-plugin
 _PLUGIN_PACKAGE = re.compile(r"jax-cuda\d+-\w+")
