@@ -19,6 +19,7 @@ SITE = f"{ENV}/lib/python3.11/site-packages"
 RELEASES = {
     "plots": {"1.0": "2023-05-01", "2.0": "2024-02-01", "3.0": "2025-01-01"},
     "trainer": {"1.0": "2023-05-01"},
+    "padded": {"2017.04.05": "2017-04-05"},  # a file's name need not spell its version in the normal way
 }
 EXTENSION = """
     import json, os
@@ -197,7 +198,7 @@ def test_lock_update_moves_to_the_newest_commit_and_a_saved_plan_keeps_to_it(lab
 
 def test_a_jupyter_kernel_starts_with_the_envs_variables_and_goes_with_the_setting(lab, host, paper):
     kernel = "/home/lab/.local/share/jupyter/kernels/paper/kernel.json"
-    declare(lab, paper.url, torch="2.7.1", jupyter=True, variables={"DATA": "/data"})
+    declare(lab, paper.url, torch="2.7.1", jupyter=True)
     assert lab.apply().passed("its Jupyter kernel starts, with the env's variables")
 
     declare(lab, paper.url, torch="2.7.1")
@@ -228,7 +229,7 @@ def test_as_of_submodules_an_editable_dependency_and_a_build_command(lab, host, 
     old = new_repository("old")
     old.git("submodule", "add", "-q", inner.url, "libs/inner")
     environment = {
-        "dependencies": ["python=3.11", {"pip": ["plots", "libs/inner", f"-e git+{helper.url}#egg=helper"]}],
+        "dependencies": ["python=3.11", {"pip": ["plots", "padded==2017.4.5", "libs/inner", f"-e git+{helper.url}#egg=helper"]}],
         "variables": {"DATA": "/data"},
     }
     old.commit({"environment.yml": yaml.safe_dump(environment)}, date="2023-06-01T00:00:00Z")
@@ -237,7 +238,7 @@ def test_as_of_submodules_an_editable_dependency_and_a_build_command(lab, host, 
     build["environment"] = {"NAME": "engine-0.3-py3-none-any.whl"}
     env = {"repo": old.url, "as_of": "commit", "build": {"engine": build}}
     lab.inventory("paper", cuda="12.6", envs={"old": env})
-    assert lab.apply().passed("these import: engine, helper, inner, plots")
+    assert lab.apply().passed("these import: engine, helper, inner, padded, plots")
     found = host.in_env("old", "import plots, helper; print(plots.VERSION, helper.__file__)")
     assert found == "1.0 /home/lab/src/old.deps/helper/helper.py"
     lab.assert_converged()

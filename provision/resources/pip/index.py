@@ -151,7 +151,9 @@ def _anchor_pattern(project: str, version: str) -> str:
     # A file's name may spell 2.0.0 as 2.0, so only the numbers that every spelling starts with are looked for.
     numbers = _AFTER_RELEASE_NUMBERS.sub("", version).rstrip(".")
     numbers = _TRAILING_ZEROS.sub("", numbers)
-    return rf"(?i)<a\s(?=[^<]{{0,600}}?{name}-{re.escape(numbers)}){REST_OF_TAG}"
+    # It may also spell 2017.4.5 as 2017.04.05, or start it with a `v`.
+    spelled = r"\.".join(f"0*{number}" for number in numbers.split("."))
+    return rf"(?i)<a\s(?=[^<]{{0,600}}?{name}-v?{spelled}){REST_OF_TAG}"
 
 
 def _files_found(session: Session, search: _Search, answer: dict[str, Any]) -> list[IndexFile]:
