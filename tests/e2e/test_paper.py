@@ -150,11 +150,23 @@ def test_an_extension_that_no_longer_loads_fails_and_is_built_again(lab, host):
 
 def test_a_removed_env_comes_back_from_the_lock_with_the_wheel_that_the_controller_kept(lab, host):
     before = host.sh(f"{ENV}/bin/pip freeze")
-    host.sh(f"rm -rf {ENV} src .cache/provision")
+    host.sh(f"rm -rf {ENV} src .cache/provision-wheels/*/*.whl")
     logged = lab.logs()
     lab.apply("--locked")
     assert host.sh(f"{ENV}/bin/pip freeze") == before
     assert "building fastops" not in lab.logs().removeprefix(logged)
+
+
+def test_prune_leaves_the_wheel(lab, host):
+    wheels = host.sh("ls .cache/provision-wheels/*/*.whl")
+    lab.run("prune", "--yes")
+    assert host.sh("ls .cache/provision-wheels/*/*.whl") == wheels
+
+
+def test_the_extension_is_built_again_if_it_was_built_for_another_card(lab, host):
+    host.sh(f"""sed -i 's/"cards": "8.9"/"cards": "7.0"/' {ENV}/.provision-builds""")
+    assert any(line.endswith("since the cards have changed") for line in lab.apply().details())
+    lab.assert_converged()
 
 
 def test_packages_in_the_users_own_folder_are_ignored(lab, host):

@@ -35,8 +35,9 @@ class KeptWheel:
     def __init__(self, session: Session, key: str) -> None:
         self.session = session
         self.key = key
-        cache = session.network.cache_folder(session.account)
-        self.folder = FileInfo.of(session.call(remote.files.describe, path=f"{cache}/wheels/{key}")).path
+        # This is beside the downloads, not among them, since `prune` deletes those and a build can take hours.
+        wheels = session.network.cache_folder(session.account) + "-wheels"
+        self.folder = FileInfo.of(session.call(remote.files.describe, path=f"{wheels}/{key}")).path
         self._on_controller = controller_cache() / "wheels" / key
 
     @contextmanager
@@ -57,9 +58,11 @@ class KeptWheel:
 
     def find(self) -> BuiltWheel | None:
         """Return the wheel, which is sent from the controller if only that has it."""
-        found = self.session.call(remote.files.describe, path=f"{self.folder}/{_RECORD}", content=_LARGEST_RECORD)
-        text = FileInfo.of(found).content
-        if not text and (self._on_controller / _RECORD).is_file():
+        text = None
+        if wheels_in(self.session, self.folder, "*"):
+            found = self.session.call(remote.files.describe, path=f"{self.folder}/{_RECORD}", content=_LARGEST_RECORD)
+            text = FileInfo.of(found).content
+        if not text and (self._on_controller / _RECORD).is_file() and any(self._on_controller.glob("*.whl")):
             text = (self._on_controller / _RECORD).read_bytes()
             self.session.call(remote.files.make_directory, path=self.folder)
             fetch_into(self.session, self.folder, [ControllerFile(self._on_controller / json.loads(text)["file"])])

@@ -144,9 +144,8 @@ class SourceBuilds:
             cards = self.host.cards or _ARCHITECTURE_WITH_NO_CARD
             # Before the first reboot there is no driver, and many a build would then quietly leave its CUDA code out.
             variables |= {"TORCH_CUDA_ARCH_LIST": cards, "CUDAARCHS": cards.replace(".", ""), "FORCE_CUDA": "1"}
-            variables["TF_CUDA_COMPUTE_CAPABILITIES"] = variables["HERMETIC_CUDA_COMPUTE_CAPABILITIES"] = cards.replace(
-                ";", ","
-            )
+            for name in ("TF_CUDA_COMPUTE_CAPABILITIES", "HERMETIC_CUDA_COMPUTE_CAPABILITIES"):
+                variables[name] = cards.replace(";", ",")
         return variables | toolchain.variables | recipe.environment
 
     def _details(self, recipe: Recipe, toolchain: Toolchain) -> dict[str, str]:
@@ -240,15 +239,8 @@ class SourceBuilds:
             wheel = self._wheel(package)
             # By its name, since pip would record a path as the package's origin.
             folder, file_name = posixpath.split(wheel.path)
-            self.pip(
-                "install",
-                "--no-deps",
-                "--force-reinstall",
-                "--no-index",
-                "--find-links",
-                folder,
-                file_name.split("-")[0],
-            )
+            name = file_name.split("-")[0]
+            self.pip("install", "--no-deps", "--force-reinstall", "--no-index", "--find-links", folder, name)
             return wheel.details
         with self._prepared(package) as prepared:
             prepared.pip(
@@ -276,9 +268,8 @@ class SourceBuilds:
         lines = [line for line in (env.requires or {}).get(name, ()) if pip_spec.name_of(line) in missing]
         if missing:
             staying = [f"{package}=={env.pip[package]}" for package in sorted(framework_packages() & env.pip.keys())]
-            self.pip(
-                "install", *self.options, *staying, *(line for line in lines if not pip_spec.is_for_an_extra(line))
-            )
+            wanted = [line for line in lines if not pip_spec.is_for_an_extra(line)]
+            self.pip("install", *self.options, *staying, *wanted)
             self.env = read_env(self.session, self.prefix)
 
     def install(self, name: str, entry: dict[str, str], recipe: Recipe) -> None:
