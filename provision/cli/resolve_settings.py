@@ -156,7 +156,7 @@ def _read_env(arguments: Namespace) -> EnvSpec | None:
         _set_source(env_keys, arguments.source)
     env = read_env(Field(ENV_NAME, env_keys, _SPEC_PLACE), Path(), accept_tos=True)
     if listing != Listing():
-        return replace(with_listing(env, listing), own_pip=own_pip)
+        return replace(with_listing(env, listing, FileSpec()), own_pip=own_pip)
     return env if env_keys else None
 
 

@@ -34,6 +34,7 @@ class Recipe:
     with_cuda: bool = False
     compiles: bool = False
     may_need_more: bool = False  # than the solver knew of
+    left_out: list[str] = field(default_factory=list)  # what it is not to get, whatever it says that it needs
     needs: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
     jobs: int | None = None

@@ -18,6 +18,7 @@ class RepoSpec:
     # The rest is known once the repository has been read.
     commit: str = ""
     package: str = ""  # the package at its top that has its name, if there is one
+    main_framework: str = ""  # the one that its code imports most
     uses_tensorflow_1: bool = False  # its code calls tf.contrib
 
 
@@ -30,6 +31,7 @@ class FileSpec:
     build_strings: bool = True
     extras: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()  # packages of the file to leave out
     cite: Citation | None = None
 
 

@@ -119,6 +119,7 @@ class EnvSpec:
     pip_overrides: tuple[str, ...] = ()  # these replace what any package requires of the same name
     editable: tuple[str, ...] = ()  # the packages of `pip` that are listed with `-e`, by name or else by URL
     projects: tuple[LocalProject, ...] = ()
+    left_out: tuple[str, ...] = ()  # packages that the file lists, and the env does without
     likely_python: str = ""  # from .python-version
     # From another tool's lock: its versions by package, and the SHA-256 of its files by `NAME==VERSION`.
     locked_versions: dict[str, tuple[str, ...]] = field(default_factory=dict)

@@ -68,6 +68,8 @@ def _conflict(shelf: Shelf, reasons: str) -> Unsolvable:
         if not any(specifier.contains(version, prereleases=True) for version in shelf.releases(project)):
             hidden_lines += [_reason_line(project, hidden, versions) for hidden, versions in hidden_here.items()]
     causes = (reasons, *list(dict.fromkeys(hidden_lines))[-_MOST_REASONS:])
+    for source, error in shelf.catalogue.silent.items():
+        causes += (f"{redact(source)} might have other releases, but it does not answer ({error})",)
     return Unsolvable(Problem("its packages do not go together", causes=causes), list(mentioned), depends_on_python)
 
 

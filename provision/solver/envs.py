@@ -10,13 +10,14 @@ from provision.model.errors import Problem
 from provision.model.settings import LATEST, PIP, EnvSpec, FrameworkSpec
 from provision.model.solution import Solution, SolvedPackage
 from provision.model.stack import Env
+from provision.model.wheels import DEFAULT_PYTHON, best_python
 from provision.solver.catalogue import Indexes
 from provision.solver.errors import Missing, Unsolvable
 from provision.solver.fitting import Fitting, at_release, with_framework
 from provision.solver.pythons import pythons_to_try
 from provision.solver.repositories import Repositories
 from provision.solver.requirements import needs_old_pip
-from provision.solver.trial import Leeway, Outcome, Start, Trial
+from provision.solver.trial import Leeway, Outcome, Start, Trial, is_part_of_a_build
 from provision.stack.envs.contents import contents_of
 from provision.stack.envs.package_facts import build_row
 from provision.stack.envs.releases import admits
@@ -109,7 +110,8 @@ def _later_than_the_day(outcome: Outcome) -> list[str]:
     later = []
     for name, version in sorted(outcome.picked.versions.items(), key=lambda item: not framework_of(item[0])):
         is_pinned = "==" in str(shelf.rules.asked.get(name, "")) and name not in shelf.rules.exact
-        if not is_pinned and shelf.day_of(name, version) > (shelf.rules.as_of or ""):
+        is_only_a_part = is_part_of_a_build(name) and not framework_of(name)
+        if not is_pinned and not is_only_a_part and shelf.day_of(name, version) > (shelf.rules.as_of or ""):
             later.append(f"{name} {version}")
     return later
 
@@ -218,7 +220,12 @@ def _as_solved(fitting: Fitting, spec: EnvSpec, outcome: Outcome) -> tuple[EnvSp
     from_tables = _tables_choice(fitting, spec)
     versions = {framework.name: framework.version for framework in from_tables.frameworks} if from_tables else {}
     solved = replace(spec, python=outcome.spec.python)
-    if from_tables and from_tables.python == solved.python:
+    has_same_frameworks = versions == {framework.name: framework.version for framework in outcome.spec.frameworks}
+    usual_python = best_python(list(spec.python_choices)) if spec.python_choices else DEFAULT_PYTHON
+    is_tables_doing = not spec.python and solved.python != usual_python
+    if not spec.python and solved.python == usual_python != DEFAULT_PYTHON:
+        reasons["python"] = f"the nearest to {DEFAULT_PYTHON} that the env's file allows"
+    elif from_tables and from_tables.python == solved.python and (has_same_frameworks or not is_tables_doing):
         reasons["python"] = from_tables.python_reason
     elif spec.likely_python.startswith(str(solved.python)):
         reasons["python"] = "as .python-version asks"

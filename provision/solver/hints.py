@@ -65,9 +65,15 @@ def _with_own_framework(spec: EnvSpec, name: str, version: str, limit: str = "")
     old = spec.framework(name)
     is_from_file = old is not None and old.companions is not None
     companions = dict.fromkeys(old.companions or (), "") if old and is_from_file else None
-    spec = with_framework(spec, FrameworkSpec(name, version, PIP, range=limit, companions=companions))
     definition = definition_of(name)
-    return replace(spec, projects=without_limits_on(spec.projects, [*definition.pip_names, *definition.companions]))
+    # A file may list them for pip beside a framework from conda. The key takes those lines too.
+    lines = [line for line in spec.pip if line not in spec.own_pip and "[" not in line]
+    taken = [line for line in lines if pip_spec.name_of(line) in (name, *definition.companions)]
+    if companions is not None:
+        companions |= {str(pip_spec.name_of(line)): "" for line in taken if pip_spec.name_of(line) != name}
+    spec = with_framework(spec, FrameworkSpec(name, version, PIP, range=limit, companions=companions))
+    projects = without_limits_on(spec.projects, [*definition.pip_names, *definition.companions])
+    return replace(spec, projects=projects, pip=tuple(line for line in spec.pip if line not in taken))
 
 
 def _line(limited: Requirement, versions: str) -> str:

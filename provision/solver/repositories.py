@@ -150,9 +150,19 @@ def _read(git: Git, folder: str, url: str, revision: str, named_file: str) -> _C
     return _Contents(commit, date, entries, files, imports, bool(re.search(_ONLY_IN_TENSORFLOW_1, lines)))
 
 
+def _read_at(git: Git, folder: str, url: str, revision: str, ref: str | None, named_file: str) -> _Contents:
+    """`ref` is what the user calls the revision."""
+    try:
+        return _read(git, folder, url, revision, named_file)
+    except GitFailed as error:
+        if "single revision" in str(error):
+            raise GitFailed(f"it has no branch, tag or commit `{ref}`" if ref else "it has no commits") from None
+        raise
+
+
 def _fetch_and_read(git: Git, url: str, ref: str | None, named_file: str) -> _Contents:
     if _is_local(url):
-        return _read(git, url.removeprefix("file://"), "", ref or "HEAD", named_file)
+        return _read_at(git, url.removeprefix("file://"), "", ref or "HEAD", ref, named_file)
     with git.scratch() as folder:
         git.run(folder, "init", "--quiet", "--bare")
         git.run(folder, "remote", "add", "--", "origin", url, url=url)
@@ -165,12 +175,7 @@ def _fetch_and_read(git: Git, url: str, ref: str | None, named_file: str) -> _Co
             everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
             git.run(folder, *fetch, "origin", *(everything if ref else ["HEAD"]), url=url)
             revision = ref or "FETCH_HEAD"
-        try:
-            return _read(git, folder, url, revision, named_file)
-        except GitFailed as error:
-            if "single revision" in str(error):
-                raise GitFailed(f"it has no branch, tag or commit `{ref}`") from None
-            raise
+        return _read_at(git, folder, url, revision, ref, named_file)
 
 
 def _submodule_url(parent_url: str, url: str) -> str:

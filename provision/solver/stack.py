@@ -23,6 +23,7 @@ from provision.stack.resolve import resolve
 from provision.stack.tables import NewRow, Tables
 
 _MOST_CITED = 4
+_NO_FIX = "no other versions of the pinned packages were found that mend this; try leaving one out"
 
 
 @dataclass
@@ -97,8 +98,10 @@ class StackSolver:
         hint = failure.problem.hint
         with suppress(CannotTell):
             fixes = self._fixes(spec, start, failure)
-            hint = hint or "no other versions of the packages that the env pins mend this; leave out one that is named"
+            hint = hint or _NO_FIX
         message = f"env {spec.name}: {failure.problem.message}"
+        if not fixes and spec.repo and hint:
+            hint += ". `file: {without: [NAME]}` leaves out one of the repository's packages"
         hint = worded(fixes) if fixes else hint
         return replace(failure.problem, message=message, cites=_cites(spec, failure), hint=hint, fixes=fixes)
 
@@ -138,5 +141,5 @@ class StackSolver:
             return problem
         # Those that leave the env as it is, such as another driver, are still the tables' to offer.
         fixes = (*(fix for fix in problem.fixes if not any(edit.env for edit in fix)), *fixes)
-        hint = worded(fixes) if fixes else "no other versions of the packages that the env pins mend this"
+        hint = worded(fixes) if fixes else _NO_FIX
         return replace(problem, hint=problem.hint.replace(worded(problem.fixes), hint), fixes=fixes)

@@ -15,7 +15,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from provision.model import versions
+from provision.model import pip_spec, versions
 from provision.model.conda_spec import CondaSpec
 from provision.model.facts import InstalledEnv
 from provision.model.projects import ProjectMetadata
@@ -33,7 +33,7 @@ from provision.solver.repositories import Repositories
 from provision.solver.requirements import Platform, name_of
 from provision.solver.shelf import Hidden, Release, Rules
 from provision.stack.envs.contents import contents_of
-from provision.stack.envs.package_facts import is_hopeless_to_build, why_cards_cannot_run
+from provision.stack.envs.package_facts import is_hopeless_to_build, is_placeholder, why_cards_cannot_run
 from provision.stack.envs.releases import admits
 from provision.stack.frameworks.registry import (
     definition_of,
@@ -83,7 +83,7 @@ def _named_in(options: list[str], option: str) -> set[str]:
     return names
 
 
-def _is_part_of_a_build(project: str) -> bool:
+def is_part_of_a_build(project: str) -> bool:
     return any(re.fullmatch(definition.pip_parts, project) for definition in definitions())
 
 
@@ -138,6 +138,17 @@ class Trial:
                 releases[name] = provided(name, UNKNOWN_VERSION)
         return releases
 
+    def _limits_of_conda_frameworks(self, env: Env) -> list[Requirement]:
+        """Return limits such as `numpy<2`, which must also hold if it is pip that brings the package."""
+        pinned = {name_of(line) for line in self.platform.active(self.spec.pip) if "==" in str(line.specifier)}
+        limits = []
+        for framework in env.frameworks:
+            for text in framework.conda_constraints:
+                name = CondaSpec.parse(text).name
+                if is_hopeless_to_build(name) and name not in pinned and (limit := pip_spec.parse(text)):
+                    limits.append(limit)
+        return limits
+
     def _installed(self) -> dict[str, Release]:
         env = self.start.installed
         if env is None or env.requires is None:
@@ -160,6 +171,8 @@ class Trial:
     def _why_unfit(
         self, spec: EnvSpec, indexes: Indexes, is_strict: bool, project: str, version: Version
     ) -> Hidden | None:
+        if is_placeholder(project, str(version)):
+            return Hidden("it is a placeholder that refuses to install")
         name = None if is_cpu_package(project) else framework_versioned_as(project)
         if name is None:
             is_waived = self.fitting.settings.compatibility == "warn"
@@ -190,6 +203,7 @@ class Trial:
         if spec.as_of:  # these have the same name and releases on conda as on PyPI, so PyPI can date them
             requirements += [Requirement(name) for name in from_conda if is_hopeless_to_build(name)]
         constraints = [limit for limit in self.platform.active(spec.pip_constraints) if not limit.url]
+        constraints += self._limits_of_conda_frameworks(env)
         overrides = self.platform.active(spec.pip_overrides)
 
         asked: dict[str, SpecifierSet] = {}
@@ -203,7 +217,7 @@ class Trial:
         for requirement in (*requirements, *constraints, *from_sources):
             asked[name_of(requirement)] = asked.get(name_of(requirement), SpecifierSet()) & requirement.specifier
 
-        locked = {name: pins for name, pins in spec.locked_versions.items() if not _is_part_of_a_build(name)}
+        locked = {name: pins for name, pins in spec.locked_versions.items() if not is_part_of_a_build(name)}
         rules = Rules(
             self.platform,
             indexes,
@@ -306,7 +320,8 @@ class Trial:
             except Unsolvable:
                 if not self._is_left_as_it_comes(spec, name):
                     raise
-            warning = f"{outcome.graph.parent_of(name)} brings {name} {version}, which stays without its CUDA libraries"
+            parent = outcome.graph.parent_of(name) or "the repository"
+            warning = f"{parent} brings {name} {version}, which stays without its CUDA libraries"
             outcome = replace(outcome, warnings=(*outcome.warnings, f"{warning}, since those do not fit the env"))
         return outcome
 

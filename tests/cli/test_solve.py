@@ -221,6 +221,46 @@ def test_a_repository_gets_the_framework_that_its_code_imports_as_of_its_commit(
     assert (packages["torch"], packages["sympy"]) == ("2.0.1+cu117", "1.12")
 
 
+TABLE_OF_PINS = """
+    from setuptools import setup
+    pins = ["torch==2.4.0", "sympy<1.13", "vllm==0.6"]
+    deps = {pin.split("=")[0].split("<")[0]: pin for pin in pins}
+    extras = {}
+    extras["serve"] = pick("vllm")
+    setup(name="paper", install_requires=[deps["torch"], deps["sympy"]], extras_require=extras)
+"""
+OWN_INDEX = '[[tool.uv.index]]\nurl = "INDEX"\ndefault = true\n'
+CONDA_TORCH = "channels: [pytorch]\ndependencies: [python=3.11, pytorch=2.0.1, pip: [-i INDEX, %s]]"
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"setup.py": TABLE_OF_PINS, "pyproject.toml": OWN_INDEX}, {"torch": "2.4.0+cu121", "sympy": "1.12"}),
+        ({"pyproject.toml": "[tool.black]\n", "requirements/base.txt": "-i INDEX\nsympy==1.9"}, {"sympy": "1.9"}),
+        (
+            {"environment.yml": "dependencies: [python=3.11, pip]", "requirements.txt": "-i INDEX\nsympy==1.9"},
+            {"sympy": "1.9"},
+        ),
+        ({"requirements.txt": "-i INDEX\npytorch==2.4.0\npkg-resources==0.0.0\npython>=3"}, {"torch": "2.4.0+cu121"}),
+        ({"environment.yml": CONDA_TORCH % "plots"}, {"numpy": "1.24.4"}),
+    ],
+    ids=["pins in a table", "a linter's pyproject", "conda only prepares", "slips", "conda's torch limits pip's numpy"],
+)
+def test_repositories_as_people_write_them(project, index, files, expected):
+    index.wheel("plots", "1.0", ["numpy"])
+    index.wheel("numpy", "2.1.0", tags=linux("311"), day="2024-08-18")
+    packages = solve_repository(project, index, files, "--gpu", "3090", "--json").json["packages"]
+    assert packages.items() >= expected.items()
+
+
+def test_a_hint_frees_the_companion_that_pip_lists_beside_condas_torch(project, index):
+    script = "import setuptools\nsetuptools.setup(install_requires=['torch==2.0.1', 'torchvision==0.15.2', 'sympy'])"
+    files = {"environment.yml": CONDA_TORCH % "sympy", "setup.py": script}
+    error = solve_repository(project, index, files, "--gpu", "5090", expect=2).err
+    assert "torch==2.8.0" in first_hint(" ".join(error.split()))
+
+
 def test_a_repository_cannot_have_a_file_of_the_controllers_read(project, index):
     secret = project.write("secret.txt", "hunter2 is the password")
     result = solve_repository(project, index, {"requirements.txt": f"-r {secret}\n"}, expect=2)

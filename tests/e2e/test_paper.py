@@ -16,6 +16,7 @@ from tests.wheels import wheel
 
 ENV = "miniforge3/envs/paper"
 SITE = f"{ENV}/lib/python3.11/site-packages"
+ROLES_FOR_BUILDS = ["cuda", "shell", "conda", "frameworks"]
 RELEASES = {
     "plots": {"1.0": "2023-05-01", "2.0": "2024-02-01", "3.0": "2025-01-01"},
     "trainer": {"1.0": "2023-05-01"},
@@ -241,14 +242,17 @@ def test_as_of_submodules_an_editable_dependency_and_a_build_command(lab, host, 
     old = new_repository("old")
     old.git("submodule", "add", "-q", inner.url, "libs/inner")
     environment = {
-        "dependencies": ["python=3.11", {"pip": ["plots", "padded==2017.4.5", "libs/inner", f"-e git+{helper.url}#egg=helper"]}],
+        "dependencies": [
+            "python=3.11",
+            {"pip": ["plots", "gone", "padded==2017.4.5", "libs/inner", f"-e git+{helper.url}#egg=helper"]},
+        ],
         "variables": {"DATA": "/data"},
     }
     old.commit({"environment.yml": yaml.safe_dump(environment)}, date="2023-06-01T00:00:00Z")
 
     build = {"git": engine.url, "command": "sh make.sh", "wheel": "out/*.whl"}
     build["environment"] = {"NAME": "engine-0.3-py3-none-any.whl"}
-    env = {"repo": old.url, "as_of": "commit", "build": {"engine": build}}
+    env = {"repo": old.url, "as_of": "commit", "file": {"without": ["gone"]}, "build": {"engine": build}}
     lab.inventory("paper", cuda="12.6", envs={"old": env})
     assert lab.apply().passed("these import: engine, helper, inner, padded, plots")
     found = host.in_env("old", "import plots, helper; print(plots.VERSION, helper.__file__)")
@@ -262,7 +266,7 @@ def test_alike_hosts_share_one_build_and_another_card_gets_its_own(host, new_hos
     repository.commit({"requirements.txt": "torch==2.7.1\n", "ops/setup.py": stamped, "ops/kernel.cu": ""})
     hosts = [new_host("one"), new_host("two"), new_host("other", gpus=["rtx-3090"])]
     env = {"repo": repository.url, "python": "3.11"}
-    project.inventory("one", "two", "other", cuda="12.6", roles=["cuda", "conda", "frameworks"], envs={"paper": env})
+    project.inventory("one", "two", "other", cuda="12.6", roles=ROLES_FOR_BUILDS, envs={"paper": env})
     project.apply()
 
     one, two, other = [given(box) for box in hosts]

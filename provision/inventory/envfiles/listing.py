@@ -40,6 +40,7 @@ class Listing:
     pip_options: list[tuple[str, ...]] = field(default_factory=list)  # each is a flag, or an option and its value
     editable: list[str] = field(default_factory=list)  # the packages of `pip` with `-e`, by name or else by URL
     projects: list[LocalProject] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # see EnvSpec
     overrides: list[str] = field(default_factory=list)
     python_limits: list[Line] = field(default_factory=list)  # each is a specifier such as `>=3.10`
     likely_python: str = ""

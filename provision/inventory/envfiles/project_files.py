@@ -101,6 +101,7 @@ def _add_setup_py(declaration: Declaration, script: SetupScript, read: ReadFile)
         if requires := script.argument("install_requires"):
             declaration.requires = _lines(requires)
             declaration.source = "setup.py"
+            declaration.is_complete = declaration.is_complete and not script.has_guessed
     except NotLiteral:
         # Nearly all such scripts read a requirements file. The build will show if there is more.
         declaration.is_complete = False

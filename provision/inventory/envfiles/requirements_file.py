@@ -245,6 +245,8 @@ class RequirementsReader:
             note = f"`{line.text}` is a local folder or archive; install it on the host yourself"
             if self.repository is None:
                 note += ", or give the env a `repo`"
+            else:
+                note = f"`{line.text}` is left out, since the repository has no Python project there"
             self.listing.notes.append(f"{line.place}: {note}")
 
     # Projects in a repository

@@ -11,14 +11,15 @@ from provision.inventory.envfiles.listing import Line, Listing
 from provision.inventory.envfiles.repeated_packages import refuse_contradictions
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
-from provision.model.errors import Citation, InputError, Problem
-from provision.model.projects import without_limits_on
+from provision.model.errors import Citation, InputError, Problem, suggest
+from provision.model.projects import FileSpec, without_limits_on
 from provision.model.settings import EnvSpec, FrameworkSpec
 from provision.model.versions import Version
 from provision.model.wheels import PYTHONS, Wheel, best_python
 from provision.stack.frameworks.registry import FRAMEWORKS, definition_of, framework_of, is_cpu_package
 
 _PLATFORM_FOR_LINUX = re.compile("linux|any")
+_USUAL_HELPER = "tensorflow"
 
 
 def _conda_name(line: Line) -> str:
@@ -143,11 +144,26 @@ def _without_cpu_helpers(pip: dict[str, Line], packages: Collection[str]) -> dic
     return {package: line for package, line in pip.items() if not is_cpu_package(package)}
 
 
+def _without_helpers(pip: dict[str, Line], env: EnvSpec, packages: Collection[str]) -> dict[str, Line]:
+    """Leave out the TensorFlow of a repository whose code is written for another framework, which it lists too.
+
+    It is there to read data. As a plain package, it gets its CUDA libraries only if those go with the rest.
+    """
+    main = env.repo.main_framework if env.repo else ""
+    if main == _USUAL_HELPER or main not in map(framework_of, packages) or env.framework(_USUAL_HELPER):
+        return pip
+    helper = pip.get(_USUAL_HELPER)
+    if helper is None or "[" in helper.text:
+        return pip
+    return {package: line for package, line in pip.items() if line is not helper}
+
+
 def _pick_frameworks(env: EnvSpec, listing: Listing) -> _Frameworks:
     conda = by_conda_name(listing.conda)
     pip = by_pip_name(listing.pip, listing.constraints)
     declared = [spec.name for spec in env.frameworks]
     pip = _without_cpu_helpers(pip, [*pip, *conda, *declared])
+    pip = _without_helpers(pip, env, [*pip, *conda, *declared])
     # What the inventory builds from source takes the place of the file's line, as any package of its own does.
     pip = {package: line for package, line in pip.items() if package not in map(pip_spec.name_of, env.pip)}
     from_inventory = {spec.name: spec for spec in env.frameworks}
@@ -180,6 +196,8 @@ def _also_in_inventory(env: EnvSpec, conda: list[Line], pip: list[Line]) -> set[
     """Return the file's lines for the packages that the env's own `conda` and `pip` list."""
     conda_names = {CondaSpec.parse(spec).name for spec in env.conda}
     pip_names = {pip_spec.key_of(spec) for spec in env.pip}
+    if env.repo:  # conda's copy would bring back the torch that it was built for
+        conda_names |= pip_names
     lines = {line for line in conda if _conda_name(line) in conda_names}
     lines |= {line for line in pip if pip_spec.key_of(line.text) in pip_names}
     return lines
@@ -261,6 +279,7 @@ def _merged(env: EnvSpec, listing: Listing, through_conda: bool) -> EnvSpec:
         pip_overrides=tuple(listing.overrides),
         editable=tuple(name for name in listing.editable if name not in map(pip_spec.key_of, env.pip)),
         projects=without_limits_on(tuple(listing.projects), _set_by_inventory(env)),
+        left_out=tuple(listing.left_out),
         likely_python=listing.likely_python,
         locked_versions={name: tuple(versions) for name, versions in listing.locked_versions.items()},
         locked_digests={release: tuple(digests) for release, digests in listing.locked_digests.items()},
@@ -270,13 +289,34 @@ def _merged(env: EnvSpec, listing: Listing, through_conda: bool) -> EnvSpec:
     )
 
 
-def with_listing(env: EnvSpec, listing: Listing, through_conda: bool = False, build_strings: bool = True) -> EnvSpec:
-    """Return the env with what its file lists.
+def _without_unwanted(listing: Listing, choice: FileSpec) -> Listing:
+    """Return the listing without the packages that `without` names."""
+    listed = [pip_spec.key_of(line.text) for line in listing.pip]
+    listed += [pip_spec.key_of(_conda_name(line)) for line in listing.conda]
+    for project in listing.projects:
+        listed += [pip_spec.key_of(text) for text in project.metadata.requires]
+    unwanted = [pip_spec.key_of(name) for name in choice.without]
+    for name in unwanted:
+        if name not in listed:
+            cites = (choice.cite,) if choice.cite else ()
+            hint = suggest(name, listed, "remove it from `without`")
+            raise InputError(Problem(f"the file does not list {name}, so it cannot be left out", cites, hint=hint))
+    return replace(
+        listing,
+        pip=[line for line in listing.pip if pip_spec.key_of(line.text) not in unwanted],
+        conda=[line for line in listing.conda if pip_spec.key_of(_conda_name(line)) not in unwanted],
+        left_out=[*listing.left_out, *unwanted],
+        editable=[name for name in listing.editable if name not in unwanted],
+        projects=list(without_limits_on(tuple(listing.projects), unwanted)),
+    )
 
-    `through_conda` is the env's `installer: conda`, and `build_strings` is its key of that name.
-    """
+
+def with_listing(env: EnvSpec, listing: Listing, choice: FileSpec) -> EnvSpec:
+    """Return the env with what its file lists."""
+    if choice.without:
+        listing = _without_unwanted(listing, choice)
     has_other_python = _file_pins_another_python(env, listing)
     if not env.python:
         env = _with_python_of_file(env, listing)
-    conda = _conda_lines(listing, has_other_python, build_strings)
-    return _merged(env, replace(listing, conda=conda, pip=_with_overrides(listing)), through_conda)
+    conda = _conda_lines(listing, has_other_python, choice.build_strings)
+    return _merged(env, replace(listing, conda=conda, pip=_with_overrides(listing)), choice.through_conda)

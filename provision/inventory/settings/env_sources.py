@@ -70,7 +70,8 @@ def with_as_of(env: EnvSpec, field: Field) -> EnvSpec:
         try:
             text = date.fromisoformat(text).isoformat()
         except ValueError:
-            raise field.error(f"`{text}` is not a date", "write one such as `2024-05-01`, or `commit`") from None
+            hint = "write one such as `2024-05-01`, or `commit`. To choose the commit, use `repo: {url, ref}`"
+            raise field.error(f"`{text}` is not a date", hint) from None
     return replace(env, as_of=text, as_of_cite=field.cite)
 
 
@@ -170,7 +171,7 @@ def with_repository(env: EnvSpec, snapshot: Snapshot) -> EnvSpec:
     """Return the env with all that its repository asks for."""
     assert env.repo and env.repo.cite
     repo = replace(env.repo, commit=snapshot.commit, package=own_package(snapshot))
-    repo = replace(repo, uses_tensorflow_1=snapshot.uses_tensorflow_1)
+    repo = replace(repo, main_framework=snapshot.main_framework, uses_tensorflow_1=snapshot.uses_tensorflow_1)
     choice = replace(env.repo_file, cite=env.repo_file.cite or env.repo.cite)
     listing = read_repository(snapshot, choice, repo.cite, env.shared)
 
@@ -184,5 +185,5 @@ def with_repository(env: EnvSpec, snapshot: Snapshot) -> EnvSpec:
     as_of = env.as_of
     if as_of == AS_OF_COMMIT:
         as_of = datetime.fromisoformat(snapshot.date).astimezone(UTC).date().isoformat()
-    env = with_listing(replace(env, repo=repo, as_of=as_of), listing, choice.through_conda, choice.build_strings)
+    env = with_listing(replace(env, repo=repo, as_of=as_of), listing, choice)
     return _without_unwanted_projects(env)

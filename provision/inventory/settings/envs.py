@@ -101,13 +101,14 @@ def _with_python(env: EnvSpec, field: Field) -> EnvSpec:
 
 
 def _with_file(env: EnvSpec, field: Field, folder: Path) -> EnvSpec:
-    keys = field.long_form("path", ("path", "installer", "build_strings", "extras", "groups"))
+    keys = field.long_form("path", ("path", "installer", "build_strings", "extras", "groups", "without"))
     choice = FileSpec(
         path=keys["path"].text() if "path" in keys else None,
         through_conda="installer" in keys and keys["installer"].choice(PIP, "conda") == "conda",
         build_strings=keys["build_strings"].flag() if "build_strings" in keys else True,
         extras=tuple(item.text() for item in keys["extras"].words()) if "extras" in keys else (),
         groups=tuple(item.text() for item in keys["groups"].words()) if "groups" in keys else (),
+        without=tuple(item.text() for item in keys["without"].words()) if "without" in keys else (),
         cite=keys.get("path", field).cite,
     )
     if env.repo:
@@ -115,7 +116,7 @@ def _with_file(env: EnvSpec, field: Field, folder: Path) -> EnvSpec:
     if "path" not in keys:
         raise field.error("`file` needs a `path`", "add one, such as `path: requirements.txt`")
     listing = read_environment_file(keys["path"].file(folder).path, choice, env.shared)
-    return with_listing(env, listing, choice.through_conda, choice.build_strings)
+    return with_listing(env, listing, choice)
 
 
 def _with_kernel(env: EnvSpec, field: Field) -> EnvSpec:

@@ -123,7 +123,13 @@ def _envs() -> Schema:
         channels=_WORDS,
         users=_WORDS,
         file=_short_or_long(
-            "path", path=_TEXT, installer=choice("pip", "conda"), build_strings=FLAG, extras=_WORDS, groups=_WORDS
+            "path",
+            path=_TEXT,
+            installer=choice("pip", "conda"),
+            build_strings=FLAG,
+            extras=_WORDS,
+            groups=_WORDS,
+            without=_WORDS,
         ),
         repo=_short_or_long("url", url=_TEXT, ref=_REF, path=_TEXT),
         as_of={"type": "string", "examples": ["commit", "2024-05-01"]},

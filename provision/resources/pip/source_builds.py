@@ -261,14 +261,14 @@ class SourceBuilds:
             recipe = replace(recipe, with_torch=True, with_cuda=True, compiles=True)
         return self._install(replace(package, recipe=recipe))
 
-    def _add_what_it_needs(self, name: str) -> None:
+    def _add_what_it_needs(self, name: str, left_out: list[str]) -> None:
         """Install the requirements that only the build has shown. The frameworks stay as they are."""
         env = with_needs(self.env, self.session.call(remote.env_needs.python_needs, prefix=self.prefix))
-        missing = {dependency.name for dependency in pip_spec.missing_dependencies(name, env)}
+        missing = {dependency.name for dependency in pip_spec.missing_dependencies(name, env)} - set(left_out)
         lines = [line for line in (env.requires or {}).get(name, ()) if pip_spec.name_of(line) in missing]
-        if missing:
+        wanted = [line for line in lines if not pip_spec.is_for_an_extra(line)]
+        if wanted:
             staying = [f"{package}=={env.pip[package]}" for package in sorted(framework_packages() & env.pip.keys())]
-            wanted = [line for line in lines if not pip_spec.is_for_an_extra(line)]
             self.pip("install", *self.options, *staying, *wanted)
             self.env = read_env(self.session, self.prefix)
 
@@ -282,4 +282,4 @@ class SourceBuilds:
         )
         self.env = read_env(self.session, self.prefix)
         if recipe.may_need_more:
-            self._add_what_it_needs(own_name)
+            self._add_what_it_needs(own_name, recipe.left_out)

@@ -29,6 +29,11 @@ def is_hopeless_to_build(package: str) -> bool:
     return package in BUILT_IN.get("packages", "wheels_only")
 
 
+def is_placeholder(package: str, version: str) -> bool:
+    """Many old packages require `sklearn`. Its release 0.0 brings scikit-learn, and the later ones fail on purpose."""
+    return package == "sklearn" and version != "0.0"
+
+
 def libraries_from_conda(packages: Collection[str], facts: Facts) -> list[str]:
     """Return conda's packages for the system libraries that these pip packages load and the host lacks."""
     lacking = []

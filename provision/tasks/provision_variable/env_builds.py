@@ -98,7 +98,7 @@ def builds_for(
             recipe = replace(recipe, may_need_more=False)  # the lock has all that it needs
         if _is_outdated_by_hand(name, recipe, entries, installed):
             recipe = replace(recipe, broken=UNRECORDED)
-        recipes[name] = replace(recipe, broken=broken.get(name, recipe.broken))
+        recipes[name] = replace(recipe, broken=broken.get(name, recipe.broken), left_out=list(spec.left_out))
 
     # Extensions may import the plain packages while they build, and a repository's own projects may import any.
     listed = [pip_spec.name_of(line) for line in spec.pip]
