@@ -177,6 +177,8 @@ def check_packages(packages, capabilities, own_statement):
                 extensions[path] = found
         # An extension finds torch's libraries only once torch has loaded them.
         first = "import torch; " if extensions else ""
+        if package.project:  # many a project is run from its folder, and leaves some of its code out of the package
+            first += "import sys; sys.path.append({!r}); ".format(package.project)
         if package.modules():
             statements[package.name] = first + "import " + ", ".join(package.modules())
         for path in extensions:
