@@ -11,6 +11,7 @@ import re
 import secrets
 import subprocess
 import sys
+import sysconfig
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -37,6 +38,9 @@ _THE_REST = "the-other-requirements"
 _PIN = re.compile(r"(?m)^([\w.-]+)==(\S+)")
 _NO_SOLUTION = re.compile(r"No solution found[^\n]*\n(.*?)(\n\s*hint:|\Z)", re.S)
 _DECORATION = re.compile(r"(?m)^\s*([╰├│─▶]+|[Cc]ause(d by)?:)")
+
+# `find_uv_bin` reads these. Python 3.11 loads them at first use, and meanwhile shows other threads an empty set.
+sysconfig.get_config_vars()
 
 
 class NoSolution(Exception):

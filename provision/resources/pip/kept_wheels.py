@@ -21,7 +21,7 @@ from provision.remote.wire import encode
 _RECORD = "build.json"  # written last, so a wheel without one is unfinished
 _LARGEST_RECORD = 1 << 16
 
-_first_builds: dict[str, threading.Event] = {}
+_first_builds: dict[tuple[str, bool | None], threading.Event] = {}
 
 
 class BuiltWheel(NamedTuple):
@@ -41,10 +41,13 @@ class KeptWheel:
         self._on_controller = controller_cache() / "wheels" / key
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Let the first host build, while the others wait for its wheel. If that fails, each builds for itself."""
+    def turn(self, isolation: bool | None) -> Iterator[None]:
+        """Let the first host build, while the others wait for its wheel. If that fails, each builds for itself.
+
+        A build that fails in isolation is tried again without it, and that try has a turn of its own.
+        """
         mine = threading.Event()
-        first = _first_builds.setdefault(self.key, mine)
+        first = _first_builds.setdefault((self.key, isolation), mine)
         if first is not mine and not first.is_set():
             self.session.say("output", "waiting for the same build on another host")
             first.wait()

@@ -228,7 +228,7 @@ class SourceBuilds:
         if not is_known_exactly or self._has_local_work(package):
             return self._build_wheel(package)
         kept = KeptWheel(self.session, self._key(package))
-        with kept.turn():
+        with kept.turn(package.recipe.isolation):
             found = None if package.recipe.broken else kept.find()
             return found or kept.keep(self._build_wheel(package))
 
