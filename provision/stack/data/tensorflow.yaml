@@ -41,9 +41,9 @@ releases:
   - {versions: ["2.17.0", "2.17.1"], package: "tensorflow[and-cuda]", python: ["3.9", "3.10", "3.11", "3.12"], cuda: "12.3", cudnn: "8.9", system_cuda: false, min_cc: "6.0", glibc: "2.17"}
   - {versions: ["2.18.0", "2.18.1"], package: "tensorflow[and-cuda]", python: ["3.9", "3.10", "3.11", "3.12"], cuda: "12.5", cudnn: "9.3", system_cuda: false, min_cc: "6.0", glibc: "2.17"}
   - {versions: ["2.19.0", "2.19.1"], package: "tensorflow[and-cuda]", python: ["3.9", "3.10", "3.11", "3.12"], cuda: "12.5", cudnn: "9.3", system_cuda: false, min_cc: "6.0", glibc: "2.17"}
-  - {versions: ["2.20.0"], package: "tensorflow[and-cuda]", python: ["3.9", "3.10", "3.11", "3.12", "3.13"], cuda: "12.5", cudnn: "9.3", system_cuda: false, min_cc: "6.0", glibc: "2.17"}
-  - {versions: ["2.21.0"], package: "tensorflow[and-cuda]", python: ["3.10", "3.11", "3.12", "3.13"], cuda: "12.5", cudnn: "9.3", system_cuda: false, min_cc: "6.0", glibc: "2.27"}
-  - {versions: ["2.22.0"], package: "tensorflow[and-cuda]", python: ["3.10", "3.11", "3.12", "3.13", "3.14"], cuda: "12.5", cudnn: "9.10", system_cuda: false, min_cc: "6.0", glibc: "2.27", unverified: true}
+  - {versions: ["2.20.0"], package: "tensorflow[and-cuda]", python: ["3.9", "3.10", "3.11", "3.12", "3.13"], cuda: "12.5", cudnn: "9.3", system_cuda: false, min_cc: "6.0", glibc: "2.17", pins: ["numpy<2.6"]}
+  - {versions: ["2.21.0"], package: "tensorflow[and-cuda]", python: ["3.10", "3.11", "3.12", "3.13"], cuda: "12.5", cudnn: "9.3", system_cuda: false, min_cc: "6.0", glibc: "2.27", pins: ["numpy<2.6"]}
+  - {versions: ["2.22.0"], package: "tensorflow[and-cuda]", python: ["3.10", "3.11", "3.12", "3.13", "3.14"], cuda: "12.5", cudnn: "9.10", system_cuda: false, min_cc: "6.0", glibc: "2.27", pins: ["numpy<2.6"], unverified: true}
 
 # The folders in site-packages/nvidia that the `and-cuda` extra brings. Source: the wheels' requirements.
 cuda_wheels: [cublas, cuda_cupti, cuda_nvrtc, cuda_runtime, cudnn, cufft, curand, cusolver, cusparse, nccl, nvjitlink]
