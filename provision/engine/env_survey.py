@@ -10,6 +10,7 @@ from provision.model.builds import UNRECORDED, has_lost_its_torch, is_source
 from provision.model.facts import InstalledEnv
 from provision.model.lock import HostLock
 from provision.model.settings import AUTO, EnvSpec, Settings
+from provision.model.solution import UNKNOWN_VERSION
 from provision.model.stack import Env
 from provision.model.versions import Version
 from provision.stack.envs.conda_homes import conda_of
@@ -35,10 +36,9 @@ def first_copy(host: Host, spec: EnvSpec) -> Copy | None:
     else:
         copies = []
         for name in host.target.settings.users_of(spec, host.facts.login):
-            conda = (
-                conda_of(host.target.settings.conda, host.facts.accounts[name]) if name in host.facts.accounts else None
-            )
-            if conda:
+            if name not in host.facts.accounts:
+                continue
+            if conda := conda_of(host.target.settings.conda, host.facts.accounts[name]):
                 copies.append(Copy(spec, name, [name], conda))
     installed = [copy for copy in copies if copy.installed]
     return installed[0] if installed else None
@@ -91,7 +91,9 @@ def broken_extensions(host: Host, view: StackView) -> dict[str, dict[str, str]]:
             locked = view.lock.env(spec.name, copy.owner)
             candidates = {name for name, build in env.builds.items() if "against" in build["entry"]}
             candidates |= {name for name, entry in locked.pip.items() if is_source(entry)} if locked else set()
-            candidates |= {name for name in map(pip_spec.name_of, spec.pip) if name and build_row(name, "0")}
+            candidates |= {
+                name for name in map(pip_spec.name_of, spec.pip) if name and build_row(name, UNKNOWN_VERSION)
+            }
             if not candidates:
                 continue
             session = host.session().as_account(copy.owner)

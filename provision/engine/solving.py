@@ -10,6 +10,7 @@ from provision.model.lock import LockedEnv
 from provision.model.settings import EnvSpec, Settings
 from provision.model.stack import Stack
 from provision.model.versions import Version
+from provision.resources.pip.causes import NETWORK_HINT
 from provision.solver.catalogue import Catalogue
 from provision.solver.once import Once
 from provision.solver.stack import Solved, StackSolver
@@ -129,8 +130,7 @@ class HostSolver:
             solved.new_rows += one.new_rows
             needs_solution = spec.projects or spec.as_of or spec.builds or spec.locked_versions
             if spec.name in one.untold and needs_solution:
-                hint = "check the host's network, or set `mirror`"
-                raise HostError(f"the env {spec.name} cannot be solved", [one.untold[spec.name]], hint)
+                raise HostError(f"the env {spec.name} cannot be solved", [one.untold[spec.name]], NETWORK_HINT)
         return solved
 
     def rows_for_newer_releases(self) -> list[NewRow]:

@@ -33,8 +33,8 @@ class Recipe:
     with_torch: bool = False
     with_cuda: bool = False
     compiles: bool = False
-    may_need_more: bool = False  # than the solver knew of
-    left_out: list[str] = field(default_factory=list)  # what it is not to get, whatever it says that it needs
+    may_need_more: bool = False  # its build may show requirements that the solver did not know of
+    left_out: list[str] = field(default_factory=list)  # requirements of its own that must not be installed
     needs: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
     jobs: int | None = None

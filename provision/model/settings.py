@@ -104,7 +104,6 @@ class EnvSpec:
     repo_file: FileSpec = field(default_factory=FileSpec)
     checkout: str = ""  # the folder on the host for `repo`
     as_of: str | None = None  # a date, or AS_OF_COMMIT until the repository has been read
-    as_of_cite: Citation | None = None
     builds: tuple[BuildSpec, ...] = ()
     jupyter: bool = False
     preferred: dict[str, str] = field(default_factory=dict)  # the versions that a saved plan has, by package

@@ -61,9 +61,10 @@ def _with_dated_conda_framework(fitting: Fitting, spec: EnvSpec, framework: Fram
     releases = [release for release in sorted(days) if admits(framework, str(release)) and not release.is_prerelease]
     in_time = [release for release in reversed(releases) if days[release] <= spec.as_of]
     later = [release for release in releases if days[release] > spec.as_of]
+    known = fitting.known_releases(framework.name)
     for release in (*in_time, *later):
         pinned = at_release(spec, framework.name, str(release))
-        if str(release) in fitting.known_releases(framework.name) and _tables_choice(fitting, pinned):
+        if str(release) in known and _tables_choice(fitting, pinned):
             return pinned
     return spec
 
@@ -214,25 +215,38 @@ def _reason_for(name: str, outcome: Outcome, is_implied: bool) -> str:
     return f"{parent} needs it; {reason}" if is_implied and parent else reason
 
 
+def _framework_versions(env: Env | None) -> dict[str, str]:
+    if env is None:
+        return {}
+    return {framework.name: framework.version for framework in env.frameworks}
+
+
+def _reason_for_python(spec: EnvSpec, outcome: Outcome, from_tables: Env | None) -> str:
+    python = outcome.spec.python
+    usual_python = best_python(list(spec.python_choices)) if spec.python_choices else DEFAULT_PYTHON
+    if not spec.python and python == usual_python and python != DEFAULT_PYTHON:
+        return f"the nearest to {DEFAULT_PYTHON} that the env's file allows"
+
+    if from_tables and from_tables.python == python:
+        # The tables' reason may name a framework's release. It then holds only if the solver took that release.
+        may_name_a_release = not spec.python and python != usual_python
+        solved_versions = {framework.name: framework.version for framework in outcome.spec.frameworks}
+        if not may_name_a_release or _framework_versions(from_tables) == solved_versions:
+            return from_tables.python_reason
+
+    if spec.likely_python.startswith(str(python)):
+        return "as .python-version asks"
+    if spec.as_of:
+        return f"the usual one of {spec.as_of} for which the packages have wheels"
+    return "the packages have wheels for it"
+
+
 def _as_solved(fitting: Fitting, spec: EnvSpec, outcome: Outcome) -> tuple[EnvSpec, dict[str, str]]:
     """Return the env with the solver's choices, and the reasons for those that the tables would not have made."""
-    reasons = {}
     from_tables = _tables_choice(fitting, spec)
-    versions = {framework.name: framework.version for framework in from_tables.frameworks} if from_tables else {}
+    versions = _framework_versions(from_tables)
     solved = replace(spec, python=outcome.spec.python)
-    has_same_frameworks = versions == {framework.name: framework.version for framework in outcome.spec.frameworks}
-    usual_python = best_python(list(spec.python_choices)) if spec.python_choices else DEFAULT_PYTHON
-    is_tables_doing = not spec.python and solved.python != usual_python
-    if not spec.python and solved.python == usual_python != DEFAULT_PYTHON:
-        reasons["python"] = f"the nearest to {DEFAULT_PYTHON} that the env's file allows"
-    elif from_tables and from_tables.python == solved.python and (has_same_frameworks or not is_tables_doing):
-        reasons["python"] = from_tables.python_reason
-    elif spec.likely_python.startswith(str(solved.python)):
-        reasons["python"] = "as .python-version asks"
-    elif spec.as_of:
-        reasons["python"] = f"the usual one of {spec.as_of} for which the packages have wheels"
-    else:
-        reasons["python"] = "the packages have wheels for it"
+    reasons = {"python": _reason_for_python(spec, outcome, from_tables)}
     for framework in outcome.spec.frameworks:
         solved = with_framework(solved, framework)
         if from_tables and versions.get(framework.name) == framework.version:

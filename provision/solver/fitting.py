@@ -15,7 +15,7 @@ from provision.solver.newer_releases import rows_for_newer_releases
 from provision.stack.envs.releases import admits
 from provision.stack.frameworks.registry import builds_of, definition_of
 from provision.stack.nvidia.cards import identify
-from provision.stack.resolve import attempt
+from provision.stack.resolve import attempt, fits
 from provision.stack.tables import NewRow, Tables
 
 
@@ -61,16 +61,11 @@ class Fitting:
             return attempt(settings, self.facts, self.tables, self.any_card).envs[0]
         except InputError as error:
             names = [framework.name for framework in spec.frameworks]
-            without_python = replace(spec, python=None)
-            depends_on_python = spec.python is not None and self._conflict(without_python) is None
+            with_any_python = replace(self.settings, envs=(replace(spec, python=None),))
+            depends_on_python = spec.python is not None and fits(
+                with_any_python, self.facts, self.tables, self.any_card
+            )
             raise Unsolvable(error.problems[0], names, depends_on_python) from None
-
-    def _conflict(self, spec: EnvSpec) -> Problem | None:
-        try:
-            attempt(replace(self.settings, envs=(spec,)), self.facts, self.tables, self.any_card)
-        except InputError as error:
-            return error.problems[0]
-        return None
 
     def known_releases(self, name: str) -> list[str]:
         on_gpu = self.settings.gpu != "none" and (self.any_card or bool(self.facts.gpus))

@@ -14,6 +14,7 @@ from provision.model.projects import without_limits_on
 from provision.model.settings import LATEST, PIP, EnvSpec, FrameworkSpec
 from provision.solver.errors import Unsolvable
 from provision.solver.fitting import with_framework
+from provision.solver.requirements import spelled
 from provision.solver.trial import Outcome, Start
 from provision.stack.frameworks.registry import definition_of, framework_of, framework_packages
 
@@ -66,7 +67,8 @@ def _with_own_framework(spec: EnvSpec, name: str, version: str, limit: str = "")
     is_from_file = old is not None and old.companions is not None
     companions = dict.fromkeys(old.companions or (), "") if old and is_from_file else None
     definition = definition_of(name)
-    # A file may list them for pip beside a framework from conda. The key takes those lines too.
+    # A file may list the framework or its companions for pip while it takes the framework from conda.
+    # The env's own key replaces those lines too.
     lines = [line for line in spec.pip if line not in spec.own_pip and "[" not in line]
     taken = [line for line in lines if pip_spec.name_of(line) in (name, *definition.companions)]
     if companions is not None:
@@ -77,8 +79,8 @@ def _with_own_framework(spec: EnvSpec, name: str, version: str, limit: str = "")
 
 
 def _line(limited: Requirement, versions: str) -> str:
-    extras = f"[{','.join(sorted(limited.extras))}]" if limited.extras else ""
-    return f"{pip_spec.name_of(limited.name)}{extras}{versions}"
+    """Return the requirement with these versions in place of its own."""
+    return spelled(limited, with_versions=False) + versions
 
 
 def _oldest_allowed(limited: Requirement) -> str:
@@ -95,11 +97,8 @@ class HintSearch:
         self.limited = _limited_packages(spec)
 
     def _attempt(self, spec: EnvSpec, lowest: Collection[str] = ()) -> Outcome | Unsolvable:
-        start = replace(self.start, lowest=lowest)
-        if spec.python != self.spec.python or (spec.python is None and spec.locked is None):
-            start = replace(start, installed=None, preferred={}) if spec.python else start
         try:
-            return self._solve(spec, start)
+            return self._solve(spec, replace(self.start, lowest=lowest))
         except Unsolvable as failure:
             return failure
 

@@ -8,7 +8,6 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import pairwise
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -22,6 +21,7 @@ from provision.model.projects import ProjectMetadata
 from provision.model.settings import LATEST, PIP, WHEEL, EnvSpec
 from provision.model.solution import UNKNOWN_VERSION
 from provision.model.stack import Env
+from provision.resources.pip.index import option_values
 from provision.solver import uv
 from provision.solver.catalogue import Indexes
 from provision.solver.dated import Picked, pick_versions
@@ -76,10 +76,10 @@ class Outcome:
 
 
 def _named_in(options: list[str], option: str) -> set[str]:
+    """Return the packages that an option such as `--no-binary` names."""
     names: set[str] = set()
-    for word, value in pairwise(options):
-        if word == option:
-            names.update(name if name == ":all:" else canonicalize_name(name) for name in value.split(","))
+    for value in option_values(options, option):
+        names.update(name if name == ":all:" else canonicalize_name(name) for name in value.split(","))
     return names
 
 
@@ -145,6 +145,7 @@ class Trial:
         for framework in env.frameworks:
             for text in framework.conda_constraints:
                 name = CondaSpec.parse(text).name
+                # Those packages have the same name and releases on conda as on PyPI. Others, such as mkl, need not.
                 if is_hopeless_to_build(name) and name not in pinned and (limit := pip_spec.parse(text)):
                     limits.append(limit)
         return limits
@@ -300,14 +301,14 @@ class Trial:
 
     def _brought_frameworks(self, spec: EnvSpec, picked: Picked) -> dict[str, Version]:
         """Return the chosen frameworks that the env does not name, those that need a card first."""
+        if self.platform.arch != "x86_64":
+            return {}  # the tables have no builds to choose from
         brought = {}
         for project, version in picked.versions.items():
             name = framework_versioned_as(project)
             is_from_index = project not in picked.shelf.rules.given and project not in picked.shelf.rules.from_conda
             if name and is_from_index and not is_cpu_package(project) and not spec.framework(name):
                 brought[name] = version
-        if self.platform.arch != "x86_64":
-            return {}
         return dict(sorted(brought.items(), key=lambda item: not definition_of(item[0]).has_build_in_version))
 
     def _with_all_frameworks_fitted(self, outcome: Outcome) -> Outcome:

@@ -152,14 +152,12 @@ def _pip_install(spec: EnvSpec, contents: Contents, windows: bool) -> Iterator[s
     yield _command_line(["python", "-m", "pip", "install", *options, *wanted], windows)
 
 
-def _solved_installs(spec: EnvSpec, env: Env, contents: Contents, windows: bool) -> Iterator[str]:
-    """Yield the commands for an env whose packages have been solved. What builds against torch comes after it."""
+def _solved_installs(spec: EnvSpec, env: Env, contents: Contents) -> Iterator[str]:
+    """Yield the commands for a solved env, which is always on Linux. Extensions come last, since they need torch."""
     assert env.solution
     if spec.repo:
-        yield (
-            _command_line(["git", "clone", without_credentials(spec.repo.url), env.name], windows)
-            + f" && cd {env.name}"
-        )
+        clone = shlex.join(["git", "clone", without_credentials(spec.repo.url), env.name])
+        yield f"{clone} && cd {env.name}"
         yield f"git checkout {spec.repo.commit} && git submodule update --init --recursive"
     first = []
     afterwards = []
@@ -173,9 +171,9 @@ def _solved_installs(spec: EnvSpec, env: Env, contents: Contents, windows: bool)
             afterwards.append([*flags, "-e", target] if package.is_editable else [*flags, target])
         else:
             first.append(target)
-    yield from _pip_install(spec, replace(contents, frameworks=[], pip=first), windows)
+    yield from _pip_install(spec, replace(contents, frameworks=[], pip=first), windows=False)
     for words in afterwards:
-        yield _command_line(["python", "-m", "pip", "install", *words], windows)
+        yield shlex.join(["python", "-m", "pip", "install", *words])
 
 
 def commands(settings: Settings, facts: Facts, stack: Stack, tables: Tables) -> list[str]:
@@ -193,7 +191,7 @@ def commands(settings: Settings, facts: Facts, stack: Stack, tables: Tables) -> 
         if not windows:
             lines += _set_library_path(env)
         if env.solution:
-            lines += _solved_installs(spec, env, contents, windows)
+            lines += _solved_installs(spec, env, contents)
         else:
             lines += _pip_install(spec, contents, windows)
     return lines

@@ -86,14 +86,18 @@ def _solve(arguments: Namespace, settings: Settings, tables: Tables) -> tuple[Se
     return settings, facts, stack
 
 
+def _without_env_name(message: str) -> str:
+    """The user never named the env, so its name would only confuse."""
+    return message.removeprefix(f"env {ENV_NAME}: ")
+
+
 @contextmanager
 def _fixes_as_arguments(arguments: Namespace) -> Iterator[None]:
     try:
         yield
     except InputError as error:
         problems = [with_fixes_as_arguments(problem, bool(arguments.source)) for problem in error.problems]
-        # The user never named the env, so its name would only confuse.
-        problems = [replace(problem, message=problem.message.removeprefix(f"env {ENV_NAME}: ")) for problem in problems]
+        problems = [replace(problem, message=_without_env_name(problem.message)) for problem in problems]
         raise InputError(*problems) from None
 
 
@@ -103,8 +107,7 @@ def _resolve(arguments: Namespace, settings: Settings, facts: Facts, tables: Tab
 
 
 def _warnings(arguments: Namespace, settings: Settings, facts: Facts, stack: Stack) -> list[str]:
-    # The user never named the env, so its name would only confuse.
-    warnings = [warning.removeprefix(f"env {ENV_NAME}: ") for warning in (*stack.warnings, *stack.notes)]
+    warnings = [_without_env_name(warning) for warning in (*stack.warnings, *stack.notes)]
     if not arguments.gpu:
         warnings.append("no --gpu was given, so nothing is checked against a card")
     if not arguments.os:

@@ -21,9 +21,9 @@ from provision.model.wheels import DEFAULT_PYTHON
 _LINE_IN_ERROR = re.compile(r" \(at line (\d+), column \d+\)")
 
 
-def read_toml(path: Path, named_at: Place | None = None) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path, named_at))
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         line = _LINE_IN_ERROR.search(str(error))
         place = Place(shown(path), int(line[1]) if line else 0)
@@ -53,6 +53,7 @@ class ProjectReader:
         self.groups = [str(canonicalize_name(group)) for group in choice.groups]
         self.path = reader.folder / "pyproject.toml"
         self.pyproject = read_toml(self.path) if self.path.is_file() else {}
+        self._texts: dict[str, str] = {}
 
     def read(self) -> None:
         try:
@@ -84,11 +85,14 @@ class ProjectReader:
                 self._add_index(index)
 
     def _text_of(self, name: str) -> str:
-        path = self.reader.folder / name
-        return read_text(path) if self.reader.may_read(path) and path.is_file() else ""
+        """Return the text of one of the project's files. Each is read once, since `_line` searches them often."""
+        if name not in self._texts:
+            path = self.reader.folder / name
+            self._texts[name] = read_text(path) if self.reader.may_read(path) and path.is_file() else ""
+        return self._texts[name]
 
     def _line(self, text: str) -> Line:
-        """Return the text with the first line that has it. tomllib and ast give none that would do for all files."""
+        """Return a requirement with the place where it is written. tomllib gives no places, so it is searched for."""
         for name in dict.fromkeys([self.declaration.source, "pyproject.toml", "setup.py", "setup.cfg"]):
             for number, line in enumerate(self._text_of(name).splitlines(), 1):
                 if re.search(rf"""(^|["'\s]){re.escape(text)}(["'\s]|$)""", line):

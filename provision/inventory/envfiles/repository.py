@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 from provision.inventory.envfiles.environment_file import check_listing, describes_a_project, read_into
 from provision.inventory.envfiles.listing import Listing
 from provision.inventory.envfiles.lock_files import is_pylock
-from provision.inventory.envfiles.pyproject_file import ProjectReader
+from provision.inventory.envfiles.pyproject_file import ProjectReader, read_toml
 from provision.inventory.envfiles.requirements_file import RequirementsReader
 from provision.inventory.envfiles.slips import mend_slips
 from provision.inventory.envfiles.snapshot import Snapshot
@@ -33,11 +33,14 @@ _MAY_DESCRIBE_AN_ENV = re.compile(
 _SIDE_FOLDER = re.compile(r"(?i)(^|/)(\.\w+|tests?|docs?|examples?|benchmarks?|tutorials?)/")
 
 
-def _has_project(snapshot: Snapshot, reader: RequirementsReader) -> bool:
+def _has_project(snapshot: Snapshot) -> bool:
     """Return whether the top folder is a project. A pyproject.toml may hold only the settings of a linter."""
     if "setup.py" in snapshot.paths:
         return True
-    pyproject = ProjectReader(reader, FileSpec()).pyproject
+    path = snapshot.folder / "pyproject.toml"
+    if not path.is_file():
+        return False
+    pyproject = read_toml(path)
     tools = pyproject.get("tool")
     has_poetry = isinstance(tools, dict) and "poetry" in tools
     return has_poetry or any(key in pyproject for key in ("project", "build-system", "dependency-groups"))
@@ -119,7 +122,7 @@ def read_repository(snapshot: Snapshot, choice: FileSpec, cite: Citation | None,
     """Return what the repository lists. `cite` is where the inventory names it."""
     listing = Listing()
     reader = RequirementsReader(listing, snapshot.folder, repository=snapshot)
-    has_project = _has_project(snapshot, reader)
+    has_project = _has_project(snapshot)
     path = posixpath.normpath(choice.path) if choice.path else _find_file(snapshot, has_project, cite)
     if path:
         _require_file(snapshot, choice, path)

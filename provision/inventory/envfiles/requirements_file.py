@@ -241,13 +241,12 @@ class RequirementsReader:
             self.listing.reject(line, "a wheel or an archive inside a repository cannot be installed from there", hint)
         elif _without_fragment(address).endswith(".whl"):
             self.listing.reject(line, f"{address} does not exist", "paths are relative to the file")
+        elif self.repository:
+            note = f"`{line.text}` is left out, since the repository has no Python project there"
+            self.listing.notes.append(f"{line.place}: {note}")
         else:
             note = f"`{line.text}` is a local folder or archive; install it on the host yourself"
-            if self.repository is None:
-                note += ", or give the env a `repo`"
-            else:
-                note = f"`{line.text}` is left out, since the repository has no Python project there"
-            self.listing.notes.append(f"{line.place}: {note}")
+            self.listing.notes.append(f"{line.place}: {note}, or give the env a `repo`")
 
     # Projects in a repository
 

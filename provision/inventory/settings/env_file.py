@@ -19,7 +19,6 @@ from provision.model.wheels import PYTHONS, Wheel, best_python
 from provision.stack.frameworks.registry import FRAMEWORKS, definition_of, framework_of, is_cpu_package
 
 _PLATFORM_FOR_LINUX = re.compile("linux|any")
-_USUAL_HELPER = "tensorflow"
 
 
 def _conda_name(line: Line) -> str:
@@ -144,15 +143,15 @@ def _without_cpu_helpers(pip: dict[str, Line], packages: Collection[str]) -> dic
     return {package: line for package, line in pip.items() if not is_cpu_package(package)}
 
 
-def _without_helpers(pip: dict[str, Line], env: EnvSpec, packages: Collection[str]) -> dict[str, Line]:
+def _without_helper_tensorflow(pip: dict[str, Line], env: EnvSpec, packages: Collection[str]) -> dict[str, Line]:
     """Leave out the TensorFlow of a repository whose code is written for another framework, which it lists too.
 
     It is there to read data. As a plain package, it gets its CUDA libraries only if those go with the rest.
     """
     main = env.repo.main_framework if env.repo else ""
-    if main == _USUAL_HELPER or main not in map(framework_of, packages) or env.framework(_USUAL_HELPER):
+    if main == "tensorflow" or main not in map(framework_of, packages) or env.framework("tensorflow"):
         return pip
-    helper = pip.get(_USUAL_HELPER)
+    helper = pip.get("tensorflow")
     if helper is None or "[" in helper.text:
         return pip
     return {package: line for package, line in pip.items() if line is not helper}
@@ -163,7 +162,7 @@ def _pick_frameworks(env: EnvSpec, listing: Listing) -> _Frameworks:
     pip = by_pip_name(listing.pip, listing.constraints)
     declared = [spec.name for spec in env.frameworks]
     pip = _without_cpu_helpers(pip, [*pip, *conda, *declared])
-    pip = _without_helpers(pip, env, [*pip, *conda, *declared])
+    pip = _without_helper_tensorflow(pip, env, [*pip, *conda, *declared])
     # What the inventory builds from source takes the place of the file's line, as any package of its own does.
     pip = {package: line for package, line in pip.items() if package not in map(pip_spec.name_of, env.pip)}
     from_inventory = {spec.name: spec for spec in env.frameworks}

@@ -72,7 +72,7 @@ def with_as_of(env: EnvSpec, field: Field) -> EnvSpec:
         except ValueError:
             hint = "write one such as `2024-05-01`, or `commit`. To choose the commit, use `repo: {url, ref}`"
             raise field.error(f"`{text}` is not a date", hint) from None
-    return replace(env, as_of=text, as_of_cite=field.cite)
+    return replace(env, as_of=text)
 
 
 def _build_environment(field: Field) -> dict[str, str]:

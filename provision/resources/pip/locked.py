@@ -57,10 +57,9 @@ def with_credentials(locked_url: str, declared: Sequence[str]) -> str:
 
 def _at_commit(url: str, commit: str) -> str:
     """Return a repository's URL with this commit in place of any branch or tag."""
-    scheme, _, rest = url.partition("://")
-    site, _, path = rest.partition("/")  # the site may have an `@` of its own, after a login
-    repository, _, _ = path.partition("@")
-    return f"{scheme}://{site}/{repository}@{commit}"
+    repository, _ = pip_spec.repository_and_ref(url)
+    prefix = "git+" if url.startswith("git+") else ""
+    return f"{prefix}{repository}@{commit}"
 
 
 def requirement_for(name: str, entry: dict[str, str], declared: Sequence[str]) -> str:

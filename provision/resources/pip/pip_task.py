@@ -146,6 +146,18 @@ class Pip(PipRequest):
         summary = _summary(path, f"pip {', '.join(names)}")
         return Change("-", summary, path, actions=("uninstall", *names), env=path, work=PipWork(tuple(names)))
 
+    def _what_is_unknown(self, to_build: dict[str, Recipe]) -> str:
+        """Return what only installing will tell, or "" if the plan has everything."""
+        if not self.locked or self.named_specs:
+            return "dependencies"
+        if open_ended := [name for name, recipe in to_build.items() if recipe.may_need_more]:
+            return f"what {abridged(open_ended)} may need besides"
+        if any(recipe.with_cuda for recipe in to_build.values()):
+            host = self.build_host
+            if host.cuda and host.cuda not in host.toolkits:
+                return "the size of the toolkit to build with"
+        return ""
+
     def _specs_to_install(self, env: InstalledEnv | None, specs: list[str]) -> list[str]:
         """Return what pip has to install, other than `wheels`: first the lock's packages, and then the others."""
         lock_specs = [_shown(name, entry) for name, entry in self.unmet_lock_entries(env).items()]
@@ -167,14 +179,6 @@ class Pip(PipRequest):
         replaces_something = outgoing or any(name in installed for name in incoming)
         unmet_entries = self.unmet_lock_entries(env)
         to_build = {name: recipe for name, recipe in self.recipes.items() if name in unmet_entries}
-        unknown = "" if self.locked and not self.named_specs else "dependencies"
-        if open_ended := [name for name, recipe in to_build.items() if recipe.may_need_more]:
-            unknown = unknown or f"what {abridged(open_ended)} may need besides"
-        if any(recipe.with_cuda for recipe in to_build.values()) and self.build_host.cuda not in (
-            "",
-            *self.build_host.toolkits,
-        ):
-            unknown = unknown or "the size of the toolkit to build with"
         is_disruptive = False
         if env and not self.replaces:
             is_disruptive = _has_package_moved_by_hand(unmet_entries, env)
@@ -185,7 +189,7 @@ class Pip(PipRequest):
             _summary(path, f"pip {abridged(listed) or 'virtualenv'}"),
             path,
             actions=("install",),
-            unknown=unknown,
+            unknown=self._what_is_unknown(to_build),
             disruptive=is_disruptive,
             space={path: 0} if path else {},
             fetch=tuple(wheel.source for wheel in wheels),

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from provision.model.facts import Facts
+from provision.model.solution import UNKNOWN_VERSION
 from provision.model.versions import Version
 from provision.stack.nvidia.cards import Card
 from provision.stack.tables import BUILT_IN, Row
@@ -12,7 +13,7 @@ def build_row(package: str, version: str) -> Row | None:
     """Return what is known about building this release. If the version is not known, the newest row holds."""
     rows: list[Row] = [row for row in BUILT_IN.get("packages", "builds") if row["package"] == package]
     for row in reversed(rows):
-        if version == "0" or Version(version) >= Version(row["first"]):
+        if version == UNKNOWN_VERSION or Version(version) >= Version(row["first"]):
             return row
     return None
 

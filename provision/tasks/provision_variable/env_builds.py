@@ -94,8 +94,6 @@ def builds_for(
         recipe = recipe_for(name, entry["version"], sources.get(name) or as_recorded(entry), build, host.cards)
         if name not in sources and "isolation" in entry:
             recipe = replace(recipe, isolation=False)
-        if name not in sources:
-            recipe = replace(recipe, may_need_more=False)  # the lock has all that it needs
         if _is_outdated_by_hand(name, recipe, entries, installed):
             recipe = replace(recipe, broken=UNRECORDED)
         recipes[name] = replace(recipe, broken=broken.get(name, recipe.broken), left_out=list(spec.left_out))
