@@ -100,7 +100,9 @@ class Project:
         argv = self.argv(command, arguments, inventory)
         done = subprocess.run(argv, cwd=self.folder, env=self.env, input=stdin, capture_output=True, text=True)
         assert "Traceback" not in done.stderr and "fault in provision" not in done.stderr, done.stderr
-        assert expect is None or done.returncode == expect, f"{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
+        assert done.returncode >= 0, f"provision was ended by signal {-done.returncode}\n{done.stderr[-3000:]}"
+        output = f"exit status {done.returncode}\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
+        assert expect is None or done.returncode == expect, output
         return Result(done.returncode, done.stdout, done.stderr)
 
     def resolve(self, *arguments, expect=0):

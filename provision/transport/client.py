@@ -70,7 +70,11 @@ class Agent:
         self._last_heard = time.monotonic()
         self._python_has_started = False
         self._has_ended = False
+        self._heartbeat_arrived = threading.Event()
+        # Both threads are started here, and neither starts another. One that did could do so just as the program
+        # ends, which crashes early releases of Python 3.11 and prints a traceback in later Pythons.
         threading.Thread(target=self._listen, args=(login,), daemon=True).start()
+        threading.Thread(target=self._answer_heartbeats, daemon=True).start()
 
         hello = self._wait_for_hello(login)
         self.login: str = hello["login"]
@@ -166,6 +170,7 @@ class Agent:
                 self._read_channel(login)
         finally:
             self._has_ended = True
+            self._heartbeat_arrived.set()  # wakes the thread that answers heartbeats, so that it ends too
             for inbox in list(self._inboxes.values()):
                 inbox.put({})  # wakes the thread that waits on it
 
@@ -200,17 +205,21 @@ class Agent:
 
     def _deliver(self, frame: Frame) -> None:
         if "beat" in frame:
-            # Sending may block, and reading must go on meanwhile.
-            threading.Thread(target=self._answer_heartbeat, daemon=True).start()
+            self._heartbeat_arrived.set()
             return
         inbox = self._inboxes.get(frame.get("id", _HELLO_ID))
         if inbox:
             inbox.put(frame)
 
-    def _answer_heartbeat(self) -> None:
-        """Send an empty line, by which the host tells a live holder of its lock from one whose link is cut."""
-        if not self._send_lock.acquire(timeout=1):
-            return
-        with suppress(*_CHANNEL_ERRORS):
-            self._channel.send(b"\n")
-        self._send_lock.release()
+    def _answer_heartbeats(self) -> None:
+        """Answer with empty lines, by which the host tells a live holder of its lock from one whose link is cut.
+
+        This has its own thread because sending may block, and reading must go on meanwhile.
+        """
+        while True:
+            self._heartbeat_arrived.wait()
+            self._heartbeat_arrived.clear()
+            if self._has_ended:
+                return
+            with self._send_lock, suppress(*_CHANNEL_ERRORS):
+                self._channel.send(b"\n")

@@ -88,7 +88,7 @@ def cache_key(env):
     return f"every_release/{hashlib.sha256(asked.encode()).hexdigest()[:16]}"
 
 
-@pytest.mark.parametrize("env", releases(), indirect=True)
+@pytest.mark.parametrize("env", list(releases()), indirect=True)
 def test_the_release_imports_and_computes(env, host, room, request):
     (framework,) = env.frameworks
     python = f"miniforge3/envs/python{env.python}"

@@ -11,13 +11,27 @@ import paramiko
 _READ_BYTES = 1 << 14
 
 
-def forward_agent(session: paramiko.Channel, agent_socket: str) -> None:
-    """Let the commands of a session use the ssh-agent that listens at `agent_socket` on this machine."""
+class AgentForwarding:
+    """Lets the commands of a session use the ssh-agent that listens at `agent_socket` on this machine."""
 
-    def on_connection(channel: paramiko.Channel) -> None:
-        threading.Thread(target=_relay, args=(channel, agent_socket), daemon=True).start()
+    def __init__(self, session: paramiko.Channel, agent_socket: str) -> None:
+        self._agent_socket = agent_socket
+        self._lock = threading.Lock()
+        self._is_closed = False
+        session.request_forward_agent(self._on_connection)
 
-    session.request_forward_agent(on_connection)
+    def close(self) -> None:
+        """Relay no further connections.
+
+        paramiko's thread can outlive its connection, and must not start a thread just as the program ends.
+        """
+        with self._lock:
+            self._is_closed = True
+
+    def _on_connection(self, channel: paramiko.Channel) -> None:
+        with self._lock:
+            if not self._is_closed:
+                threading.Thread(target=_relay, args=(channel, self._agent_socket), daemon=True).start()
 
 
 def _relay(channel: paramiko.Channel, agent_socket: str) -> None:

@@ -17,7 +17,7 @@ from paramiko.ssh_exception import IncompatiblePeer
 from provision.model.errors import NotLetIn, Unreachable
 from provision.model.settings import Login
 from provision.transport.client import SILENCE_SECONDS
-from provision.transport.ssh.agent_forwarding import forward_agent
+from provision.transport.ssh.agent_forwarding import AgentForwarding
 from provision.transport.ssh.auth import Authenticator, KeyRing
 from provision.transport.ssh.config import Hop
 from provision.transport.ssh.host_keys import HostKeyPolicy
@@ -155,7 +155,8 @@ class SshChannel:
     def _start_command(self, transport: paramiko.Transport, command: str) -> paramiko.Channel:
         channel = transport.open_session(timeout=self._host.timeout)
         if self._host.forwarded_agent:
-            forward_agent(channel, self._host.forwarded_agent)
+            forwarding = AgentForwarding(channel, self._host.forwarded_agent)
+            self._cleanup.callback(forwarding.close)
         channel.exec_command(command)
         channel.settimeout(SILENCE_SECONDS + 10)  # or a send to a dead peer would wait for ever
         return channel
