@@ -33,9 +33,9 @@ def solve_here(settings: Settings, facts: Facts, tables: Tables, any_card: bool)
             raise InputError(*(solver.with_whole_hints(problem, {}) for problem in error.problems)) from None
 
     solved = solver.solve(settings.present_envs, {})
-    if solved.untold:
+    if solved.unsolved:
         hint = "check this machine's network, or name a mirror with --mirror"
         raise InputError(
-            Problem("the packages cannot be solved from here", causes=tuple(solved.untold.values()), hint=hint)
+            Problem("the packages cannot be solved from here", causes=tuple(solved.unsolved.values()), hint=hint)
         )
     return solved.settings(settings), solved.stack(settings, facts, tables, any_card)

@@ -12,9 +12,9 @@ from provision.model.stack import Stack
 from provision.model.versions import Version
 from provision.resources.pip.causes import NETWORK_HINT
 from provision.solver.catalogue import Catalogue
+from provision.solver.inputs import Start
 from provision.solver.once import Once
 from provision.solver.stack import Solved, StackSolver
-from provision.solver.trial import Start
 from provision.solver.web import ControllerWeb, HostWeb
 from provision.stack.envs.recipes import cuda_for_builds, has_toolkit_for
 from provision.stack.tables import NewRow
@@ -108,13 +108,13 @@ class HostSolver:
             except Unreachable:
                 raise
             except HostError as error:
-                return Solved(untold={spec.name: error.problem.message})
+                return Solved(unsolved={spec.name: error.problem.message})
 
         key = self._kind_of_host(solver, spec, start)
         solved = _solved.get(key, solve)
         if solver.repositories.is_used:
             self.host.end_downloads()  # git's gateway does not know the sites that the roles will name
-        if solved.untold:  # that may be this host's own trouble
+        if solved.unsolved:  # that may be this host's own trouble
             _solved.forget(key)
         return solved
 
@@ -126,11 +126,11 @@ class HostSolver:
                 continue
             one = self._solve(spec)
             solved.envs |= one.envs
-            solved.untold |= one.untold
+            solved.unsolved |= one.unsolved
             solved.new_rows += one.new_rows
             needs_solution = spec.projects or spec.as_of or spec.builds or spec.locked_versions
-            if spec.name in one.untold and needs_solution:
-                raise HostError(f"the env {spec.name} cannot be solved", [one.untold[spec.name]], NETWORK_HINT)
+            if spec.name in one.unsolved and needs_solution:
+                raise HostError(f"the env {spec.name} cannot be solved", [one.unsolved[spec.name]], NETWORK_HINT)
         return solved
 
     def rows_for_newer_releases(self) -> list[NewRow]:

@@ -65,7 +65,7 @@ def _solved(host: Host, resolution: Resolution, names: list[str], is_strict: boo
             pinned = pinned.with_env(spec)
     solved = HostSolver(host, pinned, locked.seeds if locked else {}).solve(names)
     warnings = [
-        f"env {name} is left to pip, since it could not be solved ahead: {why}" for name, why in solved.untold.items()
+        f"env {name} is left to pip, since it could not be solved ahead: {why}" for name, why in solved.unsolved.items()
     ]
     if not solved.envs:
         return replace(resolution, warnings=(*resolution.warnings, *warnings), unsolved_envs=tuple(names))

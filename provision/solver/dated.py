@@ -16,10 +16,10 @@ from provision.model.versions import span
 from provision.resources.pip.causes import GENERAL_HINT, MIRROR_HINT, NETWORK_HINT, Cause, cause
 from provision.resources.pip.index import PYPI
 from provision.solver import uv
+from provision.solver.candidates import Candidates, Exclusion, Rules
 from provision.solver.catalogue import Catalogue, Indexes
 from provision.solver.errors import CannotTell, Missing, Unsolvable
 from provision.solver.requirements import name_of, spelled
-from provision.solver.shelf import Hidden, Rules, Shelf
 
 _PAGES_AT_ONCE = 8
 _MOST_LATER_DAYS = 4
@@ -35,40 +35,42 @@ _MENTION = re.compile(r"([a-z0-9][a-z0-9.-]*[a-z0-9])(?:\[[\w,-]*\])?((?:[<>=!]=
 @dataclass(frozen=True)
 class Picked:
     versions: dict[str, Version]
-    shelf: Shelf
+    candidates: Candidates
 
 
-def _hidden_within(shelf: Shelf, project: str, specifier: SpecifierSet) -> dict[Hidden, list[Version]]:
-    versions_by_reason: dict[Hidden, list[Version]] = {}
-    for version, hidden in sorted(shelf.hidden.get(project, {}).items()):
+def _excluded_within(candidates: Candidates, project: str, specifier: SpecifierSet) -> dict[Exclusion, list[Version]]:
+    versions_by_reason: dict[Exclusion, list[Version]] = {}
+    for version, exclusion in sorted(candidates.excluded.get(project, {}).items()):
         if specifier.contains(version, prereleases=False):
-            versions_by_reason.setdefault(hidden, []).append(version)
+            versions_by_reason.setdefault(exclusion, []).append(version)
     return versions_by_reason
 
 
-def _reason_line(project: str, hidden: Hidden, versions: list[Version]) -> str:
-    return f"{project} {span([str(version) for version in versions])}: {hidden.reason}"
+def _reason_line(project: str, exclusion: Exclusion, versions: list[Version]) -> str:
+    return f"{project} {span([str(version) for version in versions])}: {exclusion.reason}"
 
 
-def _conflict(shelf: Shelf, reasons: str) -> Unsolvable:
+def _conflict(candidates: Candidates, reasons: str) -> Unsolvable:
     """Return uv's reasons, with why it was not offered the releases that they ask for."""
     mentioned: dict[str, None] = {}
-    hidden_lines = []
+    exclusion_lines = []
     depends_on_python = False
     for project, clauses in dict.fromkeys(_MENTION.findall(reasons)):
-        if project not in shelf.projects:
+        if project not in candidates.projects:
             continue
         mentioned[project] = None
         try:
             specifier = SpecifierSet(clauses)
         except InvalidSpecifier:
             continue
-        hidden_here = _hidden_within(shelf, project, specifier)
-        depends_on_python = depends_on_python or any(hidden.depends_on_python for hidden in hidden_here)
-        if not any(specifier.contains(version, prereleases=True) for version in shelf.releases(project)):
-            hidden_lines += [_reason_line(project, hidden, versions) for hidden, versions in hidden_here.items()]
-    causes = (reasons, *list(dict.fromkeys(hidden_lines))[-_MOST_REASONS:])
-    for source, error in shelf.catalogue.silent.items():
+        excluded_here = _excluded_within(candidates, project, specifier)
+        depends_on_python = depends_on_python or any(exclusion.depends_on_python for exclusion in excluded_here)
+        if not any(specifier.contains(version, prereleases=True) for version in candidates.releases(project)):
+            exclusion_lines += [
+                _reason_line(project, exclusion, versions) for exclusion, versions in excluded_here.items()
+            ]
+    causes = (reasons, *list(dict.fromkeys(exclusion_lines))[-_MOST_REASONS:])
+    for source, error in candidates.catalogue.silent.items():
         causes += (f"{redact(source)} might have other releases, but it does not answer ({error})",)
     return Unsolvable(Problem("its packages do not go together", causes=causes), list(mentioned), depends_on_python)
 
@@ -82,28 +84,28 @@ def _cause_on(catalogue: Catalogue, indexes: Indexes, requirement: Requirement, 
     return cause(requirement, files, env, platform.glibc)
 
 
-def _why_not_on_indexes(shelf: Shelf, requirement: Requirement) -> Cause | None:
+def _why_not_on_indexes(candidates: Candidates, requirement: Requirement) -> Cause | None:
     """Return why no file on the indexes meets a requirement, or None if one does and is not offered."""
-    catalogue = shelf.catalogue
-    indexes = shelf.rules.indexes
-    found = _cause_on(catalogue, indexes, requirement, shelf.rules)
+    catalogue = candidates.catalogue
+    indexes = candidates.rules.indexes
+    found = _cause_on(catalogue, indexes, requirement, candidates.rules)
     if found is None:
         return None
     for source, error in catalogue.silent.items():
         return Cause(f"{redact(source)} does not answer ({error})", NETWORK_HINT)
     if indexes.main and PYPI not in indexes.all:
         try:
-            if _cause_on(catalogue, Indexes(PYPI), requirement, shelf.rules) is None:
+            if _cause_on(catalogue, Indexes(PYPI), requirement, candidates.rules) is None:
                 return Cause(f"PyPI has it, and the mirror {redact(indexes.main)} does not", MIRROR_HINT)
         except CannotTell:
             pass  # PyPI was asked only to compare the mirror with
     return found
 
 
-def _require_releases(shelf: Shelf, requirements: list[Requirement]) -> None:
+def _require_releases(candidates: Candidates, requirements: list[Requirement]) -> None:
     """Raise an error that names every requirement for which nothing is offered. uv would stop at the first."""
     with ThreadPoolExecutor(_PAGES_AT_ONCE) as pool:
-        offers = list(pool.map(shelf.releases, map(name_of, requirements)))
+        offers = list(pool.map(candidates.releases, map(name_of, requirements)))
     causes = []
     hints = []
     names = []
@@ -111,18 +113,24 @@ def _require_releases(shelf: Shelf, requirements: list[Requirement]) -> None:
     for requirement, offered in zip(requirements, offers, strict=True):
         project = name_of(requirement)
         specifier = Requirement(spelled(requirement)).specifier
-        if project in shelf.rules.given or any(specifier.contains(version, prereleases=True) for version in offered):
+        if project in candidates.rules.given or any(
+            specifier.contains(version, prereleases=True) for version in offered
+        ):
             continue
         names.append(project)
-        hidden_here = _hidden_within(shelf, project, specifier)
-        depends_on_python = depends_on_python or any(hidden.depends_on_python for hidden in hidden_here)
+        excluded_here = _excluded_within(candidates, project, specifier)
+        depends_on_python = depends_on_python or any(exclusion.depends_on_python for exclusion in excluded_here)
         # Asking why takes more requests, so it waits until every Python has been tried.
-        found = _why_not_on_indexes(shelf, requirement) if shelf.rules.may_build_anything or not hidden_here else None
+        found = (
+            _why_not_on_indexes(candidates, requirement)
+            if candidates.rules.may_build_anything or not excluded_here
+            else None
+        )
         if found:
             causes.append(f"{project}{specifier}: {found}")
             hints.append(found.hint)
         else:
-            causes += [_reason_line(project, hidden, versions) for hidden, versions in hidden_here.items()][-2:]
+            causes += [_reason_line(project, exclusion, versions) for exclusion, versions in excluded_here.items()][-2:]
     if not names:
         return
     hint = "; ".join(dict.fromkeys(filter(None, hints))) or (GENERAL_HINT if hints else "")
@@ -130,18 +138,18 @@ def _require_releases(shelf: Shelf, requirements: list[Requirement]) -> None:
     raise (Missing if hints else Unsolvable)(problem, names, depends_on_python)
 
 
-def _solve_once(shelf: Shelf, request: uv.Request) -> Picked:
+def _solve_once(candidates: Candidates, request: uv.Request) -> Picked:
     overridden = set(map(name_of, request.overrides))
-    _require_releases(shelf, [needed for needed in request.requirements if name_of(needed) not in overridden])
+    _require_releases(candidates, [needed for needed in request.requirements if name_of(needed) not in overridden])
     try:
-        return Picked(uv.solve(shelf, request), shelf)
+        return Picked(uv.solve(candidates, request), candidates)
     except uv.NoSolution as error:
-        raise _conflict(shelf, str(error)) from None
+        raise _conflict(candidates, str(error)) from None
 
 
-def _newest_of_the_day(shelf: Shelf, project: str, as_of: str) -> Version | None:
-    asked = shelf.rules.asked.get(project, SpecifierSet())
-    in_time = [version for version in shelf.releases(project) if shelf.day_of(project, version) <= as_of]
+def _newest_of_the_day(candidates: Candidates, project: str, as_of: str) -> Version | None:
+    asked = candidates.rules.asked.get(project, SpecifierSet())
+    in_time = [version for version in candidates.releases(project) if candidates.day_of(project, version) <= as_of]
     return max(asked.filter(in_time), default=None)
 
 
@@ -150,13 +158,13 @@ def _nearest_to_the_day(picked: Picked, request: uv.Request, as_of: str) -> Pick
     for _ in range(_MOST_ROUNDS):
         dated = {}
         for project in picked.versions.keys() - request.preferred.keys():
-            if version := _newest_of_the_day(picked.shelf, project, as_of):
+            if version := _newest_of_the_day(picked.candidates, project, as_of):
                 dated[project] = version
         if all(picked.versions[project] == version for project, version in dated.items()):
             break
         preferred = {project: str(version) for project, version in dated.items()}
         request = replace(request, preferred={**preferred, **request.preferred})
-        picked = _solve_once(picked.shelf, request)
+        picked = _solve_once(picked.candidates, request)
     return picked
 
 
@@ -167,14 +175,14 @@ def pick_versions(catalogue: Catalogue, rules: Rules, request: uv.Request) -> Pi
     """
     rules = replace(rules, last_day=rules.as_of)
     for tries_left in reversed(range(_MOST_LATER_DAYS)):
-        shelf = Shelf(catalogue, rules)
+        candidates = Candidates(catalogue, rules)
         try:
-            picked = _solve_once(shelf, request)
+            picked = _solve_once(candidates, request)
             break
         except Unsolvable:
-            if not shelf.late or not tries_left:
+            if not candidates.late or not tries_left:
                 raise
-        latest = min(max(shelf.late.values()), _LAST_DAY_OF_ALL)
+        latest = min(max(candidates.late.values()), _LAST_DAY_OF_ALL)
         rules = replace(rules, last_day=(date.fromisoformat(latest) + _GRACE).isoformat())
     if rules.as_of and rules.last_day != rules.as_of:
         return _nearest_to_the_day(picked, request, rules.as_of)

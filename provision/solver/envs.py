@@ -14,10 +14,11 @@ from provision.model.wheels import DEFAULT_PYTHON, best_python
 from provision.solver.catalogue import Indexes
 from provision.solver.errors import Missing, Unsolvable
 from provision.solver.fitting import Fitting, at_release, with_framework
+from provision.solver.inputs import Relaxation, SolverInputs, Start, is_part_of_a_build
 from provision.solver.pythons import pythons_to_try
 from provision.solver.repositories import Repositories
 from provision.solver.requirements import needs_old_pip
-from provision.solver.trial import Leeway, Outcome, Start, Trial, is_part_of_a_build
+from provision.solver.search import FrameworkSearch, Outcome
 from provision.stack.envs.contents import contents_of
 from provision.stack.envs.package_facts import build_row
 from provision.stack.envs.releases import admits
@@ -70,7 +71,7 @@ def _with_dated_conda_framework(fitting: Fitting, spec: EnvSpec, framework: Fram
 
 
 def find_outcome(fitting: Fitting, repositories: Repositories, spec: EnvSpec, start: Start) -> Outcome:
-    """Return the first outcome that needs the least leeway. Raises Unsolvable or CannotTell."""
+    """Return the first outcome for which the fewest rules are relaxed. Raises Unsolvable or CannotTell."""
     for framework in spec.frameworks:
         if framework.source == PIP:
             fitting.learn_newer_releases(framework.name, plain_indexes(fitting, spec))
@@ -81,25 +82,26 @@ def find_outcome(fitting: Fitting, repositories: Repositories, spec: EnvSpec, st
 
     failures: list[Unsolvable] = []
 
-    def try_pythons(leeway: Leeway) -> Outcome | None:
+    def try_pythons(relaxation: Relaxation) -> Outcome | None:
         for python in pythons:
+            inputs = SolverInputs(fitting, repositories, replace(spec, python=python), start, relaxation)
             try:
-                return Trial(fitting, repositories, replace(spec, python=python), start, leeway).solve()
+                return FrameworkSearch(inputs).solve()
             except Unsolvable as failure:
                 failures.append(failure)
                 if not failure.depends_on_python:
                     break
         return None
 
-    leeway = Leeway()
-    outcome = try_pythons(leeway)
+    relaxation = Relaxation()
+    outcome = try_pythons(relaxation)
     # Another tool's lock gives way to the card and to the inventory's own keys, and to nothing else.
     names = [name for failure in failures for name in failure.packages]
     if not outcome and spec.locked_versions and (spec.own_pip or any(map(framework_of, names))):
-        leeway = Leeway(may_leave_lock=True)
-        outcome = try_pythons(leeway)
+        relaxation = Relaxation(may_leave_lock=True)
+        outcome = try_pythons(relaxation)
     if not outcome and all(failure.depends_on_python for failure in failures):
-        outcome = try_pythons(replace(leeway, may_build_anything=True))
+        outcome = try_pythons(replace(relaxation, may_build_anything=True))
     if not outcome:
         raise _most_telling(failures)
     return outcome
@@ -107,19 +109,19 @@ def find_outcome(fitting: Fitting, repositories: Repositories, spec: EnvSpec, st
 
 def _later_than_the_day(outcome: Outcome) -> list[str]:
     """Return the packages that are newer than `as_of` though nobody pinned them, the frameworks first."""
-    shelf = outcome.picked.shelf
+    candidates = outcome.picked.candidates
     later = []
     for name, version in sorted(outcome.picked.versions.items(), key=lambda item: not framework_of(item[0])):
-        is_pinned = "==" in str(shelf.rules.asked.get(name, "")) and name not in shelf.rules.exact
+        is_pinned = "==" in str(candidates.rules.asked.get(name, "")) and name not in candidates.rules.exact
         is_only_a_part = is_part_of_a_build(name) and not framework_of(name)
-        if not is_pinned and not is_only_a_part and shelf.day_of(name, version) > (shelf.rules.as_of or ""):
+        if not is_pinned and not is_only_a_part and candidates.day_of(name, version) > (candidates.rules.as_of or ""):
             later.append(f"{name} {version}")
     return later
 
 
 def _warnings(outcome: Outcome, fitting: Fitting) -> Iterator[str]:
     spec = outcome.spec
-    shelf = outcome.picked.shelf
+    candidates = outcome.picked.candidates
     yield from outcome.warnings
     if later := _later_than_the_day(outcome):
         yield f"nothing of {spec.as_of} fits this host and these requirements, so these are newer: {abridged(later)}"
@@ -140,13 +142,13 @@ def _warnings(outcome: Outcome, fitting: Fitting) -> Iterator[str]:
     for name, version in outcome.picked.versions.items():
         if name in spec.locked_versions and version.public not in spec.locked_versions[name]:
             moved.append(f"{name} {version}")
-        if shelf.releases(name)[version].lacks_wheel:
+        if candidates.releases(name)[version].lacks_wheel:
             yield f"{name} {version} has no wheel for Python {spec.python} on this host, so it is built from source"
     if moved:
         yield f"the file's lock does not fit this host or the env's own keys, so these differ: {abridged(moved)}"
 
     for source, error in fitting.catalogue.silent.items():
-        if source in (*shelf.rules.indexes.all, *shelf.rules.indexes.link_pages):
+        if source in (*candidates.rules.indexes.all, *candidates.rules.indexes.link_pages):
             yield f"an index was passed over, since it does not answer ({error})"
     if unseen := [f"{name} {build}" for name, build in outcome.unseen_builds.items()]:
         yield f"PyPI's build stood in for {unseen[0]}, so the sizes and CUDA libraries shown are not its own"
@@ -176,11 +178,11 @@ def _with_torch_for_builds(spec: EnvSpec, outcome: Outcome) -> EnvSpec | None:
 
 def _solution(outcome: Outcome, fitting: Fitting) -> Solution:
     picked = outcome.picked
-    shelf = picked.shelf
+    candidates = picked.candidates
 
     def described(name: str) -> SolvedPackage:
         package = outcome.graph.package(name)
-        file = shelf.releases(name)[picked.versions[name]].file
+        file = candidates.releases(name)[picked.versions[name]].file
         size = fitting.catalogue.web.size(file.url) if file else None
         return replace(package, size=size, version=outcome.unseen_builds.get(name, package.version))
 
@@ -188,22 +190,24 @@ def _solution(outcome: Outcome, fitting: Fitting) -> Solution:
         packages = list(pool.map(described, sorted(picked.versions)))
     _refuse_unused_builds(outcome.spec, packages)
 
-    from_conda = sorted(picked.versions.keys() & shelf.rules.from_conda.keys())
+    from_conda = sorted(picked.versions.keys() & candidates.rules.from_conda.keys())
     is_complete = not from_conda and not outcome.spec.pip_hashes
     for package in packages:
-        if package.is_provided and package.name not in shelf.rules.given:
+        if package.is_provided and package.name not in candidates.rules.given:
             is_complete = False  # one account's copy of the env has it, and another's may not
     conda = []
     if outcome.spec.as_of:
         conda = [f"{name}<={picked.versions[name]}" for name in from_conda if name != "pip"]
-    has_old_metadata = any(needs_old_pip(shelf.metadata(name, version)) for name, version in picked.versions.items())
+    has_old_metadata = any(
+        needs_old_pip(candidates.metadata(name, version)) for name, version in picked.versions.items()
+    )
     return Solution(tuple(packages), is_complete, tuple(conda), has_old_metadata)
 
 
 def _reason_for(name: str, outcome: Outcome, is_implied: bool) -> str:
     as_of = outcome.spec.as_of
     version = outcome.picked.versions.get(name)
-    if version and as_of and outcome.picked.shelf.day_of(name, version) > as_of:
+    if version and as_of and outcome.picked.candidates.day_of(name, version) > as_of:
         reason = f"the first release after {as_of} that fits"
     elif as_of:
         reason = f"the newest of {as_of} that fits"

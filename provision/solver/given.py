@@ -14,12 +14,12 @@ from provision.model.secrets import redact
 from provision.model.settings import EnvSpec
 from provision.model.solution import UNKNOWN_VERSION, SolvedPackage
 from provision.model.wheels import Wheel, checksum_in
+from provision.solver.candidates import Release
 from provision.solver.catalogue import Catalogue
 from provision.solver.errors import CannotTell, Missing
 from provision.solver.pages import project_and_version
 from provision.solver.repositories import CannotFetch, Repositories, name_in
 from provision.solver.requirements import Platform, name_of
-from provision.solver.shelf import Release
 
 
 def _version(text: str) -> Version:

@@ -39,8 +39,8 @@ class Graph:
                     waiting += [(name, needed) for needed in self._dependencies(name, extra)]
 
     def _dependencies(self, name: str, extra: str) -> list[Requirement]:
-        shelf = self.picked.shelf
-        dependencies = shelf.rules.platform.dependencies(shelf.metadata(name, self.picked.versions[name]))
+        candidates = self.picked.candidates
+        dependencies = candidates.rules.platform.dependencies(candidates.metadata(name, self.picked.versions[name]))
         return [requirement for requirement, its_extra in dependencies if its_extra == extra]
 
     def parent_of(self, name: str) -> str:
@@ -59,9 +59,9 @@ class Graph:
         return lines[::-1]
 
     def package(self, name: str) -> SolvedPackage:
-        shelf = self.picked.shelf
+        candidates = self.picked.candidates
         version = self.picked.versions[name]
-        release = shelf.releases(name)[version]
+        release = candidates.releases(name)[version]
         if release.package:
             return release.package
         assert release.file
@@ -71,9 +71,9 @@ class Graph:
             file=release.file.name,
             sha256=release.file.sha256,
             own_index=release.file.own_index,
-            source=None if release.file.tags else shelf.metadata(name, version),
+            source=None if release.file.tags else candidates.metadata(name, version),
         )
-        rules = shelf.rules
+        rules = candidates.rules
         if name in rules.installed or name in rules.exact or name in rules.locked_versions:
             return package
         limits = self.limits[name] & f"<={version.public}" if rules.as_of else self.limits[name]

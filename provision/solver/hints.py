@@ -14,8 +14,9 @@ from provision.model.projects import without_limits_on
 from provision.model.settings import LATEST, PIP, EnvSpec, FrameworkSpec
 from provision.solver.errors import Unsolvable
 from provision.solver.fitting import with_framework
+from provision.solver.inputs import Start
 from provision.solver.requirements import spelled
-from provision.solver.trial import Outcome, Start
+from provision.solver.search import Outcome
 from provision.stack.frameworks.registry import definition_of, framework_of, framework_packages
 
 Fix = tuple[Edit, ...]

@@ -15,8 +15,8 @@ from provision.solver.envs import SolvedEnv, find_outcome, plain_indexes, solve_
 from provision.solver.errors import CannotTell, Missing, Unsolvable
 from provision.solver.fitting import Fitting
 from provision.solver.hints import Fix, HintSearch
+from provision.solver.inputs import Start
 from provision.solver.repositories import Repositories
-from provision.solver.trial import Start
 from provision.stack.fixes import worded
 from provision.stack.frameworks.registry import framework_of
 from provision.stack.resolve import resolve
@@ -31,7 +31,7 @@ class Solved:
     """The envs that have been solved, and for each other that was to be, why it could not."""
 
     envs: dict[str, SolvedEnv] = field(default_factory=dict)
-    untold: dict[str, str] = field(default_factory=dict)
+    unsolved: dict[str, str] = field(default_factory=dict)
     new_rows: list[NewRow] = field(default_factory=list)
 
     def settings(self, settings: Settings) -> Settings:
@@ -117,10 +117,10 @@ class StackSolver:
             try:
                 solved.envs[spec.name] = solve_env(self.fitting, self.repositories, spec, start)
             except CannotTell as error:
-                solved.untold[spec.name] = str(error)
+                solved.unsolved[spec.name] = str(error)
             except Unsolvable as failure:
                 if may_change and isinstance(failure, Missing):
-                    solved.untold[spec.name] = "; ".join(failure.problem.causes)
+                    solved.unsolved[spec.name] = "; ".join(failure.problem.causes)
                 else:
                     problems.append(self._problem(spec, start, failure))
         if problems:

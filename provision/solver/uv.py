@@ -1,6 +1,6 @@
-"""Runs uv's resolver over a shelf.
+"""Runs uv's resolver over the candidates.
 
-uv never meets a real index. It is given one on the loopback, where each release on the shelf is a wheel for every
+uv never meets a real index. It is given one on the loopback, where each candidate is a wheel for every
 Python, with its markers decided and nothing in it but metadata. So uv has nothing to download or to build, and it can
 solve for hosts that it has no name for, such as one with glibc 2.23 or Python 2.7.
 """
@@ -27,9 +27,9 @@ from packaging.version import Version
 from uv import find_uv_bin
 
 from provision.model.solution import UNKNOWN_VERSION
+from provision.solver.candidates import Candidates
 from provision.solver.errors import CannotTell
 from provision.solver.requirements import name_of, spelled
-from provision.solver.shelf import Shelf
 
 _SECONDS = 1800
 _REQUESTS_AT_ONCE = 12
@@ -60,20 +60,20 @@ class Request:
 class _Index:
     """The pages and the metadata that uv gets."""
 
-    def __init__(self, shelf: Shelf, request: Request) -> None:
-        self.shelf = shelf
+    def __init__(self, candidates: Candidates, request: Request) -> None:
+        self.candidates = candidates
         self.request = request
         self.error: Exception | None = None
 
     def line(self, requirement: Requirement) -> str:
-        given = self.shelf.rules.given.get(name_of(requirement))
+        given = self.candidates.rules.given.get(name_of(requirement))
         if requirement.url and given is None:
             raise CannotTell(f"a package on the index requires {requirement.name} by its URL")
         is_version_unknown = given is not None and given.version == Version(UNKNOWN_VERSION)
         return spelled(requirement, with_versions=not is_version_unknown)
 
     def page(self, project: str) -> str:
-        versions = [Version("1")] if project == _THE_REST else self.shelf.releases(project)
+        versions = [Version("1")] if project == _THE_REST else self.candidates.releases(project)
         files = []
         for version in versions:
             name = f"{project.replace('-', '_')}-{version}-py3-none-any.whl"
@@ -85,7 +85,9 @@ class _Index:
             others = [needed for needed in self.request.requirements if name_of(needed) not in self.request.lowest]
             dependencies = [(needed, "") for needed in others]
         else:
-            dependencies = self.shelf.rules.platform.dependencies(self.shelf.metadata(project, Version(version)))
+            dependencies = self.candidates.rules.platform.dependencies(
+                self.candidates.metadata(project, Version(version))
+            )
         lines = ["Metadata-Version: 2.1", f"Name: {project}", f"Version: {version}"]
         for requirement, extra in dependencies:
             lines.append(f"Requires-Dist: {self.line(requirement)}" + (f' ; extra == "{extra}"' if extra else ""))
@@ -177,9 +179,9 @@ def _run_uv(folder: Path, arguments: list[str], server: _Server) -> subprocess.C
     return subprocess.run(command, cwd=folder, env=variables, capture_output=True, encoding="utf-8", timeout=_SECONDS)
 
 
-def solve(shelf: Shelf, request: Request) -> dict[str, Version]:
+def solve(candidates: Candidates, request: Request) -> dict[str, Version]:
     """Return a version for each package that the request needs. Raises NoSolution or CannotTell."""
-    index = _Index(shelf, request)
+    index = _Index(candidates, request)
     with _Server(index) as server, TemporaryDirectory(prefix="provision-") as name:
         folder = Path(name)
         arguments = _write_input(folder, index)

@@ -23,6 +23,10 @@ builds:
 # Their source packages take hours, or tools that a host does not have. A release with no wheel that fits is passed over.
 wheels_only: [numpy, scipy, pandas, matplotlib, scikit-learn, scikit-image, h5py, pyarrow, grpcio, llvmlite, numba, tokenizers, safetensors, opencv-python, opencv-python-headless, opencv-contrib-python, opencv-contrib-python-headless, onnx, sentencepiece, av, vllm, triton, jaxlib, tensorflow, tensorflow-gpu, torch, torchvision, torchaudio]
 
+# conda-forge has these under the same name and with the same releases as PyPI. So PyPI's dates serve for `as_of`, and a
+# limit that conda's framework puts on one holds for pip too. Others, such as mkl, are numbered differently.
+same_on_conda: [numpy, scipy, pandas, matplotlib, scikit-learn, scikit-image, h5py, pyarrow, grpcio, llvmlite, numba, tokenizers, safetensors, onnx, sentencepiece, av, vllm, triton, jaxlib, tensorflow, tensorflow-gpu, torchvision, torchaudio]
+
 # Wheels that load a library which Ubuntu's servers lack. Where the host does not have the `apt` package, the env gets the
 # `conda` one. Source: the wheels' ELF headers.
 libraries:

@@ -30,6 +30,11 @@ def is_hopeless_to_build(package: str) -> bool:
     return package in BUILT_IN.get("packages", "wheels_only")
 
 
+def is_same_on_conda(package: str) -> bool:
+    """Return whether conda has this package under PyPI's name, with PyPI's releases."""
+    return package in BUILT_IN.get("packages", "same_on_conda")
+
+
 def is_placeholder(package: str, version: str) -> bool:
     """Many old packages require `sklearn`. Its release 0.0 brings scikit-learn, and the later ones fail on purpose."""
     return package == "sklearn" and version != "0.0"

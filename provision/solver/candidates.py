@@ -32,7 +32,7 @@ class Release:
 
 
 @dataclass(frozen=True)
-class Hidden:
+class Exclusion:
     """Why a release is not offered."""
 
     reason: str
@@ -43,7 +43,7 @@ class Hidden:
 class Rules:
     platform: Platform
     indexes: Indexes
-    why_unfit: Callable[[str, Version], Hidden | None]
+    why_unfit: Callable[[str, Version], Exclusion | None]
     asked: Mapping[str, SpecifierSet] = field(default_factory=dict)  # what the env itself says of each project
     given: Mapping[str, Release] = field(default_factory=dict)  # the projects that do not come from an index
     installed: Mapping[str, Release] = field(default_factory=dict)
@@ -76,12 +76,12 @@ def _is_named_in(project: str, names: Collection[str]) -> bool:
     return project in names or ":all:" in names
 
 
-class Shelf:
+class Candidates:
     def __init__(self, catalogue: Catalogue, rules: Rules) -> None:
         self.catalogue = catalogue
         self.rules = rules
         self.projects: set[str] = set()  # those that have been asked for
-        self.hidden: dict[str, dict[Version, Hidden]] = defaultdict(dict)
+        self.excluded: dict[str, dict[Version, Exclusion]] = defaultdict(dict)
         self.late: dict[str, str] = {}  # for each project that had nothing by the last day, the day of what is offered
         self._releases: Once[dict[Version, Release]] = Once()
 
@@ -131,7 +131,7 @@ class Shelf:
             if isinstance(outcome, Release):
                 releases[version] = outcome
             else:
-                self.hidden[project][version] = outcome
+                self.excluded[project][version] = outcome
         releases = self._of_the_day(project, releases)
 
         # What the env has may stay, even if somebody built it by hand or the index has dropped it.
@@ -163,27 +163,27 @@ class Shelf:
 
     def _release(
         self, project: str, version: Version, files: list[ListedFile], newest_compiled: Version | None
-    ) -> Release | Hidden:
+    ) -> Release | Exclusion:
         rules = self.rules
         python = rules.platform.python
         is_pinned = self._is_pinned(project, version)
         if project in rules.locked_versions and not is_pinned:
-            return Hidden("the lock has another version")
+            return Exclusion("the lock has another version")
         if not is_pinned:
             files = [file for file in files if not file.is_yanked]
         if not files:
-            return Hidden("it was yanked")
+            return Exclusion("it was yanked")
         if digests := rules.locked_digests.get(f"{project}=={version}"):
             files = [file for file in files if not file.sha256 or file.sha256 in digests]
         if not files:
-            return Hidden("the index has none of the files that the lock has hashes for")
+            return Exclusion("the index has none of the files that the lock has hashes for")
         if not _suits_python(files[0].requires_python, python):
-            return Hidden(f"it needs Python {files[0].requires_python}", depends_on_python=True)
+            return Exclusion(f"it needs Python {files[0].requires_python}", depends_on_python=True)
 
         release = self._from_wheel(project, files) or self._from_source(project, files, is_pinned, newest_compiled)
         if release is None:
             host = f"Python {python} with glibc {rules.platform.glibc}"
-            return Hidden(f"it has no wheel for {host}", depends_on_python=True)
+            return Exclusion(f"it has no wheel for {host}", depends_on_python=True)
         if project not in rules.exact and (unfit := rules.why_unfit(project, version)):
             return unfit
         return release
@@ -227,13 +227,13 @@ class Shelf:
             if self.day_of(project, version) <= last_day:
                 in_time[version] = release
             else:
-                self.hidden[project][version] = Hidden(f"it came out after {last_day}")
+                self.excluded[project][version] = Exclusion(f"it came out after {last_day}")
 
         asked = self.rules.asked.get(project, SpecifierSet())
         wanted = list(asked.filter(releases))
         if wanted and not in_time.keys() & set(wanted):
             first = min(wanted, key=lambda version: (self.day_of(project, version), version))
             in_time[first] = releases[first]
-            del self.hidden[project][first]
+            del self.excluded[project][first]
             self.late[project] = self.day_of(project, first)
         return in_time
