@@ -21,6 +21,8 @@ def _as_arguments(edit: Edit, source_was_given: bool) -> str:
     """Return words such as `--cuda 12.8,11.8` or `torch==2.5 --source pip`."""
     if edit.key == "pip":
         return shlex.join(parse_yaml(edit.value, ""))
+    if edit.key == "file":
+        return " ".join(f"--without {name}" for name in parse_yaml(edit.value, "")["without"])
     if edit.key not in FRAMEWORKS:
         versions = edit.value.strip("[]").replace(" ", "")
         return f"--{edit.key.replace('_', '-')} {versions}"

@@ -110,18 +110,41 @@ def _set_source(env_keys: PlacedDict, source: str) -> None:
         env_keys[framework] = {"version": env_keys[framework], "source": source}
 
 
+def _refuse_flags_without_their_source(arguments: Namespace) -> None:
+    if arguments.ref and not arguments.repo:
+        raise bad_input("there is no repository to take it from", Place("--ref"), "add --repo URL")
+    if arguments.file or arguments.repo:
+        return
+    for flag in ("extra", "group", "without"):
+        if getattr(arguments, flag):
+            raise bad_input("there is no file to apply it to", Place(f"--{flag}"), "add --file FILE or --repo URL")
+
+
+def _file_choice(arguments: Namespace) -> FileSpec:
+    """Return what the flags say of the environment file. With --repo, its path is inside the repository."""
+    return FileSpec(
+        path=arguments.file,
+        extras=tuple(arguments.extra),
+        groups=tuple(arguments.group),
+        without=tuple(dict.fromkeys(arguments.without)),
+        cite=Citation(Place("--file" if arguments.file else "--repo")),
+    )
+
+
 def _add_repo(env_keys: PlacedDict, arguments: Namespace, specs: Listing) -> None:
     folder = Path(arguments.repo).expanduser()
-    env_keys.put("repo", str(folder.absolute()) if folder.is_dir() else arguments.repo, Place("--repo"))
-    if arguments.file:
-        env_keys.put("file", arguments.file, Place("--file"))
+    repo = PlacedDict(Place("--repo"))
+    repo.put("url", str(folder.absolute()) if folder.is_dir() else arguments.repo, Place("--repo"))
+    if arguments.ref:
+        repo.put("ref", arguments.ref, Place("--ref"))
+    env_keys.put("repo", repo, Place("--repo"))
     addresses = [listed.wheel.source for listed in specs.wheels]
     env_keys.put("pip", [*(line.text for line in specs.pip), *addresses], _SPEC_PLACE)
 
 
-def _file_with_specs(name: str, specs: Listing) -> Listing:
+def _file_with_specs(name: str, choice: FileSpec, specs: Listing) -> Listing:
     """Return a file's listing with the SPECs added. Each replaces the file's line for its package."""
-    listing = read_environment_file(Path(name).expanduser(), FileSpec(cite=Citation(Place("--file"))))
+    listing = read_environment_file(Path(name).expanduser(), choice)
     replaced = {name_of(line.text) for line in specs.pip} - {None}
     listing.pip = [*(line for line in listing.pip if name_of(line.text) not in replaced), *specs.pip]
     listing.constraints = [line for line in listing.constraints if name_of(line.text) not in replaced]
@@ -133,6 +156,8 @@ def _file_with_specs(name: str, specs: Listing) -> Listing:
 
 def _read_env(arguments: Namespace) -> EnvSpec | None:
     """Return the env that the arguments describe, or None if they ask only about the system."""
+    _refuse_flags_without_their_source(arguments)
+    choice = _file_choice(arguments)
     env_keys = PlacedDict()
     listing = Listing()
     for text in arguments.specs:
@@ -145,9 +170,8 @@ def _read_env(arguments: Namespace) -> EnvSpec | None:
     own_pip = tuple(line.text for line in listing.pip)
     if arguments.repo:
         _add_repo(env_keys, arguments, listing)
-        listing = Listing()
     elif arguments.file:
-        listing = _file_with_specs(arguments.file, listing)
+        listing = _file_with_specs(arguments.file, choice, listing)
     if arguments.as_of:
         env_keys.put("as_of", arguments.as_of, Place("--as-of"))
     if arguments.python:
@@ -155,8 +179,10 @@ def _read_env(arguments: Namespace) -> EnvSpec | None:
     if arguments.source:
         _set_source(env_keys, arguments.source)
     env = read_env(Field(ENV_NAME, env_keys, _SPEC_PLACE), Path(), accept_tos=True)
+    if arguments.repo:
+        return replace(env, repo_file=choice)
     if listing != Listing():
-        return replace(with_listing(env, listing, FileSpec()), own_pip=own_pip)
+        return replace(with_listing(env, listing, choice), own_pip=own_pip)
     return env if env_keys else None
 
 

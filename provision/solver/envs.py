@@ -88,6 +88,7 @@ def find_outcome(fitting: Fitting, repositories: Repositories, spec: EnvSpec, st
             try:
                 return FrameworkSearch(inputs).solve()
             except Unsolvable as failure:
+                failure.python = python
                 failures.append(failure)
                 if not failure.depends_on_python:
                     break

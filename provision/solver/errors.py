@@ -17,6 +17,7 @@ class Unsolvable(Exception):
         self.problem = problem
         self.packages = packages  # those that have a part in the conflict
         self.depends_on_python = depends_on_python  # whether another Python may mend it
+        self.python = ""  # the one that the env was solved for, once that is known
 
 
 class Missing(Unsolvable):

@@ -123,7 +123,8 @@ class Given:
         except CannotFetch as error:
             if self.repositories.sees_what_the_host_will:
                 problem = Problem(f"cannot fetch {redact(address)}", causes=tuple(error.causes))
-                raise Missing(replace(problem, hint="correct its address, or give the account access")) from None
+                hint = "correct its address, or give the account access"
+                raise Missing(replace(problem, hint=hint), [name]) from None
             metadata = ProjectMetadata(canonicalize_name(name_in(address)), is_complete=False)
             self.warnings.append(f"{redact(address)} could not be read ({error}), so what it requires is not known")
         except ValueError as error:

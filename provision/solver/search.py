@@ -92,7 +92,8 @@ class FrameworkSearch:
         from_pip = [framework for framework in spec.frameworks if framework.source == PIP]
         if not from_pip:
             return True  # another package may bring one
-        has_other_limits = spec.pip or spec.projects or spec.as_of or spec.locked_versions
+        # The tables alone would take the newest release, and a hint wants the lowest.
+        has_other_limits = spec.pip or spec.projects or spec.as_of or spec.locked_versions or self._inputs.start.lowest
         return bool(has_other_limits) and any(map(self._fitting.is_open, from_pip))
 
     # Finding the frameworks' releases

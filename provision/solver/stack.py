@@ -14,7 +14,7 @@ from provision.solver.catalogue import Catalogue
 from provision.solver.envs import SolvedEnv, find_outcome, plain_indexes, solve_env
 from provision.solver.errors import CannotTell, Missing, Unsolvable
 from provision.solver.fitting import Fitting
-from provision.solver.hints import Fix, HintSearch
+from provision.solver.hints import HintSearch
 from provision.solver.inputs import Start
 from provision.solver.repositories import Repositories
 from provision.stack.fixes import worded
@@ -23,7 +23,8 @@ from provision.stack.resolve import resolve
 from provision.stack.tables import NewRow, Tables
 
 _MOST_CITED = 4
-_NO_FIX = "no other versions of the pinned packages were found that mend this; try leaving one out"
+_NO_OTHER_VERSIONS = "no other versions of the pinned packages were found that mend this"
+_NO_FIX = f"{_NO_OTHER_VERSIONS}; try leaving one out"
 
 
 @dataclass
@@ -90,20 +91,22 @@ class StackSolver:
                         self.fitting.learn_newer_releases(framework.name, plain_indexes(self.fitting, spec))
         return self.fitting.new_rows
 
-    def _fixes(self, spec: EnvSpec, start: Start, failure: Unsolvable) -> tuple[Fix, ...]:
-        return HintSearch(partial(find_outcome, self.fitting, self.repositories), spec, start).fixes(failure)
+    def _hint_search(self, spec: EnvSpec, start: Start, failure: Unsolvable) -> HintSearch:
+        return HintSearch(partial(find_outcome, self.fitting, self.repositories), spec, start, failure)
 
     def _problem(self, spec: EnvSpec, start: Start, failure: Unsolvable) -> Problem:
-        fixes: tuple[Fix, ...] = ()
-        hint = failure.problem.hint
-        with suppress(CannotTell):
-            fixes = self._fixes(spec, start, failure)
-            hint = hint or _NO_FIX
+        """Return the failure as the user sees it, with the nearest fixes as its hint."""
         message = f"env {spec.name}: {failure.problem.message}"
-        if not fixes and spec.repo and hint:
-            hint += ". `file: {without: [NAME]}` leaves out one of the repository's packages"
-        hint = worded(fixes) if fixes else hint
-        return replace(failure.problem, message=message, cites=_cites(spec, failure), hint=hint, fixes=fixes)
+        problem = replace(failure.problem, message=message, cites=_cites(spec, failure), fixes=())
+        search = self._hint_search(spec, start, failure)
+        with suppress(CannotTell):
+            if fixes := search.other_versions():
+                return replace(problem, hint=worded(fixes), fixes=fixes)
+            if fix := search.leaving_out():
+                hint = f"{problem.hint or _NO_OTHER_VERSIONS}. If the code can do with less, {worded([fix])}"
+                return replace(problem, hint=hint, fixes=(fix,))
+            return replace(problem, hint=problem.hint or _NO_FIX)
+        return problem
 
     def solve(self, specs: list[EnvSpec], starts: Mapping[str, Start], may_change: bool = False) -> Solved:
         """Solve these envs. Raises an InputError with the problems of all.
@@ -136,7 +139,7 @@ class StackSolver:
         (spec,) = specs
         failure = Unsolvable(problem, [framework.name for framework in spec.frameworks], depends_on_python=True)
         try:
-            fixes = self._fixes(spec, starts.get(spec.name, Start()), failure)
+            fixes = self._hint_search(spec, starts.get(spec.name, Start()), failure).other_versions()
         except CannotTell:
             return problem
         # Those that leave the env as it is, such as another driver, are still the tables' to offer.

@@ -177,9 +177,14 @@ def test_a_second_run_asks_the_index_nothing_and_knows_the_sizes(solve, index):
     assert first["fetch_bytes"] == sum((index.folder / f"{file}-py3-none-any.whl").stat().st_size for file in files)
 
 
-def solve_repository(project, index, files, *flags, expect=0):
+def repository_with(project, index, files):
     repository = Repository(project.folder / "paper")
     repository.commit({name: text.replace("INDEX", index.url) for name, text in files.items()})
+    return repository
+
+
+def solve_repository(project, index, files, *flags, expect=0):
+    repository = repository_with(project, index, files)
     return project.resolve("--repo", repository.url, "--os", "22.04", *flags, expect=expect)
 
 
@@ -259,6 +264,98 @@ def test_a_hint_frees_the_companion_that_pip_lists_beside_condas_torch(project, 
     files = {"environment.yml": CONDA_TORCH % "sympy", "setup.py": script}
     error = solve_repository(project, index, files, "--gpu", "5090", expect=2).err
     assert "torch==2.8.0" in first_hint(" ".join(error.split()))
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("torch==2.0.1 torchvision==0.15.0", "torch==2.0.1 torchvision==0.15.2"),
+        ("torchvision==0.15.0", "torch==2.0.1"),
+        ("torchvision==0.15.0 sympy", "torch==2.0.1"),
+    ],
+)
+@pytest.mark.parametrize("source", ["--file", "--repo"])
+def test_a_companion_that_cannot_be_had_moves_to_its_next_release(project, index, lines, expected, source):
+    # PyPI's torchvision 0.15.0 was yanked for asking for a build that only PyTorch's own site has.
+    index.wheel("torchvision", "0.15.0", ["torch==2.0.0+cu117"], attributes="data-yanked")
+    repository = repository_with(project, index, {"requirements.txt": "-i INDEX\n" + lines.replace(" ", "\n")})
+    where = repository.url if source == "--repo" else "paper/requirements.txt"
+    arguments = [source, where, "--solve", "--gpu", "3090", "--os", "22.04"]
+
+    hint = first_hint(" ".join(project.resolve(*arguments, expect=2).err.split()))
+    assert hint == expected
+    packages = project.resolve(*arguments, *hint.split(), "--json").json["packages"]
+    assert (packages["torch"], packages["torchvision"]) == ("2.0.1+cu117", "0.15.2")
+
+
+@pytest.mark.parametrize(
+    ("lines", "gpu", "expected"),
+    [
+        ("torch==2.5.1 flash-attn", "v100", "--without flash-attn"),
+        ("sympy==1.9 in-house-tools==1.0 more-tools", "3090", "--without in-house-tools --without more-tools"),
+    ],
+)
+def test_if_no_version_helps_the_hint_names_what_to_leave_out(project, index, lines, gpu, expected):
+    repository = repository_with(project, index, {"requirements.txt": "-i INDEX\n" + lines.replace(" ", "\n")})
+    arguments = ["--repo", repository.url, "--gpu", gpu, "--os", "22.04"]
+
+    error = " ".join(project.resolve(*arguments, expect=2).err.split())
+    assert f"use `{expected}`" in error
+    packages = project.resolve(*arguments, *expected.split(), "--json").json["packages"]
+    assert "sympy" in packages and not packages.keys() & set(expected.split())
+
+
+def test_no_hint_leaves_out_a_package_that_the_user_named(project, index):
+    files = {"requirements.txt": "-i INDEX\nsympy"}
+    error = solve_repository(project, index, files, "in-house-tools", expect=2).err
+    assert "no such project" in " ".join(error.split()) and "without" not in error
+
+
+WITH_EXTRA_AND_GROUP = f"""
+[project]
+name = "paper"
+dependencies = ["sympy==1.9", "numpy"]
+optional-dependencies = {{ build = ["setuptools"] }}
+
+[dependency-groups]
+testing = ["checks"]
+
+{OWN_INDEX}"""
+
+
+@pytest.mark.parametrize("source", ["--file", "--repo"])
+def test_flags_choose_among_what_a_project_lists(project, index, source):
+    index.wheel("checks", "1.0")
+    repository = repository_with(project, index, {"pyproject.toml": WITH_EXTRA_AND_GROUP})
+    where = repository.url if source == "--repo" else "paper/pyproject.toml"
+
+    def packages(*flags):
+        return set(project.resolve(source, where, "--solve", "--gpu", "none", "--json", *flags).json["packages"])
+
+    assert packages() == {"sympy", "numpy"}
+    chosen = packages("--extra", "build", "--group", "testing", "--without", "numpy")
+    assert chosen == {"sympy", "setuptools", "checks"}
+
+
+def test_ref_chooses_the_commit(project, index):
+    repository = repository_with(project, index, {"requirements.txt": "-i INDEX\nsympy==1.9"})
+    repository.git("tag", "v1")
+    repository.commit({"requirements.txt": f"-i {index.url}\nsympy==1.12"})
+    assert project.resolve("--repo", repository.url, "--json").json["packages"] == {"sympy": "1.12"}
+    assert project.resolve("--repo", repository.url, "--ref", "v1", "--json").json["packages"] == {"sympy": "1.9"}
+
+
+@pytest.mark.parametrize("flag", ["--ref", "--extra", "--group", "--without"])
+def test_a_flag_that_would_do_nothing_is_refused(project, flag):
+    error = project.resolve("torch", flag, "main", expect=2).err
+    assert flag in error and "--repo URL" in error
+
+
+def test_the_nearest_release_is_sought_for_the_python_that_suits_the_pins(solve, index):
+    index.wheel("meshes", "1.0", ["sympy==1.9"], tags=linux("310"))
+    index.wheel("meshes", "1.1", ["sympy"], tags=linux("310"))
+    index.wheel("meshes", "5.0", ["sympy"], tags=linux("312"))
+    assert "use `meshes==1.1`" in solve("meshes==1.0 sympy==1.12", expect=2)
 
 
 def test_a_repository_cannot_have_a_file_of_the_controllers_read(project, index):

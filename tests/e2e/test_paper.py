@@ -5,6 +5,7 @@ torch and nvcc are the sandbox's stand-ins, so the "extension" here only writes 
 """
 
 import json
+import re
 
 import pytest
 import yaml
@@ -230,6 +231,34 @@ def test_a_conflict_stops_the_plan_with_its_chain_and_a_hint_that_solves(lab, sa
     error = " ".join(lab.run("plan", expect=2).err.split())
     assert "depends on torch==2.5.1 and you require server==1.0" in error
     assert "set `pip: [server==1.1]` in the env paper" in error
+
+
+def test_the_hint_to_leave_a_package_out_works_as_it_is_printed(lab, new_repository):
+    repository = new_repository("in-house")
+    repository.commit({"train.txt": "plots\nin-house-tools\nunwanted\n"})
+    env = {"repo": repository.url, "file": {"path": "train.txt", "without": ["unwanted"]}}
+    lab.inventory("paper", cuda="12.6", envs={"fewer": env})
+    error = " ".join(lab.run("plan", expect=2).err.split())
+    assert "in-house-tools: there is no such project" in error
+
+    setting = re.search(r"set `(.+?)` in the env fewer", error)[1]
+    lab.inventory("paper", cuda="12.6", envs={"fewer": env | yaml.safe_load(setting)})
+    assert "+ plots==3.0" in lab.run("plan", "--json").details()
+
+
+def test_every_account_can_run_the_repository_of_a_shared_env(lab, host, new_repository):
+    repository = new_repository("course")
+    repository.commit(FILES)
+    env = {"repo": repository.url, "python": "3.11", "shared": True, "jupyter": True}
+    lab.inventory("paper", cuda="12.6", gpu_users=["lab", "guest"], envs={"course": env})
+    checks = lab.apply().checks("ok")
+    assert sum("these import: fastops" in text for text in checks) == 2
+    assert sum("its Jupyter kernel starts" in text for text in checks) == 2
+
+    found = host.in_env("course", "import fastops, paper; print(paper.__file__)")
+    assert found == "/opt/conda-shared/src/course/paper/__init__.py"
+    assert host.sh("find /opt/conda-shared -writable | head -1") == ""
+    lab.assert_converged()
 
 
 def test_as_of_submodules_an_editable_dependency_and_a_build_command(lab, host, new_repository):
