@@ -19,7 +19,7 @@ from provision.model.pip_spec import name_of
 from provision.model.projects import FileSpec
 from provision.model.settings import LATEST, CondaSettings, EnvSpec, Settings
 from provision.model.values import PlacedDict
-from provision.stack.frameworks.registry import FRAMEWORKS, definition_of, definitions, framework_called
+from provision.stack.frameworks.registry import FRAMEWORKS, definition_of, definitions, framework_called, is_cpu_package
 
 ENV_NAME = "work"
 
@@ -161,7 +161,10 @@ def _read_env(arguments: Namespace) -> EnvSpec | None:
     env_keys = PlacedDict()
     listing = Listing()
     for text in arguments.specs:
-        _read_spec(text, env_keys, listing)
+        if (arguments.file or arguments.repo) and is_cpu_package(name_of(text) or ""):
+            _add_requirement(listing, text)  # as in the file itself, where it may only be another framework's helper
+        else:
+            _read_spec(text, env_keys, listing)
     if not arguments.file and not arguments.repo and not arguments.source:
         _join_frameworks_to_companions(env_keys, listing)
     if listing.problems:

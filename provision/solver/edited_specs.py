@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from provision.model import pip_spec
+from provision.model.conda_spec import CondaSpec
 from provision.model.projects import without_limits_on
 from provision.model.settings import PIP, EnvSpec, FrameworkSpec
 from provision.solver.fitting import with_framework
@@ -17,8 +18,12 @@ def _lines_without(lines: tuple[str, ...], names: Collection[str | None]) -> tup
 def with_own_line(spec: EnvSpec, line: str) -> EnvSpec:
     """Return the env with this line under its `pip`."""
     name = str(pip_spec.name_of(line))
+    conda = spec.conda
+    if spec.repo:  # the line then replaces conda's too
+        conda = tuple(text for text in conda if CondaSpec.parse(text).name != name)
     return replace(
         spec,
+        conda=conda,
         pip=(*_lines_without(spec.pip, [name]), line),
         own_pip=(*_lines_without(spec.own_pip, [name]), line),
         pip_constraints=_lines_without(spec.pip_constraints, [name]),

@@ -104,7 +104,9 @@ def find_outcome(fitting: Fitting, repositories: Repositories, spec: EnvSpec, st
     if not outcome and all(failure.depends_on_python for failure in failures):
         outcome = try_pythons(replace(relaxation, may_build_anything=True))
     if not outcome:
-        raise _most_telling(failures)
+        shown = _most_telling(failures)
+        shown.packages_for_any_python = [name for failure in failures for name in failure.packages]
+        raise shown
     return outcome
 
 

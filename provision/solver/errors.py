@@ -18,6 +18,7 @@ class Unsolvable(Exception):
         self.packages = packages  # those that have a part in the conflict
         self.depends_on_python = depends_on_python  # whether another Python may mend it
         self.python = ""  # the one that the env was solved for, once that is known
+        self.packages_for_any_python: Collection[str] = ()  # those of the conflicts with every Python that was tried
 
 
 class Missing(Unsolvable):

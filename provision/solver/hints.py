@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from provision.model import pip_spec
+from provision.model.conda_spec import CondaSpec
 from provision.model.errors import Edit
 from provision.model.projects import FileSpec
 from provision.model.settings import LATEST, EnvSpec, FrameworkSpec
@@ -18,7 +19,14 @@ from provision.solver.fitting import with_framework
 from provision.solver.inputs import Start
 from provision.solver.requirements import spelled
 from provision.solver.search import Outcome
-from provision.stack.frameworks.registry import definition_of, framework_of, framework_packages
+from provision.stack.envs.package_facts import is_same_on_conda
+from provision.stack.frameworks.registry import (
+    FRAMEWORKS,
+    definition_of,
+    framework_of,
+    framework_packages,
+    is_cpu_package,
+)
 
 # Edits that together make an env solve. An empty one means that none was found.
 Fix = tuple[Edit, ...]
@@ -47,14 +55,40 @@ def _packages_of_repository_only(spec: EnvSpec) -> set[str]:
     return names
 
 
+def _framework_key(spec: EnvSpec, package: str) -> str | None:
+    """Return the env's key that sets this package's version, if that is a framework's and not `pip`."""
+    name = framework_of(package)
+    if name and is_cpu_package(package) and not spec.framework(name):
+        return None  # such as tensorflow-cpu beside another framework, which is installed as it is written
+    return name
+
+
+def _as_new_env(spec: EnvSpec) -> EnvSpec:
+    """Return the env with any Python. Under its own name, it would be held to the one that it has on the host."""
+    return replace(spec, python=None, python_choices=(), locked=None, name=f"{spec.name}.new")
+
+
+def _conda_pins(spec: EnvSpec) -> list[Requirement]:
+    """Return a repository's pins for conda, such as `numpy=1.19.2`, that a line under `pip` can replace."""
+    if not spec.repo:
+        return []
+    pins = []
+    for conda_spec in map(CondaSpec.parse, spec.conda):
+        if not conda_spec.pinned or not is_same_on_conda(conda_spec.name):
+            continue
+        if pin := pip_spec.parse(f"{conda_spec.name}=={conda_spec.pinned}"):
+            pins.append(pin)
+    return pins
+
+
 def _limited_packages(spec: EnvSpec) -> dict[str, Requirement]:
     """Return the packages and frameworks whose versions the env limits, and that its own keys can set otherwise."""
     constraints = filter(None, map(pip_spec.parse, spec.pip_constraints))
     limited = {}
-    for requirement in (*constraints, *_listed_requirements(spec)):
+    for requirement in (*_conda_pins(spec), *constraints, *_listed_requirements(spec)):
         name = pip_spec.key_of(requirement.name)
         if requirement.specifier and (name not in framework_packages() or framework_of(name)):
-            limited[framework_of(name) or name] = requirement
+            limited[_framework_key(spec, name) or name] = requirement
     for framework in spec.frameworks:
         if framework.version != LATEST:
             limited[framework.name] = Requirement(f"{framework.name}=={framework.version}")
@@ -111,6 +145,8 @@ class HintSearch:
         self._start = start
         self._failure = failure
         self._limited = _limited_packages(spec)
+        # An attempt can take seconds, and the kinds of change often come to the same one.
+        self._attempts: list[tuple[EnvSpec, Collection[str], Outcome | Unsolvable]] = []
 
     def other_versions(self) -> tuple[Fix, ...]:
         """Return alternatives that each make the env solve, with other versions of its packages or of Python."""
@@ -145,54 +181,37 @@ class HintSearch:
 
     def _single_changes(self) -> Iterator[Fix]:
         """Yield the result of changing only Python, and of changing only one package, for each package."""
-        is_python_limited = self._spec.python or self._spec.python_choices or self._start.installed
-        if self._failure.depends_on_python and is_python_limited:
-            yield self._another_python(self._spec)
-        for name in self._suspects(self._failure)[-_MOST_SINGLE_CHANGES_TRIED:]:
+        if self._failure.depends_on_python and self._is_python_limited():
+            yield self._another_python()
+        for name in self._suspects(self._failure.packages)[-_MOST_SINGLE_CHANGES_TRIED:]:
             yield self._nearest_versions([name])
 
-    def _several_changes(self) -> Fix:
-        """Free each package that a failure names until the env solves, then take back each that need not move."""
-        names: list[str] = []
-        outcome: Outcome | Unsolvable = self._failure
-        for _ in range(_MOST_ROUNDS):
-            if not isinstance(outcome, Unsolvable):
-                break
-            more = [name for name in self._suspects(outcome) if name not in names]
-            if not more:
-                break
-            names += more
-            outcome = self._attempt(self._with_any_version_of(names))
-        if isinstance(outcome, Unsolvable):
-            return self._another_python_and_versions(names)
-
-        for name in reversed(list(names)):
-            fewer = [other for other in names if other != name]
-            if fewer and self._solves(self._with_any_version_of(fewer)):
-                names = fewer
-        return self._nearest_versions(names)
-
-    def _another_python(self, spec: EnvSpec) -> Fix:
+    def _another_python(self) -> Fix:
         """Return the edit that sets the Python which a new env with these packages would get."""
-        # Under its own name, the env would be held to the Python that it has on the host.
-        new_env = replace(spec, python=None, python_choices=(), locked=None, name=f"{spec.name}.new")
-        try:
-            outcome = self._solve(new_env, Start(commits=self._start.commits))
-        except Unsolvable:
+        search = self._search_in(_as_new_env(self._spec))
+        outcome = search._attempt(search._spec)
+        if isinstance(outcome, Unsolvable):
             return ()
-        return (Edit("python", str(outcome.spec.python), spec.name),)
+        return (Edit("python", str(outcome.spec.python), self._spec.name),)
 
-    def _another_python_and_versions(self, names: list[str]) -> Fix:
-        is_python_limited = self._spec.python or self._start.installed
-        if not names or not is_python_limited:
+    def _several_changes(self) -> Fix:
+        """Return edits for several packages, and for Python too if no versions of theirs are enough."""
+        names, outcome = self._free_until_solved(self._suspects(self._failure.packages))
+        if not isinstance(outcome, Unsolvable):
+            return self._nearest_versions(self._those_that_must_move(names))
+        if not names or not self._is_python_limited():
             return ()
-        python_fix = self._another_python(self._with_any_version_of(names))
-        if not python_fix:
+
+        # Another Python may have no wheels of further pinned packages, which then have to move as well.
+        names, outcome = self._search_in(_as_new_env(self._spec))._free_until_solved(names)
+        if isinstance(outcome, Unsolvable):
             return ()
-        with_that_python = replace(self._spec, python=python_fix[0].value)
-        search = HintSearch(self._solve, with_that_python, Start(commits=self._start.commits), self._failure)
-        versions_fix = search._nearest_versions(names)
-        return (*python_fix, *versions_fix) if versions_fix else ()
+        python = str(outcome.spec.python)
+        search = self._search_in(replace(self._spec, python=python))
+        versions_fix = search._nearest_versions(search._those_that_must_move(names))
+        if not versions_fix:
+            return ()
+        return (Edit("python", python, self._spec.name), *versions_fix)
 
     def _later_day(self) -> Fix:
         """Return the edit that moves `as_of` to the first year's end at which the env solves, or to today."""
@@ -223,27 +242,66 @@ class HintSearch:
     # Their parts
 
     def _attempt(self, spec: EnvSpec, lowest: Collection[str] = ()) -> Outcome | Unsolvable:
+        for earlier_spec, earlier_lowest, earlier_outcome in self._attempts:
+            if (earlier_spec, earlier_lowest) == (spec, lowest):
+                return earlier_outcome
+        outcome: Outcome | Unsolvable
         try:
-            return self._solve(spec, replace(self._start, lowest=lowest))
+            outcome = self._solve(spec, replace(self._start, lowest=lowest))
         except Unsolvable as failure:
-            return failure
+            outcome = failure
+        self._attempts.append((spec, lowest, outcome))
+        return outcome
 
     def _solves(self, spec: EnvSpec) -> bool:
         return not isinstance(self._attempt(spec), Unsolvable)
 
-    def _suspects(self, failure: Unsolvable) -> list[str]:
-        """Return the limited packages that have a part in a failure. The frameworks, which matter most, come last."""
+    def _is_python_limited(self) -> bool:
+        return bool(self._spec.python or self._spec.python_choices or self._start.installed)
+
+    def _search_in(self, spec: EnvSpec) -> "HintSearch":
+        """Return a search in the env with another Python, for which it would be made anew."""
+        return HintSearch(self._solve, spec, Start(commits=self._start.commits), self._failure)
+
+    def _free_until_solved(self, names: list[str]) -> tuple[list[str], Outcome | Unsolvable]:
+        """Allow any version of these packages, and then of those that each failure names. Return all, and the end."""
+        if not names:
+            return names, self._failure
+        outcome = self._attempt(self._with_any_version_of(names))
+        for _ in range(_MOST_ROUNDS):
+            if not isinstance(outcome, Unsolvable):
+                break
+            more = [name for name in self._suspects(outcome.packages) if name not in names]
+            if not more:
+                more = [name for name in self._suspects(outcome.packages_for_any_python) if name not in names]
+            if not more:
+                break
+            names = [*names, *more]
+            outcome = self._attempt(self._with_any_version_of(names))
+        return names, outcome
+
+    def _those_that_must_move(self, names: list[str]) -> list[str]:
+        """Return the packages without each one whose own limit the env still solves with."""
+        needed = names
+        for name in reversed(names):
+            fewer = [other for other in needed if other != name]
+            if fewer and self._solves(self._with_any_version_of(fewer)):
+                needed = fewer
+        return needed
+
+    def _suspects(self, packages: Collection[str]) -> list[str]:
+        """Return those of a conflict's packages that the env limits. The frameworks, which matter most, come last."""
         names = []
-        for package in failure.packages:
+        for package in packages:
             owners = [spec.name for spec in self._spec.frameworks if package in definition_of(spec.name).companions]
-            names += owners or [framework_of(package) or package]
+            names += owners or [_framework_key(self._spec, package) or package]
         suspects = [name for name in dict.fromkeys(names) if name in self._limited]
-        return sorted(suspects, key=lambda name: framework_of(name) is not None)
+        return sorted(suspects, key=lambda name: name in FRAMEWORKS)
 
     def _with_any_version_of(self, names: list[str]) -> EnvSpec:
         spec = self._spec
         for name in names:
-            if framework_of(name):
+            if name in FRAMEWORKS:
                 spec = with_own_framework(spec, name, LATEST)
             else:
                 spec = with_own_line(spec, _with_versions(self._limited[name], ""))
@@ -254,7 +312,7 @@ class HintSearch:
         spec = self._spec
         for name in names:
             versions = _this_or_later(self._limited[name])
-            if not framework_of(name):
+            if name not in FRAMEWORKS:
                 spec = with_own_line(spec, _with_versions(self._limited[name], versions))
                 continue
             spec = with_own_framework(spec, name, LATEST, versions)

@@ -358,6 +358,33 @@ def test_the_nearest_release_is_sought_for_the_python_that_suits_the_pins(solve,
     assert "use `meshes==1.1`" in solve("meshes==1.0 sympy==1.12", expect=2)
 
 
+@pytest.mark.parametrize(
+    ("dependencies", "expected"),
+    [
+        ("python=3.8, pip: [-i INDEX, torch==2.0.1, codec==1.0]", "--python 3.12 torch==2.8.0 codec==1.1"),
+        (
+            "python=3.8, numpy=1.24.4, pip: [-i INDEX, torch==2.0.1, viewer==1.0]",
+            "--python 3.12 torch==2.8.0 numpy==2.2.0 viewer==1.1",
+        ),
+        ("pip: [-i INDEX, torch==2.4.0, tensorflow-cpu==2.15.0]", "torch==2.8.0 tensorflow-cpu==2.16.1"),
+    ],
+    ids=["a pin with no wheel for the new Python", "a pin for conda", "a helper's CPU package"],
+)
+def test_a_hint_for_a_new_card_moves_all_that_stands_in_its_way(project, index, dependencies, expected):
+    index.wheel("codec", "1.0", tags=linux("38"))
+    index.wheel("codec", "1.1", tags=linux("312"))
+    index.wheel("codec", "2.0", tags=linux("312"))
+    index.wheel("viewer", "1.0", ["numpy"], tags=linux("38"))
+    index.wheel("viewer", "1.1", ["numpy>=2"], tags=linux("312"))
+    index.wheel("tensorflow-cpu", "2.15.0", ["torch<2.5"])
+    repository = repository_with(project, index, {"environment.yml": f"dependencies: [{dependencies}]"})
+    arguments = ["--repo", repository.url, "--gpu", "5090", "--os", "22.04"]
+
+    hint = first_hint(" ".join(project.resolve(*arguments, expect=2).err.split()))
+    assert hint == expected
+    assert project.resolve(*arguments, *hint.split(), "--json").json["packages"]["torch"] == "2.8.0+cu128"
+
+
 def test_a_repository_cannot_have_a_file_of_the_controllers_read(project, index):
     secret = project.write("secret.txt", "hunter2 is the password")
     result = solve_repository(project, index, {"requirements.txt": f"-r {secret}\n"}, expect=2)
