@@ -111,7 +111,7 @@ def _set_source(env_keys: PlacedDict, source: str) -> None:
 
 
 def _refuse_flags_without_their_source(arguments: Namespace) -> None:
-    if arguments.ref and not arguments.repo:
+    if arguments.ref is not None and not arguments.repo:
         raise bad_input("there is no repository to take it from", Place("--ref"), "add --repo URL")
     if arguments.file or arguments.repo:
         return
@@ -120,13 +120,19 @@ def _refuse_flags_without_their_source(arguments: Namespace) -> None:
             raise bad_input("there is no file to apply it to", Place(f"--{flag}"), "add --file FILE or --repo URL")
 
 
+def _names_in(flag: str, values: list[str]) -> tuple[str, ...]:
+    """Return the names of a flag that may repeat, and whose value may list several with commas."""
+    names = [word.text() for word in _flag(flag, ",".join(values)).words()]
+    return tuple(dict.fromkeys(names))
+
+
 def _file_choice(arguments: Namespace) -> FileSpec:
     """Return what the flags say of the environment file. With --repo, its path is inside the repository."""
     return FileSpec(
         path=arguments.file,
-        extras=tuple(arguments.extra),
-        groups=tuple(arguments.group),
-        without=tuple(dict.fromkeys(arguments.without)),
+        extras=_names_in("extra", arguments.extra),
+        groups=_names_in("group", arguments.group),
+        without=_names_in("without", arguments.without),
         cite=Citation(Place("--file" if arguments.file else "--repo")),
     )
 
@@ -135,7 +141,7 @@ def _add_repo(env_keys: PlacedDict, arguments: Namespace, specs: Listing) -> Non
     folder = Path(arguments.repo).expanduser()
     repo = PlacedDict(Place("--repo"))
     repo.put("url", str(folder.absolute()) if folder.is_dir() else arguments.repo, Place("--repo"))
-    if arguments.ref:
+    if arguments.ref is not None:
         repo.put("ref", arguments.ref, Place("--ref"))
     env_keys.put("repo", repo, Place("--repo"))
     addresses = [listed.wheel.source for listed in specs.wheels]
@@ -154,6 +160,14 @@ def _file_with_specs(name: str, choice: FileSpec, specs: Listing) -> Listing:
     return listing
 
 
+def _may_be_a_helper(text: str, arguments: Namespace) -> bool:
+    """Return whether a SPEC is a package such as tensorflow-cpu, which stays as it is beside another framework."""
+    if not is_cpu_package(name_of(text) or ""):
+        return False
+    others = [name_of(other) or "" for other in arguments.specs if other != text]
+    return bool(arguments.file or arguments.repo or any(map(framework_called, others)))
+
+
 def _read_env(arguments: Namespace) -> EnvSpec | None:
     """Return the env that the arguments describe, or None if they ask only about the system."""
     _refuse_flags_without_their_source(arguments)
@@ -161,8 +175,8 @@ def _read_env(arguments: Namespace) -> EnvSpec | None:
     env_keys = PlacedDict()
     listing = Listing()
     for text in arguments.specs:
-        if (arguments.file or arguments.repo) and is_cpu_package(name_of(text) or ""):
-            _add_requirement(listing, text)  # as in the file itself, where it may only be another framework's helper
+        if _may_be_a_helper(text, arguments):
+            _add_requirement(listing, text)
         else:
             _read_spec(text, env_keys, listing)
     if not arguments.file and not arguments.repo and not arguments.source:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from packaging.specifiers import SpecifierSet
@@ -44,6 +44,7 @@ class Rules:
     platform: Platform
     indexes: Indexes
     why_unfit: Callable[[str, Version], Exclusion | None]
+    undeclared_needs: Callable[[str, Version], tuple[str, ...]]  # requirements that a release's metadata lacks
     asked: Mapping[str, SpecifierSet] = field(default_factory=dict)  # what the env itself says of each project
     given: Mapping[str, Release] = field(default_factory=dict)  # the projects that do not come from an index
     installed: Mapping[str, Release] = field(default_factory=dict)
@@ -94,7 +95,10 @@ class Candidates:
         if release.metadata:
             return release.metadata
         assert release.file
-        return self.catalogue.metadata(project, release.file)
+        metadata = self.catalogue.metadata(project, release.file)
+        if needs := self.rules.undeclared_needs(project, version):
+            return replace(metadata, requires=(*metadata.requires, *needs))
+        return metadata
 
     def day_of(self, project: str, version: Version) -> str:
         """Return the day on which a release came out, or "" if that is not known."""

@@ -12,15 +12,16 @@ from provision.model.solution import Solution, SolvedPackage
 from provision.model.stack import Env
 from provision.model.wheels import DEFAULT_PYTHON, best_python
 from provision.solver.catalogue import Indexes
-from provision.solver.errors import Missing, Unsolvable
+from provision.solver.errors import CannotTell, Missing, Unsolvable
 from provision.solver.fitting import Fitting, at_release, with_framework
 from provision.solver.inputs import Relaxation, SolverInputs, Start, is_part_of_a_build
+from provision.solver.pages import wheel_with
 from provision.solver.pythons import pythons_to_try
 from provision.solver.repositories import Repositories
 from provision.solver.requirements import needs_old_pip
 from provision.solver.search import FrameworkSearch, Outcome
 from provision.stack.envs.contents import contents_of
-from provision.stack.envs.package_facts import build_row
+from provision.stack.envs.package_facts import build_row, is_same_on_conda
 from provision.stack.envs.releases import admits
 from provision.stack.frameworks.registry import framework_of
 from provision.stack.sources import mirror_for
@@ -70,6 +71,32 @@ def _with_dated_conda_framework(fitting: Fitting, spec: EnvSpec, framework: Fram
     return spec
 
 
+def conda_limits(spec: EnvSpec) -> list[CondaSpec]:
+    """Return the env's specs for conda that limit a version, of the packages that PyPI can tell something about."""
+    specs = map(CondaSpec.parse, spec.conda)
+    return [conda_spec for conda_spec in specs if conda_spec.version != "*" and is_same_on_conda(conda_spec.name)]
+
+
+def _for_conda_pins_first(fitting: Fitting, spec: EnvSpec, pythons: list[str]) -> list[str]:
+    """Put first the Pythons for which conda is likely to have the env's pinned packages, going by PyPI's wheels.
+
+    No Python is ruled out, because conda often builds a release for more of them than PyPI has wheels for.
+    """
+    if len(pythons) == 1:
+        return pythons
+    lacking = dict.fromkeys(pythons, 0)
+    for conda_spec in conda_limits(spec):
+        try:
+            files = fitting.catalogue.files(conda_spec.name, plain_indexes(fitting, spec))
+        except CannotTell:
+            return pythons  # an env that takes everything from conda does not need the index
+        wheels = [wheel_with(file.tags) for file in files if file.tags and conda_spec.admits(str(file.version))]
+        for python in pythons:
+            if not any(wheel.suits(python) for wheel in wheels):
+                lacking[python] += 1
+    return sorted(pythons, key=lambda python: lacking[python])
+
+
 def find_outcome(fitting: Fitting, repositories: Repositories, spec: EnvSpec, start: Start) -> Outcome:
     """Return the first outcome for which the fewest rules are relaxed. Raises Unsolvable or CannotTell."""
     for framework in spec.frameworks:
@@ -79,6 +106,7 @@ def find_outcome(fitting: Fitting, repositories: Repositories, spec: EnvSpec, st
             spec = _with_dated_conda_framework(fitting, spec, framework)
     from_tables = _tables_choice(fitting, spec)
     pythons = pythons_to_try(spec, start.installed, from_tables.python if from_tables else None)
+    pythons = _for_conda_pins_first(fitting, spec, pythons)
 
     failures: list[Unsolvable] = []
 

@@ -9,17 +9,16 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from provision.model import pip_spec
-from provision.model.conda_spec import CondaSpec
 from provision.model.errors import Edit
 from provision.model.projects import FileSpec
 from provision.model.settings import LATEST, EnvSpec, FrameworkSpec
 from provision.solver.edited_specs import with_own_framework, with_own_line, without_packages
+from provision.solver.envs import conda_limits
 from provision.solver.errors import Unsolvable
 from provision.solver.fitting import with_framework
 from provision.solver.inputs import Start
 from provision.solver.requirements import spelled
 from provision.solver.search import Outcome
-from provision.stack.envs.package_facts import is_same_on_conda
 from provision.stack.frameworks.registry import (
     FRAMEWORKS,
     definition_of,
@@ -73,10 +72,8 @@ def _conda_pins(spec: EnvSpec) -> list[Requirement]:
     if not spec.repo:
         return []
     pins = []
-    for conda_spec in map(CondaSpec.parse, spec.conda):
-        if not conda_spec.pinned or not is_same_on_conda(conda_spec.name):
-            continue
-        if pin := pip_spec.parse(f"{conda_spec.name}=={conda_spec.pinned}"):
+    for conda_spec in conda_limits(spec):
+        if conda_spec.pinned and (pin := pip_spec.parse(f"{conda_spec.name}=={conda_spec.pinned}")):
             pins.append(pin)
     return pins
 
@@ -145,6 +142,8 @@ class HintSearch:
         self._start = start
         self._failure = failure
         self._limited = _limited_packages(spec)
+        # Set by `other_versions` if the env has a further fault, which shows once the first is out of the way.
+        self.further_failure: Unsolvable | None = None
         # An attempt can take seconds, and the kinds of change often come to the same one.
         self._attempts: list[tuple[EnvSpec, Collection[str], Outcome | Unsolvable]] = []
 
@@ -199,6 +198,8 @@ class HintSearch:
         names, outcome = self._free_until_solved(self._suspects(self._failure.packages))
         if not isinstance(outcome, Unsolvable):
             return self._nearest_versions(self._those_that_must_move(names))
+        if not set(outcome.packages) & {*self._failure.packages, *names}:
+            self.further_failure = outcome
         if not names or not self._is_python_limited():
             return ()
 

@@ -29,7 +29,7 @@ from provision.solver.graph import Graph
 from provision.solver.repositories import Repositories
 from provision.solver.requirements import Platform, name_of
 from provision.stack.envs.package_facts import is_same_on_conda
-from provision.stack.frameworks.registry import definition_of, definitions
+from provision.stack.frameworks.registry import builds_of, definition_of, definitions, framework_versioned_as
 
 _LAST_TENSORFLOW_1 = "1.15.5"
 _ANY_GLIBC = "2.99"
@@ -136,6 +136,7 @@ class SolverInputs:
             self.platform,
             indexes,
             partial(why_unfit, indexes),
+            partial(self._needs_of_helper, env),
             asked=self._limits_by_project([*requirements, *constraints]),
             given=_frameworks_from_conda(env) | self.given.releases,
             installed=self._installed_releases(),
@@ -158,6 +159,21 @@ class SolverInputs:
         )
         picked = pick_versions(self.fitting.catalogue, rules, request)
         return picked, Graph(picked, requirements)
+
+    def _needs_of_helper(self, env: Env, project: str, version: Version) -> tuple[str, ...]:
+        """Return the tables' pins for a framework that is there as a plain package, as tensorflow-cpu beside torch is.
+
+        The env's own frameworks get their pins with their builds.
+        """
+        name = framework_versioned_as(project)
+        if name is None or definition_of(name).has_build_in_version:
+            return ()
+        if any(framework.name == name for framework in env.frameworks):
+            return ()
+        for build in builds_of(self.fitting.tables, name, PIP, on_gpu=False):
+            if build.version == str(version):
+                return build.pins
+        return ()
 
     def _packages_from_conda(self) -> dict[str, CondaSpec | None]:
         """Return the packages that conda installs, each with conda's spec for it if the env has one."""

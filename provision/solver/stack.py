@@ -11,7 +11,7 @@ from provision.model.facts import Facts
 from provision.model.settings import PIP, EnvSpec, Settings
 from provision.model.stack import Env, Stack
 from provision.solver.catalogue import Catalogue
-from provision.solver.envs import SolvedEnv, find_outcome, plain_indexes, solve_env
+from provision.solver.envs import SolvedEnv, conda_limits, find_outcome, plain_indexes, solve_env
 from provision.solver.errors import CannotTell, Missing, Unsolvable
 from provision.solver.fitting import Fitting
 from provision.solver.hints import HintSearch
@@ -24,7 +24,6 @@ from provision.stack.tables import NewRow, Tables
 
 _MOST_CITED = 4
 _NO_OTHER_VERSIONS = "no other versions of the pinned packages were found that mend this"
-_NO_FIX = f"{_NO_OTHER_VERSIONS}; try leaving one out"
 
 
 @dataclass
@@ -69,6 +68,14 @@ def _cites(spec: EnvSpec, failure: Unsolvable) -> tuple[Citation, ...]:
     return tuple(dict.fromkeys(cites))[:_MOST_CITED] or tuple(filter(None, [spec.cite]))
 
 
+def _hint_without_a_fix(search: HintSearch) -> str:
+    further = search.further_failure
+    if further is None:
+        return f"{_NO_OTHER_VERSIONS}; try leaving one out"
+    reasons = "; ".join(further.problem.causes) or further.problem.message
+    return f"other versions alone do not mend this, so first correct or leave out what else is in the way: {reasons}"
+
+
 class StackSolver:
     def __init__(
         self,
@@ -105,7 +112,7 @@ class StackSolver:
             if fix := search.leaving_out():
                 hint = f"{problem.hint or _NO_OTHER_VERSIONS}. If the code can do with less, {worded([fix])}"
                 return replace(problem, hint=hint, fixes=(fix,))
-            return replace(problem, hint=problem.hint or _NO_FIX)
+            return replace(problem, hint=problem.hint or _hint_without_a_fix(search))
         return problem
 
     def solve(self, specs: list[EnvSpec], starts: Mapping[str, Start], may_change: bool = False) -> Solved:
@@ -134,15 +141,16 @@ class StackSolver:
         """Return a conflict that the tables found, with hints that also suit the other packages of its env."""
         names = {edit.env for fix in problem.fixes for edit in fix if edit.env}
         specs = [spec for spec in self.fitting.settings.present_envs if spec.name in names]
-        if len(specs) != 1 or not (specs[0].pip or specs[0].projects):
+        if len(specs) != 1 or not (specs[0].pip or specs[0].projects or conda_limits(specs[0])):
             return problem
         (spec,) = specs
         failure = Unsolvable(problem, [framework.name for framework in spec.frameworks], depends_on_python=True)
+        search = self._hint_search(spec, starts.get(spec.name, Start()), failure)
         try:
-            fixes = self._hint_search(spec, starts.get(spec.name, Start()), failure).other_versions()
+            fixes = search.other_versions()
         except CannotTell:
             return problem
         # Those that leave the env as it is, such as another driver, are still the tables' to offer.
         fixes = (*(fix for fix in problem.fixes if not any(edit.env for edit in fix)), *fixes)
-        hint = worded(fixes) if fixes else _NO_FIX
+        hint = worded(fixes) if fixes else _hint_without_a_fix(search)
         return replace(problem, hint=problem.hint.replace(worded(problem.fixes), hint), fixes=fixes)

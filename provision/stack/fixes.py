@@ -18,6 +18,7 @@ from provision.model.settings import (
 )
 from provision.model.versions import Version
 from provision.model.wheels import DEFAULT_PYTHON, PYTHONS
+from provision.stack.envs.releases import admits
 from provision.stack.frameworks.registry import builds_of, usual_source
 from provision.stack.nvidia.cards import Card, identify
 from provision.stack.nvidia.cudnn_limits import range_limit
@@ -88,15 +89,18 @@ def _versions_to_try(tables: Tables, spec: FrameworkSpec) -> list[str]:
     """Return the version asked for, those that go with the companions asked for, and then the nearest others."""
     builds = builds_of(tables, spec.name, usual_source(spec.name), True)
     known = [build.version for build in builds]
+    pinned_companions = {(name, version) for name, version in (spec.companions or {}).items() if version}
+    versions = [build.version for build in builds if pinned_companions.intersection(build.framework.companions)]
     if spec.version != LATEST:
         nearest = _nearest_first(known, spec.version)
-    elif spec.range:
-        nearest = list(reversed(known))
+    elif versions:
+        nearest = _nearest_first(known, versions[-1])
+    elif spec.range and known:
+        in_range = [version for version in known if admits(spec, version)]
+        nearest = _nearest_first(known, (in_range or known)[-1])
     else:
         nearest = []
 
-    pinned_companions = {(name, version) for name, version in (spec.companions or {}).items() if version}
-    versions = [build.version for build in builds if pinned_companions.intersection(build.framework.companions)]
     newest_by_series = {_series(version): version for version in known}
     for version in nearest:
         # Of any other series, only the newest release is worth offering.

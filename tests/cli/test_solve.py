@@ -117,6 +117,43 @@ def test_tensorflow_cpu_beside_torch_stays_as_written(solve):
     assert packages["tensorflow-cpu"] == "2.16.1" and "tensorflow" not in packages
 
 
+def test_tensorflow_cpu_beside_torch_keeps_the_numpy_that_it_imports_with(solve, index):
+    index.wheel("tensorflow-cpu", "2.10.0", ["numpy>=1.20"], tags=linux("310"))
+    index.wheel("numpy", "2.0.2", tags=linux("310"), day="2024-08-26")
+    assert solve("torch==2.5.1 numpy", "--python 3.10")["packages"]["numpy"] == "2.0.2"
+    assert solve("torch==2.5.1 tensorflow-cpu==2.10.0")["packages"]["numpy"] == "1.24.4"
+
+
+def test_tensorflow_cpu_beside_torch_on_the_command_line_is_not_judged_by_the_card(project):
+    answer = project.resolve("--gpu", "5090", "torch==2.8.0", "tensorflow-cpu==2.13.0")
+    assert "tensorflow-cpu==2.13.0" in answer.out
+
+
+def test_python_is_one_that_suits_the_pins_for_conda(project, index):
+    def resolve(python_line, *flags, expect=0):
+        lines = f"{python_line} numpy=1.24, pip: [-i {index.url}, torch==2.0.1]"
+        project.write("environment.yml", f"dependencies: [{lines}]")
+        return project.resolve("--solve", "--file", "environment.yml", "--os", "22.04", *flags, expect=expect)
+
+    answer = resolve("", "--gpu", "3090", "torch==2.5.1").out
+    assert "python=3.11" in answer and "conda's packages were not checked" in answer
+    error = resolve("python=3.8,", "--gpu", "5090", expect=2).err
+    assert first_hint(" ".join(error.split())) == "--python 3.11 torch==2.8.0"
+
+
+def test_a_second_fault_is_named_if_it_keeps_every_hint_from_solving(solve):
+    error = solve("torch==2.0.1 in-house-tools", "--gpu 5090", expect=2)
+    assert "cannot run on RTX 5090" in error and "in-house-tools: there is no such project" in error
+
+
+@pytest.mark.parametrize("lines", ["torch\ntorchvision==0.15.2", "torch<2.1"])
+def test_a_framework_with_no_version_of_its_own_moves_only_as_far_as_the_card_needs(project, lines):
+    project.write("requirements.txt", lines)
+    error = " ".join(project.resolve("--gpu", "5090", "--file", "requirements.txt", expect=2).err.split())
+    assert first_hint(error) == "torch==2.7.1"
+    assert ("torchvision 0.15.2 needs torch 2.0.1" in error) == ("torchvision" in lines)
+
+
 def test_as_of_gives_the_versions_of_that_day(solve):
     answer = solve("accelerate", "--as-of 2023-06-01")
     assert answer["packages"] == {"accelerate": "0.9", "numpy": "1.24.4", "sympy": "1.12", "torch": "2.0.1+cu117"}
@@ -333,8 +370,8 @@ def test_flags_choose_among_what_a_project_lists(project, index, source):
         return set(project.resolve(source, where, "--solve", "--gpu", "none", "--json", *flags).json["packages"])
 
     assert packages() == {"sympy", "numpy"}
-    chosen = packages("--extra", "build", "--group", "testing", "--without", "numpy")
-    assert chosen == {"sympy", "setuptools", "checks"}
+    chosen = packages("--extra", "build", "--group", "testing", "--without", "numpy,sympy")
+    assert chosen == {"setuptools", "checks"}
 
 
 def test_ref_chooses_the_commit(project, index):

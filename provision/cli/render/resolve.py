@@ -74,11 +74,15 @@ def _download_bytes(solution: Solution) -> int:
     return sum(package.size or 0 for package in solution.packages)
 
 
-def _solution_lines(stack: Stack) -> Iterator[Text]:
+def _solution_lines(settings: Settings, stack: Stack) -> Iterator[Text]:
     solution = _solution(stack)
     if solution is None:
         return
+    if any(spec.conda for spec in settings.envs):
+        yield sentence(["  "], "conda's packages were not checked; conda solves them on the host")
     from_pip = [package for package in solution.packages if not package.is_provided]
+    if not from_pip:
+        return
     yield sentence(["  "], f"{count(len(from_pip), 'package')} from pip, {size(_download_bytes(solution))} to fetch:")
     yield sentence(["    "], (", ".join(package.label for package in from_pip), "dim"))
     if built := [package.label for package in from_pip if package.source and package.source.has_compiled_code]:
@@ -93,7 +97,7 @@ def answer_lines(answer: Answer) -> Iterator[Text]:
     width = max((len(choice.what) for choice in choices), default=0)
     for choice in choices:
         yield sentence([f"  {choice.what:<{width}}  "], (choice.reason, "dim"))
-    yield from _solution_lines(answer.stack)
+    yield from _solution_lines(answer.settings, answer.stack)
     for warning in answer.warnings:
         yield warning_line(warning)
 

@@ -9,7 +9,7 @@ from provision.model.settings import AUTO, CPU, PIP, EnvSpec, FrameworkSpec
 from provision.model.stack import ANY_CUDA
 from provision.model.versions import Version, span
 from provision.stack.context import ResolveContext, problem
-from provision.stack.envs.releases import as_asked, matching_builds
+from provision.stack.envs.releases import as_asked, limits_from_companions, matching_builds
 from provision.stack.frameworks.base import pinned_cuda
 from provision.stack.frameworks.builds import Build
 from provision.stack.frameworks.registry import definition_of
@@ -76,7 +76,7 @@ def _why_card_cannot_run(card: Card, cuda: str | None) -> str:
 
 def _for_card(context: ResolveContext, spec: FrameworkSpec, builds: list[Build], card: Card) -> list[Build]:
     def conflict() -> Problem:
-        causes = [_why_card_cannot_run(card, builds[-1].framework.cuda)]
+        causes = [*limits_from_companions(spec, builds[-1]), _why_card_cannot_run(card, builds[-1].framework.cuda)]
         for earlier in context.cards[: context.cards.index(card)]:
             causes.append(f"the builds for {earlier.name} would have to serve both cards")
         return problem(f"{as_asked(spec)} cannot run on {card}", [spec.cite], *causes)

@@ -115,6 +115,17 @@ def _version_of_companion(build: Build, companion: str) -> str | None:
     return dict(build.framework.companions).get(companion)
 
 
+def limits_from_companions(spec: FrameworkSpec, build: Build) -> list[str]:
+    """Return lines such as `torchvision 0.15.2 needs torch 2.0.1`, for a framework that has no version of its own."""
+    if spec.version != LATEST:
+        return []
+    lines = []
+    for companion, wanted in (spec.companions or {}).items():
+        if wanted and wanted == _version_of_companion(build, companion):
+            lines.append(f"{companion} {wanted} needs {spec.name} {build.version}")
+    return lines
+
+
 def _with_companion_in_range(
     context: ResolveContext, spec: FrameworkSpec, builds: list[Build], companion: str, wanted: str
 ) -> list[Build]:
@@ -139,7 +150,8 @@ def _with_companion_at(
 
     message = f"{as_asked(spec)} does not go with {companion} {wanted}"
     cause = f"it goes with {companion} {_version_of_companion(builds[-1], companion)}"
-    builds = context.narrow(builds, has_same_series, partial(problem, message, [spec.cite], cause))
+    causes = [*limits_from_companions(spec, builds[-1]), cause]
+    builds = context.narrow(builds, has_same_series, partial(problem, message, [spec.cite], *causes))
     return prefer(builds, lambda build: _version_of_companion(build, companion) == wanted)
 
 
