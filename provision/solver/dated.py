@@ -46,8 +46,11 @@ def _excluded_within(candidates: Candidates, project: str, specifier: SpecifierS
     return versions_by_reason
 
 
-def _reason_line(project: str, exclusion: Exclusion, versions: list[Version]) -> str:
-    return f"{project} {span([str(version) for version in versions])}: {exclusion.reason}"
+def _reason_lines(project: str, excluded: dict[Exclusion, list[Version]]) -> list[str]:
+    lines = []
+    for exclusion, versions in excluded.items():
+        lines.append(f"{project} {span([str(version) for version in versions])}: {exclusion.reason}")
+    return lines
 
 
 def _conflict(candidates: Candidates, reasons: str) -> Unsolvable:
@@ -66,9 +69,7 @@ def _conflict(candidates: Candidates, reasons: str) -> Unsolvable:
         excluded_here = _excluded_within(candidates, project, specifier)
         depends_on_python = depends_on_python or any(exclusion.depends_on_python for exclusion in excluded_here)
         if not any(specifier.contains(version, prereleases=True) for version in candidates.releases(project)):
-            exclusion_lines += [
-                _reason_line(project, exclusion, versions) for exclusion, versions in excluded_here.items()
-            ]
+            exclusion_lines += _reason_lines(project, excluded_here)
     causes = (reasons, *list(dict.fromkeys(exclusion_lines))[-_MOST_REASONS:])
     for source, error in candidates.catalogue.silent.items():
         causes += (f"{redact(source)} might have other releases, but it does not answer ({error})",)
@@ -113,24 +114,21 @@ def _require_releases(candidates: Candidates, requirements: list[Requirement]) -
     for requirement, offered in zip(requirements, offers, strict=True):
         project = name_of(requirement)
         specifier = Requirement(spelled(requirement)).specifier
-        if project in candidates.rules.given or any(
-            specifier.contains(version, prereleases=True) for version in offered
-        ):
+        is_offered = any(specifier.contains(version, prereleases=True) for version in offered)
+        if is_offered or project in candidates.rules.given:
             continue
         names.append(project)
         excluded_here = _excluded_within(candidates, project, specifier)
         depends_on_python = depends_on_python or any(exclusion.depends_on_python for exclusion in excluded_here)
         # Asking why takes more requests, so it waits until every Python has been tried.
-        found = (
-            _why_not_on_indexes(candidates, requirement)
-            if candidates.rules.may_build_anything or not excluded_here
-            else None
-        )
+        found = None
+        if candidates.rules.may_build_anything or not excluded_here:
+            found = _why_not_on_indexes(candidates, requirement)
         if found:
             causes.append(f"{project}{specifier}: {found}")
             hints.append(found.hint)
         else:
-            causes += [_reason_line(project, exclusion, versions) for exclusion, versions in excluded_here.items()][-2:]
+            causes += _reason_lines(project, excluded_here)[-2:]
     if not names:
         return
     hint = "; ".join(dict.fromkeys(filter(None, hints))) or (GENERAL_HINT if hints else "")

@@ -198,9 +198,11 @@ class HintSearch:
         names, outcome = self._free_until_solved(self._suspects(self._failure.packages))
         if not isinstance(outcome, Unsolvable):
             return self._nearest_versions(self._those_that_must_move(names))
-        if not set(outcome.packages) & {*self._failure.packages, *names}:
+        if not names:
+            return ()
+        if set(outcome.packages).isdisjoint([*self._failure.packages, *names]):
             self.further_failure = outcome
-        if not names or not self._is_python_limited():
+        if not self._is_python_limited():
             return ()
 
         # Another Python may have no wheels of further pinned packages, which then have to move as well.

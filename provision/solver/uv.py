@@ -85,9 +85,8 @@ class _Index:
             others = [needed for needed in self.request.requirements if name_of(needed) not in self.request.lowest]
             dependencies = [(needed, "") for needed in others]
         else:
-            dependencies = self.candidates.rules.platform.dependencies(
-                self.candidates.metadata(project, Version(version))
-            )
+            metadata = self.candidates.metadata(project, Version(version))
+            dependencies = self.candidates.rules.platform.dependencies(metadata)
         lines = ["Metadata-Version: 2.1", f"Name: {project}", f"Version: {version}"]
         for requirement, extra in dependencies:
             lines.append(f"Requires-Dist: {self.line(requirement)}" + (f' ; extra == "{extra}"' if extra else ""))
