@@ -64,3 +64,11 @@ def without_packages(spec: EnvSpec, names: list[str]) -> EnvSpec:
         projects=without_limits_on(spec.projects, names),
         repo_file=replace(spec.repo_file, without=(*spec.repo_file.without, *names)),
     )
+
+
+def as_new_env(spec: EnvSpec) -> EnvSpec:
+    """Return the env with no limit on its Python.
+
+    It also gets a new name, because an env that the host already has is held to the Python that it has there.
+    """
+    return replace(spec, python=None, python_choices=(), locked=None, name=f"{spec.name}.new")

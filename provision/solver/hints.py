@@ -8,23 +8,20 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from provision.model import pip_spec
 from provision.model.errors import Edit
 from provision.model.projects import FileSpec
 from provision.model.settings import LATEST, EnvSpec, FrameworkSpec
-from provision.solver.edited_specs import with_own_framework, with_own_line, without_packages
-from provision.solver.envs import conda_limits
+from provision.solver.edited_specs import as_new_env, with_own_framework, with_own_line, without_packages
 from provision.solver.errors import Unsolvable
 from provision.solver.fitting import with_framework
 from provision.solver.inputs import Start
+from provision.solver.limits import framework_key, limited_packages, packages_of_repository_only, pinned_companions
 from provision.solver.requirements import spelled
 from provision.solver.search import Outcome
 from provision.stack.frameworks.registry import (
     FRAMEWORKS,
     definition_of,
-    framework_of,
     framework_packages,
-    is_cpu_package,
 )
 
 # Edits that together make an env solve. An empty one means that none was found.
@@ -34,64 +31,6 @@ Solve = Callable[[EnvSpec, Start], Outcome]
 _MOST_SINGLE_CHANGES_TRIED = 5
 _MOST_FIXES = 2
 _MOST_ROUNDS = 6
-
-
-def _listed_requirements(spec: EnvSpec) -> list[Requirement]:
-    """Return what the env and its repository's projects ask pip for, apart from the projects' extras."""
-    lines = list(spec.pip)
-    for project in spec.projects:
-        lines += [line for line in project.metadata.requires if not pip_spec.is_for_an_extra(line)]
-    return list(filter(None, map(pip_spec.parse, lines)))
-
-
-def _packages_of_repository_only(spec: EnvSpec) -> set[str]:
-    """Return the listed packages that none of the env's own keys asks for."""
-    names = {pip_spec.key_of(requirement.name) for requirement in _listed_requirements(spec)}
-    names -= set(map(pip_spec.key_of, spec.own_pip))
-    names -= {build.name for build in spec.builds}
-    if spec.jupyter:
-        names.discard("ipykernel")
-    return names
-
-
-def _framework_key(spec: EnvSpec, package: str) -> str | None:
-    """Return the env's key that sets this package's version, if that is a framework's and not `pip`."""
-    name = framework_of(package)
-    if name and is_cpu_package(package) and not spec.framework(name):
-        return None  # such as tensorflow-cpu beside another framework, which is installed as it is written
-    return name
-
-
-def _as_new_env(spec: EnvSpec) -> EnvSpec:
-    """Return the env with any Python. Under its own name, it would be held to the one that it has on the host."""
-    return replace(spec, python=None, python_choices=(), locked=None, name=f"{spec.name}.new")
-
-
-def _conda_pins(spec: EnvSpec) -> list[Requirement]:
-    """Return a repository's pins for conda, such as `numpy=1.19.2`, that a line under `pip` can replace."""
-    if not spec.repo:
-        return []
-    pins = []
-    for conda_spec in conda_limits(spec):
-        if conda_spec.pinned and (pin := pip_spec.parse(f"{conda_spec.name}=={conda_spec.pinned}")):
-            pins.append(pin)
-    return pins
-
-
-def _limited_packages(spec: EnvSpec) -> dict[str, Requirement]:
-    """Return the packages and frameworks whose versions the env limits, and that its own keys can set otherwise."""
-    constraints = filter(None, map(pip_spec.parse, spec.pip_constraints))
-    limited = {}
-    for requirement in (*_conda_pins(spec), *constraints, *_listed_requirements(spec)):
-        name = pip_spec.key_of(requirement.name)
-        if requirement.specifier and (name not in framework_packages() or framework_of(name)):
-            limited[_framework_key(spec, name) or name] = requirement
-    for framework in spec.frameworks:
-        if framework.version != LATEST:
-            limited[framework.name] = Requirement(f"{framework.name}=={framework.version}")
-        elif framework.range or any((framework.companions or {}).values()):
-            limited[framework.name] = Requirement(framework.name + framework.range)
-    return limited
 
 
 def _with_versions(requirement: Requirement, versions: str) -> str:
@@ -105,13 +44,6 @@ def _this_or_later(requirement: Requirement) -> str:
     if not bounds:
         return ""
     return f">={max(map(Version, bounds)).public}"
-
-
-def _pinned_companions(framework: FrameworkSpec | None) -> dict[str, str]:
-    """Return the companions of which a file asks for one version, as in `torchvision==0.15.0`."""
-    if framework is None or framework.companions is None:
-        return {}
-    return {name: wanted for name, wanted in framework.companions.items() if wanted[:1].isdigit()}
 
 
 def _one_line_of_yaml(value: object) -> str:
@@ -134,14 +66,17 @@ def _file_setting(choice: FileSpec) -> str:
 
 
 class HintSearch:
-    """Every method raises CannotTell if the metadata for an attempt cannot be had."""
+    """Searches for the edits that mend one failure of an env.
+
+    Every method raises CannotTell if the metadata for an attempt cannot be had.
+    """
 
     def __init__(self, solve: Solve, spec: EnvSpec, start: Start, failure: Unsolvable) -> None:
         self._solve = solve
         self._spec = spec
         self._start = start
         self._failure = failure
-        self._limited = _limited_packages(spec)
+        self._limited = limited_packages(spec)
         # Set by `other_versions` if the env has a further fault, which shows once the first is out of the way.
         self.further_failure: Unsolvable | None = None
         # An attempt can take seconds, and the kinds of change often come to the same one.
@@ -161,10 +96,10 @@ class HintSearch:
         return (fix,) if fix else ()
 
     def leaving_out(self) -> Fix:
-        """Return the edit that leaves out the fewest of a repository's packages that the env solves without."""
+        """Return the edit that leaves out one of the repository's packages in the conflict, or else all of them."""
         if not self._spec.repo:
             return ()  # the user's own files can simply be edited
-        removable = _packages_of_repository_only(self._spec) - set(framework_packages())
+        removable = packages_of_repository_only(self._spec) - set(framework_packages())
         suspects = [name for name in self._failure.packages if name in removable]
 
         choices = [[name] for name in suspects[:_MOST_SINGLE_CHANGES_TRIED]]
@@ -187,7 +122,7 @@ class HintSearch:
 
     def _another_python(self) -> Fix:
         """Return the edit that sets the Python which a new env with these packages would get."""
-        search = self._search_in(_as_new_env(self._spec))
+        search = self._search_in(as_new_env(self._spec))
         outcome = search._attempt(search._spec)
         if isinstance(outcome, Unsolvable):
             return ()
@@ -195,18 +130,19 @@ class HintSearch:
 
     def _several_changes(self) -> Fix:
         """Return edits for several packages, and for Python too if no versions of theirs are enough."""
-        names, outcome = self._free_until_solved(self._suspects(self._failure.packages))
+        suspects = self._suspects(self._failure.packages)
+        if not suspects:
+            return ()
+        names, outcome = self._free_until_solved(suspects)
         if not isinstance(outcome, Unsolvable):
             return self._nearest_versions(self._those_that_must_move(names))
-        if not names:
-            return ()
         if set(outcome.packages).isdisjoint([*self._failure.packages, *names]):
             self.further_failure = outcome
         if not self._is_python_limited():
             return ()
 
         # Another Python may have no wheels of further pinned packages, which then have to move as well.
-        names, outcome = self._search_in(_as_new_env(self._spec))._free_until_solved(names)
+        names, outcome = self._search_in(as_new_env(self._spec))._free_until_solved(names)
         if isinstance(outcome, Unsolvable):
             return ()
         python = str(outcome.spec.python)
@@ -229,10 +165,13 @@ class HintSearch:
         return ()
 
     def _nearest_versions(self, names: list[str]) -> Fix:
-        """Return the edits that move these packages to their first later releases that do, or their last earlier."""
+        """Return the edits that move these packages to the first later releases with which the env solves.
+
+        If no later releases solve, they move to the newest earlier ones that do.
+        """
         lowest = list(names)
         for name in names:
-            lowest += _pinned_companions(self._spec.framework(name))
+            lowest += pinned_companions(self._spec.framework(name))
         # The Python that suits the user's versions comes first. A newer one has no wheels of their next releases.
         likely_python = self._spec.likely_python or self._failure.python
         outcome = self._attempt(replace(self._with_later_versions_of(names), likely_python=likely_python), lowest)
@@ -242,7 +181,7 @@ class HintSearch:
             return ()
         return self._pins_as_in(outcome, names)
 
-    # Their parts
+    # The steps that they share
 
     def _attempt(self, spec: EnvSpec, lowest: Collection[str] = ()) -> Outcome | Unsolvable:
         for earlier_spec, earlier_lowest, earlier_outcome in self._attempts:
@@ -263,13 +202,14 @@ class HintSearch:
         return bool(self._spec.python or self._spec.python_choices or self._start.installed)
 
     def _search_in(self, spec: EnvSpec) -> "HintSearch":
-        """Return a search in the env with another Python, for which it would be made anew."""
+        """Return a search for the env with another Python. That rebuilds it, so its installed versions do not count."""
         return HintSearch(self._solve, spec, Start(commits=self._start.commits), self._failure)
 
     def _free_until_solved(self, names: list[str]) -> tuple[list[str], Outcome | Unsolvable]:
-        """Allow any version of these packages, and then of those that each failure names. Return all, and the end."""
-        if not names:
-            return names, self._failure
+        """Allow any version of these packages, and then also of those that each further failure names.
+
+        Return all the packages that were freed, and the result of the last attempt.
+        """
         outcome = self._attempt(self._with_any_version_of(names))
         for _ in range(_MOST_ROUNDS):
             if not isinstance(outcome, Unsolvable):
@@ -284,7 +224,7 @@ class HintSearch:
         return names, outcome
 
     def _those_that_must_move(self, names: list[str]) -> list[str]:
-        """Return the packages without each one whose own limit the env still solves with."""
+        """Give each package its own limit back in turn, and return those with which the env then stops solving."""
         needed = names
         for name in reversed(names):
             fewer = [other for other in needed if other != name]
@@ -297,7 +237,7 @@ class HintSearch:
         names = []
         for package in packages:
             owners = [spec.name for spec in self._spec.frameworks if package in definition_of(spec.name).companions]
-            names += owners or [_framework_key(self._spec, package) or package]
+            names += owners or [framework_key(self._spec, package) or package]
         suspects = [name for name in dict.fromkeys(names) if name in self._limited]
         return sorted(suspects, key=lambda name: name in FRAMEWORKS)
 
@@ -320,7 +260,7 @@ class HintSearch:
                 continue
             spec = with_own_framework(spec, name, LATEST, versions)
             framework = spec.framework(name)
-            pinned = _pinned_companions(self._spec.framework(name))
+            pinned = pinned_companions(self._spec.framework(name))
             if framework and framework.companions:
                 later = {companion: f">={Version(version).public}" for companion, version in pinned.items()}
                 spec = with_framework(spec, replace(framework, companions=framework.companions | later))
@@ -348,7 +288,7 @@ class HintSearch:
         if old is None or old.version != framework.version:
             return ()
         moved = []
-        for name, wanted in _pinned_companions(old).items():
+        for name, wanted in pinned_companions(old).items():
             picked = outcome.picked.versions.get(name)
             if picked and picked.public != Version(wanted).public:
                 moved.append(f"{name}=={picked.public}")

@@ -90,17 +90,18 @@ def _versions_to_try(tables: Tables, spec: FrameworkSpec) -> list[str]:
     builds = builds_of(tables, spec.name, usual_source(spec.name), True)
     known = [build.version for build in builds]
     pinned_companions = {(name, version) for name, version in (spec.companions or {}).items() if version}
-    versions = [build.version for build in builds if pinned_companions.intersection(build.framework.companions)]
+    for_companions = [build.version for build in builds if pinned_companions.intersection(build.framework.companions)]
     if spec.version != LATEST:
         nearest = _nearest_first(known, spec.version)
-    elif versions:
-        nearest = _nearest_first(known, versions[-1])
+    elif for_companions:
+        nearest = _nearest_first(known, for_companions[-1])
     elif spec.range and known:
         in_range = [version for version in known if admits(spec, version)]
         nearest = _nearest_first(known, (in_range or known)[-1])
     else:
         nearest = []
 
+    versions = list(for_companions)
     newest_by_series = {_series(version): version for version in known}
     for version in nearest:
         # Of any other series, only the newest release is worth offering.

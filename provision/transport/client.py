@@ -71,8 +71,8 @@ class Agent:
         self._python_has_started = False
         self._has_ended = False
         self._heartbeat_arrived = threading.Event()
-        # Both threads are started here, and neither starts another. One that did could do so just as the program
-        # ends, which crashes early releases of Python 3.11 and prints a traceback in later Pythons.
+        # Neither of these threads may start another. If a thread is started just as the program ends, early releases
+        # of Python 3.11 crash.
         threading.Thread(target=self._listen, args=(login,), daemon=True).start()
         threading.Thread(target=self._answer_heartbeats, daemon=True).start()
 

@@ -87,7 +87,7 @@ def _solve(arguments: Namespace, settings: Settings, tables: Tables) -> tuple[Se
 
 
 def _without_env_name(message: str) -> str:
-    """The user never named the env, so its name would only confuse."""
+    """Return the message without the env's name. The user never named the env, so that would only confuse."""
     return message.removeprefix(f"env {ENV_NAME}: ")
 
 
