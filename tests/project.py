@@ -90,6 +90,9 @@ class Project:
             "doctor",
             "history",
             "prune",
+            "release",
+            "run",
+            "init",
         )
         # A lock of the sandbox's packages must not land beside a shipped example.
         lock = ["--lock", Path(inventory).stem + ".lock"] * Path(inventory).is_relative_to(CHECKOUT)

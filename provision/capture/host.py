@@ -142,7 +142,7 @@ def capture_all(fleet: Fleet) -> dict[str, Captured]:
     captured: dict[str, Captured] = {}
 
     def capture_one(name: str) -> None:
-        host = fleet.open(name)
+        host = fleet.open(name, wants_root=True)
         captured[name] = capture(host)
         host.report.warnings = captured[name].notes
 

@@ -8,6 +8,7 @@ from provision.cli import flags
 
 _EPILOG = """\
 examples:
+  provision init me@workstation     write a first inventory, and show its plan
   provision plan lab.yaml           show what would change
   provision apply lab.yaml          make the changes, reboot once, and verify
   provision update lab.yaml         install updates, and keep the GPU working
@@ -28,7 +29,45 @@ _DEFAULTS = {
     "local": False,
     "own_name": None,
     "diff": False,
+    "limit": None,
+    "show": False,
+    "out": None,
+    "exit_code": False,
 }
+
+
+def _init_arguments(parser: ArgumentParser) -> None:
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("hosts", nargs="*", default=[], metavar="HOST", help="user@host, or a name in your SSH config")
+    which.add_argument("--local", action="store_true", help="set up this machine, which is the default")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", default="inventory.yaml", help="the file to write (default: inventory.yaml)"
+    )
+    parser.add_argument("--framework", metavar="NAME", help="torch, tensorflow, jax or none (default: torch)")
+    parser.add_argument("--env", metavar="NAME", default="work", help="the name of its env (default: work)")
+    parser.add_argument("--mirror", metavar="PRESET", help="a mirror to download from, or auto (default: official)")
+    flags.add_switch(parser, "--no-plan", help="only write the file, without connecting")
+    flags.add_input_and_output(parser)
+    flags.add_connection(parser)
+
+
+def _run_arguments(parser: ArgumentParser) -> None:
+    flags.add_inventory_or_host(parser)
+    flags.add_connection(parser)
+    flags.add_switch(parser, "-b", "--become", help="run the command as root")
+    parser.add_argument(
+        "--timeout", type=flags.positive_number, metavar="SECONDS", help="end the command if it takes longer than this"
+    )
+    flags.add_local(parser)
+    parser.usage = "provision run INVENTORY [flags] -- COMMAND..."
+
+
+def _release_arguments(parser: ArgumentParser) -> None:
+    flags.add_inventory(parser)
+    flags.add_connection(parser)
+    flags.add_consent(parser)
+    flags.add_diff(parser)
+    flags.add_local(parser)
 
 
 def _apply_arguments(parser: ArgumentParser) -> None:
@@ -47,6 +86,7 @@ def _plan_arguments(parser: ArgumentParser) -> None:
     flags.add_connection(parser)
     flags.add_switch(parser, "--exit-code", help="exit with 3 if there are changes")
     parser.add_argument("-o", "--out", metavar="FILE", help="save the plan, for `provision apply FILE`")
+    flags.add_switch(parser, "--show", help="print the saved plan that is named, without connecting")
     flags.add_switch(parser, "--markdown", help="print the plan as Markdown, for a pull request")
     flags.add_locked(parser)
     flags.add_diff(parser)
@@ -112,6 +152,9 @@ def _prune_arguments(parser: ArgumentParser) -> None:
 
 def _status_arguments(parser: ArgumentParser) -> None:
     flags.add_inventory_or_host(parser)
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--gpus", action="store_true", help="show each card's load, and who is using it")
+    which.add_argument("--verify", action="store_true", help="run the checks too; exit with 1 on a fault, 3 on drift")
     flags.add_tags(parser)
     flags.add_connection(parser)
     flags.add_local(parser)
@@ -197,6 +240,12 @@ class _Command:
 
 _COMMANDS = [
     _Command(
+        "init",
+        "write a first inventory, and show its plan",
+        _init_arguments,
+        ["", "me@ws-1 me@ws-2 -o lab.yaml --framework jax"],
+    ),
+    _Command(
         "apply",
         "show the plan, make the changes, and verify the hosts",
         _apply_arguments,
@@ -211,7 +260,7 @@ _COMMANDS = [
         "plan",
         "show what apply would change, and change nothing",
         _plan_arguments,
-        ["lab.yaml --limit ws-1", "lab.yaml -e cuda=13.0 --out upgrade.plan", "lab.yaml --exit-code"],
+        ["lab.yaml --limit ws-1", "lab.yaml -e cuda=13.0 --out upgrade.plan", "--show upgrade.plan"],
     ),
     _Command(
         "update",
@@ -250,10 +299,22 @@ _COMMANDS = [
         ["lab.yaml --dry-run", "lab.yaml --keep 1 --yes"],
     ),
     _Command(
+        "release",
+        "stop managing the hosts, and leave them working",
+        _release_arguments,
+        ["lab.yaml --dry-run", "lab.yaml --limit ws-1"],
+    ),
+    _Command(
         "status",
         "show each host's versions and state in one line",
         _status_arguments,
-        ["lab.yaml", "me@workstation"],
+        ["lab.yaml", "me@workstation --gpus", "lab.yaml --verify"],
+    ),
+    _Command(
+        "run",
+        "run one command on the hosts, and show alike output once",
+        _run_arguments,
+        ["lab.yaml -- df -h /", "lab.yaml --become --limit gpus -- 'dmesg | grep Xid'"],
     ),
     _Command(
         "doctor",
@@ -313,7 +374,7 @@ def build_parser() -> ArgumentParser:
 
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for command in _COMMANDS:
-        examples = [f"  provision {command.name} {example}" for example in command.examples]
+        examples = [f"  provision {command.name} {example}".rstrip() for example in command.examples]
         subparser = subparsers.add_parser(
             command.name,
             help=command.summary,

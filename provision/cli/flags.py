@@ -9,7 +9,7 @@ def whole_number(text: str) -> int:
     return int(text)
 
 
-def _positive_number(text: str) -> int:
+def positive_number(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError("give a whole number, 1 or more")
     return int(text)
@@ -67,7 +67,7 @@ def add_connection(parser: ArgumentParser) -> None:
     add_switch(parser, "-K", "--ask-become-pass", help="ask for the sudo password")
     add_repeatable(parser, "--new-host-key", metavar="HOST", help="accept that this host's SSH key has changed")
     parser.add_argument(
-        "-f", "--forks", type=_positive_number, default=20, metavar="N", help="work on N hosts at a time (default: 20)"
+        "-f", "--forks", type=positive_number, default=20, metavar="N", help="work on N hosts at a time (default: 20)"
     )
 
 
@@ -88,7 +88,7 @@ def add_consent(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--serial",
-        type=_positive_number,
+        type=positive_number,
         metavar="N",
         help="take at most N hosts out of service at a time, and stop after a failure",
     )

@@ -137,7 +137,7 @@ def _neighbours(arguments: Namespace, terminal: Terminal, hosts: PreparedHosts) 
     confirm = terminal.confirm if terminal.interactive else None
     ask_secret = terminal.ask_secret if terminal.interactive else None
     hosts_with_new_keys = [_without_user(given) for given in arguments.new_host_key]
-    connector = Connector(hosts.ssh_config, confirm, ask_secret, hosts_with_new_keys)
+    connector = Connector(hosts.ssh_config, confirm, ask_secret, hosts_with_new_keys, len(hosts.targets) > 1)
     if arguments.local:
         return Neighbours(hosts.inventory.hosts, connector, None)
     login_of = partial(read_login, hosts.inventory, password=hosts.password, become_password=hosts.become_password)

@@ -17,13 +17,20 @@ _GENERATORS = ("schema", "completion")
 
 def _parse(parser: ArgumentParser, argv: Sequence[str]) -> Namespace:
     """Parse the arguments. Specs and hosts may stand between flags, though argparse takes only their first run."""
+    words: list[str] = []
+    if argv[0] == "run" and "--" in argv:  # what follows is the user's own command, whatever flags it has
+        separator = argv.index("--")
+        argv, words = argv[:separator], list(argv[separator + 1 :])
     arguments, left_over = parser.parse_known_args(argv)
+    arguments.words = words
+    if left_over and arguments.command == "run" and not words:
+        parser.error("put `--` before the command, as in `provision run lab.yaml -- df -h`")
     if not left_over:
         return arguments
     has_unknown_flag = any(word.startswith("-") for word in left_over)
     if arguments.command == "resolve" and not has_unknown_flag:
         arguments.specs = [*arguments.specs, *left_over]
-    elif arguments.command == "capture" and not has_unknown_flag and not arguments.local:
+    elif arguments.command in ("capture", "init") and not has_unknown_flag and not arguments.local:
         arguments.hosts = [*arguments.hosts, *left_over]
     else:
         parser.error(f"unrecognized arguments: {' '.join(left_over)}")

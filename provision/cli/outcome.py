@@ -17,7 +17,7 @@ WORK_REMAINS = 3
 UNREACHABLE = 4
 INTERRUPTED = 130
 
-_COMMANDS_THAT_CHANGE_HOSTS = ("apply", "update", "rollback", "prune")
+_COMMANDS_THAT_CHANGE_HOSTS = ("apply", "update", "rollback", "prune", "release")
 
 
 def exit_status(reports: list[HostReport], pending_counts: bool) -> int:

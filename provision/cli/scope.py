@@ -38,6 +38,9 @@ def inventory_scope(arguments: Namespace, may_be_empty: bool = False) -> Scope:
 
 def _load_inventory_scope(path: Path, arguments: Namespace, may_be_empty: bool = False) -> Scope:
     """Return the selected hosts of the inventory at `path`. The caller has checked that it is not a saved plan."""
+    if not path.exists() and not _LOOKS_LIKE_A_FILE.search(str(path)):
+        hint = f"name an inventory file; if that is a host, `provision init {path}` writes one for it"
+        raise bad_input(f"cannot read {path}: No such file or directory", None, hint)
     inventory = load_inventory(path, arguments.extra_vars)
     hosts = _selected_hosts(inventory, arguments)
     _remember_secrets(inventory)

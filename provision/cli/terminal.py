@@ -67,6 +67,13 @@ class Terminal:
             answer = sys.stdin.readline()
         return answer.strip().lower() in ("y", "yes")
 
+    def ask(self, question: str, default: str) -> str:
+        """Ask for a line of text. An empty one stands for the default."""
+        with self._asking():
+            self.err.print(styled(question, f" [{default}] "), end="")
+            answer = sys.stdin.readline()
+        return answer.strip() or default
+
     def ask_secret(self, prompt: str) -> str:
         """Ask for a password, which is masked in all output from then on."""
         with self._asking():

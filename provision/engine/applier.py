@@ -71,6 +71,10 @@ class Applier:
         write_ahead = WriteAhead(host.journal)
 
         hooks = [self._interruption, SharedTurns(host, plan), self._reboots, self._envs, write_ahead, history]
+        if desired.resolution and plan.state.unseen_folders:
+            from provision.engine.new_homes import NewHomes  # slow to import
+
+            hooks.insert(1, NewHomes(host, desired, desired.resolution))
         if not is_rollback:  # a rollback restores from the copies that the apply has kept
             hooks.append(DownloadsFirst(host, plan, self._to_do, self._envs.is_held))
         hooks.append(self._drain)

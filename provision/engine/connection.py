@@ -5,7 +5,9 @@ import socket
 import time
 
 from provision import remote
+from provision.model.errors import WrongSudoPassword
 from provision.model.settings import Login
+from provision.remote.sudo import NO_SUDO
 from provision.transport.calls import Call
 from provision.transport.client import Agent, OnEvent
 from provision.transport.connector import Connector
@@ -16,13 +18,35 @@ def this_person() -> str:
     return f"{getpass.getuser()}@{socket.gethostname()}"
 
 
+class StartAgain(Exception):
+    """A sudo password has been typed. What was read without root may be incomplete, so the host's work starts anew."""
+
+
 class Connection:
     def __init__(self, connector: Connector, login: Login) -> None:
         self._connector = connector
         self._login = login
         self._agent_with_lock: Agent | None = None
         self.route = connector.route(login)
-        self.agent = connector.connect(login, self.route)
+        self.agent = self._first_agent()
+
+    def _first_agent(self) -> Agent:
+        passwords = self._connector.sudo_passwords
+        while True:
+            try:
+                return self._connector.connect(self._login, self.route)
+            except WrongSudoPassword:
+                if not passwords.was_typed_for(self._login) or not passwords.find_one_for(self._login):
+                    raise
+
+    def ask_for_sudo(self) -> None:
+        """Raise StartAgain if the agent is not root, and the user gives a password with which it may become root."""
+        passwords = self._connector.sudo_passwords
+        if self.agent.is_root or self.agent.sudo_error == NO_SUDO or passwords.was_typed_for(self._login):
+            return
+        if passwords.find_one_for(self._login):
+            self.close()
+            raise StartAgain
 
     def reconnect(self) -> None:
         self.agent = self._connector.connect(self._login, self.route)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from provision import remote
 from provision.engine.host import Host
 from provision.facts.files import joined_text
-from provision.facts.gather import gather
+from provision.facts.gather import Places, gather
 from provision.model.facts import SHARED_CONDA, Facts
 from provision.transport.calls import Call
 
@@ -41,6 +41,6 @@ def survey(host: Host, accounts: Iterable[str]) -> tuple[Facts, dict[str, list[s
         found_programs, found_histories = host.agent.ask_all(calls)
 
         prefixes = dict.fromkeys(_prefix_of(file["path"]) for file in found_programs)
-        installations[account] = [prefix for prefix in prefixes if prefix != SHARED_CONDA.prefix]
+        installations[account] = Places([prefix for prefix in prefixes if prefix != SHARED_CONDA.prefix])
         registered[account] = [_prefix_of(file["path"]) for file in found_histories]
     return gather(host.agent, installations), registered

@@ -36,6 +36,10 @@ def _removes_cudnn_packages(changes: Sequence[Change]) -> bool:
     return False
 
 
+def _removes_files_of(toolkit: str, changes: Sequence[Change]) -> bool:
+    return any(change.kind == "-" and change.path == f"/usr/local/cuda-{toolkit}" for change in changes)
+
+
 def toolkits_losing_cudnn(facts: Facts, stack: Stack, changes: Sequence[Change]) -> list[str]:
     """Return the toolkits whose cuDNN goes, or gives way to another major version."""
     wanted = {toolkit.version: toolkit.cudnn.version for toolkit in stack.toolkits if toolkit.cudnn}
@@ -45,7 +49,7 @@ def toolkits_losing_cudnn(facts: Facts, stack: Stack, changes: Sequence[Change])
             if toolkit in wanted:
                 is_lost = Version(wanted[toolkit]).major != Version(installed).major
             else:
-                is_lost = method == "apt" and _removes_cudnn_packages(changes)
+                is_lost = _removes_cudnn_packages(changes) if method == "apt" else _removes_files_of(toolkit, changes)
             if is_lost:
                 losing.append(toolkit)
     return losing
@@ -56,6 +60,8 @@ def _shift(host: Host, stack: Stack, changes: Sequence[Change]) -> Shift:
     driver = facts.driver.version if facts.driver else None
     if stack.driver and not stack.driver.kept:
         driver = level(stack.driver.version)
+    if host.target.settings.driver.absent:
+        driver = "0"  # older than every CUDA needs
     staying = [version for version in facts.toolkit_versions if version not in host.target.settings.absent_toolkits]
     return Shift(
         driver=driver,
@@ -72,7 +78,7 @@ def _env_folders(host: Host) -> dict[str, list[str]]:
     facts = host.facts
     folders: dict[str, list[str]] = {}
     for name, account in facts.accounts.items():
-        if host.agent.is_root or name == facts.login:
+        if (host.agent.is_root and not account.is_foreseen) or name == facts.login:
             folders[name] = []
             for conda in account.condas:
                 folders[name].append(conda.prefix)

@@ -13,7 +13,7 @@ from provision.model.settings import AUTO, EnvSpec, Settings
 from provision.model.solution import UNKNOWN_VERSION
 from provision.model.stack import Env
 from provision.model.versions import Version
-from provision.stack.envs.conda_homes import conda_of
+from provision.stack.envs.conda_homes import Copy, first_installed_copy
 from provision.stack.envs.contents import contents_of
 from provision.stack.envs.implied import is_only_for_the_cpu, needed_frameworks, unnamed_frameworks, with_implied
 from provision.stack.envs.package_facts import build_row
@@ -21,7 +21,6 @@ from provision.stack.envs.recipes import architectures, build_spec_for, cuda_for
 from provision.stack.envs.replacing import rebuild_reason
 from provision.stack.nvidia.cards import identify
 from provision.stack.resolve import fits
-from provision.tasks.provision_variable.envs import Copy
 from provision.tasks.provision_variable.view import StackView
 
 
@@ -31,17 +30,7 @@ def _can_read(host: Host, account: str) -> bool:
 
 def first_copy(host: Host, spec: EnvSpec) -> Copy | None:
     """Return the installed copy that the resolver goes by."""
-    if spec.shared:
-        copies = [Copy(spec, "root", [], host.facts.shared_conda)]
-    else:
-        copies = []
-        for name in host.target.settings.users_of(spec, host.facts.login):
-            if name not in host.facts.accounts:
-                continue
-            if conda := conda_of(host.target.settings.conda, host.facts.accounts[name]):
-                copies.append(Copy(spec, name, [name], conda))
-    installed = [copy for copy in copies if copy.installed]
-    return installed[0] if installed else None
+    return first_installed_copy(host.target.settings, host.facts, spec)
 
 
 def with_requirements_read(host: Host, copy: Copy) -> InstalledEnv:

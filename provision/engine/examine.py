@@ -26,8 +26,21 @@ def examine(host: Host, state: State, step: Step, foreign_envs: Mapping[str, Inp
     return step.resource.preview(host.session(step), state, change)
 
 
+def _is_out_of_sight(host: Host, state: State, step: Step) -> bool:
+    """Return whether the step works as an account, or in a folder, that only an earlier step brings."""
+    if step.resource.account in state.new_accounts:
+        return True
+    path = step.resource.target_path or ""
+    if account := host.facts.accounts.get(step.resource.account):
+        path = account.expanded(path)
+    return any(is_within(path, folder) for folder in state.unseen_folders)
+
+
 def examine_and_predict(host: Host, state: State, step: Step, foreign_envs: Mapping[str, InputError]) -> Change | None:
     """Return the step's change, and tell the state what it will have done."""
+    if _is_out_of_sight(host, state, step):
+        # What it does stays in that home or on that mount, so the other steps are still planned exactly.
+        return None if step.resource.only_tidies_up else replace(unknown_change(step), kind="+")
     try:
         change = examine(host, state, step, foreign_envs)
     except NotYet:

@@ -50,6 +50,7 @@ def _likely_reads(outline: Outline) -> list[Call[Any]]:
 def _require_sudo(host: Host, desired: DesiredState) -> None:
     for step in desired.every_step:
         if not host.can_act_for(step):
+            host.connection.ask_for_sudo()
             message = f"the role {step.role} needs {step.resource.account}, and {host.agent.login} cannot use sudo"
             hint = "pass -K or set ansible_become_password; the account must be allowed to use sudo"
             raise HostError(message, [host.agent.sudo_error], hint)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Self
 
-from provision.engine.connection import Connection
+from provision.engine.connection import Connection, StartAgain
 from provision.engine.consent import Consent
 from provision.engine.host import Host, read_host
 from provision.engine.in_service import candidate, outcome, was_left_out_of_service
@@ -56,10 +56,13 @@ class Fleet:
             connection.close()
         self._neighbours.close()
 
-    def connect(self, target: Target) -> Connection:
+    def connect(self, target: Target, wants_root: bool = False) -> Connection:
+        """Connect to a host. With `wants_root`, a user at a terminal is asked for a password if sudo needs one."""
         self.emit(Event(target.name, "step", "connecting"))
         connection = Connection(self.connector, target.login)
         self._connections.append(connection)
+        if wants_root:
+            connection.ask_for_sudo()
         return connection
 
     def read_facts(self, target: Target, connection: Connection) -> Host:
@@ -67,10 +70,10 @@ class Fleet:
         self.hosts[target.name] = host
         return host
 
-    def open(self, name: str) -> Host:
+    def open(self, name: str, wants_root: bool = False) -> Host:
         """Connect to a host and read its facts."""
         target = self.targets[name]
-        return self.read_facts(target, self.connect(target))
+        return self.read_facts(target, self.connect(target, wants_root))
 
     def each(self, names: Iterable[str], work: Callable[[str], None], bad_input_stops_all: bool = True) -> None:
         """Do the work for each host, and put its outcome in the host's report. Return when all have ended."""
@@ -137,12 +140,22 @@ class Fleet:
             yield wave
             routes = {name: route for name, route in routes.items() if name not in wave}
 
+    def _work_until_done(self, work: Callable[[str], None], name: str) -> None:
+        try:
+            work(name)
+        except StartAgain:
+            self.hosts.pop(name, None)
+            report = self.reports[name]
+            for remarks in (report.warnings, report.notes, report.pending):
+                remarks.clear()
+            work(name)
+
     def _attempt(self, work: Callable[[str], None], name: str) -> list[Problem]:
         """Do one host's work. Return the problems, if it found the user's input to be wrong."""
         report = self.reports[name]
         bad_input = []
         try:
-            work(name)
+            self._work_until_done(work, name)
             report.status = report.status_after_success()
         except Exception as error:  # even a fault of ours must not take the other hosts down half-changed
             report.status = "unreachable" if isinstance(error, Unreachable) else "failed"

@@ -1,9 +1,11 @@
 """A host that has been connected to and read: the first stage of every run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
+from provision import remote
 from provision.downloads.network import Network
 from provision.downloads.routes import routes_for
 from provision.downloads.session import Session
@@ -12,12 +14,16 @@ from provision.engine.journal import Journal
 from provision.engine.neighbours import Neighbours
 from provision.engine.remedies import with_remedy
 from provision.engine.targets import Target
-from provision.facts.gather import gather
+from provision.facts.gather import Places, gather
 from provision.model.errors import Citation, HostError, Problem, Unreachable
 from provision.model.events import Emit, Event, HostReport
 from provision.model.facts import Facts
-from provision.stack.envs.conda_homes import candidate_prefixes
+from provision.model.our_files import ACCOUNTS_FOLDER, EXPORTS
+from provision.model.settings import Settings
+from provision.stack.accounts import former_accounts
+from provision.stack.envs.conda_homes import candidate_prefixes, prefix_for_all
 from provision.tasks.steps import HIDDEN, Step
+from provision.transport.calls import Call
 from provision.transport.client import Agent
 from provision.transport.session import CommandFailed
 
@@ -95,12 +101,35 @@ class Host:
             raise
 
 
+def _places_of(settings: Settings, account: str, login: str) -> Places:
+    venvs = [env.venv for env in settings.envs if env.venv and account in settings.users_of(env, login)]
+    return Places(candidate_prefixes(settings.conda, account), venvs)
+
+
+def _shell_readers(agent: Agent, facts: Facts) -> list[str]:
+    """Return every account that may read our exports, whichever inventory has set it up."""
+    names = agent.ask(Call(remote.people.accounts_reading, script=EXPORTS))
+    for path in sorted(facts.our_files):
+        if path.startswith(f"{ACCOUNTS_FOLDER}/"):
+            names.append(PurePosixPath(path).stem)
+    return list(dict.fromkeys(names))
+
+
 def _gather(target: Target, agent: Agent) -> Facts:
     settings = target.settings
-    conda_prefixes: dict[str, Sequence[str]] = {}
-    for account in settings.accounts(agent.login):
-        conda_prefixes[account] = candidate_prefixes(settings.conda, account)
-    return gather(agent, conda_prefixes)
+    conda_for_all = prefix_for_all(settings.conda)
+    places = {name: _places_of(settings, name, agent.login) for name in settings.accounts(agent.login)}
+    facts = gather(agent, places, conda_for_all)
+
+    # Only the first reading tells which other accounts are to be let go of, and there are seldom any.
+    readers = []
+    if "shell" in settings.lets_go and EXPORTS in facts.our_files:
+        readers = list(dict.fromkeys([*places, *_shell_readers(agent, facts)]))
+    others = [name for name in (*readers, *former_accounts(settings, facts)) if name not in places]
+    if others:
+        places |= {name: _places_of(settings, name, agent.login) for name in others}
+        facts = gather(agent, places, conda_for_all)
+    return replace(facts, shell_readers=tuple(readers))
 
 
 def read_host(target: Target, connection: Connection, neighbours: Neighbours, report: HostReport, emit: Emit) -> Host:

@@ -41,6 +41,8 @@ def require_safe_boot(host: Host, desired: DesiredState, kernel: Kernel) -> None
         raise HostError(f"the host was not rebooted, since it would start {kernel.other_system}", hint=hint)
 
     would_lose_gpu = bool(host.facts.loaded_driver) and kernel.next != kernel.running
+    if host.target.settings.driver.absent:
+        would_lose_gpu = False
     lacking = kernel.lacking(kernel.next, with_gpu=_has_managed_driver(desired) or would_lose_gpu)
     if not lacking:
         return
@@ -64,7 +66,7 @@ def hold_back_if_menu_has_shifted(host: Host, kernel: Kernel) -> None:
 def notes_on_next_boot(host: Host, kernel: Kernel) -> list[str]:
     """Say what is amiss with the next boot, for a run that does not reboot."""
     driver = host.facts.driver
-    with_gpu = driver is not None and driver.source != "foreign"
+    with_gpu = driver is not None and driver.source != "foreign" and not host.target.settings.driver.absent
     notes = []
     for release in dict.fromkeys([kernel.next, kernel.newest]):
         lacking = " and ".join(kernel.lacking(release, with_gpu))

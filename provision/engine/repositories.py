@@ -25,7 +25,17 @@ def owners_of(host: Host, spec: EnvSpec) -> list[str]:
     facts = host.facts
     names = ["root"] if spec.shared else host.target.settings.users_of(spec, facts.login)
     existing = [name for name in names if spec.shared or (name in facts.accounts and facts.accounts[name].home_exists)]
-    return [name for name in existing if host.agent.is_root or name == host.agent.login]
+    owners = [name for name in existing if host.agent.is_root or name == host.agent.login]
+    return [name for name in owners if spec.shared or not facts.accounts[name].is_foreseen]
+
+
+def account_to_ask_as(host: Host, spec: EnvSpec) -> str | None:
+    """Return the account whose settings reach the env's sources. The login stands in for owners to come."""
+    if owners := owners_of(host, spec):
+        return owners[0]
+    names = host.target.settings.users_of(spec, host.facts.login)
+    is_awaited = any(account.is_foreseen for account in host.facts.accounts.values() if account.name in names)
+    return host.facts.login if is_awaited else None
 
 
 def repositories_for(host: Host, account: str | None) -> Repositories:
@@ -37,7 +47,7 @@ def repositories_for(host: Host, account: str | None) -> Repositories:
 
 
 def _locked_commit(spec: EnvSpec, entry: HostLock | None) -> str:
-    locked = entry.env(spec.name) if entry else None
+    locked = (entry.env(spec.name) or entry.env(spec.renamed_from or "")) if entry else None
     assert spec.repo
     return locked.commit if locked and repo_line(spec.repo) in locked.asked else ""
 
@@ -65,8 +75,7 @@ def _read(host: Host, spec: EnvSpec, entry: HostLock | None, is_updating: bool) 
         if is_at_ref and not commit and not is_updating:
             commit = checkout.state["commit"]
 
-    accounts = [checkout.account for checkout in checkouts] or owners_of(host, spec)
-    repositories = repositories_for(host, accounts[0] if accounts else None)
+    repositories = repositories_for(host, checkouts[0].account if checkouts else account_to_ask_as(host, spec))
     folder = checkouts[0].state["path"] if checkouts and commit else None
     read = read_repo(repositories, spec, commit or None, folder)
     assert read.repo

@@ -75,5 +75,7 @@ def resolve_stack(
     may_update_driver = host.target.is_update or (has_kernel_left_its_module(host.facts) and not is_lock_strict)
     view = StackView(settings, host.facts, stack, tables, locked, may_update_driver, replaced_packages)
     account_warnings, pending = _notes_on_accounts(host)
-    warnings = (*stack.warnings, *account_warnings, *view.name_clashes())
+    account_warnings += view.accounts.warnings()
+    pending += view.letting_go.pending()
+    warnings = (*stack.warnings, *account_warnings, *view.name_clashes(), *view.letting_go.warnings())
     return Resolution(stack, view, locked, may_update_driver, view.foreign_envs(), warnings, tuple(pending))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from provision.engine.env_survey import first_copy, with_requirements_read
 from provision.engine.host import Host
-from provision.engine.repositories import owners_of, repositories_for
+from provision.engine.repositories import account_to_ask_as, repositories_for
 from provision.model.errors import HostError, InputError, Problem, Unreachable
 from provision.model.lock import LockedEnv
 from provision.model.settings import EnvSpec, Settings
@@ -63,10 +63,10 @@ class HostSolver:
     def _solver(self, spec: EnvSpec) -> StackSolver | None:
         """Return a solver that works as the env's first owner, or None if this run cannot act for one."""
         host = self.host
-        owners = owners_of(host, spec)
-        if not owners:
+        account = account_to_ask_as(host, spec)
+        if account is None:
             return None
-        session = host.session().as_account(owners[0])
+        session = host.session().as_account(account)
         # pip may have a proxy or a certificate of its own, without which its indexes cannot be reached.
         if not host.network.serves(session, "pip") and not (spec.projects or spec.as_of or spec.builds):
             return None
@@ -78,12 +78,12 @@ class HostSolver:
 
         for_dates = ControllerWeb(self.settings.mirror) if spec.as_of else None
         catalogue = Catalogue(HostWeb(session), host.facts.arch, for_dates)
-        repositories = repositories_for(host, owners[0])
+        repositories = repositories_for(host, account)
         return StackSolver(self.settings, host.facts, host.target.tables, False, catalogue, repositories)
 
     def _may_change(self, spec: EnvSpec) -> bool:
         """Return whether pip may find more than the solver did, as after one of the user's roles has set it up."""
-        session = self.host.session().as_account(owners_of(self.host, spec)[0])
+        session = self.host.session().as_account(str(account_to_ask_as(self.host, spec)))
         has_own_roles = any(role.folder.parent != BUNDLED for role in self.host.target.play.roles)
         return has_own_roles or self.host.network.own(session).pip_looks_elsewhere
 

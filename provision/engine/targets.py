@@ -1,10 +1,11 @@
 """Checks everything that can be checked without a host, for all hosts, and reports every problem at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from provision.engine.own_tables import tables_beside
+from provision.engine.role_order import bundled_role, in_running_order, optional_roles_in
 from provision.inventory.ansible.login import read_login
 from provision.inventory.ansible.tree import Inventory
 from provision.inventory.settings.read import read_settings
@@ -15,12 +16,17 @@ from provision.resources.system.check_task import Check
 from provision.resources.system.reboot_task import Reboot
 from provision.stack.sources import mirror_for
 from provision.stack.tables import Tables
-from provision.tasks.load import BUNDLED, load_role
+from provision.tasks.load import load_role
 from provision.tasks.outline import outline
 from provision.tasks.play import Play, Selection, check_tags
 from provision.tasks.render import RenderContext
 from provision.tasks.tree import Role
-from provision.tasks.unused_settings import check_env_keys_are_in_envs, check_settings_are_used
+from provision.tasks.unused_settings import (
+    check_copies_are_recent,
+    check_env_keys_are_in_envs,
+    check_settings_are_used,
+    unread_role_variables,
+)
 
 _REMEMBERED_SETTINGS = 10
 
@@ -51,6 +57,7 @@ class Target:
     resume_play: Play
     is_update: bool = False
     shows_private: bool = False
+    warnings: tuple[Problem, ...] = ()  # about its input
 
 
 def _within_roles(settings: Settings) -> Settings:
@@ -119,7 +126,11 @@ class _TargetReader:
             return None
 
         roles = self._main_roles(host, settings)
-        settings = _within_roles(settings)
+        optional = optional_roles_in(roles)
+        warnings = unread_role_variables(self.inventory, host, roles, optional)
+        roles = _with_role_names(in_running_order(roles, optional, settings))
+        roles = [replace(role, checks_only=request.checks_only) for role in roles]
+        settings = self._with_optional_variables(host, _within_roles(settings), optional)
         self._check_settings(host, settings)
 
         context = RenderContext(self.inventory, host)
@@ -134,9 +145,17 @@ class _TargetReader:
 
         if login is None:
             return None
-        return Target(
-            host, self.inventory, settings, login, self.tables, play, drain, resume, shows_private=request.shows_private
-        )
+        target = Target(host, self.inventory, settings, login, self.tables, play, drain, resume)
+        return replace(target, shows_private=request.shows_private, warnings=tuple(warnings))
+
+    def _with_optional_variables(self, host: str, settings: Settings, roles: Iterable[str]) -> Settings:
+        for role in roles:
+            from provision.inventory.settings.optional_roles import read_optional_role  # slow to import
+
+            with self._noting_problems(host):
+                variables = read_optional_role(self.inventory, host, role)
+                settings = replace(settings, optional=settings.optional | {role: variables})
+        return settings
 
     def _load(self, host: str, names: Sequence[Citation]) -> list[Role]:
         """Return the named roles, or none at all if one of them cannot be loaded."""
@@ -161,7 +180,9 @@ class _TargetReader:
             check_settings_are_used(self.inventory, host, settings, listed)
         with self._noting_problems(host):
             check_env_keys_are_in_envs(self.inventory, host, listed)
-        return [replace(role, checks_only=self.request.checks_only) for role in _with_role_names(roles)]
+        with self._noting_problems(host):
+            check_copies_are_recent(settings, listed)
+        return roles
 
     def _check_settings(self, host: str, settings: Settings) -> None:
         if settings in self._sound_settings:
@@ -193,10 +214,10 @@ def prepare(inventory: Inventory, hosts: list[str], request: Request) -> list[Ta
 def for_update(target: Target) -> Target:
     """Of the inventory's roles, `update` runs those that keep the driver working, and the checks of all."""
     # A lab may well have a role of its own that is called `update`, so these two are always the bundled ones.
-    roles = [load_role(Citation(NOWHERE, "old_kernels"), BUNDLED.parent)]
+    roles = [bundled_role("old_kernels")]
     for role in target.play.roles:
         roles.append(replace(role, checks_only=role.name not in ("nouveau", "driver")))
-    roles.append(load_role(Citation(NOWHERE, "update"), BUNDLED.parent))
+    roles.append(bundled_role("update"))
     if not any(role.name == "verify" for role in roles):
         roles.append(load_role(Citation(NOWHERE, "verify"), target.inventory.folder))
     return replace(target, play=replace(target.play, roles=tuple(roles)), is_update=True)

@@ -97,6 +97,8 @@ def installed_env(listing: dict[str, Any]) -> InstalledEnv:
         arch=listing["arch"],
         builds=builds,
         as_of=listing.get("as_of", ""),
+        is_venv=listing.get("is_venv", False),
+        has_lost_its_python=listing.get("has_lost_its_python", False),
     )
 
 

@@ -1,7 +1,10 @@
 """Reads everything that the choice of a stack depends on, in one round trip."""
 
+import json
+import posixpath
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from provision import remote
@@ -9,8 +12,9 @@ from provision.facts import nvidia, parsers, pci
 from provision.facts.files import FileInfo, joined_text
 from provision.facts.kernel import KERNELS, parse_kernels, with_build_facts
 from provision.facts.origins import parse_offers
+from provision.model import our_files
 from provision.model.driver_names import DRIVER_PATTERNS
-from provision.model.facts import SHARED_CONDA, Account, Conda, Facts, Gpu, InstalledEnv, SourceEntry
+from provision.model.facts import SHARED_CONDA, Account, Conda, Enrolment, Facts, Gpu, InstalledEnv, SourceEntry
 from provision.transport.calls import Call
 from provision.transport.client import Agent, unwrap
 
@@ -64,34 +68,83 @@ _PROBES: dict[str, Call[Any]] = {
     "kernel_makefiles": _find("/lib/modules/*/build/Makefile"),
     "kernel_compilers": Call(remote.probes.first_lines, files="/boot/config-*", pattern="CC_VERSION_TEXT|^# Compiler:"),
     "apt_sources": _read(*APT_SOURCES),
-    "cuda_pin": _read("/etc/apt/preferences.d/00-provision-cuda.pref"),
+    "cuda_pin": _read(our_files.CUDA_PIN),
     "nvcc": _find("/usr/local/cuda-*.*/bin/nvcc"),
     "default_cuda": Call(remote.files.describe, path="/usr/local/cuda", follow=True),
     "cudnn_headers": _read("/usr/local/cuda-*.*/include/cudnn.h", "/usr/local/cuda-*.*/include/cudnn_version.h"),
     "mounts": _read("/proc/mounts"),
+    "our_files": _find(*our_files.PATTERNS),
+    "enrolments": _read(f"{our_files.ACCOUNTS_FOLDER}/*.json"),
+    "shared_conda": _find(f"{SHARED_CONDA.prefix}/bin/conda"),
 }
 
 
-def gather(agent: Agent, conda_prefixes: Mapping[str, Sequence[str]]) -> Facts:
-    """Read a host's facts. `conda_prefixes` names the accounts to look at, and where each may have conda."""
-    conda_prefixes = {agent.login: (), **conda_prefixes}
+@dataclass(frozen=True)
+class Places:
+    """Where to look for one account's conda and virtualenvs. A path may start with `~`."""
+
+    condas: Sequence[str] = ()
+    venvs: Sequence[str] = ()
+
+
+def _calls_for_account(name: str, places: Places, conda_for_all: str | None) -> dict[str, Call[Any]]:
+    calls: dict[str, Call[Any]] = {
+        f"condas {name}": Call(remote.envs.conda_installations, prefixes=list(places.condas))
+    }
+    if conda_for_all:
+        calls[f"envs {name}"] = Call(remote.envs.envs_awaiting_conda, prefix=conda_for_all)
+    for path in places.venvs:
+        calls[f"venv {name} {path}"] = Call(remote.envs.sound_environment, prefix=path)
+    return {key: call.as_account(name) for key, call in calls.items()}
+
+
+def gather(agent: Agent, places: Mapping[str, Places], conda_for_all: str | None = None) -> Facts:
+    """Read a host's facts. `places` names the accounts to look at, and `conda_for_all` is a shared conda's prefix."""
+    places = {agent.login: Places(), **places}
     calls: dict[str, Call[Any]] = {}
-    for name in conda_prefixes:
+    for name in places:
         calls[f"account {name}"] = Call(remote.probes.account, name=name)
     calls |= _PROBES
-    for name, prefixes in conda_prefixes.items():
-        calls[f"condas {name}"] = Call(remote.envs.conda_installations, prefixes=list(prefixes)).as_account(name)
+    for name, own_places in places.items():
+        calls |= _calls_for_account(name, own_places, conda_for_all)
+    if conda_for_all:
+        calls["conda for all"] = Call(remote.envs.conda_of_root, prefix=conda_for_all)
     results = dict(zip(calls, agent.batch(list(calls.values()), seconds=TIMEOUT_SECONDS), strict=True))
 
-    passwd_entries = {name: unwrap(results[f"account {name}"]) for name in conda_prefixes}
+    passwd_entries = {name: unwrap(results[f"account {name}"]) for name in places}
     found = {name: unwrap(results[name]) for name in _PROBES}
     accounts = {}
     for name, entry in passwd_entries.items():
         if entry:
-            # This call may have failed, since without root the agent cannot act as another account.
-            condas = results[f"condas {name}"].get("value", [])
-            accounts[name] = _account(name, entry, condas, mounts=joined_text(found["mounts"]))
-    return _facts(found, agent.login, accounts)
+            account = _account(name, entry, mounts=joined_text(found["mounts"]))
+            accounts[name] = _with_envs(account, places[name], results)
+    facts = _facts(found, agent.login, accounts)
+    if conda_for_all:
+        facts = _with_conda_for_all(facts, conda_for_all, unwrap(results["conda for all"]))
+    return facts
+
+
+def _with_conda_for_all(facts: Facts, prefix: str, found: dict[str, Any] | None) -> Facts:
+    """Let the conda that all accounts share hold the shared envs too, if it is root's and no other holds any."""
+    if found is None:
+        return facts  # an account can change it, so root must not run it
+    facts = replace(facts, conda_for_all=prefix)
+    if found["has_conda"]:
+        facts = replace(facts, roots_condas=(*facts.roots_condas, prefix))
+    if facts.shared_conda.envs:
+        return facts
+    return replace(facts, shared_conda=Conda(prefix, f"{prefix}/envs", _envs(found["envs"]), found["release"]))
+
+
+def _enrolments(files: list[FileInfo]) -> dict[str, Enrolment]:
+    enrolments = {}
+    for file in files:
+        account = posixpath.basename(file.path).removesuffix(".json")
+        with suppress(ValueError, KeyError, TypeError):  # without its record, an account is only never let go of
+            record = json.loads(file.text)
+            if record["format"] == 1:
+                enrolments[account] = Enrolment(record["inventory"], record["is_for_login"])
+    return enrolments
 
 
 def _facts(found: dict[str, Any], login: str, accounts: dict[str, Account]) -> Facts:
@@ -138,6 +191,9 @@ def _facts(found: dict[str, Any], login: str, accounts: dict[str, Account]) -> F
         amd_gpu=any(pci.is_display_controller(device) for device in found["amd_devices"]),
         vgpu_guest=bool(found["vgpu_guest_files"]),
         shared_conda=replace(SHARED_CONDA, envs=_envs(found["shared_envs"])),
+        roots_condas=(SHARED_CONDA.prefix,) if found["shared_conda"] else (),
+        enrolments=_enrolments(FileInfo.all_of(found["enrolments"])),
+        our_files=frozenset(file["path"] for file in found["our_files"]),
         loaded_driver=loaded_version,
         driver_works=bool(loaded) and smi_answers,
         kernel=kernel,
@@ -145,7 +201,6 @@ def _facts(found: dict[str, Any], login: str, accounts: dict[str, Account]) -> F
         packages=packages,
         origins=origins,
         sources=_source_entries(FileInfo.all_of(found["apt_sources"])),
-        has_our_cuda_pin=bool(found["cuda_pin"]),
         cuda_pin_blocks_driver="Pin-Priority: -1" in joined_text(found["cuda_pin"]),
         network_mounts=parsers.network_mounts(joined_text(found["mounts"])),
         driver=driver,
@@ -185,7 +240,7 @@ def _envs(listings: dict[str, Any]) -> dict[str, InstalledEnv]:
     return {name: installed_env(listing) for name, listing in listings.items()}
 
 
-def _account(name: str, entry: dict[str, Any], condas: list[Any], mounts: str) -> Account:
+def _account(name: str, entry: dict[str, Any], mounts: str) -> Account:
     return Account(
         name=name,
         home=entry["home"],
@@ -193,5 +248,18 @@ def _account(name: str, entry: dict[str, Any], condas: list[Any], mounts: str) -
         shell=entry["shell"],
         home_exists=entry["home_exists"],
         home_is_remote=parsers.is_network_path(entry["real_home"], mounts),
-        condas=tuple(Conda(conda["prefix"], conda["folder"], _envs(conda["envs"])) for conda in condas),
     )
+
+
+def _with_envs(account: Account, places: Places, results: dict[str, Any]) -> Account:
+    """Return the account with its condas and envs. Without root, the calls for another account have no value."""
+    name = account.name
+    condas = []
+    for conda in results[f"condas {name}"].get("value", []):
+        condas.append(Conda(conda["prefix"], conda["folder"], _envs(conda["envs"]), conda["release"]))
+    venvs = {}
+    for path in places.venvs:
+        if listing := results[f"venv {name} {path}"].get("value"):
+            venvs[account.expanded(path)] = listing
+    in_home = results.get(f"envs {name}", {}).get("value", {})
+    return replace(account, condas=tuple(condas), venvs=_envs(venvs), envs_in_home=_envs(in_home))

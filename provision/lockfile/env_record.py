@@ -66,6 +66,7 @@ def record_env(session: Session, facts: Facts, name: str, prefix: str, sources: 
         conda=conda,
         pip=dict(sorted(pip.entries.items())),
         without=_absent_after_rebuild(env, needs["conda"], left_out),
+        python=(env.python or "") if env.is_venv else "",
     )
     locked = replace(locked, recorded=locked.package_names)
     return EnvRecord(locked, env, left_out, found, pip.looked_up)

@@ -18,7 +18,7 @@ from provision.model.lock import HostLock
 if TYPE_CHECKING:
     from provision.engine.resolution import Resolution
 
-_LOCKED_SETTINGS = ("driver", "cuda", "cudnn", "envs", "gpu", "roles")
+_LOCKED_SETTINGS = ("driver", "cuda", "cudnn", "conda", "envs", "gpu", "roles")
 
 
 def _is_overridden(host: Host) -> bool:

@@ -14,8 +14,8 @@ from provision.model.errors import Citation, InputError, Place, Problem, bad_inp
 from provision.model.lock import Entries, HostLock, LockedCudnn, LockedDriver, LockedEnv, LockedToolkit
 from provision.stack.frameworks.registry import FRAMEWORKS
 
-# Format 2 added `count`, `recorded`, `without`, `commit`, `implied` and the keys of builds. They are optional, so
-# format 1 is read by the same code.
+# Format 2 added `count`, `recorded`, `without`, `commit`, `implied`, a virtualenv's `python`, a stack's `conda` and
+# the keys of builds. They are optional, so format 1 is read by the same code.
 FORMAT = 2
 FORMAT_KEY = "provision_lock"
 
@@ -146,7 +146,8 @@ def _toolkit(node: Node) -> LockedToolkit:
 
 
 def _env(node: Node) -> LockedEnv:
-    fields = node.fields(["name", "conda"], ["users", "asked", "pip", "recorded", "without", "commit", "implied"])
+    optional = ["conda", "python", "users", "asked", "pip", "recorded", "without", "commit", "implied"]
+    fields = node.fields(["name"], optional)
     env = LockedEnv(
         name=fields["name"].text(_NAME),
         users=fields["users"].texts(),
@@ -157,10 +158,11 @@ def _env(node: Node) -> LockedEnv:
         without=fields["without"].texts(),
         commit=fields["commit"].text(r"[0-9a-f]{40,}") if fields["commit"].value else "",
         implied=fields["implied"].texts(),
+        python=fields["python"].text(_DOTTED_NUMBERS) if fields["python"].value else "",
     )
     if unknown := set(env.implied) - set(FRAMEWORKS):
         raise fields["implied"].damaged(f"{min(unknown)} is not a framework")
-    if "python" not in env.conda:
+    if "python" not in env.conda and not env.python:
         raise node.damaged(f"the env {env.name} has no python")
     return env
 
@@ -173,6 +175,7 @@ def _stack(fields: dict[str, Node]) -> HostLock:
         toolkits=tuple(_toolkit(node) for node in fields["toolkits"].elements()),
         envs=tuple(_env(node) for node in fields["envs"].elements()),
         files={file.name: file.text(_SHA256) for file in fields["files"].members()},
+        conda=fields["conda"].text() if fields["conda"].value else "",
     )
 
 
@@ -186,7 +189,7 @@ def _hosts(document: Any, name: str) -> dict[str, HostLock]:
 
     hosts: dict[str, HostLock] = {}
     for node in top.fields([FORMAT_KEY, "stacks"])["stacks"].elements():
-        fields = node.fields(["hosts", "system"], ["gpus", "driver", "toolkits", "envs", "files"])
+        fields = node.fields(["hosts", "system"], ["gpus", "driver", "toolkits", "envs", "files", "conda"])
         stack = _stack(fields)
         for host in fields["hosts"].elements():
             if hosts.setdefault(host.text(), stack) is not stack:

@@ -14,10 +14,10 @@ from provision.model.facts import Facts
 from provision.model.lock import HostLock, LockedEnv
 from provision.model.stack import Stack
 from provision.model.values import ControllerFile
+from provision.stack.envs.conda_homes import Copy
 from provision.stack.envs.contents import contents_of
 from provision.stack.nvidia.cudnn import installed_cudnn
-from provision.stack.sources import nvidia_file
-from provision.tasks.provision_variable.envs import Copy
+from provision.stack.sources import conda_installer, nvidia_file
 from provision.tasks.provision_variable.view import StackView
 
 # The `asked` of an env that lacks something. No inventory asks for this, so the entry never counts as up to date.
@@ -72,7 +72,7 @@ def grouped(copies: Iterable[LockedEnv]) -> tuple[LockedEnv, ...]:
     """Return one entry for copies that are alike. An env's first entry is for everyone; later ones name their users."""
     entries: list[LockedEnv] = []
     for copy in copies:
-        if "python" in copy.conda:
+        if copy.installed.python:
             _add_to_groups(entries, copy)
     return tuple(entries)
 
@@ -84,6 +84,9 @@ def _file_sources(host: Host, view: StackView, stack: Stack) -> list[str | None]
         sources.append(nvidia_file(toolkit.local_repo, view.mirror, host.facts))
         if toolkit.cudnn:
             sources.append(nvidia_file(toolkit.cudnn.archive, view.mirror, host.facts))
+    conda = view.settings.conda
+    if conda.release:
+        sources.append(conda_installer(conda.product, view.mirror, host.facts, conda.version).urls[-1])
     for spec in view.settings.present_envs:
         sources += [wheel.source for wheel in spec.wheels]
         sources += [framework.wheel.source for framework in spec.frameworks if framework.wheel]
@@ -127,4 +130,4 @@ def record_host(host: Host, view: StackView, previous: HostLock | None, skipped_
     methods = {toolkit.version: toolkit.cudnn.method for toolkit in view.stack.toolkits if toolkit.cudnn}
     toolkits = {cuda: _cudnn_of(facts, cuda, methods.get(cuda)) for cuda in facts.toolkit_versions}
     system = record_system(host, facts.packages, driver_from_apt(facts), toolkits, stack=view.stack)
-    return Recorded(replace(system, envs=grouped(envs)), left_out)
+    return Recorded(replace(system, envs=grouped(envs), conda=view.settings.conda.release), left_out)

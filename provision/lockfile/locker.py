@@ -10,7 +10,7 @@ from provision.engine.resolution import Resolution
 from provision.lockfile.file import LockFile
 from provision.lockfile.host_record import Recorded, file_digests, record_host
 from provision.lockfile.resolution import blank_lock, resolve_with_lock
-from provision.lockfile.resolve_host import resolve_host, with_repositories
+from provision.lockfile.resolve_host import following_renames, resolve_host, with_repositories
 from provision.lockfile.solve import (
     SYSTEM_PARTS,
     facts_without,
@@ -124,6 +124,7 @@ def relock(host: Host, previous: HostLock | None, updating: Collection[str]) -> 
     The parts in `updating` always come from the solvers.
     """
     host = with_repositories(host, previous, list(updating))
+    previous, _renames = following_renames(host, previous)
     resolution = resolve_host(host, None)
     desired_state(host, resolution)  # this checks the roles, and tells the network their sources
     host.announce("reading what is installed")
@@ -151,7 +152,7 @@ def lock_all(fleet: Fleet, lock: LockFile, update: bool, only: Sequence[str]) ->
     entries: dict[str, HostLock] = {}
 
     def lock_one(name: str) -> None:
-        host = fleet.open(name)
+        host = fleet.open(name, wants_root=True)
         previous = lock.hosts.get(name)
         updating: Sequence[str] = ()
         if update:

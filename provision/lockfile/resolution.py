@@ -63,6 +63,8 @@ def _asked_of_sources(spec: EnvSpec) -> list[str]:
     lines += [f"editable {key}" for key in spec.editable]
     lines += [f"override {line}" for line in spec.pip_overrides]
     lines += [f"build {build.name} {options_digest(build)}" for build in spec.builds if options_digest(build)]
+    if spec.venv:
+        lines.append("as a virtualenv")
     if spec.repo:
         lines.append(repo_line(spec.repo))
     if spec.as_of:
@@ -207,7 +209,9 @@ def _seed(spec: EnvSpec, locked: LockedEnv) -> LockedEnv:
     pip = _without(locked.pip, unmet.pip | from_urls | from_folders)
     if spec.as_of and f"as_of {spec.as_of}" not in locked.asked:
         pip = {}
-    return replace(locked, conda=_without(locked.conda, unmet.conda), pip=pip)
+    conda = {} if spec.venv else _without(locked.conda, unmet.conda)
+    python = Version(locked.installed.python or "").series(2) if spec.venv else ""
+    return replace(locked, conda=conda, pip=pip, python=python)
 
 
 def _why_env_is_outdated(spec: EnvSpec, locked: LockedEnv, facts: Facts, tables: Tables) -> str | None:
@@ -309,6 +313,14 @@ def _mismatches(
     versions = {toolkit.version for toolkit in stack.toolkits}
     unwanted = [f"env {env.name}" for env in lock.envs if env.name not in env_names]
     unwanted += [f"CUDA {toolkit.version}" for toolkit in lock.toolkits if toolkit.version not in versions]
+    if lock.driver and settings.driver.absent:
+        unwanted.append("the driver")
+    if settings.cudnn.absent and any(toolkit.cudnn for toolkit in lock.toolkits):
+        unwanted.append("cuDNN")
+    if lock.conda and not settings.conda.release:
+        unwanted.append(lock.conda)
+    if settings.conda.release != in_force.conda:
+        yield _Mismatch(None, f"{settings.conda.release} is not in the lock")
     for name in dict.fromkeys(unwanted):
         yield _Mismatch(None, f"the inventory no longer asks for {name}")
 
@@ -376,6 +388,7 @@ def resolve_with_lock(settings: Settings, facts: Facts, tables: Tables, lock: Ho
         toolkits=_toolkits_in_force(stack, lock, leaves_locked_driver=lock.driver is not None and not keeps_driver),
         envs=tuple(envs),
         files=lock.files,
+        conda=lock.conda if lock.conda == settings.conda.release else "",
     )
 
     stale = [text for part, text in _mismatches(settings, stack, lock, in_force, outdated) if part not in refused]

@@ -28,6 +28,15 @@ def with_repositories(host: Host, entry: HostLock | None, updating: list[str] | 
     return with_repositories_read(host, entry, updating or [])
 
 
+def following_renames(host: Host, entry: HostLock | None) -> tuple[HostLock | None, list[str]]:
+    """Return the entry with each renamed env under its new name, and a line for each."""
+    if not any(spec.renamed_from for spec in host.target.settings.present_envs):
+        return entry, []
+    from provision.lockfile.renames import with_renamed_envs
+
+    return with_renamed_envs(host, entry)
+
+
 def _with(host: Host, settings: Settings, rows: list[NewRow]) -> Host:
     return replace(host, target=replace(host.target, settings=settings, tables=host.target.tables.with_rows(rows)))
 
@@ -107,7 +116,11 @@ def resolve_host(host: Host, entry: HostLock | None, is_strict: bool = False, ma
     if not host.target.settings.present_envs:
         return _from_tables(host, entry, is_strict)
     host = with_repositories(host, entry)
-    return replace(_resolve_with_envs(host, entry, is_strict, may_solve), asked=host.target.settings)
+    entry, renames = following_renames(host, entry)
+    resolution = _resolve_with_envs(host, entry, is_strict, may_solve)
+    if resolution.locked:
+        resolution.locked.stale.extend(renames)
+    return replace(resolution, asked=host.target.settings)
 
 
 def with_hosts_driver(host: Host, entry: HostLock) -> HostLock:

@@ -27,9 +27,10 @@ from provision.resources.conda.conda_install_task import CondaInstall
 from provision.resources.files.checkout_task import Checkout
 from provision.resources.files.copy_task import Copy as CopyFile
 from provision.resources.pip.pip_task import Pip
+from provision.resources.pip.venv_task import Venv
 from provision.resources.state import PACKAGES, State
 from provision.resources.system.kernel_module_task import KernelModule
-from provision.tasks.provision_variable.envs import Copy
+from provision.stack.envs.conda_homes import Copy
 from provision.tasks.provision_variable.view import StackView
 from provision.tasks.steps import Step
 
@@ -137,28 +138,36 @@ def with_trial_envs(facts: Facts) -> Facts:
         installed = account.condas[0] if account.condas else None
         conda = _trial_conda(installed, _trial_folder(facts, name, account.home))
         accounts[name] = replace(account, condas=(conda,), home_is_remote=False)
-    installed = facts.shared_conda if facts.shared_conda.envs else None
+    installed = facts.shared_conda if facts.shared_conda.prefix in facts.roots_condas else None
     shared_conda = _trial_conda(installed, _trial_folder(facts, "root") + "-shared")
     return replace(facts, accounts=accounts, shared_conda=shared_conda)
 
 
 def with_trial_checkouts(settings: Settings, facts: Facts) -> Settings:
-    """Return settings by which each repository is cloned into that folder too."""
+    """Return settings by which each repository and each virtualenv goes into that folder too."""
     for spec in settings.present_envs:
         owners = settings.users_of(spec, facts.login)
         folder = _trial_folder(facts, "root") + "-shared" if spec.shared else _trial_folder(facts, owners[0], "~")
+        if spec.venv:
+            spec = replace(spec, venv=f"{folder}/envs/{spec.name}", pythons_folder=f"{folder}/python")
         settings = settings.with_env(replace(spec, checkout=f"{folder}/src/{spec.name}"))
     return settings
 
 
+def _folder_of(copy: Copy) -> str:
+    return copy.prefix.rpartition("/envs/")[0]
+
+
 def _helps_to_build(resource: Resource, copy: Copy) -> bool:
     if isinstance(resource, CondaInstall):
-        return resource.prefix == copy.conda.prefix
+        return copy.conda is not None and resource.prefix == copy.conda.prefix
+    if isinstance(resource, CondaEnv) and copy.spec.venv:
+        return resource.concerns(f"{_folder_of(copy)}/python")
     if isinstance(resource, Checkout):
         return resource.path == copy.spec.checkout and resource.account == copy.owner
     if isinstance(resource, CopyFile):
         return resource.dest == f"{copy.prefix}/{AS_OF_FILE}"
-    return isinstance(resource, CondaEnv | Pip) and resource.concerns(copy.prefix)
+    return isinstance(resource, CondaEnv | Venv | Pip) and resource.concerns(copy.prefix)
 
 
 def _build_trial_env(host: Host, desired: DesiredState, copy: Copy) -> None:
@@ -175,8 +184,7 @@ def _build_trial_env(host: Host, desired: DesiredState, copy: Copy) -> None:
 
 def _remove_trial_folders(host: Host, copies: list[Copy]) -> None:
     for copy in copies:
-        folder = copy.conda.envs_folder.removesuffix("/envs")
-        host.session().as_account(copy.owner).call(remote.files.remove, path=folder)
+        host.session().as_account(copy.owner).call(remote.files.remove, path=_folder_of(copy))
 
 
 def solve_envs(

@@ -92,6 +92,10 @@ class NoPython(HostError):
     """No Python was found on the host, and the inventory does not name one."""
 
 
+class WrongSudoPassword(HostError):
+    """sudo has refused the password that it was given."""
+
+
 class Unreachable(HostError):
     """The host could not be connected to, or the connection was lost."""
 

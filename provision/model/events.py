@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from provision.model.change import Change, Finding
+from provision.model.change import Change, CommandOutput, Finding
 from provision.model.diagnosis import Diagnosis
 from provision.model.errors import Problem
 from provision.model.stack import Stack
@@ -39,6 +39,7 @@ class HostReport:
     undoing: str = ""
     diagnosis: Diagnosis | None = None
     host_status: HostStatus | None = None
+    output: CommandOutput | None = None  # of `provision run`
     kept: list[KeptItem] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)

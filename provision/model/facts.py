@@ -78,6 +78,8 @@ class InstalledEnv:
     conda_records: dict[str, CondaRecord] = field(default_factory=dict)  # empty unless they were read
     builds: dict[str, dict[str, Any]] = field(default_factory=dict)  # provision's record of each package that it built
     as_of: str = ""
+    is_venv: bool = False
+    has_lost_its_python: bool = False  # the Python that a virtualenv was made from is gone, or is now another version
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,7 @@ class Conda:
     prefix: str
     envs_folder: str  # in the home where the account may not write to the installation
     envs: dict[str, InstalledEnv] = field(default_factory=dict)
+    release: str = ""  # of its installer, such as `anaconda 2021.05`, if that can be told
 
 
 # The conda of shared envs. It belongs to root, since root must not run what an account can change.
@@ -111,6 +114,23 @@ class Account:
     home_exists: bool = True
     home_is_remote: bool = False
     condas: tuple[Conda, ...] = ()  # the preferred one first
+    envs_in_home: dict[str, InstalledEnv] = field(default_factory=dict)  # these wait for a shared conda to be installed
+    venvs: dict[str, InstalledEnv] = field(default_factory=dict)  # those that the inventory names, by folder
+    is_foreseen: bool = False  # this run makes the account or mounts its home, so nothing could be read there
+
+    def expanded(self, path: str) -> str:
+        """Return the path with this account's home in place of a leading `~`."""
+        if path.startswith("~"):
+            return self.home.rstrip("/") + path.removeprefix("~")
+        return path
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    """Which inventory first gave an account the exports."""
+
+    inventory: str  # its file's name
+    is_for_login: bool  # the inventory did not name the account, which was the one that logged in
 
 
 @dataclass(frozen=True)
@@ -179,13 +199,17 @@ class Facts:
     packages: dict[str, Package] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)  # `nvidia` or `distro`, for each of the driver's packages
     sources: tuple[SourceEntry, ...] = ()
-    has_our_cuda_pin: bool = False
-    cuda_pin_blocks_driver: bool = False  # that pin keeps NVIDIA's repository away from the driver
+    our_files: frozenset[str] = frozenset()  # those of the paths in model/our_files.py that exist
+    cuda_pin_blocks_driver: bool = False  # our pin for CUDA keeps NVIDIA's repository away from the driver
     network_mounts: dict[str, str] = field(default_factory=dict)  # what is mounted, by its folder with a last slash
     driver: InstalledDriver | None = None
     toolkits: tuple[InstalledToolkit, ...] = ()  # the default one first
     accounts: dict[str, Account] = field(default_factory=dict)
-    shared_conda: Conda = SHARED_CONDA
+    shared_conda: Conda = SHARED_CONDA  # the one that holds the shared envs
+    conda_for_all: str | None = None  # the folder of `conda: {shared: true}`, if only root can change it
+    roots_condas: tuple[str, ...] = ()  # the prefixes of those of these two that are installed
+    enrolments: dict[str, Enrolment] = field(default_factory=dict)  # by account
+    shell_readers: tuple[str, ...] = ()  # the accounts that read our exports; known only where those are to go
 
     @property
     def system(self) -> str:

@@ -68,6 +68,7 @@ class LockedEnv:
     without: tuple[str, ...] = ()  # dependencies that it did without when it was recorded
     commit: str = ""  # of its repository
     implied: tuple[str, ...] = ()  # the frameworks that its packages bring
+    python: str = ""  # of a virtualenv, such as 3.12. A conda env has its Python among its packages
 
     @property
     def package_names(self) -> tuple[str, ...]:
@@ -78,8 +79,8 @@ class LockedEnv:
         conda = {name: conda_release(entry["url"]) for name, entry in self.conda.items()}
         pip = {name: entry["version"] for name, entry in self.pip.items()}
         records = {name: CondaRecord(entry["url"]) for name, entry in self.conda.items()}
-        python = conda["python"][0] if "python" in conda else None
-        return InstalledEnv(python, conda, pip, ours=True, conda_records=records)
+        python = conda["python"][0] if "python" in conda else self.python or None
+        return InstalledEnv(python, conda, pip, ours=True, conda_records=records, is_venv=bool(self.python))
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ class HostLock:
     toolkits: tuple[LockedToolkit, ...] = ()
     envs: tuple[LockedEnv, ...] = ()  # several of one name, where its users' copies differ
     files: dict[str, str] = field(default_factory=dict)  # SHA-256 by address, of installers, archives and wheels
+    conda: str = ""  # the installer that the inventory names, such as `anaconda 2021.05`
 
     def toolkit(self, version: str) -> LockedToolkit | None:
         for toolkit in self.toolkits:
@@ -119,7 +121,10 @@ class HostLock:
 
         other_envs = [env for env in below.envs if not self.env(env.name)]
         envs = (*self.envs, *other_envs)
-        return replace(self, driver=driver, toolkits=tuple(toolkits), envs=envs, files=below.files | self.files)
+        files = below.files | self.files
+        return replace(
+            self, driver=driver, toolkits=tuple(toolkits), envs=envs, files=files, conda=self.conda or below.conda
+        )
 
     def _system_versions(self) -> dict[str, str]:
         cudnns = [toolkit.cudnn for toolkit in self.toolkits]
@@ -136,11 +141,15 @@ class HostLock:
     def versions(self) -> dict[str, str]:
         """Return the version of everything in the lock, by a name for people."""
         versions = self._system_versions()
+        if self.conda:
+            versions["conda's installer"] = self.conda
         for env in self.envs:
             label = f"env {env.name}"
             if env is not self.env(env.name):
                 label += f" ({', '.join(env.users)})"
             installed = env.installed
+            if env.python:
+                versions[f"{label}: python"] = env.python
             if env.commit:
                 versions[f"{label}: its repository"] = env.commit[:12]
             for name, (version, build) in installed.conda.items():

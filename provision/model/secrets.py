@@ -261,3 +261,14 @@ def masked_variables(value: Any, name: object = "") -> Any:
     if isinstance(value, str):
         return mask(value)
     return value
+
+
+def masked_texts(value: Any) -> Any:
+    """Return a value for JSON with the secrets masked in each of its texts."""
+    if isinstance(value, str):
+        return mask(value)
+    if isinstance(value, list | tuple):
+        return [masked_texts(item) for item in value]
+    if isinstance(value, dict):
+        return {key: masked_texts(item) for key, item in value.items()}
+    return value

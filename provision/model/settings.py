@@ -1,6 +1,7 @@
 """What the inventory asks of one host, validated."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from provision.model.errors import Citation
 from provision.model.facts import InstalledEnv
@@ -14,6 +15,14 @@ PIP = "pip"
 WHEEL = "wheel"
 CPU = "cpu"
 DEFAULT_ROLES = ("nouveau", "driver", "cuda", "cudnn", "shell", "conda", "frameworks", "verify")
+# The optional roles that have variables of their own, with those variables.
+OPTIONAL_ROLES = {
+    "mounts": ("mounts_list",),
+    "accounts": ("accounts_users", "accounts_groups"),
+    "packages": ("packages_apt",),
+    "docker": ("docker_settings",),
+    "gpu_settings": ("gpu_settings_power_limit", "gpu_settings_compute_mode", "gpu_settings_module_options"),
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,7 @@ class DriverSpec:
     modules: str = AUTO
     cite: Citation | None = None
     replace_runfile: bool = False
+    absent: bool = False  # its version is then UNMANAGED, as is that of an absent cuDNN
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,7 @@ class CudnnSpec:
     archive: str | None = None
     sha256: str | None = None
     cite: Citation | None = None
+    absent: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,23 @@ class CondaSettings:
     channels: tuple[str, ...] = ("conda-forge",)
     accept_tos: bool = False
     cite: Citation | None = None
+    version: str | None = None  # as the installer's file name has it
+    shared: bool = False  # one installation serves all accounts
+    absent: bool = False
+
+    @property
+    def is_managed(self) -> bool:
+        return self.distribution != UNMANAGED and not self.absent
+
+    @property
+    def product(self) -> str:
+        """The distribution that an account without conda gets."""
+        return "miniforge" if self.distribution in (AUTO, UNMANAGED) else self.distribution
+
+    @property
+    def release(self) -> str:
+        """The installer that is asked for, such as `anaconda 2021.05`, or "" if any will do."""
+        return f"{self.product} {self.version}" if self.version and self.is_managed else ""
 
 
 @dataclass(frozen=True)
@@ -106,6 +134,10 @@ class EnvSpec:
     as_of: str | None = None  # a date, or AS_OF_COMMIT until the repository has been read
     builds: tuple[BuildSpec, ...] = ()
     jupyter: bool = False
+    venv: str | None = None  # the folder of a virtualenv; None for a conda env
+    pythons_folder: str = "~/.local/share/provision/python"  # for its Python, if the host lacks that version
+    renamed_from: str | None = None
+    variables: dict[str, str] = field(default_factory=dict)  # set on activation; its environment file adds to them
     preferred: dict[str, str] = field(default_factory=dict)  # the versions that a saved plan has, by package
     # The rest comes from an environment file.
     has_file: bool = False
@@ -123,7 +155,6 @@ class EnvSpec:
     # From another tool's lock: its versions by package, and the SHA-256 of its files by `NAME==VERSION`.
     locked_versions: dict[str, tuple[str, ...]] = field(default_factory=dict)
     locked_digests: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    variables: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     locked: InstalledEnv | None = None  # to be kept in place of what is installed
     cites: dict[str, Citation] = field(default_factory=dict)  # where each conda and pip spec was written
@@ -163,6 +194,16 @@ class MirrorSpec:
     ca: str | None = None  # the certificates themselves
     cache: CacheSpec | None = None
     sha256: dict[str, str] = field(default_factory=dict)  # the user's digests, by how a file's address ends
+    huggingface: str | None = None
+
+
+@dataclass(frozen=True)
+class ShellExport:
+    """One variable of `shell_exports`."""
+
+    name: str
+    value: str
+    account: str | None = None  # None for every managed account
 
 
 @dataclass(frozen=True)
@@ -177,6 +218,7 @@ class Settings:
     conda: CondaSettings = CondaSettings()
     envs: tuple[EnvSpec, ...] = ()
     gpu_users: tuple[str, ...] | None = None
+    shell_exports: tuple[ShellExport, ...] = ()
     ld_library_path: str = AUTO
     reboot: str = AUTO
     gpu: str = AUTO
@@ -184,6 +226,10 @@ class Settings:
     roles: tuple[Citation, ...] = ()
     drain_roles: tuple[Citation, ...] = ()
     resume_roles: tuple[Citation, ...] = ()
+    # Those of driver, cuda and cudnn that the user has called unmanaged, and `shell` once no shell needs telling.
+    lets_go: frozenset[str] = frozenset()
+    inventory_name: str = ""  # of the file that says which accounts are managed; "" where `-e` has a say in that
+    optional: dict[str, Any] = field(default_factory=dict)  # the optional roles' checked variables, by role
 
     @property
     def present_envs(self) -> list[EnvSpec]:
@@ -196,11 +242,27 @@ class Settings:
     def _gpu_users(self, login: str) -> tuple[str, ...]:
         return (login,) if self.gpu_users is None else self.gpu_users
 
+    @property
+    def exports(self) -> tuple[ShellExport, ...]:
+        """The variables for the accounts' shells, with the one that names Hugging Face's mirror."""
+        if self.mirror.huggingface is None:
+            return self.shell_exports
+        return (ShellExport("HF_ENDPOINT", self.mirror.huggingface), *self.shell_exports)
+
     def accounts(self, login: str) -> list[str]:
-        """Return every account that gets the exports and conda. `login` is the one that the host is reached as."""
+        """Return every account that gets the exports. `login` is the one that the host is reached as."""
         names = list(self._gpu_users(login))
         for env in self.envs:
             names += env.users
+        names += [export.account for export in self.shell_exports if export.account]
+        return list(dict.fromkeys(names))
+
+    def conda_users(self, login: str) -> list[str]:
+        """Return the accounts that get conda. One that is named only for a virtualenv or an export does not."""
+        names = list(self._gpu_users(login))
+        for env in self.envs:
+            if not env.venv:
+                names += env.users
         return list(dict.fromkeys(names))
 
     def users_of(self, env: EnvSpec, login: str) -> tuple[str, ...]:

@@ -9,10 +9,13 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from provision.remote import accounts as accounts
     from provision.remote import archives as archives
     from provision.remote import builds as builds
     from provision.remote import checkouts as checkouts
     from provision.remote import commands as commands
+    from provision.remote import conda_removal as conda_removal
+    from provision.remote import disks as disks
     from provision.remote import download as download
     from provision.remote import env_files as env_files
     from provision.remote import env_moves as env_moves

@@ -31,6 +31,7 @@ INHERITED_VARIABLES = LOGIN_VARIABLES + ("ssl_cert_file", "requests_ca_bundle")
 ACCOUNT_MODULES = [
     "archives",
     "commands",
+    "conda_removal",
     "env_files",
     "env_moves",
     "env_needs",

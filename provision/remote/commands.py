@@ -57,7 +57,7 @@ def _text_in(file: Any) -> str:
     return str(file.read(OUTPUT_LIMIT).decode(errors="replace"))
 
 
-def run(argv: List[str], env: Optional[Dict[str, str]] = None, timeout: float = 120) -> Dict[str, Any]:
+def run(argv: List[str], env: Optional[Dict[str, str]] = None, timeout: Optional[float] = 120) -> Dict[str, Any]:
     """Run a command with `env` added to its environment, and return its `status`, `stdout` and `stderr`.
 
     The status is 127 if there is no such program, and 124 if it was killed after `timeout` seconds.
@@ -80,6 +80,16 @@ def run(argv: List[str], env: Optional[Dict[str, str]] = None, timeout: float = 
         if status is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-            stderr.write("\nno answer in {:.0f} s\n".format(timeout).encode())
+            stderr.write("\nno answer in {:.0f} s\n".format(timeout or 0).encode())
             status = STATUS_TIMED_OUT
         return {"status": status, "stdout": _text_in(stdout), "stderr": _text_in(stderr)}
+
+
+def run_in_shell(script: str, timeout: Optional[float]) -> Dict[str, Any]:
+    """Run a line as `ssh HOST LINE` would: in the account's home, and after its .bashrc. Return what `run` does."""
+    # The line travels in the environment, where other accounts cannot see it.
+    loader = (
+        "provision_line=$PROVISION_LINE; unset PROVISION_LINE; cd 2>/dev/null; "
+        '[ ! -r ~/.bashrc ] || . ~/.bashrc; eval "$provision_line"'
+    )
+    return run(["bash", "-c", loader], {"PROVISION_LINE": script}, timeout)

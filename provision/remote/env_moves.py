@@ -7,11 +7,12 @@ People's files follow the env to its successor, and what has no place there is s
 after an interruption each file is in one place, and the same operation finishes the work.
 """
 
+import glob
 import json
 import os
 import re
 import shutil
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Optional
 
 from provision.remote import files, read_only
 from provision.remote.env_places import (
@@ -36,8 +37,9 @@ from provision.remote.env_salvage import (
     move_into,
     take_apart,
 )
-from provision.remote.envs import environment
+from provision.remote.envs import VENV_FILE, environment
 from provision.remote.mounts import mounts_in
+from provision.remote.probes import read
 from provision.remote.read_only import is_real_folder
 from provision.remote.saved import new_saved_folder, saved_folders
 from provision.remote.wire import Failure, encode
@@ -133,7 +135,7 @@ def begin_env(prefix: str, is_rebuild: bool) -> List[str]:
     saved = put_env_back(place)
     if is_rebuild:
         os.rename(place, set_aside(place))
-    elif os.path.exists(place + "/conda-meta") and not is_half_built(place):
+    elif environment(place) and not is_half_built(place):
         raise Failure("someone has just made an env in {}; run again".format(place))
     else:
         saved += _vacate(place)
@@ -160,6 +162,21 @@ def mark_env(prefix: str) -> None:
         os.rename(building_marker(place), os.path.join(place, OWNER_MARKER))
 
 
+def claim_env(prefix: str) -> None:
+    """Mark a virtualenv as ours before Python makes it, which leaves no history to tell that by."""
+    files.write(os.path.join(real_place(prefix), OWNER_MARKER), _MARKER_CONTENT)
+
+
+def record_venv(prefix: str, last_lines: str) -> None:
+    """Add lines to a new virtualenv's `activate`, and record its scripts, so that people's edits of them will show."""
+    place = real_place(prefix)
+    if not read(place + "/bin/activate").endswith(last_lines):
+        files.append(place + "/bin/activate", encode(last_lines.encode()))
+    paths = glob.glob(glob.escape(place) + "/bin/[Aa]ctivate*") + glob.glob(glob.escape(place) + "/.gitignore")
+    record = {"format": 1, "files": {os.path.relpath(path, place): files.digest(path) for path in paths}}
+    files.write(os.path.join(place, VENV_FILE), encode(json.dumps(record).encode() + b"\n"))
+
+
 def carry_into_env(prefix: str) -> List[str]:
     """Move people's files from the env that was set aside into its successor. Return the folders saved."""
     place = real_place(prefix)
@@ -178,10 +195,15 @@ def drop_predecessor(prefix: str) -> List[str]:
     return saved
 
 
-def remove_env(prefix: str) -> List[str]:
-    """Remove an env, with whatever an unfinished rebuild has left beside it. Return the folders saved."""
+def remove_env(prefix: str, successor: Optional[str] = None) -> List[str]:
+    """Remove an env, with whatever an unfinished rebuild has left beside it. Return the folders saved.
+
+    If the env has been renamed, people's files go to its `successor`.
+    """
     place = real_place(prefix)
     saved = put_env_back(place)
+    if successor and environment(successor) and is_real_folder(place):
+        carry_files(place, real_place(successor))
     saved += _vacate(place)
     saved += clear_leftover(place)
     return saved

@@ -17,6 +17,7 @@ OWNER_MARKER = ".provision"  # inside an env that we have made
 PIP_SCRATCH = ".provision-tmp"  # inside an env, for as long as pip works in it
 KEPT_ENVS = ".provision-kept"  # beside the envs, with a folder of copies for each rollback record
 SAVED = ".provision-saved"  # beside the envs, with the files that were not ours to delete
+CONDA_REMOVED = ".provision-removed"  # in the folder of a conda that we have removed, beside its envs
 
 # Lines of conda's history.
 _ANY_COMMAND = re.compile(r"(?m)^# cmd: .*")

@@ -5,21 +5,24 @@ nothing. Everything else is somebody's work.
 """
 
 import base64
+import contextlib
 import csv
+import glob
 import json
 import os
 import re
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
-from provision.remote.envs import AS_OF_FILE, BUILDS_FILE, conda_record_paths, in_sites, site_folders
+from provision.remote.envs import AS_OF_FILE, BUILDS_FILE, VENV_FILE, conda_record_paths, in_sites, site_folders
 from provision.remote.files import digest
 from provision.remote.mounts import mounts_in
-from provision.remote.probes import read
+from provision.remote.probes import names_in, read
 
 _OUR_OWN_FILES = [
     ".provision",
     BUILDS_FILE,
     AS_OF_FILE,
+    VENV_FILE,
     "etc/conda/activate.d/provision.sh",
     "etc/conda/deactivate.d/provision.sh",
 ]
@@ -31,6 +34,7 @@ BOOKKEEPING = re.compile(
     r"|lib/python[^/]*/site-packages/provision-no-user-site\.pth$"
     r"|\.provision-tmp(/|$)"
 )
+_PART_OF_EVERY_VENV = re.compile(r"(pyvenv\.cfg|lib64|bin/python[\d.]*)$")
 # A __pycache__ folder, or a compiled module in one.
 _BYTECODE = re.compile(r"(^|/)__pycache__(/[^/]+\.py[co])?$")
 _BYTECODE_SUFFIXES = (".pyc", ".pyo")
@@ -90,12 +94,13 @@ class Records:
         # Each listed name, with every digest that some record gives for it. There may be none.
         self._digests = {name: set() for name in _OUR_OWN_FILES}  # type: dict[str, set[str]]
         self._resolved_folders = {}  # type: dict[str, str]
+        # The folders in which packages have files, and all folders above them.
+        self.folders = {"conda-meta"}
         sites = site_folders(self.root)
         self._read_conda_records(sites)
         self._read_pip_records(sites)
+        self._read_venv_record()
 
-        # The folders in which packages have files, and all folders above them.
-        self.folders = {"conda-meta"}
         for name in self._digests:
             self._add_folder(os.path.dirname(name))
         for site in sites:
@@ -145,6 +150,19 @@ class Records:
         for listing in in_sites(sites, "*-info/installed-files.txt"):
             for name in read(listing).splitlines():
                 self._add_file(os.path.join(os.path.dirname(listing), name))
+
+    def _read_venv_record(self) -> None:
+        """Add the files that Python makes a virtualenv with. People edit its scripts, so those need a digest."""
+        if not os.path.isfile(os.path.join(self.root, "pyvenv.cfg")):
+            return
+        for name in ["pyvenv.cfg", "lib64"] + ["bin/" + name for name in names_in(glob.escape(self.root) + "/bin/*")]:
+            if _PART_OF_EVERY_VENV.match(name):
+                self._add_file(os.path.join(self.root, name))
+        self.folders.add("include")  # it starts empty
+        with contextlib.suppress(ValueError, KeyError):  # one that was made by hand has no record
+            record = json.loads(read(os.path.join(self.root, VENV_FILE)))
+            for name, recorded_digest in record["files"].items():
+                self._add_file(os.path.join(self.root, name), recorded_digest)
 
     def lists(self, name: str) -> bool:
         """Return whether a name belongs to a package, or is bookkeeping or bytecode."""

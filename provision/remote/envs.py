@@ -5,6 +5,7 @@ import glob
 import json
 import os
 import re
+import stat
 from typing import Any, Dict, List, Optional
 
 from provision.remote.env_places import PIP_SCRATCH, conda_history, is_ours, last_sound_env, real_place
@@ -14,6 +15,7 @@ from provision.remote.wire import encode
 
 BUILDS_FILE = ".provision-builds"
 AS_OF_FILE = ".provision-as-of"
+VENV_FILE = ".provision-venv"  # has the digests of the files that Python made a virtualenv with
 
 _LONGEST_COMMAND_SHOWN = 60
 # These patterns are compiled when they are used, since most runs need none of them.
@@ -102,6 +104,17 @@ def build_records(prefix: str) -> Dict[str, Any]:
     return {name: record for name, record in records.items() if record["stamp"] == stamps[name]}
 
 
+def _has_lost_its_python(prefix: str, sites: List[str]) -> bool:
+    """Return whether a virtualenv's Python is gone, or has become another version, as after an upgrade of Ubuntu."""
+    if not os.path.isfile(prefix + "/pyvenv.cfg"):
+        return False
+    program = os.path.realpath(prefix + "/bin/python")
+    version = re.match(r"python\d\.\d+", os.path.basename(program))
+    if version and not any("/{}/".format(version.group()) in site for site in sites):
+        return True
+    return not os.path.exists(program)
+
+
 def environment(prefix: str) -> Optional[Dict[str, Any]]:
     """Return an env's listing, or None if there is no env here. File names alone give each package and its version.
 
@@ -113,6 +126,7 @@ def environment(prefix: str) -> Optional[Dict[str, Any]]:
     ours: whether provision made the env.
     builds: see `build_records`.
     as_of: the day that its packages were last chosen for, if any.
+    is_venv, has_lost_its_python: whether it is a virtualenv, and one that cannot run for want of its Python.
     """
     prefix = os.path.expanduser(prefix)
     sites = site_folders(prefix)
@@ -128,6 +142,8 @@ def environment(prefix: str) -> Optional[Dict[str, Any]]:
         "ours": is_ours(real_place(prefix)),
         "builds": build_records(prefix),
         "as_of": read(os.path.join(prefix, AS_OF_FILE)).strip(),
+        "is_venv": os.path.isfile(prefix + "/pyvenv.cfg"),
+        "has_lost_its_python": _has_lost_its_python(prefix, sites),
     }
 
 
@@ -139,7 +155,7 @@ def environments(folder: str) -> Dict[str, Any]:
         names.add(hidden_name[1 : -len(".provision-old")])
     listings = {}
     for name in sorted(names):
-        listing = environment(last_sound_env(folder + "/" + name))
+        listing = sound_environment(folder + "/" + name)
         if listing:
             listings[name] = listing
     return listings
@@ -160,8 +176,50 @@ def has_no_conda(account: str, prefixes: List[str]) -> bool:
     return True
 
 
+def sound_environment(prefix: str) -> Optional[Dict[str, Any]]:
+    """Return an env's listing. One whose rebuild has not verified is listed as it was."""
+    return environment(last_sound_env(prefix))
+
+
+def _installers_release(prefix: str) -> str:
+    """Return the installer that made a conda, such as "anaconda 2021.05", or "" if it has left no sign."""
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        info = json.loads(read(prefix + "/.installer.info"))
+        return "{} {}".format(info["name"].lower().rstrip("23"), info["version"])
+    # Older installers write no such file, but Anaconda's bring a package with their version.
+    for name in names_in(glob.escape(prefix) + "/conda-meta/anaconda-2[0-9][0-9][0-9].*.json"):
+        return "anaconda " + name.split("-")[1]
+    return ""
+
+
+def _is_roots_alone(path: str) -> bool:
+    status = os.stat(path)
+    is_open_to_a_group = status.st_gid != 0 and status.st_mode & stat.S_IWGRP
+    return status.st_uid == 0 and not is_open_to_a_group and not status.st_mode & stat.S_IWOTH
+
+
+def conda_of_root(prefix: str) -> Optional[Dict[str, Any]]:
+    """Return whether a folder `has_conda`, with its `envs` and `release`. Return None if an account can change it."""
+    paths = [os.path.join(prefix, name) for name in ("bin/conda", "bin/python", "lib", "envs", "pkgs", ".condarc")]
+    folder = os.path.realpath(prefix + "/bin")
+    while folder != "/":
+        paths.append(folder)
+        folder = os.path.dirname(folder)
+    if not all(_is_roots_alone(path) for path in paths if os.path.exists(path)):
+        return None
+    has_conda = os.path.exists(prefix + "/bin/conda")
+    return {"has_conda": has_conda, "envs": environments(prefix + "/envs"), "release": _installers_release(prefix)}
+
+
+def envs_awaiting_conda(prefix: str) -> Dict[str, Any]:
+    """Return the envs in this account's home if the shared conda is missing, as when only the homes have survived."""
+    if os.path.exists(prefix + "/bin/conda"):
+        return {}
+    return environments(os.path.expanduser("~/.conda/envs"))
+
+
 def conda_installations(prefixes: List[str]) -> List[Dict[str, Any]]:
-    """Return each conda in these places: its `prefix`, the `folder` of this account's envs, and those `envs`."""
+    """Return each conda in these places: its `prefix` and `release`, and this account's `envs` and their `folder`."""
     installations = []
     for prefix in prefixes:
         prefix = os.path.expanduser(prefix)
@@ -170,7 +228,8 @@ def conda_installations(prefixes: List[str]) -> List[Dict[str, Any]]:
         # With a conda that it cannot write to, an account has its envs in its own home.
         parent = prefix if os.access(prefix, os.W_OK) else os.path.expanduser("~/.conda")
         folder = parent + "/envs"
-        installations.append({"prefix": prefix, "folder": folder, "envs": environments(folder)})
+        release = _installers_release(prefix)
+        installations.append({"prefix": prefix, "release": release, "folder": folder, "envs": environments(folder)})
     return installations
 
 

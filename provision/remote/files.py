@@ -102,6 +102,12 @@ def find(patterns: List[str], content: int = 0, follow: bool = False) -> List[Di
     return descriptions
 
 
+def names_in_folder(path: str) -> List[str]:
+    """Return the names in a folder, hidden ones included. There are none if it is missing."""
+    path = os.path.expanduser(path)
+    return sorted(os.listdir(path)) if os.path.isdir(path) else []
+
+
 def tree(path: str) -> List[Dict[str, Any]]:
     """Return what `describe` says of everything below a folder."""
     descriptions = []

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import pwd
 import re
 import stat
 from typing import Any, Dict, List, NamedTuple
@@ -92,3 +93,14 @@ def _is_closed_to_others(path: str) -> bool:
 def closed_to_others(paths: List[str]) -> List[str]:
     """Return the paths that an ordinary account could not read, because of their own mode or that of a folder above."""
     return [path for path in paths if _is_closed_to_others(path)]
+
+
+def accounts_reading(script: str) -> List[str]:
+    """Return the accounts whose start-up files name a script. Only the accounts that the host can list are found."""
+    names = []
+    for entry in pwd.getpwall():
+        if entry.pw_shell.endswith(("nologin", "false")):
+            continue
+        if any(script in read(os.path.join(entry.pw_dir, name)) for name in (".bashrc", ".zshenv")):
+            names.append(entry.pw_name)
+    return names

@@ -11,6 +11,7 @@ from typing import Any, Optional
 from provision.remote.wire import BOOTSTRAP, BOOTSTRAP_READY, Failure
 
 TIMEOUT_SECONDS = 60
+NO_SUDO = "sudo is not installed"
 
 
 class WrongPassword(Failure):
@@ -27,7 +28,7 @@ def _start_sudo(password: Optional[str], prompt: bytes) -> Any:
     try:
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     except FileNotFoundError:
-        raise Failure("sudo is not installed") from None
+        raise Failure(NO_SUDO) from None
 
 
 def start_root_agent(password: Optional[str]) -> Any:

@@ -1,6 +1,6 @@
 """What every kind of task provides."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -10,6 +10,15 @@ from provision.model.paths import is_within
 from provision.resources.arguments import Origin, declared
 from provision.resources.state import State
 from provision.transport.calls import Call
+
+
+@dataclass(frozen=True)
+class Reversal:
+    """A command that undoes a change which has no file to put back."""
+
+    summary: str
+    argv: Sequence[str]
+    is_done: Sequence[str]  # a command that only reads, and succeeds if there is nothing left to undo
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ class Footprint:
     only_installed: frozenset[str] = frozenset()  # those of them that no repository has any more
     link: Mapping[str, str | None] | None = None  # an alternative: name, link, before, after
     again: tuple[str, ...] = ()  # a command to repeat after a rollback
+    reversals: tuple[Reversal, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,11 @@ class Resource:
     def subject(self) -> str:
         """What the task is about. A plan shows this where it cannot say yet what the task will do."""
         return self.target_path or ""
+
+    @property
+    def only_tidies_up(self) -> bool:
+        """Whether the task has nothing to do in a new home, and so is not worth showing before that is there."""
+        return getattr(self, "state", None) == "absent"
 
     def expand(self) -> Iterable["Resource"]:
         """Check how the arguments go together, and return the resources that they stand for."""

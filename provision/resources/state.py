@@ -54,6 +54,9 @@ class State:
         # Predictions. They stay empty while applying, when the host itself is read again.
         self.files: dict[str, FileInfo] = {}
         self.envs: dict[str, InstalledEnv] = {}
+        self.new_accounts: set[str] = set()
+        self.new_groups: set[str] = set()
+        self.unseen_folders: set[str] = set()  # new homes and mounts, whose contents cannot be read yet
         self.packages_will_change = False
         self.driver_will_change = False
         self.sources_unknown = False

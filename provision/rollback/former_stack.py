@@ -7,9 +7,10 @@ from provision import remote
 from provision.engine.desired_state import desired_state
 from provision.engine.host import Host
 from provision.engine.resolution import Resolution, resolve_stack
-from provision.facts.files import FileInfo
+from provision.facts.files import joined_text
 from provision.model.errors import Citation, InputError
 from provision.model.facts import Facts, InstalledEnv
+from provision.model.our_files import EXPORTS
 from provision.model.settings import (
     AUTO,
     PIP,
@@ -28,7 +29,7 @@ from provision.rollback.installed_stack import RecordedDriver, default_cuda, def
 from provision.rollback.records import Record
 from provision.rollback.unfinished import packages_replaced_by_unfinished_run
 from provision.stack.differences import differences
-from provision.stack.envs.conda_homes import installed_env
+from provision.stack.envs.conda_homes import copies_of, installed_env
 from provision.stack.frameworks.installed import installed_build
 from provision.stack.frameworks.registry import FRAMEWORKS
 from provision.stack.resolve import resolve
@@ -36,8 +37,6 @@ from provision.tasks.load import load_role
 from provision.tasks.play import Play
 from provision.tasks.steps import Item
 from provision.transport.calls import Call
-
-_SHELL_EXPORTS = "/etc/provision/env.sh"
 
 
 def resolve_without_lock(host: Host) -> Resolution:
@@ -82,8 +81,22 @@ def _envs_as_installed(settings: Settings, facts: Facts) -> tuple[EnvSpec, ...]:
             continue
         python = Version(installed.python).series(2)
         frameworks = _frameworks_in(installed)
-        specs.append(EnvSpec(spec.name, python, frameworks, users=spec.users, shared=spec.shared, adopt=True))
+        users = tuple(copy.owner for copy in copies_of(settings, facts, spec) if copy.installed and not spec.shared)
+        specs.append(
+            EnvSpec(spec.name, python, frameworks, users=users, shared=spec.shared, venv=spec.venv, adopt=True)
+        )
     return tuple(specs)
+
+
+def _accounts_with_our_block(host: Host) -> tuple[str, ...]:
+    """Return the managed accounts whose shells were set up before the apply, and so can be checked."""
+    names = []
+    for name in host.target.settings.conda_users(host.facts.login):
+        read = Call(remote.files.find, patterns=["~/.bashrc"], content=1 << 20, follow=True).as_account(name)
+        [answer] = host.agent.batch([read])
+        if EXPORTS in joined_text(answer.get("value", [])):
+            names.append(name)
+    return tuple(names)
 
 
 def _former_settings(host: Host, record: Record, driver: RecordedDriver | None) -> Settings:
@@ -91,7 +104,7 @@ def _former_settings(host: Host, record: Record, driver: RecordedDriver | None) 
     settings = host.target.settings
     facts = host.facts
     is_driver_from_apt = facts.driver is not None and facts.driver.source in ("nvidia", "distro")
-    has_exports = FileInfo.of(host.agent.ask(Call(remote.files.describe, path=_SHELL_EXPORTS))).exists
+    has_exports = EXPORTS in facts.our_files
     return replace(
         settings,
         driver=DriverSpec(driver["version"] if driver and is_driver_from_apt else UNMANAGED),
@@ -99,7 +112,12 @@ def _former_settings(host: Host, record: Record, driver: RecordedDriver | None) 
         absent_toolkits=(),
         cudnn=CudnnSpec(AUTO if record.start["cudnn"] else UNMANAGED),
         gpu=settings.gpu if driver else "none",
-        conda=replace(settings.conda, distribution=UNMANAGED, accept_tos=True),
+        conda=replace(settings.conda, distribution=UNMANAGED, accept_tos=True, absent=False),
+        gpu_users=_accounts_with_our_block(host),
+        shell_exports=(),
+        mirror=replace(settings.mirror, huggingface=None),
+        lets_go=frozenset(),
+        inventory_name="",
         envs=_envs_as_installed(settings, facts) if has_exports else (),
         compatibility="warn",
         roles=(Citation(NOWHERE, "shell"),) if has_exports else (),

@@ -212,7 +212,7 @@ class Housekeeping:
         """List in each report what is kept, newest first. With a pruning, list only what that would delete."""
 
         def survey_one(name: str) -> None:
-            host = self.fleet.open(name)
+            host = self.fleet.open(name, wants_root=True)
             self._surveys[name] = _survey_host(host, pruning)
             host.report.kept = [store.item for store in self._surveys[name].stores]
 

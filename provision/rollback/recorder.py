@@ -5,6 +5,7 @@ import posixpath
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -208,6 +209,7 @@ class Recorder(Hook):
             handlers=[] if step.has_changed_when else list(step.notify),
             links=[footprint.link] if footprint.link else [],
             commands=[list(footprint.again)] if footprint.again else [],
+            reversals=[asdict(reversal) for reversal in footprint.reversals],
         )
 
     # Files.

@@ -88,6 +88,7 @@ class Record:
     envs: dict[str, Kept] = field(default_factory=dict)
     links: dict[str, dict[str, str]] = field(default_factory=dict)  # alternatives: name, link, before and after
     commands: list[list[str]] = field(default_factory=list)  # to run again once the files are back
+    reversals: list[dict[str, Any]] = field(default_factory=list)  # the fields of each `Reversal`, oldest first
     handlers: list[str] = field(default_factory=list)
     lasting: list[str] = field(default_factory=list)  # the summaries of changes that cannot be undone
     runs: list[float] = field(default_factory=list)  # when each run that added to it began, on its controller
@@ -116,7 +117,7 @@ class Record:
     def has_effect(self) -> bool:
         """Whether a rollback would have anything to undo."""
         touched = len(self.files) + len(self.envs) + len(self.packages)
-        return len(self.unchanged()) < touched or bool(self.links) or self.moved_holds
+        return len(self.unchanged()) < touched or bool(self.links or self.reversals) or self.moved_holds
 
     def unchanged(self) -> list[str]:
         """Return the files, envs and packages that its runs touched, but left as they were."""
@@ -170,6 +171,7 @@ class Record:
             known = self.links.setdefault(link["link"], dict(link))
             known["after"] = link["after"]
         _add_new(self.commands, entry.get("commands", ()))
+        _add_new(self.reversals, entry.get("reversals", ()))
         _add_new(self.handlers, entry.get("handlers", ()))
         _add_new(self.lasting, entry.get("lasting", ()))
 

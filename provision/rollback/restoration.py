@@ -12,7 +12,7 @@ from provision.model.driver_names import CUDA_LIBRARY, kernel_of_image
 from provision.model.facts import Facts
 from provision.resources.apt.marks import RestoredAutomaticMarks, RestoredHolds
 from provision.resources.arguments import Origin
-from provision.resources.base import Resource
+from provision.resources.base import Resource, Reversal
 from provision.resources.conda.env_status import EnvStatus, FilesInEnv
 from provision.resources.system.command_task import Command
 from provision.resources.system.kernel_module_task import KernelModule
@@ -20,7 +20,7 @@ from provision.resources.system.reboot_if_due_task import RebootIfDue
 from provision.rollback.installed_stack import RecordedDriver, installed_driver
 from provision.rollback.recheck import Observation
 from provision.rollback.records import UNKNOWN, Kept, Record, copy_of_env
-from provision.rollback.steps import RestoredEnv, RestoredFile, RestoredLink, RestoredPackages
+from provision.rollback.steps import RestoredEnv, RestoredFile, RestoredLink, RestoredPackages, Reversed
 from provision.rollback.way_back import packages_that_must_stay
 from provision.stack.nvidia.packaging import module_file
 from provision.transport.calls import Call
@@ -71,6 +71,9 @@ class Restoration:
         resources += envs
         resources += [file for file in files if not _is_added_to_a_package(file)]
         resources += self._links()
+        # An unmount comes after the files, which may be on what is mounted.
+        for fields in reversed(self.record.reversals):
+            resources.append(Reversed(origin=self._system_origin, reversal=Reversal(**fields)))
         resources += [Command(origin=self._system_origin, argv=tuple(argv)) for argv in self.record.commands]
         resources += self._kernel_module()
         if any(kernel_of_image(name) and name not in self.staying for name in self.record.packages):

@@ -101,7 +101,7 @@ def plan_rollback(fleet: Fleet, options: RollbackOptions) -> list[Planned]:
     rollbacks: dict[str, Rollback] = {}
 
     def read(name: str) -> None:
-        rollbacks[name] = Rollback(fleet.open(name), options.edits, options.partial)
+        rollbacks[name] = Rollback(fleet.open(name, wants_root=True), options.edits, options.partial)
 
     fleet.each(fleet.targets, read)
     latest = _latest_apply(fleet, rollbacks)

@@ -15,7 +15,7 @@ from provision.remote.kept import copy_name
 from provision.resources.apt.kernel_companions import kernels_after
 from provision.resources.apt.package_files import ARCHIVES, already_fetched, package_records, space_for
 from provision.resources.apt.request import Request, carry_out, simulate_request
-from provision.resources.base import Resource
+from provision.resources.base import Resource, Reversal
 from provision.resources.conda.env_status import EnvStatus
 from provision.resources.state import PACKAGES, State
 from provision.resources.system.alternative_task import Alternative
@@ -322,8 +322,35 @@ class RestoredEnv(Resource):
         state.note_saved(saved)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Reversed(Resource):
+    """Runs the command that undoes a change such as a mount."""
+
+    reversal: Reversal
+
+    @property
+    def _is_done_read(self) -> Call[Any]:
+        return Call(remote.commands.run, argv=list(self.reversal.is_done))
+
+    def reads(self) -> list[Call[Any]]:
+        return [self._is_done_read]
+
+    def change(self, state: State) -> Change | None:
+        if state.value(self._is_done_read)["status"] == 0:
+            return None
+        return Change("~", self.reversal.summary, actions=("run", *self.reversal.argv))
+
+    def predict(self, state: State, change: Change) -> None:
+        """No later step depends on it."""
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        session.run_job(self.reversal.argv)
+
+
 def title_of(resource: Resource) -> str:
     """Return the title of a rollback's step."""
+    if isinstance(resource, Reversed):
+        return resource.reversal.summary
     is_new_file = isinstance(resource, RestoredFile) and not resource.former
     is_new_env = isinstance(resource, RestoredEnv) and resource.contents is None
     verb = "remove" if is_new_file or is_new_env else "restore"

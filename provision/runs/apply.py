@@ -47,12 +47,10 @@ def run_host(fleet: Fleet, options: ApplyOptions, name: str) -> HostRun:
     host = fleet.read_facts(target, connection)
 
     # 2. Resolve the stack if the roles use it, and render the roles.
-    resolution = None
-    desired = desired_state_without_stack(host)
-    if desired is None:
-        resolution = resolve_under_lock(host, lock)
+    host, desired = resolve_and_render(host, lock)
+    resolution = desired.resolution
+    if resolution:
         resolution.add_to_report(host)
-        desired = desired_state(host, resolution)
 
     # 3. Plan. The first read also tells what earlier runs have left unfinished.
     state = read_state(host, desired, saved.package_pins(name) if saved else {})
@@ -65,6 +63,7 @@ def run_host(fleet: Fleet, options: ApplyOptions, name: str) -> HostRun:
     summarise(host, plan.changes, resolution.stack if resolution else None)
     host.report.warnings += notes_on_drift(host, resolution, plan)
     host.report.warnings += overridden_settings(target.inventory, name)
+    host.report.warnings += [f"{problem.message}; {problem.hint}" for problem in target.warnings]
 
     # 4. Wait until every host is planned and the user has agreed. `provision plan` ends here.
     consent = yield Planned(host, plan)
@@ -87,6 +86,23 @@ def run_host(fleet: Fleet, options: ApplyOptions, name: str) -> HostRun:
         # 6. Write the versions into the lock.
         if applier.is_complete and resolution and lock:
             record_versions(host, resolution, lock)
+
+
+def resolve_and_render(host: Host, lock: LockFile | None) -> tuple[Host, DesiredState]:
+    """Return what the roles ask for, and the host with the accounts that their first steps will make."""
+    desired = desired_state_without_stack(host)
+    if desired is not None:
+        return host, desired
+    desired = desired_state(host, resolve_under_lock(host, lock))
+    if not host.target.play.runs_any("user", "mount"):
+        return host, desired
+
+    from provision.engine.new_homes import with_new_homes  # slow to import
+
+    foreseen = with_new_homes(host, desired)
+    if foreseen is None:
+        return host, desired
+    return foreseen, desired_state(foreseen, resolve_under_lock(foreseen, lock))
 
 
 def _connect(fleet: Fleet, target: Target, options: ApplyOptions) -> Connection | None:

@@ -10,6 +10,7 @@ from provision.model.errors import InputError, Problem
 from provision.saved_plan.format import SavedChange, SavedHost, SavedPlan
 from provision.saved_plan.format_1 import with_todays_ids
 from provision.saved_plan.inputs import inputs_of
+from provision.saved_plan.view import view_of
 from provision.stack.pins import pinned, pins_of
 
 _DIFFERENCES_SHOWN = 20
@@ -26,7 +27,7 @@ def add_to_saved_plan(saved: SavedPlan, host: Host, plan: Plan) -> None:
     pins = pins_of(stack) if stack else None
     may_run = [entry.id for entry in plan.may_run]
     inputs = saved.digest(inputs_of(host.target)) if plan.unrendered else None
-    saved.hosts[host.name] = SavedHost(pins, _as_saved(saved, plan), may_run, inputs)
+    saved.hosts[host.name] = SavedHost(pins, _as_saved(saved, plan), may_run, inputs, view_of(host.report))
 
 
 def with_saved_versions(target: Target, saved: SavedPlan | None) -> Target:

@@ -36,6 +36,7 @@ class SavedHost:
     # The ids of the steps that have nothing to do unless an earlier one makes it necessary.
     may_run: list[str] = field(default_factory=list)
     inputs: str | None = None  # a digest of the variables and roles, if a task could not be rendered
+    view: dict[str, Any] | None = None  # for `plan --show`; see view.py
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ def line_where_plan_starts(text: str) -> int | None:
 
 def _saved_host(fields: dict[str, Any]) -> SavedHost:
     changes = {step_id: SavedChange(**change) for step_id, change in fields["changes"].items()}
-    return SavedHost(fields["pins"], changes, list(fields.get("may_run", [])), fields.get("inputs"))
+    return SavedHost(fields["pins"], changes, list(fields.get("may_run", [])), fields.get("inputs"), fields.get("view"))
 
 
 def parse_saved_plan(text: str, name: str) -> SavedPlan:

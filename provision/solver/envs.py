@@ -23,6 +23,7 @@ from provision.solver.search import FrameworkSearch, Outcome
 from provision.stack.envs.contents import contents_of
 from provision.stack.envs.package_facts import build_row, is_same_on_conda
 from provision.stack.envs.releases import admits
+from provision.stack.envs.venvs import preferred_python
 from provision.stack.frameworks.registry import framework_of
 from provision.stack.sources import mirror_for
 
@@ -105,7 +106,8 @@ def find_outcome(fitting: Fitting, repositories: Repositories, spec: EnvSpec, st
         elif spec.as_of and framework.version == LATEST and not framework.wheel:
             spec = _with_dated_conda_framework(fitting, spec, framework)
     from_tables = _tables_choice(fitting, spec)
-    pythons = pythons_to_try(spec, start.installed, from_tables.python if from_tables else None)
+    own_python = preferred_python(spec, fitting.facts)
+    pythons = pythons_to_try(spec, start.installed, from_tables.python if from_tables else None, own_python)
     pythons = _for_conda_pins_first(fitting, spec, pythons)
 
     failures: list[Unsolvable] = []

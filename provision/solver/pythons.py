@@ -18,8 +18,8 @@ def _usual_on(day: str | None) -> str:
     return min(max(f"3.{max(minor, 0)}", _OLDEST_TRIED, key=Version), DEFAULT_PYTHON, key=Version)
 
 
-def pythons_to_try(spec: EnvSpec, installed: InstalledEnv | None, from_tables: str | None) -> list[str]:
-    """`from_tables` is the Python that the tables choose for the env's frameworks."""
+def pythons_to_try(spec: EnvSpec, installed: InstalledEnv | None, from_tables: str | None, own: str) -> list[str]:
+    """`from_tables` is the Python that the tables choose for the frameworks. `own` is the host's, for a virtualenv."""
     if spec.python:
         return [spec.python]
     allowed = list(spec.python_choices or PYTHONS)
@@ -33,5 +33,5 @@ def pythons_to_try(spec: EnvSpec, installed: InstalledEnv | None, from_tables: s
     older = [python for python in reversed(allowed) if Version(_OLDEST_TRIED) <= Version(python) <= usual]
     newer = [python for python in allowed if Version(python) > usual]
     likely = Version(spec.likely_python).series(2)
-    order = [likely, *older, *newer, from_tables] if spec.as_of else [likely, from_tables, *older, *newer]
+    order = [likely, *older, *newer, from_tables] if spec.as_of else [likely, own, from_tables, *older, *newer]
     return [python for python in dict.fromkeys(order) if python is not None and python in allowed] or allowed[-1:]

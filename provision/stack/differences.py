@@ -86,6 +86,16 @@ def _toolkits(
     return found
 
 
+def _removals(settings: Settings, facts: Facts) -> list[Difference]:
+    found = []
+    if settings.driver.absent and facts.driver:
+        found.append(Difference("driver", f"{facts.driver.version} {facts.driver.modules}", None, AS_ASKED))
+    for cuda in facts.toolkit_versions if settings.cudnn.absent else ():
+        for version in installed_cudnn(facts, cuda).values():
+            found.append(Difference("cudnn", f"{version} for CUDA {cuda}", None, AS_ASKED))
+    return found
+
+
 def _python(env: Env, installed: InstalledEnv | None) -> Difference:
     part = f"env {env.name}"
     if installed is None or not installed.python:
@@ -118,7 +128,7 @@ def differences(
     `incoming` has the packages that apt will install, which give the exact versions. `losing_cudnn` are the toolkits
     whose cuDNN goes.
     """
-    found = []
+    found = _removals(settings, facts)
     if stack.driver:
         found.append(_driver(facts, stack.driver, incoming))
     found += _toolkits(settings, facts, stack, incoming, losing_cudnn)

@@ -170,7 +170,7 @@ def _solve_keeping_driver_if_possible(context: ResolveContext, kept: DriverOptio
 def attempt(settings: Settings, facts: Facts, tables: Tables, any_card: bool) -> Stack:
     """Resolve as `resolve` does, but raise a conflict as it is, without searching for fixes."""
     staying = tuple(toolkit for toolkit in facts.toolkits if toolkit.version not in settings.absent_toolkits)
-    facts = replace(facts, toolkits=staying)
+    facts = replace(facts, toolkits=staying, driver=None if settings.driver.absent else facts.driver)
     settings = leaving_vgpu_driver(settings, facts)
     on_gpu = (any_card or bool(facts.gpus)) and settings.gpu == AUTO
     cards = list(dict.fromkeys(identify(tables, gpu) for gpu in facts.gpus)) if on_gpu else []

@@ -197,12 +197,14 @@ def _installer_row(distribution: str, glibc: str | None) -> Row:
     return rows[-1]
 
 
-def conda_installer(distribution: str, mirror: Mirror, facts: Facts) -> Installer:
+def conda_installer(distribution: str, mirror: Mirror, facts: Facts, version: str | None = None) -> Installer:
+    """Return the installer of this version, or else of the one that the tables choose for the host."""
     row = _installer_row(distribution, facts.glibc)
-    official_url = row["url"].format(arch=facts.arch)
+    names = {"version": version or row["version"], "arch": facts.arch}
+    official_url = row["url"].format(**names)
     urls = [official_url]
     if mirror.conda and "mirror_folder" in row:
         file_name = official_url.rpartition("/")[2]
         urls.insert(0, f"{mirror.conda}/{row['mirror_folder']}/{file_name}")
-    newest_in = mirror.miniforge if distribution == "miniforge" else None
-    return Installer(tuple(urls), row["checksums"].format(arch=facts.arch), newest_in)
+    newest_in = mirror.miniforge if distribution == "miniforge" and version is None else None
+    return Installer(tuple(urls), row["checksums"].format(**names), newest_in)

@@ -1,12 +1,13 @@
 """Settings that would do nothing, because they stand outside an env, or `roles` leaves out their roles."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from provision.inventory.ansible.tree import Inventory
+from provision.inventory.text import shown
 from provision.model.errors import Citation, InputError, Place, Problem, bad_input
-from provision.model.settings import AUTO, UNMANAGED, CondaSettings, Settings
+from provision.model.settings import AUTO, OPTIONAL_ROLES, UNMANAGED, CondaSettings, Settings
 from provision.model.values import NOWHERE
 from provision.stack.frameworks.registry import FRAMEWORKS
 from provision.tasks.load import BUNDLED
@@ -20,6 +21,8 @@ _KEYS = {
     "conda": "conda|users",
     "envs": "envs",
     "ld_library_path": "ld_library_path",
+    "shell_exports": "users",
+    "mirror": "users",
 }
 _FRAMEWORK_VERSION = re.compile(r"\d+(\.\d+)*(\+\w+)?|latest")  # as in 2.7 or 2.7.1+cu128
 
@@ -30,9 +33,10 @@ def _chooses_driver(settings: Settings) -> bool:
 
 
 def _chooses_conda(conda: CondaSettings) -> bool:
-    if conda.distribution == UNMANAGED:
+    if not conda.is_managed:
         return False
-    return conda.distribution != AUTO or bool(conda.prefix) or conda.channels != CondaSettings().channels
+    is_placed = bool(conda.prefix or conda.version) or conda.shared
+    return conda.distribution != AUTO or is_placed or conda.channels != CondaSettings().channels
 
 
 def _needs(settings: Settings) -> Iterator[tuple[str, str]]:
@@ -50,10 +54,14 @@ def _needs(settings: Settings) -> Iterator[tuple[str, str]]:
         yield "conda", "conda"
     if settings.envs:
         yield "envs", "conda"
-    if any(env.uses_pip or env.repo for env in settings.present_envs):
+    if any(env.uses_pip or env.repo or (env.variables and not env.has_file) for env in settings.present_envs):
         yield "envs", "frameworks"
     if settings.ld_library_path == "global":
         yield "ld_library_path", "shell"
+    if settings.shell_exports:
+        yield "shell_exports", "shell"
+    if settings.mirror.huggingface:
+        yield "mirror", "shell"
 
 
 def _is_read_by_any(roles: list[Role], setting: str) -> bool:
@@ -110,3 +118,44 @@ def check_settings_are_used(inventory: Inventory, host: str, settings: Settings,
             problems.append(_left_out(setting, needed_role, places))
     if problems:
         raise InputError(*problems)
+
+
+def check_copies_are_recent(settings: Settings, roles: list[Role]) -> None:
+    """Refuse a setting that the lab's own copy of a bundled role is too old to know of."""
+    # Each is a setting that is in use, the role that carries it out, and a word that only a newer copy has.
+    needs = []
+    if any(env.venv for env in settings.envs):
+        needs += [("venv", role, "is_venv") for role in ("conda", "verify")]
+    if any(env.renamed_from for env in settings.envs):
+        needs.append(("renamed_from", "conda", "successor"))
+    if settings.conda.shared:
+        needs.append(("shared", "conda", "for_all"))
+    if settings.exports:
+        needs.append(("shell_exports", "shell", r"item\.exports"))
+
+    for setting, name, word in needs:
+        for role in roles:
+            is_a_copy = role.folder.parent != BUNDLED and role.mentions(re.compile(r"provision\.(envs|users)"))
+            if role.name == name and is_a_copy and not role.mentions(re.compile(word)):
+                message = f"`{setting}` needs a newer `{name}` role than the one in {shown(role.folder)}"
+                raise bad_input(message, None, f"copy {BUNDLED / name} again, and make your changes to that")
+
+
+def unread_role_variables(
+    inventory: Inventory, host: str, roles: list[Role], running: Collection[str]
+) -> list[Problem]:
+    """Return a warning for each variable of an optional role that the host does not run.
+
+    It is no error, since the lab may have had a variable of that name before provision did.
+    """
+    variables = inventory.variables(host)
+    warnings = []
+    for role, names in OPTIONAL_ROLES.items():
+        for name in names:
+            if name not in variables or role in running or "roles" in inventory.extra_vars:
+                continue
+            if not any(own.folder.parent != BUNDLED and own.mentions(re.compile(name)) for own in roles):
+                cites = (Citation(variables.places[name]),)
+                hint = f"add `{role}` to `extra_roles`, or set it only for the hosts that have that role"
+                warnings.append(Problem(f"`{name}` does nothing, since no role reads it", cites, hint=hint))
+    return warnings

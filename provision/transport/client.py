@@ -15,7 +15,7 @@ from contextlib import suppress
 from itertools import count
 from typing import Any, TypeVar, cast
 
-from provision.model.errors import HostError, NoPython, Unreachable
+from provision.model.errors import HostError, NoPython, Unreachable, WrongSudoPassword
 from provision.model.settings import Login
 from provision.remote.wire import BOOTSTRAP_READY
 from provision.transport.bootstrap import agent_sources, parse_login_variables
@@ -83,7 +83,7 @@ class Agent:
         self.sudo_error: str = hello.get("sudo_error", "")
         if hello.get("wrong_password"):
             self.close()
-            raise HostError(self.sudo_error, hint="check ansible_become_password, or what you typed for -K")
+            raise WrongSudoPassword(self.sudo_error, hint="check ansible_become_password, or what you typed")
 
     def ask(self, call: Call[T], on_event: OnEvent | None = None) -> T:
         """Make one call, and return its value or raise its error."""

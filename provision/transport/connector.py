@@ -18,6 +18,7 @@ from provision.transport.local import ProcessChannel, local_python
 from provision.transport.ssh.config import Hop, route_to
 from provision.transport.ssh.known_hosts import RunKeys, remove_host
 from provision.transport.ssh.system_ssh import HostKeyChanged, SystemChannel, needs_system_ssh
+from provision.transport.sudo_passwords import SudoPasswords
 
 if TYPE_CHECKING:
     from provision.transport.ssh.connection import Trust
@@ -36,11 +37,13 @@ class Connector:
         ask: Callable[[str], bool] | None = None,
         ask_secret: Callable[[str], str] | None = None,
         new_keys: Iterable[str] = (),
+        has_several_hosts: bool = False,
     ) -> None:
         """`ask` and `ask_secret` prompt the user, if there is a terminal. `new_keys` are from `--new-host-key`."""
         self._ssh_config = ssh_config
         self._ask = ask
         self._ask_secret = ask_secret
+        self.sudo_passwords = SudoPasswords(ask_secret, has_several_hosts)
         self._host_keys = RunKeys(frozenset(new_keys))
         self._trust: Trust | None = None
         self._trust_lock = threading.Lock()
@@ -57,6 +60,7 @@ class Connector:
 
     def connect(self, login: Login, route: list[Hop]) -> Agent:
         """Log in to a host, and start the agent there."""
+        login = self.sudo_passwords.added_to(login)
         if login.local:
             channel = ProcessChannel(agent_command(local_python(login), login))
             return Agent(channel, login)
@@ -84,7 +88,8 @@ class Connector:
         `use` is called from here because the system's ssh shows a failed login only once its channel is read.
         """
         if login.name in self._system_ssh_logins:
-            return self._run_with_system_ssh(self._system_ssh_logins[login.name], route, command, use)
+            login = self.sudo_passwords.added_to(self._system_ssh_logins[login.name])
+            return self._run_with_system_ssh(login, route, command, use)
         if needs_system_ssh(route, login, self._ssh_config):
             return self._run_with_system_ssh(login, route, command, use)
         try:

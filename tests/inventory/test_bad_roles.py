@@ -22,7 +22,7 @@ import pytest
         ("{command: ls, loop: word}", "must be a list"),
         ("{command: ls, become_user: guest}", "add `become: true`"),
         ('{lineinfile: {path: /x, line: "a\\nb"}}', "`blockinfile`"),
-        ("{user: {name: x}}", "the tasks shared with Ansible are apt"),
+        ("{cron: {name: x}}", "the tasks shared with Ansible are apt"),
         ("{command: '{{ hostvars.box.nope }}'}", "has no 'nope'"),
         ("{command: ls, shell: ls}", "two actions"),
     ],

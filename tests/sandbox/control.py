@@ -87,6 +87,11 @@ class Instance:
             run_tool("umount", "--lazy", folder)
             folder.rmdir()
 
+    def discard(self, name: str) -> None:
+        """Remove a host for good, with the second disk that a wipe would leave."""
+        self.remove(name)
+        shutil.rmtree(self._data_disk(name), ignore_errors=True)
+
     def cut_power(self, name: str) -> None:
         processes.stop(self._group(name))
 
@@ -122,6 +127,9 @@ class Instance:
     def _group(self, host: str = "") -> str:
         return f"provision-sandbox-{self.folder.name}-{f'host-{host}' if host else 'server'}"
 
+    def _data_disk(self, name: str) -> Path:
+        return self.folder / "data-disks" / name
+
     def _free_port(self) -> int:
         taken = {host["port"] for host in self.hosts().values()}
         return next(port for port in itertools.count(FIRST_PORT) if port not in taken)
@@ -133,6 +141,9 @@ class Instance:
         if host["small_boot"]:
             (folder / "boot").mkdir()
             run_tool("mount", "-t", "tmpfs", "-o", f"size={SMALL_BOOT_BYTES},mode=755", "boot", folder / "boot")
+        if host["data_disk"]:
+            host["data_disk_folder"] = str(self._data_disk(host["name"]))
+            self._data_disk(host["name"]).mkdir(parents=True, exist_ok=True)
         host["address"] = self.address
         host["host_key"] = generate_key(folder / "host_key")
         host["layers"] = [str(layer) for layer in built.layers[host["name"]]]
@@ -195,7 +206,7 @@ def carry_out(order: dict[str, Any]) -> dict[str, Any]:
         elif order["action"] == "clear updates":
             instance.updates().clear()
         elif order["action"] == "remove":
-            instance.remove(order["hosts"][0]["name"])
+            instance.discard(order["hosts"][0]["name"])
         elif order["action"] == "power cut":
             instance.cut_power(order["host"])
         elif order["action"] == "resize":

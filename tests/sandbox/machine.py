@@ -63,6 +63,8 @@ def main(folder: Path) -> None:
         os.mknod(folder / "fuse", stat.S_IFCHR, os.makedev(10, 229))
         (folder / "fuse").chmod(0o666)
     command = [*nspawn(root, host["name"]), *[f"--bind={folder}/fuse:/dev/fuse"] * host["fuse"]]
+    if host["data_disk"]:
+        command.append(f"--bind={host['data_disk_folder']}:/media/disk")
     environment = {"PATH": os.environ["PATH"], "SYSTEMD_NSPAWN_TMPFS_TMP": "0"}
     if not host["systemd"]:
         sshd = "mkdir -p /run/sshd && exec /usr/sbin/sshd -D"

@@ -20,6 +20,7 @@ FILE_MODULES = [
     "files",
     "kept",
     "archives",
+    "conda_removal",
     "envs",
     "env_files",
     "env_moves",
@@ -47,6 +48,7 @@ PATH_ARGUMENTS = {
     "saved",
     "seen",
     "source",
+    "successor",
     "target",
 }
 # The operations read $HOME, which is the whole process's.

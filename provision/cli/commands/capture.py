@@ -3,24 +3,17 @@
 import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
 from provision.capture.host import Captured, capture_all
 from provision.cli.fleet_run import FleetRun, open_run, prepare_hosts
+from provision.cli.new_inventory import login_variables, require_new_yaml_file
 from provision.cli.render.capture import captured_lines, inventory_text
 from provision.cli.render.text import styled
 from provision.cli.scope import named_hosts_scope
 from provision.cli.terminal import Terminal
-from provision.inventory.ansible.tree import Inventory
-from provision.inventory.text import shown
 from provision.lockfile.file import LockFile
 from provision.model.controller_files import replace_file
 from provision.model.errors import Place, bad_input
-from provision.model.secrets import mask
-from provision.model.values import as_typed
-
-# The variables of the command line that the new inventory needs in order to reach the same hosts.
-_LOGIN_VARIABLES = ("ansible_host", "ansible_port", "ansible_user", "ansible_connection", "ansible_python_interpreter")
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
@@ -35,7 +28,7 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
             fleet_run.show([styled("Nothing was written, since not every host could be read.")])
             return fleet_run.finish()
 
-        logins = {name: _login_variables(scope.inventory, name) for name in captured}
+        logins = {name: login_variables(scope.inventory, name) for name in captured}
         text = inventory_text(captured, logins)
         if lock:
             _write_files(fleet_run, text, lock, captured)
@@ -52,27 +45,11 @@ def _new_lock(arguments: Namespace) -> LockFile | None:
             raise bad_input("this needs an inventory file", Place(flag), "add -o FILE")
         return None
     inventory_path = Path(arguments.output).expanduser()
-    if not inventory_path.absolute().parent.is_dir() or inventory_path.suffix not in (".yaml", ".yml"):
-        hint = "name a .yaml file in a folder that exists"
-        raise bad_input(f"{shown(inventory_path)} cannot be written", Place("-o"), hint)
+    require_new_yaml_file(inventory_path)
     lock = LockFile(inventory_path, arguments.lock)
-    for path in (inventory_path, lock.path):
-        if path.exists():
-            raise bad_input(f"{shown(path)} exists", Place("-o"), "name another file, or remove that one")
+    if lock.path.exists():
+        raise bad_input(f"{lock.name} exists", Place("-o"), "name another file, or remove that one")
     return lock
-
-
-def _login_variables(inventory: Inventory, host: str) -> dict[str, Any]:
-    """Return the variables that the host was reached with, except any that hold a secret."""
-    variables = inventory.variables(host)
-    login = {}
-    for name in _LOGIN_VARIABLES:
-        if name not in variables:
-            continue
-        value = as_typed(variables[name])
-        if mask(value) == value:
-            login[name] = value
-    return login
 
 
 def _write_files(fleet_run: FleetRun, text: str, lock: LockFile, captured: dict[str, Captured]) -> None:

@@ -7,21 +7,28 @@ from pathlib import Path
 from provision.cli.changing import plan_roles
 from provision.cli.fleet_run import FleetRun, open_run, prepare_hosts
 from provision.cli.outcome import DONE, WORK_REMAINS
-from provision.cli.plan_file import new_saved_plan
+from provision.cli.plan_file import new_saved_plan, read_saved_plan
+from provision.cli.render.json_output import hosts_document, print_json
 from provision.cli.render.markdown import plan_markdown
+from provision.cli.render.plan import plan_lines
+from provision.cli.render.wrapping import show
 from provision.cli.scope import inventory_or_saved_plan_scope, open_lock
 from provision.cli.terminal import Terminal
 from provision.engine.fleet import Planned
+from provision.inventory.text import read_text, shown
 from provision.model.errors import Place, bad_input
 from provision.model.events import HostReport
 from provision.saved_plan.compare import add_to_saved_plan
 from provision.saved_plan.format import SavedPlan
+from provision.saved_plan.view import reports_in
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
-    scope = inventory_or_saved_plan_scope(arguments)
     if arguments.json and arguments.markdown:
         raise bad_input("standard output cannot hold both", Place("--markdown"), "leave out --json")
+    if arguments.show:
+        return _show_saved_plan(arguments, terminal)
+    scope = inventory_or_saved_plan_scope(arguments)
     lock = open_lock(arguments, scope)
     plan_to_save = new_saved_plan(arguments, scope.inventory) if arguments.out else None
     hosts = prepare_hosts(arguments, terminal, scope)
@@ -37,6 +44,37 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
     if status == DONE and arguments.exit_code and any(map(_would_change, fleet_run.reports)):
         return WORK_REMAINS
     return status
+
+
+def _show_saved_plan(arguments: Namespace, terminal: Terminal) -> int:
+    path = Path(arguments.inventory)
+    read_text(path)  # this reports a file that cannot be read
+    saved = read_saved_plan(path)
+    if saved is None:
+        raise bad_input(
+            "this is not a saved plan", Place(shown(path)), "save one with `provision plan INVENTORY --out`"
+        )
+    if (
+        arguments.out
+        or arguments.limit
+        or arguments.extra_vars
+        or arguments.tags
+        or arguments.skip_tags
+        or arguments.diff
+    ):
+        hint = "leave out --out, --limit, --diff, -e and the tags"
+        raise bad_input("a saved plan is shown just as it was saved", Place("--show"), hint)
+
+    reports = reports_in(saved, shown(path))
+    if arguments.json:
+        print_json(hosts_document(reports, log_path=""))
+    elif arguments.markdown:
+        sys.stdout.write(plan_markdown(reports))
+    else:
+        show(terminal.out, plan_lines(reports, bool(arguments.verbose)))
+    if arguments.exit_code and any(map(_would_change, reports)):
+        return WORK_REMAINS
+    return DONE
 
 
 def _would_change(report: HostReport) -> bool:

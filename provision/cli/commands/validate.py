@@ -17,12 +17,14 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
     # Each of these three raises an InputError with what is wrong.
     scope = inventory_scope(arguments)
     # A password that is encrypted or missing is no error, since it can still be asked for when connecting.
-    prepare(scope.inventory, scope.hosts, Request(password="", become_password=""))
+    targets = prepare(scope.inventory, scope.hosts, Request(password="", become_password=""))
     open_lock(arguments, scope)
 
     problems = []
-    for host in scope.hosts:
-        problems += [problem.on(host) for problem in hidden_envs(scope.inventory, host)]
+    for target in targets:
+        problems += [
+            problem.on(target.name) for problem in (*hidden_envs(scope.inventory, target.name), *target.warnings)
+        ]
     warnings = merge_problems(problems)
     for warning in warnings:
         terminal.show_problem(warning, "warning")

@@ -282,7 +282,7 @@ def _merged(env: EnvSpec, listing: Listing, through_conda: bool) -> EnvSpec:
         likely_python=listing.likely_python,
         locked_versions={name: tuple(versions) for name, versions in listing.locked_versions.items()},
         locked_digests={release: tuple(digests) for release, digests in listing.locked_digests.items()},
-        variables=listing.variables,
+        variables=listing.variables | env.variables,
         notes=tuple(active.notes),
         cites=cites | env.cites,
     )

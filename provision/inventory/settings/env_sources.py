@@ -12,13 +12,15 @@ from provision.inventory.envfiles.snapshot import Snapshot
 from provision.inventory.fields import Field
 from provision.inventory.settings.env_file import with_listing
 from provision.model import pip_spec
+from provision.model.change import abridged
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import InputError, Problem, suggest
 from provision.model.facts import SHARED_CONDA
 from provision.model.projects import AS_OF_COMMIT, BuildSpec, RepoSpec
 from provision.model.secrets import masked_variables
-from provision.model.settings import LATEST, EnvSpec
+from provision.model.settings import LATEST, PIP, WHEEL, EnvSpec
 from provision.model.values import as_typed
+from provision.model.versions import Version
 from provision.stack.frameworks.registry import framework_of
 
 # https://host/path, ssh://git@host/path, file:///path, git@host:path or /path.
@@ -28,6 +30,7 @@ _SCP_LIKE_URL = re.compile(r"(?P<site>\w[\w.-]*@\w[\w.-]*):(?P<path>\S+)")
 _PAGE_OF_A_REF = re.compile(r"(?P<url>https://[^/]+/[^/]+/[^/]+)(/-)?/(tree|commit|blob)/(?P<ref>[^/]+).*")
 _REF = r"\w[\w./+@-]*"
 _VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_FIRST_PYTHON_WITH_VENV = "3.4"
 _BUILD_KEYS = ("isolation", "needs", "environment", "jobs", "git", "ref", "command", "wheel")
 
 
@@ -167,6 +170,21 @@ def _without_unwanted_projects(env: EnvSpec) -> EnvSpec:
     return replace(env, projects=projects)
 
 
+def refuse_conda_in_venv(env: EnvSpec) -> None:
+    """Refuse a virtualenv that asks for something which only conda can give."""
+    if not env.venv:
+        return
+    from_conda = [*env.conda, *env.through_conda, *env.channels]
+    from_conda += [framework.name for framework in env.frameworks if framework.source not in (PIP, WHEEL)]
+    cites = (env.cite,) if env.cite else ()
+    if from_conda:
+        message = f"the env `{env.name}` is a virtualenv, which cannot take {abridged(from_conda, 3)} from conda"
+        raise InputError(Problem(message, cites, hint="list its packages under `pip`, or take out `venv`"))
+    if env.python and Version(env.python) < Version(_FIRST_PYTHON_WITH_VENV):
+        message = f"Python {env.python} cannot make the virtualenv `{env.name}`"
+        raise InputError(Problem(message, cites, hint="take out `venv`, so that it is a conda env"))
+
+
 def with_repository(env: EnvSpec, snapshot: Snapshot) -> EnvSpec:
     """Return the env with all that its repository asks for."""
     assert env.repo and env.repo.cite
@@ -186,4 +204,5 @@ def with_repository(env: EnvSpec, snapshot: Snapshot) -> EnvSpec:
     if as_of == AS_OF_COMMIT:
         as_of = datetime.fromisoformat(snapshot.date).astimezone(UTC).date().isoformat()
     env = with_listing(replace(env, repo=repo, as_of=as_of), listing, choice)
+    refuse_conda_in_venv(env)
     return _without_unwanted_projects(env)

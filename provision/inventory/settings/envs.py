@@ -11,7 +11,8 @@ from provision.inventory.fields import Field
 from provision.inventory.settings.conda import account_names, check_terms_of_service, read_channels
 from provision.inventory.settings.env_file import with_listing
 from provision.inventory.settings.env_framework import read_framework
-from provision.inventory.settings.env_sources import with_as_of, with_builds, with_repo
+from provision.inventory.settings.env_sources import refuse_conda_in_venv, with_as_of, with_builds, with_repo
+from provision.inventory.settings.exports import read_env_variables
 from provision.inventory.settings.system import is_absent
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
@@ -22,9 +23,11 @@ from provision.stack.frameworks.registry import FRAMEWORKS, framework_of, is_cpu
 
 _ENV_KEYS = (
     *("python", *FRAMEWORKS, "conda", "pip", "channels", "file", "repo", "as_of", "build", "jupyter"),
-    *("users", "shared", "adopt", "state"),
+    *("venv", "variables", "renamed_from", "users", "shared", "adopt", "state"),
 )
 _ENV_NAME = re.compile(r"\w[\w.+-]*")
+# ~/project/.venv or /data/venvs/paper, with no `.` or `..` among its folders. Python refuses a `:` there.
+_VENV = r"~?(/(?!\.\.?(/|$))[^/:\x00-\x1f]+)+/?"
 _PIP_URL = re.compile(r"(git\+)?(https?|ssh)://\S+")
 _START_OF_AN_OPERATOR = ("<", ">", "=", "!", "~")
 
@@ -135,6 +138,21 @@ def _check_name(field: Field) -> None:
         raise field.error("the env has no name", "write `envs: {NAME: {" + field.cite.text + "}}`")
 
 
+def _with_venv(env: EnvSpec, field: Field) -> EnvSpec:
+    hint = "give the virtualenv's own folder, such as ~/project/.venv, starting with / or ~/"
+    path = field.matching(_VENV, "a folder on the host", hint).rstrip("/")
+    if env.shared:
+        raise field.error("a virtualenv cannot be `shared`", "take out `venv` for a shared conda env, or `shared`")
+    return replace(env, venv=path)
+
+
+def _with_former_name(env: EnvSpec, field: Field) -> EnvSpec:
+    name = field.matching(_ENV_NAME.pattern, "the name of an env", "give the name that the env had before")
+    if name in (env.name, "base", "root"):
+        raise field.error(f"the env cannot be renamed from `{name}`", "give the name that the env had before")
+    return replace(env, renamed_from=name)
+
+
 def read_env(field: Field, folder: Path, accept_tos: bool) -> EnvSpec:
     """Read the env that has the field's name. `accept_tos` says whether Anaconda's own channels may be used."""
     _check_name(field)
@@ -147,8 +165,14 @@ def read_env(field: Field, folder: Path, accept_tos: bool) -> EnvSpec:
         absent=is_absent(keys),
         cite=field.cite,
     )
+    if "venv" in keys:
+        env = _with_venv(env, keys["venv"])
     if env.absent:
         return env
+    if "renamed_from" in keys:
+        env = _with_former_name(env, keys["renamed_from"])
+    if "variables" in keys:
+        env = replace(env, variables=read_env_variables(keys["variables"], env.shared))
     if "python" in keys:
         env = _with_python(env, keys["python"])
     frameworks = [read_framework(keys[name], folder, accept_tos) for name in FRAMEWORKS if name in keys]
@@ -163,7 +187,24 @@ def read_env(field: Field, folder: Path, accept_tos: bool) -> EnvSpec:
         env = _with_file(env, keys["file"], folder)
     if "jupyter" in keys:
         env = _with_kernel(env, keys["jupyter"])
+    refuse_conda_in_venv(env)
     return env
+
+
+def _clashes(envs: list[EnvSpec]) -> list[Problem]:
+    """Return a problem for each env that would take another's folder, or whose former name another still has."""
+    problems = []
+    for index, env in enumerate(envs):
+        cites = (env.cite,) if env.cite else ()
+        if any(other.name == env.renamed_from for other in envs):
+            message = f"`{env.name}` is renamed from `{env.renamed_from}`, which is still listed"
+            problems.append(Problem(message, cites, hint="remove the old entry, or `renamed_from`"))
+        for other in envs[:index]:
+            may_have_same_user = not env.users or not other.users or set(env.users) & set(other.users)
+            if env.venv and env.venv == other.venv and (may_have_same_user or env.venv.startswith("/")):
+                message = f"`{other.name}` and `{env.name}` are both in {env.venv}"
+                problems.append(Problem(message, cites, hint="give each a folder of its own"))
+    return problems
 
 
 def read_envs(field: Field, folder: Path, accept_tos: bool) -> tuple[EnvSpec, ...]:
@@ -175,6 +216,7 @@ def read_envs(field: Field, folder: Path, accept_tos: bool) -> tuple[EnvSpec, ..
             envs.append(read_env(entry, folder, accept_tos))
         except InputError as error:
             problems += error.problems
+    problems += _clashes(envs)
     if problems:
         raise InputError(*problems)
     return tuple(envs)

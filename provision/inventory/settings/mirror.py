@@ -8,12 +8,13 @@ from pathlib import Path
 from provision.inventory.fields import Field
 from provision.inventory.text import read_text
 from provision.model.controller_files import controller_cache
+from provision.model.secrets import without_credentials
 from provision.model.settings import AUTO, CacheSpec, MirrorSpec
 
 _URL_KEYS = ("apt", "nvidia", "conda", "pypi", "torch")
 # The keys of each mirror in a list, and those of the whole setting.
 _MIRROR_KEYS = ("preset", *_URL_KEYS, "channels")
-_SETTING_KEYS = (*_MIRROR_KEYS, "proxy", "ca", "cache", "sha256")
+_SETTING_KEYS = (*_MIRROR_KEYS, "proxy", "ca", "cache", "sha256", "huggingface")
 _HTTP_PROXY = r"http://[^\s/\"'\\]+/?"
 # 50GB, 1.5 T or 500MiB
 _SIZE = re.compile(r"(?P<number>\d+(\.\d+)?) ?(?P<unit>[MGT])(i?B)?", re.IGNORECASE)
@@ -115,6 +116,14 @@ def _digests(field: Field) -> dict[str, str]:
     return {ending.strip("/"): entry.sha256() for ending, entry in field.entries().items()}
 
 
+def _huggingface(field: Field) -> str:
+    url = field.url().rstrip("/")
+    if without_credentials(url) != url:
+        hint = "take the login out, and let each account keep its own in ~/.netrc"
+        raise field.error("every account on the host can read this address", hint)
+    return url
+
+
 def read_mirror(field: Field, folder: Path) -> MirrorSpec:
     keys = field.long_form("preset", _SETTING_KEYS)
     mirror = _mirrors_in_order(keys["preset"]) if "preset" in keys else MirrorSpec()
@@ -124,4 +133,5 @@ def read_mirror(field: Field, folder: Path) -> MirrorSpec:
         ca=_certificates(keys["ca"], folder) if "ca" in keys else None,
         cache=_cache(keys["cache"], folder) if "cache" in keys else None,
         sha256=_digests(keys["sha256"]) if "sha256" in keys else {},
+        huggingface=_huggingface(keys["huggingface"]) if "huggingface" in keys else None,
     )

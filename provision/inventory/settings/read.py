@@ -1,6 +1,7 @@
 """Turns a host's variables into its validated settings."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from provision.inventory.ansible.login import CONNECTION_VARIABLES
 from provision.inventory.ansible.tree import Inventory
 from provision.inventory.fields import Field
 from provision.inventory.settings.conda import account_names, read_conda
+from provision.inventory.settings.exports import read_shell_exports
 from provision.inventory.settings.mirror import read_mirror
 from provision.inventory.settings.misspellings import likely_setting
 from provision.inventory.settings.system import read_cudnn, read_driver, read_toolkits
@@ -21,8 +23,9 @@ from provision.model.values import NOWHERE, PlacedDict, as_typed
 # In the order in which they are read. `envs` depends on `conda`.
 SETTING_NAMES = (
     *("driver", "cuda", "cudnn", "mirror", "conda", "envs", "gpu_users", "ld_library_path", "reboot", "gpu"),
-    *("compatibility", "roles", "extra_roles", "drain_roles", "resume_roles"),
+    *("shell_exports", "compatibility", "roles", "extra_roles", "drain_roles", "resume_roles"),
 )
+_SETTINGS_THAT_NAME_ACCOUNTS = ("gpu_users", "envs", "shell_exports")
 _ROLE_NAME = r"\w[\w.-]*"
 
 
@@ -60,6 +63,7 @@ def _read_setting(field: Field, folder: Path, conda: CondaSettings) -> Any:
         "conda": lambda: read_conda(field),
         "envs": lambda: _read_envs(field, folder, conda.accept_tos),
         "gpu_users": lambda: account_names(field),
+        "shell_exports": lambda: read_shell_exports(field),
         "ld_library_path": lambda: field.choice(AUTO, "global", "never"),
         "reboot": lambda: field.choice(AUTO, "never"),
         "gpu": lambda: field.choice(AUTO, "none"),
@@ -72,13 +76,13 @@ def _read_setting(field: Field, folder: Path, conda: CondaSettings) -> Any:
     return readers[field.name]()
 
 
-def _evaluated(scope: Scope, name: str, place: Place) -> Field:
+def evaluated(scope: Scope, name: str, place: Place) -> Field:
     """Return a setting with its templates evaluated."""
     try:
         value = scope.value_of(name)
     except NotKnownYet:
         raise bad_input(f"`{name}` cannot depend on a host's facts", place, "set it per group or host") from None
-    if value is None and name != "envs":
+    if value is None and name not in ("envs", "shell_exports"):
         raise bad_input(f"`{name}` has no value", place, "give it one, or remove the line for the default")
     return Field(name, value, place)
 
@@ -105,6 +109,24 @@ def _envs_for_nobody(values: dict[str, Any]) -> list[Problem]:
     return problems
 
 
+def _contradictions(settings: Settings) -> list[Problem]:
+    """Return a problem for each setting that another one rules out."""
+    problems = []
+    for env in settings.present_envs:
+        cites = tuple(cite for cite in (env.cite, settings.conda.cite) if cite)
+        if settings.conda.absent and not env.venv:
+            hint = "take the env out of `envs`, which leaves it on the host, or give it `state: absent`"
+            problems.append(Problem(f"the env `{env.name}` needs conda, which is to be removed", cites, hint=hint))
+        if env.venv and env.venv.startswith("/") and len(env.users or settings.gpu_users or ()) > 1:
+            hint = "name one account in the env's `users`, or start the path with ~/"
+            problems.append(Problem(f"several accounts would each own {env.venv}", cites[:1], hint=hint))
+    if settings.mirror.huggingface and any(export.name == "HF_ENDPOINT" for export in settings.shell_exports):
+        cites = (settings.mirror.cite,) if settings.mirror.cite else ()
+        message = "both `mirror: {huggingface: ...}` and `shell_exports` set HF_ENDPOINT"
+        problems.append(Problem(message, cites, hint="remove one of them"))
+    return problems
+
+
 def _with_extra_roles(roles: tuple[Citation, ...], extra: tuple[Citation, ...]) -> tuple[Citation, ...]:
     """Add the extra roles after the others, and before a closing `verify`. A role that is in both runs once."""
     names = [role.text for role in roles]
@@ -112,6 +134,21 @@ def _with_extra_roles(roles: tuple[Citation, ...], extra: tuple[Citation, ...]) 
     if names and names[-1] == "verify":
         return (*roles[:-1], *added, roles[-1])
     return (*roles, *added)
+
+
+def _parts_to_let_go(settings: Settings, given: dict[str, Any]) -> frozenset[str]:
+    """Return the roles whose part the user has made `unmanaged`. A role that is left out of `roles` is not undone."""
+    parts = set()
+    if settings.driver.version == UNMANAGED and not settings.driver.absent:
+        parts.add("driver")
+    if any(toolkit.version == UNMANAGED for toolkit in given.get("cuda", ())):
+        parts.add("cuda")
+    if settings.cudnn.version == UNMANAGED and not settings.cudnn.absent:
+        parts.add("cudnn")
+    has_exports = settings.present_envs or settings.exports or settings.conda.distribution != UNMANAGED
+    if {"driver", "cuda"} <= parts and not has_exports:
+        parts.add("shell")
+    return frozenset(parts.intersection(role.text for role in settings.roles))
 
 
 def _settings_from(values: dict[str, Any]) -> Settings:
@@ -125,7 +162,8 @@ def _settings_from(values: dict[str, Any]) -> Settings:
     present = tuple(toolkit for toolkit in toolkits if not toolkit.absent)
     if not present:  # a list that only removes toolkits leaves the others alone
         present = (ToolkitSpec(UNMANAGED, cite=toolkits[0].cite),)
-    return Settings(roles=roles, toolkits=present, absent_toolkits=absent, **fields)
+    settings = Settings(roles=roles, toolkits=present, absent_toolkits=absent, **fields)
+    return replace(settings, lets_go=_parts_to_let_go(settings, values))
 
 
 def read_settings(inventory: Inventory, host: str) -> Settings:
@@ -141,14 +179,19 @@ def read_settings(inventory: Inventory, host: str) -> Settings:
         if name not in variables:
             continue
         try:
-            field = _evaluated(scope, name, variables.places[name])
+            field = evaluated(scope, name, variables.places[name])
             values[name] = _read_setting(field, inventory.folder, values.get("conda", Settings.conda))
         except InputError as error:
             problems += error.problems
     problems += _envs_for_nobody(values)
     if problems:
         raise InputError(*problems)
-    return _settings_from(values)
+    settings = _settings_from(values)
+    if problems := _contradictions(settings):
+        raise InputError(*problems)
+    if any(name in inventory.extra_vars for name in _SETTINGS_THAT_NAME_ACCOUNTS):
+        return settings
+    return replace(settings, inventory_name=inventory.path.name)
 
 
 def hidden_envs(inventory: Inventory, host: str) -> list[Problem]:

@@ -53,6 +53,7 @@ def _driver() -> Schema:
         source=choice("nvidia", "distro"),
         modules=choice("auto", "open", "proprietary"),
         replace_runfile=FLAG,
+        state=choice("present", "absent"),
     )
 
 
@@ -63,6 +64,7 @@ def _cudnn() -> Schema:
         method=choice("archive", "apt"),
         archive=_TEXT,
         sha256=_TEXT,
+        state=choice("present", "absent"),
     )
 
 
@@ -89,6 +91,7 @@ def _mirror() -> Schema:
         proxy=_TEXT,
         ca=_TEXT,
         sha256={"type": "object"},
+        huggingface=_TEXT,
         cache={"type": ["boolean", "string", "object"]},
     )
 
@@ -97,9 +100,12 @@ def _conda() -> Schema:
     return _short_or_long(
         "distribution",
         distribution=choice("miniforge", "miniconda", "anaconda", "unmanaged"),
+        version=_REF,
         prefix=_TEXT,
+        shared=FLAG,
         channels=_WORDS,
         accept_tos=FLAG,
+        state=choice("present", "absent"),
     )
 
 
@@ -135,6 +141,9 @@ def _envs() -> Schema:
         as_of={"type": "string", "examples": ["commit", "2024-05-01"]},
         build={"type": "object", "additionalProperties": {"anyOf": [build, FLAG]}},
         jupyter=FLAG,
+        venv=_TEXT,
+        variables={"type": ["object", "null"]},
+        renamed_from=_REF,
         shared=FLAG,
         adopt=FLAG,
         state=choice("present", "absent"),
@@ -150,8 +159,9 @@ def _settings() -> dict[str, _Setting]:
         "cudnn": _Setting("The toolkits' cuDNN", _cudnn()),
         "mirror": _Setting("Where to download from: official, a preset, a list, auto, or URLs", _mirror()),
         "conda": _Setting("Which conda each account gets", _conda()),
-        "envs": _Setting("conda envs, by name", _envs()),
+        "envs": _Setting("conda envs and virtualenvs, by name", _envs()),
         "gpu_users": _Setting("The accounts that get the exports and envs; by default the SSH user", _WORDS),
+        "shell_exports": _Setting("Variables for those accounts' shells", {"type": ["object", "string", "null"]}),
         "ld_library_path": _Setting(
             "Where LD_LIBRARY_PATH is set; auto is only in envs that need it",
             choice("auto", "global", "never"),

@@ -21,12 +21,14 @@ def _sha256(keys: dict[str, Field]) -> str | None:
 
 
 def is_absent(keys: dict[str, Field]) -> bool:
-    """Return whether a toolkit's or an env's keys have `state: absent`."""
+    """Return whether a setting's keys have `state: absent`."""
     return "state" in keys and keys["state"].choice("present", "absent") == "absent"
 
 
 def read_driver(field: Field) -> DriverSpec:
-    keys = field.long_form("version", ("version", "source", "modules", "replace_runfile"))
+    keys = field.long_form("version", ("version", "source", "modules", "replace_runfile", "state"))
+    if is_absent(keys):
+        return DriverSpec(UNMANAGED, cite=field.cite, absent=True)
     return DriverSpec(
         version=_version(keys, example="580"),
         source=keys["source"].choice("nvidia", "distro") if "source" in keys else AUTO,
@@ -48,7 +50,9 @@ def _cudnn_method(keys: dict[str, Field]) -> str:
 
 
 def read_cudnn(field: Field, folder: Path) -> CudnnSpec:
-    keys = field.long_form("version", ("version", "method", "archive", "sha256"))
+    keys = field.long_form("version", ("version", "method", "archive", "sha256", "state"))
+    if is_absent(keys):
+        return CudnnSpec(UNMANAGED, cite=field.cite, absent=True)
     return CudnnSpec(
         method=_cudnn_method(keys),
         version=_version(keys, example="9.10"),
@@ -94,12 +98,16 @@ def _read_toolkit(field: Field, folder: Path) -> ToolkitSpec:
         raise field.error("`local_repo` needs the toolkit's `version`", "add one such as `version: 12.8`")
     if "sha256" in keys and not local_repo:
         raise keys["sha256"].error("`sha256` is the digest of the local installer", "set `local_repo` too")
+    cudnn = read_cudnn(keys["cudnn"], folder) if "cudnn" in keys else None
+    if cudnn and cudnn.absent:
+        hint = "set `cudnn: {state: absent}` beside `cuda`, since apt has one cuDNN for the whole host"
+        raise keys["cudnn"].error("one toolkit's cuDNN cannot be removed by itself", hint)
     return ToolkitSpec(
         version=version,
         local_repo=local_repo,
         sha256=_sha256(keys),
         components=_components(keys.get("components")),
-        cudnn=read_cudnn(keys["cudnn"], folder) if "cudnn" in keys else None,
+        cudnn=cudnn,
         cite=field.cite,
     )
 

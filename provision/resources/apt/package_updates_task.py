@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from provision.downloads.session import Session
+from provision.facts.docker import RESTARTING_PACKAGES, RUNNING_CONTAINERS
 from provision.model.change import Change, abridged
 from provision.model.driver_names import belongs_to_driver, kernel_metapackages, matches_any
 from provision.model.errors import HostError
@@ -30,6 +31,18 @@ def _ordinary_updates(session: Session, state: State) -> dict[str, str]:
     return versions
 
 
+def _without_running_docker(session: Session, state: State, versions: dict[str, str]) -> dict[str, str]:
+    """Leave out the updates that would restart Docker, if containers are running."""
+    restarting = sorted(name for name in versions if matches_any(name, RESTARTING_PACKAGES))
+    containers = session.run_readonly(RUNNING_CONTAINERS)["stdout"].split() if restarting else []
+    if not containers:
+        return versions
+    reason = f"{', '.join(restarting)} must wait, since the update would stop {abridged(containers, 3)} in Docker"
+    if reason not in state.left_undone:
+        state.left_undone.append(reason)
+    return {name: version for name, version in versions.items() if name not in restarting}
+
+
 @dataclass(frozen=True, kw_only=True)
 class PackageUpdates(Update):
     """Installs what `apt upgrade` would, except for the kernel, the driver, CUDA and cuDNN. It removes nothing."""
@@ -39,7 +52,7 @@ class PackageUpdates(Update):
         if state.apt.refresh_errors:
             error = state.apt.refresh_errors[0]
             state.left_undone.append(f"some updates may be missing, since apt could not read a repository: {error}")
-        versions = _ordinary_updates(session, state)
+        versions = _without_running_docker(session, state, _ordinary_updates(session, state))
         if not versions:
             return None
 

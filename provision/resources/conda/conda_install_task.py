@@ -17,6 +17,7 @@ from provision.downloads.staging import (
 )
 from provision.model.change import Change
 from provision.model.errors import HostError, Unreachable
+from provision.remote.env_places import CONDA_REMOVED
 from provision.resources.arguments import arg
 from provision.resources.base import Download, Resource
 from provision.resources.conda.conda_records_task import CondaRecords
@@ -70,6 +71,7 @@ def _run_installer(session: Session, prefix: str, installer: _Installer) -> None
         session.call(remote.files.touch, path=mark)
         session.run_job(["bash", script, "-b", "-u", "-p", prefix], progress=tips_to_log(session))
         session.output([f"{prefix}/bin/conda", "--version"])  # an installer can succeed and leave a conda that fails
+        session.call(remote.files.remove, path=f"{prefix}/{CONDA_REMOVED}")
         session.call(remote.files.remove, path=mark)
 
 
@@ -107,15 +109,20 @@ class CondaInstall(Resource):
     def _contents_read(self) -> Call[Any]:
         return Call(remote.files.find, patterns=[f"{self.prefix}/*"]).as_account(self.account)
 
+    @property
+    def _removal_mark_read(self) -> Call[Any]:
+        return Call(remote.files.describe, path=f"{self.prefix}/{CONDA_REMOVED}").as_account(self.account)
+
     def reads(self) -> list[Call[Any]]:
-        return [self._program_read, self._mark_read, self._contents_read]
+        return [self._program_read, self._mark_read, self._removal_mark_read, self._contents_read]
 
     def change(self, state: State) -> Change | None:
         program = state.file(self._program_read)
         was_interrupted = state.file(self._mark_read).exists
         if program.exists and not was_interrupted:
             return None
-        if state.matches(self._contents_read) and not was_interrupted:
+        was_removed = state.file(self._removal_mark_read).exists  # what is there is then its envs
+        if state.matches(self._contents_read) and not was_interrupted and not was_removed:
             hint = "move them, or set `conda: {prefix: ...}`"
             raise HostError(f"{self.prefix} holds other files, and no conda", hint=hint)
 

@@ -23,6 +23,10 @@ class CondaRecords(Resource):
         return self.prefix
 
     @property
+    def only_tidies_up(self) -> bool:
+        return True
+
+    @property
     def _exposed_files_read(self) -> Call[Any]:
         return Call(remote.exposed.exposed_credentials, prefix=self.prefix).as_account(self.account)
 

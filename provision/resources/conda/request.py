@@ -1,6 +1,5 @@
 """The arguments of the `conda_env` task, what it reads, and how an env falls short of them."""
 
-import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +13,8 @@ from provision.model.facts import InstalledEnv
 from provision.model.lock import Entries, conda_release
 from provision.model.versions import Version
 from provision.resources.arguments import arg
-from provision.resources.base import Resource
-from provision.resources.conda.added_packages import AddedPackage, added_packages
-from provision.resources.conda.env_status import EnvStatus
 from provision.resources.conda.locked import LockedInstall, entries_not_installed
+from provision.resources.conda.replaceable import ReplaceableEnv
 from provision.resources.state import State
 from provision.stack.frameworks.registry import framework_packages
 from provision.transport.calls import Call
@@ -39,12 +36,10 @@ def _as_conda_spec(requirement: str) -> str | None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EnvRequest(Resource):
+class EnvRequest(ReplaceableEnv):
     """What a `conda_env` task asks for."""
 
-    prefix: str = arg("path", "The env's folder")
     conda: str = arg("path", "The conda program")
-    python: str | None = arg("name", "The Python version. An env that has another minor version is rebuilt", None)
     packages: tuple[str, ...] = arg("list", "conda package specs", ())
     optional: tuple[str, ...] = arg("list", "pip requirements that are taken from conda if it has them", ())
     constraints: tuple[str, ...] = arg("list", "Specs that a package must meet if it is installed", ())
@@ -52,15 +47,8 @@ class EnvRequest(Resource):
     settings: Mapping[str, Any] | None = arg("mapping", "`.condarc` settings for this task alone", None)
     cuda: str | None = arg("name", "The CUDA version that conda should assume the driver supports", None)
     accept_tos: bool = arg("bool", "Accept Anaconda's Terms of Service", False)
-    rebuild: str | None = arg("text", "A reason to rebuild the env. The old env is put back if the rebuild fails", None)
-    later: tuple[str, ...] = arg("list", "Packages that later tasks install, so a rebuild need not carry them over", ())
     locked: Mapping[str, Any] | None = arg("mapping", "A lock's packages, installed first and with no solver", None)
     declared: tuple[str, ...] = arg("list", "The specs that `locked` was solved from, for conda's history", ())
-    state: str = arg("name", "Whether the env should exist", "present", choices=("present", "absent"))
-
-    @property
-    def env_name(self) -> str:
-        return posixpath.basename(self.prefix)
 
     @property
     def lock_entries(self) -> Entries:
@@ -87,18 +75,6 @@ class EnvRequest(Resource):
         return [*specs, *self.packages]
 
     @property
-    def listing_read(self) -> Call[Any]:
-        return Call(remote.envs.environment, prefix=self.prefix).as_account(self.account)
-
-    @property
-    def status_read(self) -> Call[Any]:
-        return Call(remote.env_moves.env_status, prefix=self.prefix).as_account(self.account)
-
-    @property
-    def folder_read(self) -> Call[Any]:
-        return Call(remote.files.describe, path=self.prefix).as_account(self.account)
-
-    @property
     def conda_program_read(self) -> Call[Any]:
         return Call(remote.files.describe, path=self.conda).as_account(self.account)
 
@@ -119,13 +95,6 @@ class EnvRequest(Resource):
         if env and self.names_a_channel and not is_predicted:
             return with_conda_records(env, state.value(self.records_read))
         return env
-
-    def env_status(self, state: State) -> EnvStatus:
-        status = EnvStatus.of(state.value(self.status_read))
-        if self.prefix in state.envs or self.prefix in state.rebuilt_envs:
-            # An earlier task of this run has dealt with whatever was unfinished.
-            return EnvStatus(status.place)
-        return status
 
     def has_wanted_python(self, env: InstalledEnv) -> bool:
         return Version(env.python or "").is_release_of(str(self.python))
@@ -160,7 +129,5 @@ class EnvRequest(Resource):
         entries = entries_not_installed(self.lock_entries, env)
         return LockedInstall.find(session, entries, self.accept_tos, self.env_name)
 
-    def added_packages(self, session: Session, folder: str) -> list[AddedPackage]:
-        """Return what people have installed in the env at this folder, beyond what the inventory asks for."""
-        declared = [*map(package_name, self.specs), *self.later, *self.lock_entries]
-        return added_packages(session, folder, declared)
+    def declared_packages(self) -> list[str]:
+        return [*map(package_name, self.specs), *self.later, *self.lock_entries]

@@ -61,6 +61,10 @@ class EditedFile(WritesFile):
         """Return what to do if the file does not exist: `create`, `skip` or `fail`."""
         return "create"
 
+    @property
+    def only_tidies_up(self) -> bool:
+        return self.if_missing() == "skip"
+
     def change(self, state: State) -> Change | None:
         info = state.file(self.file_read)
         if not info.exists and self.if_missing() == "skip":

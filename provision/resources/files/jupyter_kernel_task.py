@@ -17,15 +17,16 @@ from provision.transport.calls import Call
 _MARK = "provision_env"
 # Jupyter starts a kernel with its own variables. Activating the env gives it the env's, and those of its hooks.
 _START = '. "$0/etc/profile.d/conda.sh" && conda activate "$1" && exec python -m ipykernel_launcher -f "$2"'
+_START_IN_VENV = '. "$0/bin/activate" && exec python -m ipykernel_launcher -f "$1"'
 
 
 @dataclass(frozen=True, kw_only=True)
 class JupyterKernel(WritesFile):
-    """Registers a conda env as a Jupyter kernel that starts with the env activated."""
+    """Registers a conda env or a virtualenv as a Jupyter kernel that starts with the env activated."""
 
     path: str = arg("path", "The kernel's kernel.json")
     prefix: str = arg("path", "The env's folder")
-    conda: str = arg("path", "The conda program")
+    conda: str | None = arg("path", "The conda program. Without it, the env is a virtualenv", None)
     state: str = arg(
         "name",
         "`absent` removes only a kernel that this task wrote for this env",
@@ -45,9 +46,10 @@ class JupyterKernel(WritesFile):
         return [self._file_read]
 
     def _text(self) -> str:
+        start = [_START, self.conda.removesuffix("/bin/conda")] if self.conda else [_START_IN_VENV]
         kernel = {
-            "argv": ["bash", "-c", _START, self.conda.removesuffix("/bin/conda"), self.prefix, "{connection_file}"],
-            "display_name": f"Python ({posixpath.basename(self.prefix)})",
+            "argv": ["bash", "-c", *start, self.prefix, "{connection_file}"],
+            "display_name": f"Python ({posixpath.basename(posixpath.dirname(self.path))})",
             "language": "python",
             "metadata": {"debugger": True, _MARK: self.prefix},
         }

@@ -74,7 +74,7 @@ class PipInstaller:
 
     @property
     def _is_env_of_the_inventory(self) -> bool:
-        """The bundled roles make their envs with conda, and so give the task no command to make one."""
+        """The bundled roles make their envs in a task of their own, and so give the task no command to make one."""
         return bool(self.request.virtualenv) and not self.request.virtualenv_command
 
     def _working_folder(self) -> str | None:
@@ -123,6 +123,8 @@ class PipInstaller:
         working_folder = self._working_folder()
         if env is None:
             self._make_virtualenv(working_folder)
+        elif env.is_venv and "pip" not in env.pip:  # uv makes them without
+            self.session.run_job([f"{self.env_folder}/bin/python", "-m", "ensurepip", "--default-pip"])
 
         with confined_to(self.session, self.env_folder) as confinement:
             variables = self._variables(env) | confinement

@@ -14,6 +14,7 @@ from provision.model.change import Change, abridged
 from provision.model.errors import HostError
 from provision.model.facts import InstalledEnv
 from provision.model.lock import Entries
+from provision.model.paths import env_label
 from provision.model.pip_spec import is_installed, is_met, name_of, parse
 from provision.model.solution import UNKNOWN_VERSION
 from provision.model.wheels import Wheel
@@ -43,7 +44,7 @@ class PipWork:
 
 def _summary(env_folder: str | None, text: str) -> str:
     if env_folder:
-        return f"env {posixpath.basename(env_folder)}: {text}"
+        return f"env {env_label(env_folder)}: {text}"
     return text
 
 

@@ -44,6 +44,9 @@ class Toolchains:
         prefix = ready.path.removesuffix("/.ready")
         if ready.exists:
             return prefix
+        if not self.host.conda:
+            toolchain.troubles.append(f"{', '.join(specs)} could not be fetched, since the account has no conda")
+            return None
         self.session.say("output", f"fetching {', '.join(specs)} to build with")
         self.session.call(remote.files.remove, path=prefix)
         # Unregistered, it stays out of `conda env list`.

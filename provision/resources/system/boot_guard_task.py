@@ -11,6 +11,7 @@ from typing import Any
 from provision.downloads.session import Session
 from provision.facts.kernel import KERNELS
 from provision.model.change import Change
+from provision.model.our_files import BOOT_GUARD, BOOT_GUARD_APT_HOOK, BOOT_GUARD_SETTINGS
 from provision.remote import kernels
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
@@ -18,13 +19,11 @@ from provision.resources.files.copy_task import Copy, NewFolder
 from provision.resources.state import State
 from provision.transport.calls import Call
 
-_PROGRAM = "/usr/local/sbin/provision-boot-guard"
-_APT_HOOK_PATH = "/etc/apt/apt.conf.d/99provision-boot-guard"
 _GRUB_SETTINGS = f"""\
 # Written by provision. GRUB starts the newest kernel that has an initramfs, the GPU's module and the modules in use.
 # To choose the kernel yourself, set GRUB_DEFAULT in /etc/default/grub.
-if [ -x {_PROGRAM} ]; then
-    provision_kernel=$({_PROGRAM} "${{GRUB_DEFAULT-}}") || provision_kernel=
+if [ -x {BOOT_GUARD} ]; then
+    provision_kernel=$({BOOT_GUARD} "${{GRUB_DEFAULT-}}") || provision_kernel=
     if [ -n "$provision_kernel" ]; then
         GRUB_SAVEDEFAULT=false
         GRUB_DEFAULT="gnulinux-$provision_kernel-advanced-${{GRUB_DEVICE_UUID-}}"
@@ -37,7 +36,7 @@ fi
 """
 _APT_HOOK = f"""\
 // Written by provision. A kernel's module may come after the kernel, so GRUB's choice is checked after each run of apt.
-DPkg::Post-Invoke {{ "if [ -x {_PROGRAM} ]; then {_PROGRAM} --refresh || true; fi"; }};
+DPkg::Post-Invoke {{ "if [ -x {BOOT_GUARD} ]; then {BOOT_GUARD} --refresh || true; fi"; }};
 """
 
 
@@ -56,10 +55,10 @@ class BootGuard(Resource):
             return [self]
         program = "#!/usr/bin/python3 -I\n" + Path(kernels.__file__).read_text("utf-8")
         return [
-            Copy(origin=self.origin, dest=_PROGRAM, content=program, mode="0755"),
+            Copy(origin=self.origin, dest=BOOT_GUARD, content=program, mode="0755"),
             NewFolder(origin=self.origin, path="/etc/default/grub.d", state="directory"),
-            Copy(origin=self.origin, dest=kernels.GUARD_SETTINGS, content=_GRUB_SETTINGS, mode="0644"),
-            Copy(origin=self.origin, dest=_APT_HOOK_PATH, content=_APT_HOOK, mode="0644"),
+            Copy(origin=self.origin, dest=BOOT_GUARD_SETTINGS, content=_GRUB_SETTINGS, mode="0644"),
+            Copy(origin=self.origin, dest=BOOT_GUARD_APT_HOOK, content=_APT_HOOK, mode="0644"),
         ]
 
     def reads(self) -> list[Call[Any]]:

@@ -74,6 +74,7 @@ class Check(Resource):
         choices=tuple(_SHELLS),
     )
     conda_env: str | None = arg("name", "Activate this env in that shell first", None)
+    venv: str | None = arg("path", "Activate the virtualenv in this folder, in place of `conda_env`", None)
     python: str = arg("text", "The Python that runs `script`, in place of the host's own", "")
     timeout: int = arg("number", "The seconds that it may take", 120)
     packages: Mapping[str, Any] | None = arg(
@@ -86,8 +87,11 @@ class Check(Resource):
         self.exclusive("script", "expect")
         if not (self.script or self.argv or self.packages):
             raise self.origin.error("the task needs `argv` or `script`", "add one")
-        if self.conda_env and not self.shell:
-            raise self.origin.error("`conda_env` needs `shell`", "add `shell: interactive`")
+        self.exclusive("conda_env", "venv")
+        if (self.conda_env or self.venv) and not self.shell:
+            raise self.origin.error(
+                f"`{'venv' if self.venv else 'conda_env'}` needs `shell`", "add `shell: interactive`"
+            )
         if not self.script:
             return [self]
         script = self.origin.find(self.script, "files")
@@ -103,7 +107,7 @@ class Check(Resource):
         if not self.script:
             return list(self.argv)
         python = self.python or agents_python
-        if self.conda_env:
+        if self.conda_env or self.venv:
             python = "python"  # the activated env's
         return [python, "-B", "-c", _SCRIPT_LOADER, *self.argv]
 
@@ -116,6 +120,8 @@ class Check(Resource):
         shell_text += f"echo {_SHELL_IS_UP}; {self.first}"
         if self.conda_env:
             shell_text += shlex.join(["conda", "activate", self.conda_env]) + " && "
+        if self.venv:
+            shell_text += shlex.join([".", f"{self.venv}/bin/activate"]) + " && "
         shell_text += shlex.join(command)
         return [*_SHELLS[self.shell], shell_text]
 

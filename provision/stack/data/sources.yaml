@@ -85,23 +85,27 @@ mirrors:
 installers:
   - distribution: miniforge
     glibc: "2.17"
-    url: https://github.com/conda-forge/miniforge/releases/download/26.3.2-3/Miniforge3-26.3.2-3-Linux-{arch}.sh
-    checksums: https://github.com/conda-forge/miniforge/releases/download/26.3.2-3/Miniforge3-26.3.2-3-Linux-{arch}.sh.sha256
+    version: 26.3.2-3
+    url: https://github.com/conda-forge/miniforge/releases/download/{version}/Miniforge3-{version}-Linux-{arch}.sh
+    checksums: https://github.com/conda-forge/miniforge/releases/download/{version}/Miniforge3-{version}-Linux-{arch}.sh.sha256
   - distribution: miniconda
     glibc: "2.28"
-    url: https://repo.anaconda.com/miniconda/Miniconda3-latest-Linux-{arch}.sh
+    version: latest
+    url: https://repo.anaconda.com/miniconda/Miniconda3-{version}-Linux-{arch}.sh
     checksums: https://repo.anaconda.com/miniconda/
     mirror_folder: miniconda
     unverified: true
   - distribution: miniconda
     glibc: "2.17"
-    url: https://repo.anaconda.com/miniconda/Miniconda3-py311_23.10.0-1-Linux-{arch}.sh
+    version: py311_23.10.0-1
+    url: https://repo.anaconda.com/miniconda/Miniconda3-{version}-Linux-{arch}.sh
     checksums: https://repo.anaconda.com/miniconda/
     mirror_folder: miniconda
     unverified: true
   - distribution: anaconda
     glibc: "2.17"
-    url: https://repo.anaconda.com/archive/Anaconda3-2024.10-1-Linux-{arch}.sh
+    version: 2024.10-1
+    url: https://repo.anaconda.com/archive/Anaconda3-{version}-Linux-{arch}.sh
     checksums: https://repo.anaconda.com/archive/
     mirror_folder: archive
     unverified: true

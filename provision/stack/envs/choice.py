@@ -17,6 +17,7 @@ from provision.stack.envs.channels import check_channels
 from provision.stack.envs.releases import as_asked
 from provision.stack.envs.requirements import with_requirements
 from provision.stack.envs.undeclared_needs import fitting_users_pins
+from provision.stack.envs.venvs import preferred_python
 from provision.stack.frameworks.builds import Build
 from provision.stack.frameworks.installed import InstalledBuild, installed_build
 from provision.stack.frameworks.registry import definition_of, is_catalogued
@@ -31,6 +32,7 @@ class _PythonChoice:
     settled: str | None = None  # as the inventory or the installed env has it
     reason: str = ""
     why_no_other: str = ""  # a cause for a conflict
+    preferred: str = ""  # the host's own, for a virtualenv
 
     def allows(self, build: Build) -> bool:
         return not set(self.possible).isdisjoint(build.pythons)
@@ -100,10 +102,11 @@ def _settle_python(python: _PythonChoice, build: Build) -> str:
             python.possible,
             lambda version: version in build.pythons,
             lambda version: version not in lacking_companions,
+            lambda version: version == python.preferred,
         )
     )
     python.possible = [best]
-    if not python.reason and best != DEFAULT_PYTHON:
+    if not python.reason and best not in (DEFAULT_PYTHON, python.preferred):
         python.reason = f"the nearest to {DEFAULT_PYTHON} that {build.framework.name} {build.version} has"
     return best
 
@@ -218,6 +221,7 @@ def _choose_build(
 def solve_env(context: ResolveContext, env: EnvSpec, installed: InstalledEnv | None) -> Env:
     """Choose the env's Python and its frameworks' builds. What is installed stays if it fits."""
     python = _starting_python(env, installed)
+    python.preferred = preferred_python(env, context.facts)
     context.warnings += [f"env {env.name}: {note}" for note in env.notes]
 
     # The frameworks with the fewest Pythons and CUDAs go first, and narrow the choice for the rest.
@@ -241,9 +245,10 @@ def solve_env(context: ResolveContext, env: EnvSpec, installed: InstalledEnv | N
     if len(frameworks) > 1 and context.on_gpu:
         context.warnings.append(f"env {env.name}: two frameworks may need different cuDNNs; one env each is safer")
     check_channels(context, env, frameworks)
+    best = best_python(prefer(python.possible, lambda version: version == python.preferred))
     return Env(
         name=env.name,
-        python=python.settled or best_python(python.possible),
+        python=python.settled or best,
         frameworks=tuple(frameworks),
         python_reason=python.reason or "the default",
         commit=env.repo.commit if env.repo else "",

@@ -72,6 +72,8 @@ def rebuild_reason(env: Env, installed: InstalledEnv | None) -> str | None:
     """
     if installed is None:
         return None
+    if installed.has_lost_its_python:
+        return "the Python that it was made from is gone"
     for framework in env.frameworks:
         if reason := _why_it_needs_a_new_env(framework, installed):
             return reason

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from provision.model.errors import InputError, Problem
 from provision.model.facts import Facts
+from provision.model.our_files import CUDA_PIN
 from provision.model.settings import AUTO, UNMANAGED, ToolkitSpec
 from provision.model.stack import Env, Toolkit
 from provision.model.versions import Version, span
@@ -132,7 +133,7 @@ def _is_partial_on_purpose(facts: Facts, version: str) -> bool:
     suffix = "-" + version.replace(".", "-")
     if facts.version_of(f"cuda-toolkit{suffix}"):
         return False
-    if facts.has_our_cuda_pin and len(facts.toolkits) == 1:  # an apply was cut off while installing it
+    if CUDA_PIN in facts.our_files and len(facts.toolkits) == 1:  # an apply was cut off while installing it
         return False
     return all(package.installed for name, package in facts.packages.items() if name.endswith(suffix))
 

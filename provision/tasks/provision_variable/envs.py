@@ -1,18 +1,19 @@
 """The envs of a resolved stack, as roles see them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
 from provision.model import pip_spec
 from provision.model.conda_spec import CondaSpec
-from provision.model.facts import Conda, InstalledEnv
+from provision.model.facts import InstalledEnv
 from provision.model.lock import LockedEnv
 from provision.model.secrets import masked_variables
 from provision.model.settings import LATEST, EnvSpec, Settings
 from provision.model.stack import Env, Framework
 from provision.model.versions import Version
+from provision.stack.envs.conda_homes import Copy
 from provision.stack.envs.contents import Contents, contents_of, library_folders
 from provision.stack.envs.implied import is_only_for_the_cpu, unnamed_frameworks
 from provision.stack.envs.replacing import outgoing_pip_packages, rebuild_reason
@@ -31,26 +32,10 @@ from provision.tasks.provision_variable.keys import (
 _HASH_OPTION = " --hash="
 
 
-@dataclass(frozen=True)
-class Copy:
-    """One installation of an env: an account's own, or the shared one."""
-
-    spec: EnvSpec
-    owner: str
-    users: list[str]
-    conda: Conda
-
-    @property
-    def prefix(self) -> str:
-        return f"{self.conda.envs_folder}/{self.spec.name}"
-
-    @property
-    def installed(self) -> InstalledEnv | None:
-        return self.conda.envs.get(self.spec.name)
-
-    def place(self) -> EnvPlace:
-        conda = f"{self.conda.prefix}/bin/conda"
-        return EnvPlace(name=self.spec.name, user=self.owner, prefix=self.prefix, conda=conda)
+def place_of(copy: Copy) -> EnvPlace:
+    is_venv = copy.spec.venv is not None
+    conda = f"{copy.conda.prefix}/bin/conda" if copy.conda and not is_venv else ""
+    return EnvPlace(name=copy.spec.name, user=copy.owner, prefix=copy.prefix, conda=conda, is_venv=is_venv)
 
 
 def _pip_names(specs: Iterable[str]) -> list[str]:
@@ -150,7 +135,7 @@ def env_variables(settings: Settings, mirror: Mirror, copy: Copy, env: Env) -> E
     done_without = {canonicalize_name(name) for name in _done_without(copy, env)}
     library_path = [] if settings.ld_library_path == "never" else _library_path(env, copy.prefix)
     return EnvVariables(
-        **copy.place(),
+        **place_of(copy),
         python=env.python,
         channels=contents.channels,
         conda_packages=contents.conda,
@@ -189,6 +174,8 @@ def env_variables(settings: Settings, mirror: Mirror, copy: Copy, env: Env) -> E
         as_of=spec.as_of,
         site_packages=f"{copy.prefix}/lib/python{Version(env.python).series(2)}/site-packages",
         imports=_packages_to_import(spec, contents, copy.installed),
+        base_python="",
+        needs_folder=False,
     )
 
 
@@ -250,6 +237,7 @@ def framework_variables(copy: Copy, env: Env, gpu_count: int) -> list[FrameworkV
                 env=env.name,
                 user=user,
                 prefix=copy.prefix,
+                is_venv=copy.spec.venv is not None,
                 name=framework.name,
                 version=framework.version,
                 companions=[name for name, _ in framework.companions if name not in done_without],
@@ -286,6 +274,7 @@ def use_variables(copy: Copy, variables: EnvVariables) -> list[EnvUseVariables]:
             imports=variables["imports"],
             checkout=spec.checkout,
             package=spec.repo.package if spec.repo and not is_installed else "",
+            is_venv=spec.venv is not None,
             jupyter=spec.jupyter,
             variables=list(spec.variables),
         )

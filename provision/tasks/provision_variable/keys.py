@@ -104,7 +104,8 @@ class CondaVariables(TypedDict):
     channels: list[str]
     accept_tos: bool
     mirror_settings: dict[str, Any]  # for .condarc
-    shared: SharedCondaVariables | None
+    shared: SharedCondaVariables | None  # the one that holds the shared envs
+    for_all: SharedCondaVariables | None  # the one of `conda: {shared: true}`, unless an account owns it
 
 
 class UserVariables(TypedDict):
@@ -115,11 +116,32 @@ class UserVariables(TypedDict):
     conda: str | None  # its prefix
     conda_needs_folder: bool  # it goes outside the home, so root must make its folder
     installer: InstallerVariables
+    owns_conda: bool  # it has one, and not the one that all share
+    shell_conda: str | None  # the prefix of the conda that its shells load
+    exports: list[str]  # lines for its shells
+    export_values: list[str]  # the same, each as NAME=VALUE
+    enrolment: str  # the JSON that says which inventory manages it, or ""
+
+
+class BasePython(TypedDict):
+    """A conda env that only holds a Python for virtualenvs."""
+
+    user: str
+    python: str
+    prefix: str
+    conda: str
 
 
 class StartUpFile(TypedDict):
     user: str
     path: str
+
+
+class FormerUserVariables(TypedDict):
+    """What is left of the accounts that the inventory no longer names."""
+
+    start_up_files: list[StartUpFile]  # those from which our block is to go
+    files: list[str]
 
 
 class EnvPlace(TypedDict):
@@ -128,7 +150,14 @@ class EnvPlace(TypedDict):
     name: str
     user: str
     prefix: str
-    conda: str  # the program
+    conda: str  # the program, or "" for a virtualenv
+    is_venv: bool
+
+
+class AbsentEnv(EnvPlace):
+    successor: str | None  # the folder of the env that it was renamed to
+    python: str | None  # the successor's
+    kept_packages: list[str]  # those that the successor has
 
 
 class WantedPackages(TypedDict):
@@ -163,6 +192,7 @@ class EnvUseVariables(TypedDict):
     imports: list[str]  # pip's packages
     checkout: str
     package: str  # one that must import from the checkout, or ""
+    is_venv: bool
     jupyter: bool
     variables: list[str]  # the names of those that its kernel must start with
 
@@ -199,6 +229,8 @@ class EnvVariables(EnvPlace):
     as_of: str | None
     site_packages: str
     imports: list[str]  # the pip packages that must import
+    base_python: str  # the program that a new virtualenv is made from, or ""
+    needs_folder: bool  # a new virtualenv goes outside the home, so root must make the folder above it
 
 
 class FrameworkVariables(TypedDict):
@@ -207,12 +239,42 @@ class FrameworkVariables(TypedDict):
     env: str
     user: str
     prefix: str
+    is_venv: bool
     name: str
     version: str
     companions: list[str]
     others: list[str]  # the env's other frameworks
     check: str  # Python source for the `verify` role's framework_check.py
     gpu_count: int  # that it must compute on
+
+
+class LettingGoVariables(TypedDict):
+    """What the `let_go` role has to do."""
+
+    holds: list[str]
+    pins: list[str]
+    nvidia_sources: list[str]  # the files in which NVIDIA's repository is to be switched off
+    needs_nvidias_pin: bool
+    nvidias_pinning: list[str]  # NVIDIA's package that keeps the driver to its branch
+    boot_guard: list[str]
+    needs_new_menu: bool  # GRUB's menu has the guard's choice in it
+    shells: list[StartUpFile]
+    shell_files: list[str]
+
+
+class AbsentConda(TypedDict):
+    user: str
+    prefix: str
+
+
+class AbsentVariables(TypedDict):
+    """What the `remove` role has to do."""
+
+    driver: bool
+    driver_packages: list[str]
+    cudnn: bool
+    cudnn_toolkits: list[str]
+    condas: list[AbsentConda]
 
 
 class ProvisionVariables(TypedDict):
@@ -235,9 +297,20 @@ class ProvisionVariables(TypedDict):
     users: list[UserVariables]
     start_up_files: list[StartUpFile]
     envs: list[EnvVariables]
-    absent_envs: list[EnvPlace]
+    absent_envs: list[AbsentEnv]
+    base_pythons: list[BasePython]
+    python_packages: list[str]  # what the host's Pythons lack for making virtualenvs
+    former_users: FormerUserVariables
+    let_go: LettingGoVariables
+    absent: AbsentVariables
     frameworks: list[FrameworkVariables]
     other_frameworks: list[FrameworkVariables]  # those that an env has, and that provision did not choose
     env_uses: list[EnvUseVariables]
     jupyter_kernels: list[JupyterKernelVariables]
     capabilities: list[str]  # the cards' compute capabilities
+    # The optional roles' variables, once they have been checked. inventory/settings/optional_roles.py has their keys.
+    accounts: dict[str, Any]
+    mounts: dict[str, Any]
+    packages: dict[str, Any]
+    docker: dict[str, Any]
+    gpu_settings: dict[str, Any]

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from provision.facts.docker import DAEMON_PACKAGES
 from provision.model.builds import BuildHost, is_source
+from provision.model.conda_spec import CondaSpec
 from provision.model.driver_names import DRIVER_PATTERNS
 from provision.model.errors import InputError
-from provision.model.facts import Account, Conda, Facts, InstalledEnv
+from provision.model.facts import Facts, InstalledEnv
 from provision.model.lock import HostLock, LockedResolution
 from provision.model.secrets import without_credentials
 from provision.model.settings import AUTO, UNMANAGED, EnvSpec, Settings
@@ -15,41 +17,38 @@ from provision.model.stack import Env, Stack
 from provision.model.versions import Version
 from provision.stack import sources
 from provision.stack.context import problem
-from provision.stack.envs.conda_homes import conda_of
+from provision.stack.envs.conda_homes import Copy, copies_of
 from provision.stack.envs.package_facts import libraries_from_conda
 from provision.stack.envs.recipes import architectures, cuda_for_builds
 from provision.stack.nvidia.cards import identify
 from provision.stack.tables import Tables
+from provision.tasks.provision_variable.accounts import AccountsView
 from provision.tasks.provision_variable.env_builds import builds_for, with_solution
 from provision.tasks.provision_variable.envs import (
-    Copy,
     env_variables,
     framework_variables,
     other_framework_variables,
+    place_of,
     starting_from_lock,
     use_variables,
     wholly_from_lock,
     with_locked_companions,
 )
 from provision.tasks.provision_variable.keys import (
-    CondaVariables,
+    AbsentEnv,
     DriverVariables,
-    EnvPlace,
     EnvUseVariables,
     EnvVariables,
     FrameworkVariables,
-    InstallerVariables,
     JupyterKernelVariables,
     MirrorVariables,
     ProvisionVariables,
-    SharedCondaVariables,
-    StartUpFile,
     ToolkitVariables,
-    UserVariables,
 )
+from provision.tasks.provision_variable.leaving import LettingGo, absent_variables
 from provision.tasks.provision_variable.nvidia import driver_variables, kernel_variables, toolkit_variables
+from provision.tasks.provision_variable.venvs import VenvNeeds
 
-_START_UP_FILES = (".bashrc", ".bash_profile", ".profile", ".zshrc")
 # The files that the `cuda` role adds for a toolkit, and that no package would remove.
 _ADDED_TO_A_TOOLKIT = (
     "/usr/local/cuda-{}/nvvm/bin/gcc",
@@ -95,11 +94,9 @@ class StackView:
         self.may_update = may_update
         self.replaced_by_unfinished_run = replaced_by_unfinished_run
         self.mirror = sources.mirror_for(settings.mirror, facts.arch)
-        self.accounts: list[Account] = []
-        for name in settings.accounts(facts.login):
-            account = facts.accounts.get(name)
-            if account and account.home_exists:
-                self.accounts.append(account)
+        self.accounts = AccountsView(settings, facts, self.mirror)
+        self.accounts.check_condas()
+        self.letting_go = LettingGo(settings, facts, stack)
 
     def variables(self) -> dict[str, Any]:
         """Return the `provision` variable, for templates."""
@@ -112,12 +109,15 @@ class StackView:
         frameworks: list[FrameworkVariables] = []
         other_frameworks: list[FrameworkVariables] = []
         uses: list[EnvUseVariables] = []
-        gpus = facts.gpus if settings.gpu == AUTO else ()
+        gpus = facts.gpus if settings.gpu == AUTO and not settings.driver.absent else ()
+        venvs = VenvNeeds(facts, may_use_conda=not settings.conda.absent)
         cards = [identify(self.tables, gpu) for gpu in gpus]
         for spec, resolved in zip(settings.present_envs, self.stack.envs, strict=True):
             for copy in self.copies(spec):
                 env = with_locked_companions(resolved, self.lock.env(spec.name, copy.owner))
                 variables = self._with_builds(self._env(copy, env), copy, env)
+                if spec.venv:
+                    variables = venvs.with_base_python(variables, copy)
                 envs.append(self._with_own_toolkit(variables, env))
                 uses += use_variables(copy, variables)
                 frameworks += framework_variables(copy, env, len(gpus))
@@ -128,7 +128,7 @@ class StackView:
             gpus=[gpu.address for gpu in gpus],
             kernel=kernel_variables(facts.kernel),
             mirror=self._mirror(),
-            exports=any(role.text == "shell" for role in settings.roles),
+            exports=any(role.text == "shell" for role in settings.roles) and "shell" not in settings.lets_go,
             repository=self._repository(),
             driver=self._driver(),
             driver_patterns=list(DRIVER_PATTERNS),
@@ -140,38 +140,46 @@ class StackView:
             manage_cuda=settings.toolkits[0].version != UNMANAGED,
             newest_cuda=self.stack.newest_cuda,
             ld_library_path=settings.ld_library_path,
-            conda=self._conda(),
-            users=[self._user(account) for account in self.accounts],
-            start_up_files=self._start_up_files(),
+            conda=self.accounts.conda(self._names_a_mirror),
+            users=self.accounts.users(needing_conda=[base["user"] for base in venvs.from_conda]),
+            former_users=self.accounts.former_users(),
+            start_up_files=self.accounts.start_up_files(),
             envs=envs,
-            absent_envs=self._absent_envs(),
+            absent_envs=self._absent_envs(envs),
+            base_pythons=venvs.from_conda,
+            python_packages=venvs.packages,
             frameworks=frameworks,
             other_frameworks=other_frameworks,
             env_uses=uses,
             jupyter_kernels=self._jupyter_kernels(),
             capabilities=sorted({card.capability for card in cards if card.capability}),
+            let_go=self.letting_go.variables(),
+            absent=absent_variables(settings, facts),
+            accounts=settings.optional.get("accounts", {}),
+            mounts=settings.optional.get("mounts", {}),
+            packages=settings.optional.get("packages", {}),
+            docker={**settings.optional.get("docker", {}), "is_installed": any(map(facts.version_of, DAEMON_PACKAGES))},
+            gpu_settings=settings.optional.get("gpu_settings", {}),
         )
 
     def copies(self, spec: EnvSpec) -> list[Copy]:
         """Return the env's one shared copy, or a copy for each of its users."""
-        users = self.settings.users_of(spec, self.facts.login)
-        accounts = [account for account in self.accounts if account.name in users]
-        if spec.shared:
-            return [Copy(spec, "root", [account.name for account in accounts], self.facts.shared_conda)]
-        copies = []
-        for account in accounts:
-            if conda := self._conda_of(account):
-                copies.append(Copy(spec, account.name, [account.name], conda))
-        return copies
+        return copies_of(self.settings, self.facts, spec)
+
+    def former_copies(self, spec: EnvSpec) -> list[Copy]:
+        """Return the copies that a renamed conda env still has under its old name."""
+        if not spec.renamed_from or spec.venv:
+            return []
+        return [copy for copy in self.copies(replace(spec, name=spec.renamed_from)) if copy.installed]
 
     def foreign_envs(self) -> dict[str, InputError]:
         """Return the declared envs that someone else made, by folder, each with the error for a plan to change it."""
         hint = "set `adopt: true` in the env to let provision change it, or choose another name"
         errors = {}
         for spec in self.settings.envs:
-            for copy in self.copies(spec):
+            for copy in (*self.copies(spec), *self.former_copies(spec)):
                 if copy.installed and not copy.installed.ours and not spec.adopt:
-                    message = f"{copy.owner}'s env `{spec.name}` was not made by provision"
+                    message = f"{copy.owner}'s env `{copy.spec.name}` was not made by provision"
                     errors[copy.prefix] = InputError(problem(message, [spec.cite], hint=hint))
         return errors
 
@@ -185,11 +193,12 @@ class StackView:
                 shared.add(spec.name)
 
         own: set[tuple[str, str]] = set()
-        for account in self.accounts:
+        for account in self.accounts.accounts:
             for conda in account.condas:
-                own.update((account.name, name) for name in conda.envs)
+                if conda.envs_folder != self.facts.shared_conda.envs_folder:
+                    own.update((account.name, name) for name in conda.envs)
         for spec in self.settings.present_envs:
-            if not spec.shared:
+            if not spec.shared and not spec.venv:
                 own.update((copy.owner, spec.name) for copy in self.copies(spec))
         return [
             f"the shared env {name} hides {user}'s own of that name" for user, name in sorted(own) if name in shared
@@ -246,67 +255,6 @@ class StackView:
             paths += [path.format(version) for path in _ADDED_TO_A_TOOLKIT]
         return paths
 
-    def _installer(self, distribution: str) -> InstallerVariables:
-        installer = sources.conda_installer(distribution, self.mirror, self.facts)
-        return InstallerVariables(urls=installer.urls, checksums=installer.checksums, newest_in=installer.newest_in)
-
-    def _conda(self) -> CondaVariables:
-        mirror_settings = self.mirror.condarc()
-        if self._names_a_mirror and not mirror_settings:
-            mirror_settings = {"mirrored_channels": {}}  # not empty, so that roles take an earlier mirror out
-        shared = None
-        if any(env.shared for env in self.settings.present_envs):
-            conda = self.facts.shared_conda
-            installer = self._installer("miniforge")
-            shared = SharedCondaVariables(prefix=conda.prefix, envs=conda.envs_folder, installer=installer)
-        return CondaVariables(
-            managed=self.settings.conda.distribution != UNMANAGED,
-            channels=list(self.settings.conda.channels),
-            accept_tos=self.settings.conda.accept_tos,
-            mirror_settings=mirror_settings,
-            shared=shared,
-        )
-
-    def _has_envs(self, account: Account) -> bool:
-        return any(account.name in self.settings.users_of(env, self.facts.login) for env in self.settings.present_envs)
-
-    def _conda_of(self, account: Account) -> Conda | None:
-        """Return the conda that the account has or will get. Raise an error if it needs one and cannot have it."""
-        settings = self.settings.conda
-        conda = conda_of(settings, account)
-        if conda is None and self._has_envs(account):
-            hint = "give its place with `conda: {distribution: unmanaged, prefix: ...}`, or let provision install it"
-            raise InputError(problem(f"{account.name} has no conda for the envs", [settings.cite], hint=hint))
-        if conda is None:
-            return None
-        is_one_place_for_all = settings.prefix is not None and settings.prefix.startswith("/")
-        if is_one_place_for_all and conda not in account.condas and len(self.accounts) > 1:
-            hint = "start the prefix with ~/, so that each has its own"
-            raise InputError(problem(f"several accounts would each own {settings.prefix}", [settings.cite], hint=hint))
-        return conda
-
-    def _user(self, account: Account) -> UserVariables:
-        conda = self._conda_of(account)
-        needs_folder = False
-        if conda and conda not in account.condas:
-            needs_folder = not conda.prefix.startswith(account.home + "/")
-        distribution = self.settings.conda.distribution
-        return UserVariables(
-            name=account.name,
-            group=account.group,
-            shell=account.shell.rpartition("/")[2],
-            home=account.home,
-            conda=conda.prefix if conda else None,
-            conda_needs_folder=needs_folder,
-            installer=self._installer("miniforge" if distribution in (AUTO, UNMANAGED) else distribution),
-        )
-
-    def _start_up_files(self) -> list[StartUpFile]:
-        files = []
-        for account in self.accounts:
-            files += [StartUpFile(user=account.name, path=f"{account.home}/{name}") for name in _START_UP_FILES]
-        return files
-
     def _refuse_plain_http(self, spec: EnvSpec, channels: list[str]) -> None:
         """conda runs a package's scripts, and checks it only against an index that comes from the same place."""
         addresses = list(channels)
@@ -329,7 +277,7 @@ class StackView:
         if seed and not copy.installed:
             variables = starting_from_lock(variables, seed)
         if env.solution:
-            libraries = libraries_from_conda(env.solution.versions, self.facts)
+            libraries = [] if copy.spec.venv else libraries_from_conda(env.solution.versions, self.facts)
             variables = with_solution(variables, copy.spec, env.solution, libraries)
         return variables
 
@@ -340,7 +288,7 @@ class StackView:
         cards = [identify(self.tables, gpu) for gpu in self.facts.gpus]
         host = BuildHost(
             system=f"{self.facts.system} {self.facts.arch}",
-            conda=variables["conda"],
+            conda=f"{copy.conda.prefix}/bin/conda" if copy.conda else "",
             conda_settings=self.mirror.condarc(),
             accept_tos=self.settings.conda.accept_tos,
             cuda=cuda,
@@ -372,22 +320,29 @@ class StackView:
             variables["has_hooks"] = True
         return variables
 
+    def _jupyter_kernel(self, copy: Copy, is_wanted: bool) -> JupyterKernelVariables:
+        data = "/usr/local/share" if copy.spec.shared else f"{self.facts.accounts[copy.owner].home}/.local/share"
+        path = f"{data}/jupyter/kernels/{copy.spec.name}/kernel.json"
+        return JupyterKernelVariables(**place_of(copy), path=path, state="present" if is_wanted else "absent")
+
     def _jupyter_kernels(self) -> list[JupyterKernelVariables]:
         kernels = []
         for spec in self.settings.envs:
-            for copy in self.copies(spec):
-                data = "/usr/local/share" if spec.shared else f"{self.facts.accounts[copy.owner].home}/.local/share"
-                kernel = JupyterKernelVariables(
-                    **copy.place(),
-                    path=f"{data}/jupyter/kernels/{spec.name}/kernel.json",
-                    state="present" if spec.jupyter else "absent",
-                )
-                kernels.append(kernel)
+            kernels += [self._jupyter_kernel(copy, spec.jupyter) for copy in self.copies(spec)]
+            if spec.renamed_from:
+                former = self.copies(replace(spec, name=spec.renamed_from))
+                kernels += [self._jupyter_kernel(copy, is_wanted=False) for copy in former]
         return kernels
 
-    def _absent_envs(self) -> list[EnvPlace]:
-        places = []
+    def _absent_envs(self, present: list[EnvVariables]) -> list[AbsentEnv]:
+        absent = []
         for spec in self.settings.envs:
-            if spec.absent:
-                places += [copy.place() for copy in self.copies(spec)]
-        return places
+            for copy in self.copies(spec) if spec.absent else ():
+                absent.append(AbsentEnv(**place_of(copy), successor=None, python=None, kept_packages=[]))
+            for copy in self.former_copies(spec):
+                [successor] = [env for env in present if env["name"] == spec.name and env["user"] == copy.owner]
+                kept = [*successor["locked_conda"], *successor["pip_names"]]
+                kept += [CondaSpec.parse(text).name for text in successor["declared_conda"]]
+                prefix, python = successor["prefix"], successor["python"]
+                absent.append(AbsentEnv(**place_of(copy), successor=prefix, python=python, kept_packages=kept))
+        return absent

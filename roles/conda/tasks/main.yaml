@@ -1,5 +1,24 @@
 # Installs conda for each account, sets its channels and mirrors, and makes or removes the envs with their conda
-# packages. What comes from pip is left to the `frameworks` role.
+# packages. It makes the virtualenvs too. What comes from pip is left to the `frameworks` role.
+
+- name: Install the conda that all accounts share
+  become: true
+  when: provision.conda.for_all is not none
+  conda_install:
+    prefix: "{{ provision.conda.for_all.prefix }}"
+    urls: "{{ provision.conda.for_all.installer.urls }}"
+    checksums: "{{ provision.conda.for_all.installer.checksums }}"
+    newest_in: "{{ provision.conda.for_all.installer.newest_in }}"
+
+- name: Put that conda in every account's login shell
+  become: true
+  when: provision.conda.for_all is not none
+  copy:
+    dest: /etc/profile.d/provision-conda.sh
+    content: |
+      # Written by provision. An account that has loaded a conda already keeps it.
+      if [ -z "${CONDA_EXE-}" ] && [ -r {{ conda_script_for_all }} ]; then . {{ conda_script_for_all }}; fi
+    mode: "0644"
 
 # The account cannot make these folders itself, so root does.
 - name: Make a folder for {{ item.name }}'s conda outside the home
@@ -21,7 +40,7 @@
 - name: Install conda for {{ item.name }}
   become: true
   become_user: "{{ item.name }}"
-  loop: "{{ conda_users }}"
+  loop: "{{ conda_users | selectattr('owns_conda') | list }}"
   conda_install:
     prefix: "{{ item.conda }}"
     urls: "{{ item.installer.urls }}"
@@ -65,7 +84,7 @@
 # This one belongs to root, since root must not run what an account can change.
 - name: Install the conda that holds the shared envs
   become: true
-  when: provision.conda.shared is not none
+  when: provision.conda.shared is not none and provision.conda.shared != provision.conda.for_all
   conda_install:
     prefix: "{{ provision.conda.shared.prefix }}"
     urls: "{{ provision.conda.shared.installer.urls }}"
@@ -92,17 +111,20 @@
   tags: [after_envs]
   become: true
   become_user: "{{ item.user }}"
-  loop: "{{ provision.absent_envs }}"
+  loop: "{{ provision.absent_envs | rejectattr('is_venv') | list }}"
   conda_env:
     prefix: "{{ item.prefix }}"
     conda: "{{ item.conda }}"
     state: absent
+    successor: "{{ item.successor }}"
+    python: "{{ item.python }}"
+    later: "{{ item.kept_packages }}"
 
 # Any framework from conda is in the same solve as the other packages, so that none can pull in a different build.
 - name: Make {{ item.user }}'s env {{ item.name }}
   become: true
   become_user: "{{ item.user }}"
-  loop: "{{ provision.envs }}"
+  loop: "{{ provision.envs | rejectattr('is_venv') | list }}"
   conda_env:
     prefix: "{{ item.prefix }}"
     conda: "{{ item.conda }}"
@@ -126,3 +148,50 @@
   loop: "{{ conda_unmanaged_users }}"
   conda_records:
     prefix: "{{ item.conda }}"
+
+- name: Install what the host's Python needs for virtualenvs
+  become: true
+  when: provision.python_packages | length > 0
+  apt:
+    name: "{{ provision.python_packages }}"
+    may_remove: []
+
+- name: Install Python {{ item.python }} for {{ item.user }}'s virtualenvs
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ provision.base_pythons }}"
+  conda_env:
+    prefix: "{{ item.prefix }}"
+    conda: "{{ item.conda }}"
+    python: "{{ item.python }}"
+    channels: "{{ provision.conda.channels }}"
+    settings: "{{ provision.conda.mirror_settings }}"
+    accept_tos: "{{ provision.conda.accept_tos }}"
+
+- name: Make a folder for {{ item.user }}'s virtualenv {{ item.name }} outside the home
+  become: true
+  loop: "{{ conda_venvs | selectattr('needs_folder') | list }}"
+  new_folder:
+    path: "{{ item.prefix | dirname }}"
+    owner: "{{ item.user }}"
+
+- name: Make {{ item.user }}'s virtualenv {{ item.name }}
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ conda_venvs }}"
+  venv:
+    prefix: "{{ item.prefix }}"
+    python: "{{ item.python }}"
+    base_python: "{{ item.base_python }}"
+    rebuild: "{{ item.rebuild }}"
+    later: "{{ item.pip_names }}"
+    hooks: "{{ item.has_hooks }}"
+
+- name: Remove {{ item.user }}'s virtualenv {{ item.name }}
+  tags: [after_envs]
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ provision.absent_envs | selectattr('is_venv') | list }}"
+  venv:
+    prefix: "{{ item.prefix }}"
+    state: absent

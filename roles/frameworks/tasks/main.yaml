@@ -110,5 +110,5 @@
   jupyter_kernel:
     path: "{{ item.path }}"
     prefix: "{{ item.prefix }}"
-    conda: "{{ item.conda }}"
+    conda: "{{ item.conda or omit }}"
     state: "{{ item.state }}"

@@ -1,5 +1,5 @@
-# Puts the default toolkit and each account's conda in that account's shells. The exports are in /etc/provision/env.sh,
-# which one block in each start-up file reads.
+# Puts the default toolkit, each account's conda and `shell_exports` in that account's shells. The exports are in
+# /etc/provision/env.sh, which one block in each start-up file reads.
 
 - name: Make {{ item }}
   become: true
@@ -18,12 +18,31 @@
     mode: "0644"
 
 # Each account has its own file, so that a run for some accounts leaves the others' conda alone.
-- name: Write the script that loads {{ item.name }}'s conda
+- name: Write the script that loads {{ item.name }}'s conda and exports
   become: true
-  loop: "{{ provision.users | selectattr('conda') | list }}"
+  when: item.shell_conda is not none or item.exports | length > 0
+  loop: "{{ provision.users }}"
   template:
     src: user.sh.j2
     dest: /etc/provision/users/{{ item.name }}.sh
+    mode: "0644"
+
+- name: Remove {{ item.name }}'s script, which has nothing left to do
+  become: true
+  when: item.shell_conda is none and item.exports | length == 0
+  loop: "{{ provision.users }}"
+  file:
+    path: /etc/provision/users/{{ item.name }}.sh
+    state: absent
+
+# Only the inventory that has set an account up lets go of it again.
+- name: Note which inventory manages {{ item.name }}
+  become: true
+  loop: "{{ provision.users | selectattr('enrolment') | list }}"
+  copy:
+    dest: /etc/provision/users/{{ item.name }}.json
+    content: "{{ item.enrolment }}"
+    force: false
     mode: "0644"
 
 # The block goes at the top, since Ubuntu's .bashrc returns early for `ssh host command`.
@@ -60,3 +79,19 @@
     path: "{{ item.path }}"
     toolkit: "{{ provision.toolkits[0].version }}"
     backup: true
+
+- name: Take the block out of {{ item.path }}
+  become: true
+  become_user: "{{ item.user }}"
+  loop: "{{ provision.former_users.start_up_files }}"
+  blockinfile:
+    path: "{{ item.path }}"
+    marker: "# {mark} provision"
+    state: absent
+
+- name: Remove {{ item }}
+  become: true
+  loop: "{{ provision.former_users.files }}"
+  file:
+    path: "{{ item }}"
+    state: absent

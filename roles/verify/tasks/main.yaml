@@ -79,6 +79,16 @@
     shell: interactive
     expect: conda \d
 
+- name: "{{ item.name }}'s shell"
+  become: true
+  become_user: "{{ item.name }}"
+  when: provision.exports
+  loop: "{{ provision.users | selectattr('exports') | list }}"
+  check:
+    script: exports_check.py
+    argv: "{{ item.export_values }}"
+    shell: interactive
+
 - name: "{{ item.user }}'s env {{ item.name }} has Python {{ item.python }}"
   become: true
   become_user: "{{ item.user }}"
@@ -113,7 +123,8 @@
     script: framework_check.py
     argv: "{{ verify_item_framework_arguments + [item.check] + item.companions }}"
     shell: interactive
-    conda_env: "{{ item.env }}"
+    conda_env: "{{ omit if item.is_venv else item.env }}"
+    venv: "{{ item.prefix if item.is_venv else omit }}"
     timeout: 1800 # a build without machine code for the card compiles its PTX at first use
 
 # The declared packages import, their extensions load and have code for the cards, and ~/.local hides none of them.
@@ -125,7 +136,8 @@
     script: import_check.py
     argv: "{{ [provision.capabilities | join(','), item.checkout, item.package, item.prefix] + item.imports }}"
     shell: interactive
-    conda_env: "{{ item.name }}"
+    conda_env: "{{ omit if item.is_venv else item.name }}"
+    venv: "{{ item.prefix if item.is_venv else omit }}"
     timeout: 1800
 
 - name: "{{ item.user }}'s env {{ item.name }}"

@@ -14,6 +14,7 @@ defaults:
   vgpu: false           # it is a vGPU guest, and comes with NVIDIA's GRID driver
   esm: false            # it is attached to Ubuntu Pro (20.04)
   small_disk: false     # its disk is in memory, so that it can be filled
+  data_disk: false      # /media/disk is on a second disk, which a wipe leaves alone
   systemd: true         # without it only sshd runs, so hundreds fit; it has no GPU and cannot reboot
   fuse: false           # it has /dev/fuse
   internet: true        # without it no name resolves

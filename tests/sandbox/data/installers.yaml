@@ -5,3 +5,4 @@ mirrors.tuna.tsinghua.edu.cn/github-release/conda-forge/miniforge/LatestRelease/
 repo.anaconda.com/miniconda/Miniconda3-latest-Linux-x86_64.sh: {glibc: "2.28"}
 repo.anaconda.com/miniconda/Miniconda3-py311_23.10.0-1-Linux-x86_64.sh: {glibc: "2.17"}
 repo.anaconda.com/archive/Anaconda3-2024.10-1-Linux-x86_64.sh: {glibc: "2.17"}
+repo.anaconda.com/archive/Anaconda3-2021.05-Linux-x86_64.sh: {glibc: "2.17"}

@@ -13,6 +13,10 @@ VERSION, CUDA = "@VERSION@", "@CUDA@"
 BRANCH = simulated.version_key(VERSION)[0]
 UNITS = {"memory.total": "MiB", "memory.used": "MiB", "memory.free": "MiB", "used_memory": "MiB"}
 UNITS["utilization.gpu"] = "%"
+UNITS.update(dict.fromkeys(("power.limit", "power.default_limit", "power.min_limit", "power.max_limit"), "W"))
+LEAST_WATTS, DEFAULT_WATTS, MOST_WATTS = 150, 350, 400
+COMPUTE_MODES = {"0": "Default", "2": "Prohibited", "3": "Exclusive_Process"}
+PERSISTENCE = "/run/sandbox/persistence"
 JOB_FIELDS = ("pid", "process_name", "gpu_bus_id", "gpu_uuid", "used_memory")
 DESKTOP_PROGRAMS = ("/usr/libexec/gnome-remote-desktop-daemon", "/usr/bin/nautilus", "/usr/bin/ptyxis")
 DESKTOP_PROGRAM_MEMORY = 38
@@ -35,6 +39,9 @@ def parse_arguments():
     parser.add_argument("--query-compute-apps")
     parser.add_argument("--format", default="")
     parser.add_argument("-i", "--id")
+    parser.add_argument("-pl", "--power-limit", type=float)
+    parser.add_argument("-c", "--compute-mode")
+    parser.add_argument("-pm", "--persistence-mode", choices=("0", "1"))
     arguments = parser.parse_args()
     if (arguments.query_gpu or arguments.query_compute_apps) and "csv" not in arguments.format:
         fail(2, "\"--format=\" switch is missing. Please run 'nvidia-smi -h' for help.")
@@ -79,6 +86,48 @@ def desktop_programs():
     return programs
 
 
+def setting_file(index, name):
+    """Return the file for one of a card's settings. As on a real card, a reboot resets them."""
+    return "/run/sandbox/gpu-{}-{}".format(index, name)
+
+
+def setting(index, name, default):
+    path = setting_file(index, name)
+    return simulated.read(path) if os.path.exists(path) else default
+
+
+def set_power_limit(gpu, watts):
+    if not LEAST_WATTS <= watts <= MOST_WATTS:
+        message = (
+            "Provided power limit {:.2f} W is not a valid power limit which should be between {:.2f} W and {:.2f} W"
+        )
+        fail(2, message.format(watts, LEAST_WATTS, MOST_WATTS))
+    simulated.write(setting_file(gpu["index"], "power"), "{:.2f}".format(watts))
+
+
+def set_compute_mode(gpu, mode):
+    by_name = {name.upper(): name for name in COMPUTE_MODES.values()}
+    name = COMPUTE_MODES.get(mode) or by_name.get(mode.upper())
+    if not name:
+        fail(2, "Invalid combination of input arguments. Please run 'nvidia-smi -h' for help.")
+    simulated.write(setting_file(gpu["index"], "mode"), name)
+
+
+def change_settings(arguments, gpus):
+    if os.getuid() != 0:
+        fail(4, "Insufficient Permissions")
+    for gpu in gpus:
+        if arguments.power_limit is not None:
+            set_power_limit(gpu, arguments.power_limit)
+        if arguments.compute_mode:
+            set_compute_mode(gpu, arguments.compute_mode)
+    if arguments.persistence_mode == "1":
+        simulated.write(PERSISTENCE, "")
+    if arguments.persistence_mode == "0" and os.path.exists(PERSISTENCE):
+        os.remove(PERSISTENCE)
+    print("All done.")
+
+
 def describe(index, gpu, count, busy):
     used = gpu["memory"] * 3 // 4 if busy else 1
     fields = {
@@ -89,7 +138,12 @@ def describe(index, gpu, count, busy):
         "pci.bus_id": "0000{}.0".format(gpu["slot"].upper()),
         "pci.device_id": "0x{}10DE".format(gpu["device"].upper()),
         "driver_version": VERSION,
-        "persistence_mode": "Enabled" if os.path.exists("/run/sandbox/persistence") else "Disabled",
+        "persistence_mode": "Enabled" if os.path.exists(PERSISTENCE) else "Disabled",
+        "compute_mode": setting(index, "mode", "Default"),
+        "power.limit": setting(index, "power", "{:.2f}".format(DEFAULT_WATTS)),
+        "power.default_limit": "{:.2f}".format(DEFAULT_WATTS),
+        "power.min_limit": "{:.2f}".format(LEAST_WATTS),
+        "power.max_limit": "{:.2f}".format(MOST_WATTS),
         "memory.total": gpu["memory"],
         "memory.used": used,
         "memory.free": gpu["memory"] - used,
@@ -156,7 +210,9 @@ def main():
     gpus = [gpu for gpu in gpus if arguments.id in (None, str(gpu["index"]), gpu["uuid"], gpu["pci.bus_id"])]
     if not gpus:
         fail(6, "No devices were found")
-    if arguments.list_gpus:
+    if arguments.power_limit is not None or arguments.compute_mode or arguments.persistence_mode:
+        change_settings(arguments, gpus)
+    elif arguments.list_gpus:
         print("\n".join("GPU {index}: {name} (UUID: {uuid})".format(**gpu) for gpu in gpus))
     elif arguments.query_gpu:
         print_query(arguments.query_gpu, gpus[0], gpus, arguments.format)

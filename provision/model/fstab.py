@@ -1,0 +1,49 @@
+"""Reads and writes the lines of /etc/fstab."""
+
+import posixpath
+import re
+from typing import NamedTuple
+
+from provision.model.paths import is_within
+
+PATH = "/etc/fstab"
+NETWORK_TYPES = ("nfs", "nfs4", "cifs", "smb3", "ceph", "glusterfs", "lustre", "beegfs", "fuse.sshfs")
+_SYSTEM_FOLDERS = ("/bin", "/boot", "/dev", "/etc", "/lib", "/proc", "/root", "/run", "/sbin", "/sys", "/var/lib/dpkg")
+_NEVER_HIDDEN = ("/", "/usr", "/usr/bin", "/usr/lib", "/usr/sbin", "/var", "/var/lib", "/var/lib/provision")
+_OCTAL_ESCAPE = re.compile(r"\\([0-7]{3})")  # a space is written \040
+
+
+class Entry(NamedTuple):
+    source: str
+    path: str
+    fstype: str
+    options: tuple[str, ...]
+
+    @property
+    def is_on_network(self) -> bool:
+        return self.fstype in NETWORK_TYPES
+
+    def line(self) -> str:
+        fields = [self.source, self.path, self.fstype, ",".join(self.options) or "defaults"]
+        escaped = [re.sub(r"[\s\\]", lambda found: f"\\{ord(found[0]):03o}", field) for field in fields]
+        # These are the file systems that need fsck to look at them before they are mounted.
+        return f"{' '.join(escaped)} 0 {2 if self.fstype.startswith('ext') else 0}\n"
+
+
+def parse_line(line: str) -> Entry | None:
+    """Return a line's entry, or None for a comment or a line that has none."""
+    fields = [_OCTAL_ESCAPE.sub(lambda found: chr(int(found[1], 8)), field) for field in line.split()]
+    if len(fields) < 3 or fields[0].startswith("#"):
+        return None
+    options = fields[3].split(",") if len(fields) > 3 else []
+    return Entry(fields[0], fields[1].rstrip("/") or "/", fields[2], without_defaults(options))
+
+
+def without_defaults(options: list[str]) -> tuple[str, ...]:
+    return tuple(option for option in options if option not in ("", "defaults"))
+
+
+def is_the_systems(path: str) -> bool:
+    """Return whether the host could not boot, or provision not work, with something else mounted here."""
+    path = "/" + posixpath.normpath(path).lstrip("/")
+    return path in _NEVER_HIDDEN or any(is_within(path, folder) for folder in _SYSTEM_FOLDERS)

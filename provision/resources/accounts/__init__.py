@@ -1,0 +1,1 @@
+"""The tasks for accounts, their groups and their keys."""

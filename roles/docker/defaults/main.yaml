@@ -1,0 +1,2 @@
+# Settings for /etc/docker/daemon.json, such as {data-root: /data/docker}.
+docker_settings: {}
