@@ -1,40 +1,79 @@
-"""Finds the conda installation and the envs that an inventory can describe, over all of a host's accounts."""
+"""Finds the conda installation, envs and virtualenvs that an inventory can describe, over a host's accounts."""
 
+import glob
+import itertools
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from provision.capture.description import Variables, describe_conda
+from provision import remote
+from provision.capture.env_extras import env_variables, note_files_in_conda, note_files_in_env
 from provision.capture.envs import channel_of, channel_url, describe_env, not_recorded
+from provision.capture.findings import Findings, Variables
 from provision.engine.host import Host
+from provision.facts.files import FileInfo, joined_text
+from provision.inventory.settings.envs import VENV_PATH
 from provision.lockfile.env_record import EnvRecord, record_env
 from provision.lockfile.pip_record import PipSources
 from provision.model.facts import SHARED_CONDA, Account, Conda, Facts
 from provision.model.secrets import without_credentials
-from provision.model.settings import UNMANAGED, CondaSettings
-from provision.stack.envs.conda_homes import candidate_prefixes, conda_of
+from provision.model.settings import UNMANAGED, CondaSettings, EnvSpec
+from provision.stack.envs.conda_homes import FOLDERS, LOCAL_DISK, candidate_prefixes, conda_of, prefix_for_all
 
 _ENV_NAME = re.compile(r"\w[\w.+-]*")  # the names that an inventory can give
+_SEES_THE_SYSTEM = re.compile(r"(?mi)^include-system-site-packages *= *true")
+_CACHES_IN_HOME = ("~/.conda/pkgs", "~/.conda/environments.txt", "~/.conda/envs/.conda_envs_dir_test")
 
 
 def has_conda(facts: Facts) -> bool:
     return bool(facts.shared_conda.envs) or any(account.condas for account in facts.accounts.values())
 
 
-def describe_main_conda(facts: Facts, notes: list[str]) -> Variables:
+def _distribution_of(conda: Conda) -> str:
+    """Return the distribution that its installer has recorded, or else the one that its folder's name suggests."""
+    for text in (conda.release, posixpath.basename(conda.prefix).lower()):
+        for distribution in FOLDERS:
+            if distribution in text:
+                return distribution
+    return "miniforge"
+
+
+def _variable_for(conda: Conda, owner: Account, users: int) -> Variables:
+    distribution = _distribution_of(conda)
+    variable: Variables = {"distribution": distribution}
+    # Miniforge's releases differ only in conda itself, while Anaconda's bring the packages that people use.
+    if conda.release.startswith(distribution) and distribution != "miniforge":
+        variable["version"] = conda.release.split()[1]
+
+    parent, folder = posixpath.split(conda.prefix)
+    is_accounts_place = conda.prefix.startswith((owner.home + "/", LOCAL_DISK))
+    is_accounts_own = conda.envs_folder.startswith(conda.prefix) and users == 1
+    if not is_accounts_place and not is_accounts_own:
+        variable["shared"] = True
+        is_in_usual_place = parent == "/opt"
+    else:
+        is_in_usual_place = parent == owner.home or parent.startswith(LOCAL_DISK)
+    if not is_in_usual_place or folder != FOLDERS[distribution]:
+        variable["prefix"] = owner.abbreviated(conda.prefix)
+    return variable
+
+
+def describe_main_conda(facts: Facts) -> Variables:
     """Return the `conda` variable for the installation with the most envs. An inventory has one for all accounts."""
     if not has_conda(facts):
         return {"conda": UNMANAGED}
-    owners = [account for account in facts.accounts.values() if account.condas]
-    if not owners:
+    copies = [(conda, account) for account in facts.accounts.values() for conda in account.condas]
+    if not copies:
         return {}
+    conda, owner = max(copies, key=lambda copy: len(copy[0].envs))
+    users = len({account.name for _conda, account in copies})
+    variable = _variable_for(conda, owner, users)
 
-    def largest_conda(account: Account) -> Conda:
-        return max(account.condas, key=lambda conda: len(conda.envs))
-
-    owner = max(owners, key=lambda account: len(largest_conda(account).envs))
-    return describe_conda(largest_conda(owner), owner.home, len(owners) == 1, notes)
+    has_only_one_place = "shared" in variable or "prefix" in variable
+    if not has_only_one_place and (users > 1 or variable["distribution"] == "miniforge"):
+        return {}  # the default finds each account's, whichever distribution that is
+    return {"conda": variable if len(variable) > 1 else variable["distribution"]}
 
 
 def _conda_in_use(settings: CondaSettings, account: Account) -> Conda | None:
@@ -46,16 +85,23 @@ def _conda_in_use(settings: CondaSettings, account: Account) -> Conda | None:
     return conda if conda in candidates else None
 
 
-def _envs_out_of_reach(account: Account, conda_in_use: Conda | None, registered: Sequence[str]) -> list[str]:
-    """Return the folders of the account's envs that an inventory cannot name."""
+def _envs_out_of_reach(account: Account, in_reach: Collection[str], registered: Sequence[str]) -> list[str]:
+    """Return the folders of the account's envs that are in none of the folders that an inventory can name."""
     folders = set(registered)
     for conda in account.condas:
         folders.update(f"{conda.envs_folder}/{name}" for name in conda.envs)
     folders -= {conda.prefix for conda in (*account.condas, SHARED_CONDA)}  # these are the base envs
-    in_reach = [SHARED_CONDA.envs_folder]
-    if conda_in_use:
-        in_reach.append(conda_in_use.envs_folder)
-    return [folder for folder in sorted(folders) if posixpath.dirname(folder) not in in_reach]
+    left_out = [folder for folder in sorted(folders) if posixpath.dirname(folder) not in in_reach]
+    return [folder for folder in left_out if "/provision/python/" not in folder]  # a virtualenv brings its Python back
+
+
+def _name_for_venv(folder: str) -> str:
+    """Return `paper` for ~/venvs/paper, and for ~/paper/.venv too."""
+    parent, name = posixpath.split(folder)
+    if name.lstrip(".") in ("venv", "env", "virtualenv") and parent not in ("~", "/"):
+        name = posixpath.basename(parent)
+    name = re.sub(r"[^\w.+-]+", "-", name, flags=re.ASCII).strip(".+-")
+    return name if name not in ("", "base", "root") else "venv"
 
 
 def _mirrored_channels(record: EnvRecord) -> dict[str, str]:
@@ -75,74 +121,145 @@ def _mirrored_channels(record: EnvRecord) -> dict[str, str]:
 
 
 class CapturedEnvs:
-    """A host's envs. `read` fills in the attributes, and adds to the notes."""
+    """A host's envs. The `read` methods fill in the attributes, and add to the findings."""
 
-    def __init__(self, host: Host, facts: Facts, notes: list[str]) -> None:
+    def __init__(self, host: Host, facts: Facts, findings: Findings) -> None:
         self._host = host
-        self._facts = facts
-        self._notes = notes
+        self.facts = facts
+        self._findings = findings
+        self._notes = findings.notes
         self._entries: dict[str, Variables] = {}
         self._users_by_env: dict[str, list[str]] = {}
         self._conda_users: list[str] = []
+        self._noted_condas: set[str] = set()
 
         self.channels: dict[str, str] = {}  # the addresses of mirrored channels, by name
         self.records: list[EnvRecord] = []
 
-    def read(self, settings: CondaSettings, registered: dict[str, list[str]]) -> None:
+    def read_conda_envs(self, settings: CondaSettings, registered: dict[str, list[str]]) -> None:
         """Read the envs that the settings reach. `registered` has the envs that conda lists for each account."""
-        for account in self._facts.accounts.values():
+        for account in self.facts.accounts.values():
             self._read_account(settings, account, registered[account.name])
-        if self._host.agent.is_root:
-            for name in self._facts.shared_conda.envs:
-                self._read_env("root", self._facts.shared_conda, name)
+        if not self._host.agent.is_root:
+            return
+        shared = self.facts.shared_conda
+        for name in shared.envs:
+            self._read_conda_env("root", shared, name)
+        for prefix in self.facts.roots_condas:
+            self._note_installation("root", prefix)
+        if settings.shared and not self.facts.conda_for_all:
+            where = "belongs to root, and each account's envs are in its ~/.conda/envs"
+            self._notes.append(
+                f"accounts can change the conda in {prefix_for_all(settings)}; after a rebuild it {where}"
+            )
+
+    def _note_installation(self, account: str, prefix: str) -> None:
+        if prefix not in self._noted_condas:
+            self._noted_condas.add(prefix)
+            note_files_in_conda(self._host.session().as_account(account), prefix, self._findings)
+
+    def _own_envs(self, settings: CondaSettings, account: Account, conda: Conda) -> list[str]:
+        """Return the account's envs. Those in a folder that several can write to are their owners'."""
+        if not settings.shared or not conda.envs_folder.startswith(conda.prefix):
+            return list(conda.envs)
+        found = self._host.session().call(remote.files.find, patterns=[f"{glob.escape(conda.envs_folder)}/*"])
+        owners = {posixpath.basename(file.path): file.owner for file in FileInfo.all_of(found)}
+        return [name for name in conda.envs if owners.get(name) == account.name]
 
     def _read_account(self, settings: CondaSettings, account: Account, registered: Sequence[str]) -> None:
         conda = _conda_in_use(settings, account)
+        in_reach = [self.facts.shared_conda.envs_folder]
         if conda:
-            if conda.envs or conda.envs_folder.startswith(conda.prefix):  # it has envs, or the installation is its own
+            in_reach.append(conda.envs_folder)
+            is_its_own = conda.envs_folder.startswith(conda.prefix)
+            if conda.envs or is_its_own or settings.shared:
                 self._conda_users.append(account.name)
-            for name in conda.envs:
-                self._read_env(account.name, conda, name)
+            if is_its_own and conda.prefix not in self.facts.roots_condas:
+                self._note_installation(account.name, conda.prefix)
+            for name in self._own_envs(settings, account, conda):
+                self._read_conda_env(account.name, conda, name)
+            self._findings.covered += [account.expanded(path) for path in _CACHES_IN_HOME]
         reason = "an inventory has only the `envs` folder of one conda prefix for all"
-        for folder in _envs_out_of_reach(account, conda, registered):
+        for folder in _envs_out_of_reach(account, in_reach, registered):
             self._notes.append(f"the env in {folder} is left out, since {reason}")
 
-    def _read_env(self, account: str, conda: Conda, name: str) -> None:
-        is_shared = conda.prefix == SHARED_CONDA.prefix
+    def _read_conda_env(self, account: str, conda: Conda, name: str) -> None:
+        is_shared = conda is self.facts.shared_conda
         label = f"the shared env {name}" if is_shared else f"{account}'s env {name}"
         if "python" not in conda.envs[name].conda or not _ENV_NAME.fullmatch(name):
             self._notes.append(f"{label} is left out, since it has no Python, or a name that an inventory cannot give")
             return
+        self._read_env(account, f"{conda.envs_folder}/{name}", name, label, {"shared": True} if is_shared else {})
 
+    def read_venvs(self, folders: Mapping[str, Sequence[str]], declared: Sequence[EnvSpec]) -> None:
+        """Read each account's virtualenvs. One that is `declared` keeps its name."""
+        for owner, own_folders in folders.items():
+            account = self.facts.accounts.get(owner) or Account(owner, "/root")
+            for folder in own_folders:
+                self._read_venv(account, folder, declared)
+
+    def _free_name(self, path: str, account: Account, declared: Sequence[EnvSpec]) -> str:
+        for spec in declared:
+            if spec.venv and account.expanded(spec.venv) == account.expanded(path):
+                return spec.name
+        taken = {*self._entries, *(spec.name for spec in declared)}
+        name = _name_for_venv(path)
+        numbered = (f"{name}-{number}" for number in itertools.count(2))
+        return next(free for free in itertools.chain([name, f"{account.name}-{name}"], numbered) if free not in taken)
+
+    def _read_venv(self, account: Account, folder: str, declared: Sequence[EnvSpec]) -> None:
+        path = account.abbreviated(folder)
+        label = f"{account.name}'s virtualenv {path}"
+        session = self._host.session().as_account(account.name)
+        listing = session.call(remote.envs.environment, prefix=folder)
+        if not listing or listing["has_lost_its_python"] or not re.fullmatch(VENV_PATH, path):
+            self._notes.append(f"{label} is left out, since its Python is gone, or an inventory cannot give its path")
+            return
+        settings = session.call(remote.files.find, patterns=[f"{glob.escape(folder)}/pyvenv.cfg"], content=1 << 16)
+        if _SEES_THE_SYSTEM.search(joined_text(settings)):
+            self._notes.append(f"{label}: it also imports the system's packages, and a rebuilt one does not")
+        self._findings.covered.append(account.expanded(EnvSpec.pythons_folder))
+        self._read_env(account.name, folder, self._free_name(path, account, declared), label, {"venv": path})
+
+    def _read_env(self, account: str, prefix: str, name: str, label: str, first_keys: Variables) -> None:
         self._host.announce(f"reading {label}")
         session = self._host.session().as_account(account)
-        prefix = f"{conda.envs_folder}/{name}"
-        record = record_env(session, self._facts, name, prefix, PipSources())
-        entry = describe_env(record, label, self._notes)
-        if is_shared:
-            entry["shared"] = True
-        if name in self._entries and self._entries[name] != entry:
+        record = record_env(session, self.facts, name, prefix, PipSources())
+        entry = first_keys | describe_env(record, label, self._notes)
+        if variables := env_variables(session, prefix, label, self._notes):
+            entry["variables"] = variables
+        is_declared = any(spec.name == name for spec in self._host.target.settings.envs)
+        if name in self._entries and self._entries[name] != entry and not is_declared:
             first_user = self._users_by_env[name][0]
             self._notes.append(f"{label} is left out, since it differs from {first_user}'s of that name")
             return
 
         self._notes += [f"{label}: {note}" for note in not_recorded(session, record, prefix)]
+        note_files_in_env(session, prefix, self._findings)
         self._entries.setdefault(name, entry)
         self._users_by_env.setdefault(name, []).append(account)
         self.channels.update(_mirrored_channels(record))
         self.records.append(record)
 
+    @property
+    def gpu_users(self) -> list[str]:
+        return self._conda_users or [self.facts.login]
+
+    @property
+    def users(self) -> set[str]:
+        """Every account that the variables name."""
+        return set(self.gpu_users).union(*self._users_by_env.values()) - {"root"}
+
     def variables(self) -> Variables:
         """Return `gpu_users` and `envs`, each unless the default says the same."""
         variables: Variables = {}
-        gpu_users = self._conda_users or [self._facts.login]
-        if gpu_users != [self._facts.login]:
-            variables["gpu_users"] = gpu_users
+        if self.gpu_users != [self.facts.login]:
+            variables["gpu_users"] = self.gpu_users
 
         envs = {}
         for name, entry in self._entries.items():
             envs[name] = dict(entry)
-            if not entry.get("shared") and self._users_by_env[name] != gpu_users:
+            if not entry.get("shared") and self._users_by_env[name] != self.gpu_users:
                 envs[name]["users"] = self._users_by_env[name]
         if envs:
             variables["envs"] = envs

@@ -1,24 +1,21 @@
-"""Describes a live host's driver, toolkits, conda and mirrors as inventory variables.
+"""Describes a live host's driver, toolkits and mirrors as inventory variables.
 
 A function that takes `notes` adds to them what the user should know about its part.
 """
 
-import posixpath
 import re
 from collections.abc import Collection
 from typing import Any
 
-from provision.model.facts import Conda, Facts
+from provision.capture.findings import Variables
+from provision.model.facts import Facts
 from provision.model.secrets import without_credentials
 from provision.model.settings import UNMANAGED, CudnnSpec, MirrorSpec
 from provision.model.versions import Version
-from provision.stack.envs.conda_homes import FOLDERS, LOCAL_DISK
 from provision.stack.nvidia.cudnn import fits_toolkit, installed_cudnn
 from provision.stack.nvidia.drivers import OPEN_BY_DEFAULT
 from provision.stack.sources import carried_by
 from provision.stack.tables import BUILT_IN, Tables
-
-Variables = dict[str, Any]
 
 # Packages that end like a toolkit's but are no part of it, such as cuda-12-4 and cuda-runtime-12-4.
 _NOT_A_COMPONENT = re.compile(r"cuda-(repo|runtime|demo|\d)")
@@ -95,33 +92,6 @@ def describe_toolkits(facts: Facts, tables: Tables, by_hand: Collection[str], no
     toolkit = toolkits[0]
     cudnn = toolkit.pop("cudnn")
     return {"cuda": _shortest_form(toolkit), "cudnn": cudnn}
-
-
-def _distribution_in(folder: str) -> str:
-    """Return the conda distribution that a folder's name suggests."""
-    for distribution in FOLDERS:
-        if distribution in folder.lower():
-            return distribution
-    return "miniforge"
-
-
-def describe_conda(conda: Conda, home: str, has_one_user: bool, notes: list[str]) -> Variables:
-    """Return `conda`, unless the default finds this installation. `home` is that of the account that uses it."""
-    parent, folder = posixpath.split(conda.prefix)
-    distribution = _distribution_in(folder)
-    is_in_usual_place = folder == FOLDERS[distribution] and (parent == home or parent.startswith(LOCAL_DISK))
-    if is_in_usual_place:
-        if distribution == "miniforge" or not has_one_user:
-            return {}
-        return {"conda": distribution}
-
-    is_in_home = conda.prefix.startswith(home + "/")
-    prefix = "~" + conda.prefix.removeprefix(home) if is_in_home else conda.prefix
-    is_accounts_own = conda.envs_folder.startswith(conda.prefix) and (has_one_user or is_in_home)
-    if not is_accounts_own:
-        notes.append(f"the conda in {conda.prefix} is not one account's own; put it back before a rebuild")
-        distribution = UNMANAGED
-    return {"conda": {"distribution": distribution, "prefix": prefix}}
 
 
 def _is_ubuntu_mirror(url: str) -> bool:

@@ -1,6 +1,5 @@
 """Describes a live env as an entry of `envs`. The entry names what was asked for, and the lock has the versions."""
 
-import glob
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -9,9 +8,7 @@ from provision import remote
 from provision.downloads.routes import ANACONDA, CONDA_ORG
 from provision.downloads.session import Session
 from provision.facts.envs import requested_packages
-from provision.facts.files import FileInfo
 from provision.lockfile.env_record import EnvRecord
-from provision.model.change import abridged
 from provision.model.conda_spec import is_gated
 from provision.model.lock import Entries
 from provision.model.secrets import without_credentials
@@ -24,8 +21,6 @@ from provision.stack.frameworks.registry import FRAMEWORKS, definition_of, frame
 _NEVER_ASKED_FOR = ("python", "pip", "setuptools", "wheel", "cuda-version")
 # A version that an inventory can give for a framework, such as 2.5.1 or 2.5.1+cu124.
 _RELEASED_VERSION = re.compile(r"[\d.]+(\+(cpu|cu\d+))?")
-# The size of conda-meta/state when it sets no variables.
-_EMPTY_STATE_SIZE = len('{"env_vars": {}}')
 
 
 def channel_url(package_url: str) -> str:
@@ -89,11 +84,17 @@ def _describe_frameworks(record: EnvRecord, label: str, notes: list[str]) -> dic
     return frameworks
 
 
-def _asked_for(record: EnvRecord, frameworks: Iterable[str]) -> list[str]:
-    """Return the packages that someone asked for, except those that come with Python or a framework."""
+def implied_packages(frameworks: Iterable[str]) -> set[str]:
+    """Return the packages that come with Python or with these frameworks."""
     implied = set(_NEVER_ASKED_FOR)
     for framework in frameworks:
         implied.update(definition_of(framework).companions)
+    return implied
+
+
+def _asked_for(record: EnvRecord, frameworks: Iterable[str]) -> list[str]:
+    """Return the packages that someone asked for, except those that come with Python or a framework."""
+    implied = implied_packages(frameworks)
     names = []
     for name in sorted(requested_packages(record.found, record.installed)):
         if name not in implied and not framework_of(name) and not selects_a_build(name):
@@ -164,26 +165,14 @@ def _notes_on_altered_packages(session: Session, record: EnvRecord, prefix: str)
     return notes
 
 
-def _notes_on_settings(session: Session, prefix: str) -> list[str]:
-    notes = []
-    added_files = session.call(remote.env_files.peoples_files, prefix=prefix)["foreign"]
-    in_etc = [name for name in added_files if name.startswith("etc/")]
-    if in_etc:
-        notes.append(f"{abridged(in_etc)} is not recorded")
-    patterns = [f"{glob.escape(prefix)}/conda-meta/{name}" for name in ("pinned", "state")]
-    for file in FileInfo.all_of(session.call(remote.files.find, patterns=patterns)):
-        if file.path.endswith("pinned") or file.size > _EMPTY_STATE_SIZE:
-            notes.append(f"the settings in {file.path} are not recorded")
-    return notes
-
-
 def not_recorded(session: Session, record: EnvRecord, prefix: str) -> list[str]:
     """Return notes on what a rebuild would not bring back, besides the packages that are left out."""
     notes = _notes_on_altered_packages(session, record, prefix)
-    notes += _notes_on_settings(session, prefix)
 
     user_folder = f"~/.local/lib/python{_python_series(record)}"
-    if session.call(remote.files.find, patterns=[f"{user_folder}/site-packages/*-info"]):
+    if not record.installed.is_venv and session.call(
+        remote.files.find, patterns=[f"{user_folder}/site-packages/*-info"]
+    ):
         notes.append(f"it also imports from {user_folder}, which is not recorded")
 
     for origin in record.found["listing"]["urls"].values():

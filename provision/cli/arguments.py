@@ -120,6 +120,19 @@ def _capture_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="write the inventory here (default: print it, and write no lock)"
     )
+    parser.add_argument(
+        "--update", metavar="INVENTORY", help="add to this inventory what was done on its hosts by hand"
+    )
+    parser.add_argument("-l", "--limit", metavar="PATTERN", help="with --update: read only these hosts or groups")
+    flags.add_switch(parser, "-y", "--yes", help="with --update: write without asking")
+    flags.add_dry_run(parser, help="with --update: show what would be added, and write nothing")
+    parser.add_argument(
+        "--search-time",
+        type=flags.positive_number,
+        default=60,
+        metavar="SECONDS",
+        help="how long to search each host's disk (default: 60)",
+    )
 
 
 def _rollback_arguments(parser: ArgumentParser) -> None:
@@ -163,7 +176,9 @@ def _status_arguments(parser: ArgumentParser) -> None:
 def _doctor_arguments(parser: ArgumentParser) -> None:
     flags.add_inventory_or_host(parser)
     flags.add_connection(parser)
-    flags.add_repeatable(parser, "--env", metavar="NAME", help="examine only this conda env")
+    flags.add_repeatable(
+        parser, "--env", metavar="NAME", help="examine only this env, or the virtualenv in this folder"
+    )
     flags.add_local(parser)
 
 
@@ -278,7 +293,7 @@ _COMMANDS = [
         "capture",
         "write an inventory and its lock from existing hosts",
         _capture_arguments,
-        ["me@workstation -o mine.yaml", "--local"],
+        ["me@workstation -o mine.yaml", "--local", "--update mine.yaml"],
     ),
     _Command(
         "rollback",

@@ -11,9 +11,9 @@ from typing import Any
 
 from provision import remote
 from provision.doctor.chain import APPLY, card_link, driver_cuda, driver_links, host_notes, package_notes
-from provision.doctor.pythons import Python, pythons_of
+from provision.doctor.pythons import Python, pythons_of, virtualenvs_in
 from provision.doctor.shell import shell_links
-from provision.engine.discovery import survey
+from provision.engine.discovery import QUICK_SEARCH_SECONDS, find_venvs, survey
 from provision.engine.fleet import Fleet
 from provision.engine.host import Host
 from provision.engine.remedies import remedy_for
@@ -66,6 +66,8 @@ def _link_from(name: str, findings: Sequence[Finding]) -> Link:
 
 def _how_to_start(python: Python) -> dict[str, str]:
     """Return the arguments that make a check run in this Python."""
+    if python.installed.is_venv:
+        return {"venv": python.prefix}
     if not python.conda:
         return {"python": "python3"}
     conda_script = shlex.quote(f"{python.conda}/etc/profile.d/conda.sh")
@@ -185,12 +187,27 @@ class Doctor:
             self._examine_shell(account.name, shell)
 
         pythons = pythons_of(session, self.facts, account, self.registered_envs[account.name], shell)
+        venvs = virtualenvs_in(session, self._labels_of_venvs(account))
+        pythons = [python for python in pythons if all(python.prefix != venv.prefix for venv in venvs)] + venvs
         if self.only_envs:
             pythons = [python for python in pythons if python.label in self.only_envs]
         if gpus is not None:
             self._add_missing_envs(account.name, [python.label for python in pythons])
         for python in pythons:
             self._examine_frameworks(account.name, python, gpus)
+
+    def _labels_of_venvs(self, account: Account) -> dict[str, str]:
+        """Return each of the account's virtualenvs' name in the inventory, or else its path, by its folder."""
+        found = find_venvs(self.host, [account.name], QUICK_SEARCH_SECONDS)
+        labels = {folder: account.abbreviated(folder) for folder in found.folders[account.name]}
+        settings = self.host.target.settings
+        for spec in settings.present_envs:
+            if spec.venv and account.name in settings.users_of(spec, self.facts.login):
+                labels[account.expanded(spec.venv)] = spec.name
+        for given in self.only_envs:
+            if given.startswith(("/", "~/")) and account.expanded(given) in labels:
+                labels[account.expanded(given)] = given
+        return labels
 
     def _examine_shell(self, account: str, shell: dict[str, str]) -> None:
         find = Call(remote.files.find, patterns=_START_UP_FILES, content=_LARGEST_START_UP_FILE, follow=True)

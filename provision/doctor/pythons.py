@@ -13,7 +13,7 @@ from provision.transport.session import AgentSession
 
 @dataclass(frozen=True)
 class Python:
-    """A conda env, or the Python of the login shell."""
+    """A conda env, a virtualenv, or the Python of the login shell."""
 
     label: str
     prefix: str
@@ -68,4 +68,13 @@ def pythons_of(
 
     if "prefix" in shell and is_new(shell["prefix"]):
         pythons.append(_python_of_shell(session, shell, facts.arch))
+    return pythons
+
+
+def virtualenvs_in(session: AgentSession, labels: Mapping[str, str]) -> list[Python]:
+    """Return the virtualenvs that are there, of the folders that are the keys of `labels`."""
+    pythons = []
+    for folder, label in labels.items():
+        if installed := _read_env(session, folder):
+            pythons.append(Python(label, folder, installed, None))
     return pythons

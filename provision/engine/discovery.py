@@ -1,6 +1,7 @@
-"""Finds conda wherever people have put it."""
+"""Finds conda and virtualenvs wherever people have put them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from provision import remote
 from provision.engine.host import Host
@@ -10,6 +11,13 @@ from provision.model.facts import SHARED_CONDA, Facts
 from provision.transport.calls import Call
 
 _USUAL_PLACES = ["~/*/bin/conda", "/opt/*/bin/conda", "/opt/conda-users/{}/*/bin/conda", "/usr/local/*/bin/conda"]
+QUICK_SEARCH_SECONDS = 2  # for a command whose work is not the search
+
+
+@dataclass(frozen=True)
+class FoundVenvs:
+    folders: dict[str, list[str]]  # by the account that has them
+    unfinished: list[str]  # the places for which the time was too short
 
 
 def _registered_folders(host: Host, account: str) -> list[str] | None:
@@ -26,7 +34,7 @@ def _prefix_of(path: str) -> str:
     return path.rsplit("/", 2)[0]
 
 
-def survey(host: Host, accounts: Iterable[str]) -> tuple[Facts, dict[str, list[str]]]:
+def survey(host: Host, accounts: Iterable[str], conda_for_all: str | None = None) -> tuple[Facts, dict[str, list[str]]]:
     """Return the facts with every conda that each account has, and the envs that each account has registered."""
     installations = {}
     registered = {}
@@ -43,4 +51,24 @@ def survey(host: Host, accounts: Iterable[str]) -> tuple[Facts, dict[str, list[s
         prefixes = dict.fromkeys(_prefix_of(file["path"]) for file in found_programs)
         installations[account] = Places([prefix for prefix in prefixes if prefix != SHARED_CONDA.prefix])
         registered[account] = [_prefix_of(file["path"]) for file in found_histories]
-    return gather(host.agent, installations), registered
+    return gather(host.agent, installations, conda_for_all), registered
+
+
+def find_venvs(host: Host, accounts: Sequence[str], seconds: float) -> FoundVenvs:
+    """Find the virtualenvs in these accounts' homes, and those that the accounts own elsewhere."""
+    share = seconds / (len(accounts) + 1)
+    calls = [Call(remote.venv_search.virtualenvs_in_home, seconds=share).as_account(name) for name in accounts]
+    calls.append(Call(remote.venv_search.virtualenvs_outside_homes, seconds=share))
+    *in_homes, elsewhere = [answer.get("value") for answer in host.agent.batch(calls)]
+
+    found = FoundVenvs({name: [] for name in accounts}, [])
+    for name, search in zip(accounts, in_homes, strict=True):
+        if search:  # without root, another account's home cannot be searched
+            found.folders[name] += search["owners"]
+            found.unfinished.extend(search["unfinished"])
+    if elsewhere:
+        for folder, owner in elsewhere["owners"].items():
+            if owner in found.folders and folder not in found.folders[owner]:
+                found.folders[owner].append(folder)
+        found.unfinished.extend(elsewhere["unfinished"])
+    return found

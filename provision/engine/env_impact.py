@@ -4,10 +4,11 @@ import posixpath
 from collections.abc import Sequence
 
 from provision import remote
+from provision.engine.discovery import QUICK_SEARCH_SECONDS, find_venvs
 from provision.engine.host import Host
 from provision.facts.envs import installed_env
-from provision.model.change import Change
-from provision.model.facts import Facts
+from provision.model.change import Change, abridged
+from provision.model.facts import Account, Facts
 from provision.model.stack import Stack
 from provision.model.summary import Difference, Impact
 from provision.model.versions import Version
@@ -84,7 +85,24 @@ def _env_folders(host: Host) -> dict[str, list[str]]:
                 folders[name].append(conda.prefix)
                 folders[name] += [f"{conda.envs_folder}/{env}" for env in conda.envs]
     folders[facts.login] += [f"{facts.shared_conda.envs_folder}/{env}" for env in facts.shared_conda.envs]
+
+    found = find_venvs(host, list(folders), QUICK_SEARCH_SECONDS)
+    for name, own in folders.items():
+        own += dict.fromkeys([*facts.accounts[name].venvs, *found.folders[name]])
+    if found.unfinished:
+        host.report.notes.append(f"the search for virtualenvs did not get through {abridged(found.unfinished)}")
     return folders
+
+
+def _name_of_env(host: Host, account: Account, prefix: str, is_venv: bool) -> str:
+    if any(conda.prefix == prefix for conda in account.condas):
+        return "base"
+    if not is_venv:
+        return posixpath.basename(prefix)
+    for spec in host.target.settings.envs:
+        if spec.venv and account.expanded(spec.venv) == prefix:
+            return spec.name
+    return account.abbreviated(prefix)
 
 
 def _replaced_frameworks(env_name: str, moving: list[Difference]) -> list[str]:
@@ -96,8 +114,10 @@ def impact(host: Host, stack: Stack, changes: Sequence[Change], moving: list[Dif
     """Return a verdict for each env that the `moving` parts of the stack could affect."""
     does_system_move = any(not difference.part.startswith("env ") for difference in moving)
     is_anything_replaced = any(difference.kind == "~" for difference in moving)
+    if not (does_system_move or is_anything_replaced):
+        return []
     folders = _env_folders(host)
-    if not any(folders.values()) or not (does_system_move or is_anything_replaced):
+    if not any(folders.values()):
         return []
 
     shift = _shift(host, stack, changes)
@@ -107,11 +127,10 @@ def impact(host: Host, stack: Stack, changes: Sequence[Change], moving: list[Dif
 
     impacts = []
     for account, listings in zip(folders, host.agent.ask_all(calls), strict=True):
-        bases = [conda.prefix for conda in host.facts.accounts[account].condas]
         for prefix, listing in listings.items():
             if prefix in removed:
                 continue
-            name = "base" if prefix in bases else posixpath.basename(prefix)
+            name = _name_of_env(host, host.facts.accounts[account], prefix, listing["is_venv"])
             replaced = _replaced_frameworks(name, moving) if prefix in changed_envs else []
             use = EnvUse(installed_env(listing), listing["needs"], listing["has"], replaced)
             verdict, why = impact_on(host.target.tables, shift, use)

@@ -221,3 +221,12 @@ def for_update(target: Target) -> Target:
     if not any(role.name == "verify" for role in roles):
         roles.append(load_role(Citation(NOWHERE, "verify"), target.inventory.folder))
     return replace(target, play=replace(target.play, roles=tuple(roles)), is_update=True)
+
+
+def with_verify_role(target: Target) -> Target:
+    """Return the target as `verify` would have it: with only the checks of its roles, and with the `verify` role."""
+    roles = list(target.play.roles)
+    if not any(role.name == "verify" for role in roles):
+        roles.append(load_role(Citation(NOWHERE, "verify"), target.inventory.folder))
+    checks = tuple(replace(role, checks_only=True) for role in roles)
+    return replace(target, play=replace(target.play, roles=checks))

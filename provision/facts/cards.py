@@ -1,7 +1,10 @@
 """Each card's limits and load, as nvidia-smi gives them."""
 
 import csv
+import posixpath
 from dataclasses import dataclass
+
+from provision.model.summary import CardUse, GpuProcess
 
 _CSV = "--format=csv,noheader,nounits"
 LIMITS_QUERY = [
@@ -11,6 +14,7 @@ LIMITS_QUERY = [
 ]
 LOAD_QUERY = ["nvidia-smi", "--query-gpu=index,uuid,name,utilization.gpu,memory.used,memory.total", _CSV]
 PROCESSES_QUERY = ["nvidia-smi", "--query-compute-apps=gpu_uuid,pid,used_memory,process_name", _CSV]
+OWNERS_QUERY = ["ps", "-e", "-o", "pid=", "-o", "etimes=", "-o", "user:64="]
 
 
 @dataclass(frozen=True)
@@ -41,4 +45,31 @@ def parse_limits(output: str) -> list[CardLimits]:
         cards.append(
             CardLimits(int(index), mode.lower(), number(limit), number(default), number(lowest), number(highest))
         )
+    return cards
+
+
+def _whole_number(field: str) -> int | None:
+    figure = number(field)
+    return None if figure is None else int(figure)
+
+
+def parse_use(load_output: str, processes_output: str, owners_output: str) -> list[CardUse]:
+    """Return each card with its processes, from what LOAD_QUERY, PROCESSES_QUERY and OWNERS_QUERY print."""
+    owners = {}
+    for line in owners_output.splitlines():
+        pid, elapsed, user = line.split(maxsplit=2)
+        owners[pid] = (user.strip(), int(elapsed))
+
+    processes: dict[str, list[GpuProcess]] = {}
+    for card_id, pid, memory, *name_parts in rows(processes_output, 4):
+        owner, seconds = owners.get(pid, (None, None))
+        # Only the program is named, since its arguments may be secrets.
+        command = posixpath.basename(", ".join(name_parts))
+        processes.setdefault(card_id, []).append(GpuProcess(int(pid), owner, command, _whole_number(memory), seconds))
+
+    cards = []
+    for index, card_id, name, load, used, total, *_ in rows(load_output, 6):
+        own = tuple(processes.get(card_id, ()))
+        name = name.removeprefix("NVIDIA ").removeprefix("GeForce ")
+        cards.append(CardUse(int(index), name, _whole_number(load), _whole_number(used), _whole_number(total), own))
     return cards

@@ -45,6 +45,17 @@ def parse_offers(text: str) -> dict[str, list[Offer]]:
     return {name: _offers_in(table, nvidia_indexes) for name, table in _NAME_AND_TABLE.findall(text)}
 
 
+def offered_by(distribution: str, text: str) -> set[str] | None:
+    """Return the packages that the distribution's own archive has, or None if apt has no lists of that archive."""
+    indexes = set()
+    for index, release in _INDEX_AND_RELEASE.findall(text):
+        if f",o={distribution}" in f",{release.lower()}":
+            indexes.add(index.strip())
+    if not indexes:
+        return None
+    return {name for name, table in _NAME_AND_TABLE.findall(text) if any(index in table for index in indexes)}
+
+
 def _nvidia_indexes(text: str) -> set[str]:
     return {index.strip() for index, release in _INDEX_AND_RELEASE.findall(text) if _NVIDIA_RELEASE.search(release)}
 

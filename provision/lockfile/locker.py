@@ -133,6 +133,20 @@ def relock(host: Host, previous: HostLock | None, updating: Collection[str]) -> 
     return Recorded(_completed_by_solvers(_host_for_solving(host, updating), start), found.left_out)
 
 
+def record_as_found(host: Host, previous: HostLock | None) -> Recorded:
+    """Return an entry with what the host has, and the previous entry's for what it lacks. Nothing is solved."""
+    host = with_repositories(host.with_fresh_facts(), previous)
+    previous, _renames = following_renames(host, previous)
+    resolution = resolve_host(host, None)
+    desired_state(host, resolution)  # this checks the roles, and tells the network their sources
+    host.announce("reading what is installed")
+    found = record_host(host, resolution.view, previous)
+    entry = _starting_entry(host, found.lock, previous, ())
+    if previous:
+        entry = replace(entry, files=previous.files | entry.files)
+    return Recorded(_ready_to_save(host, resolution, entry), found.left_out)
+
+
 def _kind_of_host(entry: HostLock) -> dict[str, str]:
     return {"system": entry.system, "gpus": ", ".join(entry.gpus) or "none"}
 

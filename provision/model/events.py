@@ -8,7 +8,7 @@ from provision.model.change import Change, CommandOutput, Finding
 from provision.model.diagnosis import Diagnosis
 from provision.model.errors import Problem
 from provision.model.stack import Stack
-from provision.model.summary import HostStatus, KeptItem, PlanSummary
+from provision.model.summary import CardUse, HostStatus, KeptItem, Losses, PlanSummary
 
 Status = Literal["ok", "changed", "pending", "failed", "unreachable"]
 
@@ -39,6 +39,8 @@ class HostReport:
     undoing: str = ""
     diagnosis: Diagnosis | None = None
     host_status: HostStatus | None = None
+    cards: list[CardUse] | None = None  # of `provision status --gpus`
+    losses: Losses | None = None  # of `provision capture`
     output: CommandOutput | None = None  # of `provision run`
     kept: list[KeptItem] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)

@@ -124,6 +124,12 @@ class Account:
             return self.home.rstrip("/") + path.removeprefix("~")
         return path
 
+    def abbreviated(self, path: str) -> str:
+        """Return the path with `~` in place of this account's home."""
+        if path.startswith(self.home + "/"):
+            return "~" + path.removeprefix(self.home)
+        return path
+
 
 @dataclass(frozen=True)
 class Enrolment:

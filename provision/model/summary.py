@@ -68,6 +68,37 @@ class PlanSummary:
 
 
 @dataclass(frozen=True)
+class Unrecorded:
+    """Something that was made or installed by hand, and that neither the inventory nor the lock has."""
+
+    kind: Literal["env", "package", "apt"]
+    name: str
+    account: str = ""
+    env: str = ""  # of a package
+
+
+@dataclass(frozen=True)
+class GpuProcess:
+    pid: int
+    user: str | None  # None if the process is in another container, or has just ended
+    command: str
+    memory_mib: int | None
+    seconds: int | None  # since it started
+
+
+@dataclass(frozen=True)
+class CardUse:
+    """One card in `provision status --gpus`. A figure is None where the card gives none."""
+
+    index: int
+    name: str
+    load_percent: int | None
+    memory_used_mib: int | None
+    memory_total_mib: int | None
+    processes: tuple[GpuProcess, ...]
+
+
+@dataclass(frozen=True)
 class HostStatus:
     """One host's line in `provision status`."""
 
@@ -81,6 +112,7 @@ class HostStatus:
     busy: tuple[str, ...]
     drained: bool
     drift_unknown: bool = False  # there is a plan, but only running a command would tell whether anything differs
+    unrecorded: tuple[Unrecorded, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -92,3 +124,27 @@ class KeptItem:
     bytes: int
     changes: tuple[str, ...] = ()  # what a record's apply did
     is_unfinished: bool = False
+
+
+LossKind = Literal["cron", "unit", "edited", "checkout", "home", "folder", "file", "package", "password"]
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Something that a rebuild would not bring back."""
+
+    kind: LossKind
+    path: str  # or, for a package or a password, its name
+    owner: str
+    bytes: int | None = None
+    detail: str = ""
+    names: tuple[str, ...] = ()  # what is inside, where only some of a folder is lost
+    at_least: bool = False  # the time was too short to measure all of it
+
+
+@dataclass
+class Losses:
+    """What `capture` found that will not come back, and where it did not look."""
+
+    found: list[Loss] = field(default_factory=list)
+    not_searched: list[str] = field(default_factory=list)

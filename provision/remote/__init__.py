@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from provision.remote import commands as commands
     from provision.remote import conda_removal as conda_removal
     from provision.remote import disks as disks
+    from provision.remote import disks_to_wipe as disks_to_wipe
     from provision.remote import download as download
     from provision.remote import env_files as env_files
     from provision.remote import env_moves as env_moves
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from provision.remote import jobs as jobs
     from provision.remote import kept as kept
     from provision.remote import kernels as kernels
+    from provision.remote import leftovers as leftovers
     from provision.remote import libraries as libraries
     from provision.remote import packages as packages
     from provision.remote import people as people
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from provision.remote import task_commands as task_commands
     from provision.remote import turns as turns
     from provision.remote import variables as variables
+    from provision.remote import venv_search as venv_search
     from provision.remote import wheel_check as wheel_check
 else:
 

@@ -30,8 +30,10 @@ INHERITED_VARIABLES = LOGIN_VARIABLES + ("ssl_cert_file", "requests_ca_bundle")
 # library, its copy of the agent loads them, and so everything that they import, before it gives up root.
 ACCOUNT_MODULES = [
     "archives",
+    "checkouts",
     "commands",
     "conda_removal",
+    "disks_to_wipe",
     "env_files",
     "env_moves",
     "env_needs",
@@ -40,6 +42,7 @@ ACCOUNT_MODULES = [
     "files",
     "kept",
     "kernels",
+    "leftovers",
     "libraries",
     "packages",
     "people",
@@ -48,6 +51,7 @@ ACCOUNT_MODULES = [
     "saved",
     "space",
     "task_commands",
+    "venv_search",
     "variables",
     "wheel_check",
 ]

@@ -41,3 +41,17 @@ def describe(path: str, wanted: str = "") -> Dict[str, Any]:
         is_edited=_git(path, "status", "--porcelain", "--untracked-files=no", "--ignore-submodules=untracked") != "",
     )
     return state
+
+
+def unsaved_work(path: str) -> Optional[Dict[str, int]]:
+    """Count what a checkout has and its remotes lack. Return None if git cannot read it."""
+    # A checkout's own settings could otherwise have git start a program.
+    changed = _git(path, "-c", "core.fsmonitor=", "status", "--porcelain")
+    commits = _git(path, "rev-list", "--branches", "--ignore-missing", "HEAD", "--not", "--remotes")
+    if changed is None or commits is None:
+        return None
+    return {
+        "commits": len(commits.splitlines()),
+        "files": len(changed.splitlines()),
+        "stashes": len((_git(path, "stash", "list") or "").splitlines()),
+    }

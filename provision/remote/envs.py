@@ -254,6 +254,17 @@ def requested_packages(prefix: str) -> Dict[str, Any]:
     return {"history": re.findall(_SPECS_LINE, conda_history(prefix)), "pip": packages}
 
 
+def added_to_base(prefix: str) -> List[str]:
+    """Return the packages that conda or pip was asked for in an installation, after its installer had finished."""
+    later_entries = conda_history(prefix).split("==> ")[2:]
+    names = []
+    for line in re.findall(_SPECS_LINE, "".join(later_entries)):
+        if not line.startswith("# remove"):
+            names += re.findall(r"[\[ ]u?['\"](?:[^'\"]*::)?([\w.-]+)", line)
+    names += [folder.split("-")[0] for folder in requested_packages(prefix)["pip"]]
+    return sorted(set(names))
+
+
 def env_record(prefix: str) -> Dict[str, Any]:
     """Return all that a lock needs to know of an env.
 

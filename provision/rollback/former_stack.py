@@ -1,5 +1,6 @@
 """The stack that a rollback leads back to: how it differs from the host's, and the checks that prove it works."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
@@ -99,29 +100,44 @@ def _accounts_with_our_block(host: Host) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _former_settings(host: Host, record: Record, driver: RecordedDriver | None) -> Settings:
-    """Return settings that describe the host as it was before the apply."""
+def _settings_as_found(host: Host, driver: RecordedDriver | None, cuda: str | None, cudnn: str | None) -> Settings:
+    """Return settings that ask for these versions, and for no envs and nothing in the shells."""
     settings = host.target.settings
     facts = host.facts
     is_driver_from_apt = facts.driver is not None and facts.driver.source in ("nvidia", "distro")
-    has_exports = EXPORTS in facts.our_files
     return replace(
         settings,
         driver=DriverSpec(driver["version"] if driver and is_driver_from_apt else UNMANAGED),
-        toolkits=(ToolkitSpec(record.start["cuda"] or UNMANAGED),),
+        toolkits=(ToolkitSpec(cuda or UNMANAGED),),
         absent_toolkits=(),
-        cudnn=CudnnSpec(AUTO if record.start["cudnn"] else UNMANAGED),
+        cudnn=CudnnSpec(AUTO if cudnn else UNMANAGED),
         gpu=settings.gpu if driver else "none",
         conda=replace(settings.conda, distribution=UNMANAGED, accept_tos=True, absent=False),
-        gpu_users=_accounts_with_our_block(host),
         shell_exports=(),
         mirror=replace(settings.mirror, huggingface=None),
         lets_go=frozenset(),
         inventory_name="",
-        envs=_envs_as_installed(settings, facts) if has_exports else (),
+        envs=(),
         compatibility="warn",
-        roles=(Citation(NOWHERE, "shell"),) if has_exports else (),
+        roles=(),
     )
+
+
+def _with_shells_and_envs(host: Host, settings: Settings) -> Settings:
+    envs = _envs_as_installed(host.target.settings, host.facts)
+    return replace(settings, envs=envs, roles=(Citation(NOWHERE, "shell"),))
+
+
+def _checks_under(host: Host, settings: Settings) -> list[Item]:
+    verify_role = load_role(Citation(NOWHERE, "verify"), host.target.inventory.folder)
+    play = Play((replace(verify_role, checks_only=True),))
+    host = replace(
+        host, target=replace(host.target, settings=settings, play=play, drain_play=Play(), resume_play=Play())
+    )
+    resolution = resolve_without_lock(host)
+    host.report.pending += resolution.pending
+    main = desired_state(host, resolution).main
+    return main.checks(main.variables_at_checks)
 
 
 def _tell_of_next_apply(host: Host) -> None:
@@ -142,17 +158,21 @@ def _tell_of_next_apply(host: Host) -> None:
 
 def checks_of_former_stack(host: Host, record: Record, driver: RecordedDriver | None) -> list[Item]:
     """Return checks for what was there before the apply. `host` has the facts as they are after the rollback."""
-    verify_role = load_role(Citation(NOWHERE, "verify"), host.target.inventory.folder)
-    target = replace(
-        host.target,
-        settings=_former_settings(host, record, driver),
-        play=Play((replace(verify_role, checks_only=True),)),
-        drain_play=Play(),
-        resume_play=Play(),
-    )
-    former_host = replace(host, target=target)
-    resolution = resolve_without_lock(former_host)
-    host.report.pending += resolution.pending
-    main = desired_state(former_host, resolution).main
+    settings = _settings_as_found(host, driver, record.start["cuda"], record.start["cudnn"])
+    settings = replace(settings, gpu_users=_accounts_with_our_block(host))
+    if EXPORTS in host.facts.our_files:
+        settings = _with_shells_and_envs(host, settings)
+    checks = _checks_under(host, settings)
     _tell_of_next_apply(host)
-    return main.checks(main.variables_at_checks)
+    return checks
+
+
+def checks_of_installed_stack(host: Host, accounts_with_exports: Collection[str]) -> list[Item]:
+    """Return checks for what the host has now, whatever versions the inventory asks for."""
+    facts = host.facts
+    settings = _settings_as_found(host, installed_driver(facts), default_cuda(facts), default_cudnn(facts))
+    users = [name for name in host.target.settings.conda_users(facts.login) if name in accounts_with_exports]
+    settings = replace(settings, gpu_users=tuple(users))
+    if accounts_with_exports:
+        settings = _with_shells_and_envs(host, settings)
+    return _checks_under(host, settings)

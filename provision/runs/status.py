@@ -1,22 +1,30 @@
 """`status`: each host at a glance."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from provision.engine.desired_state import desired_state, desired_state_without_stack
+from provision.capture.unrecorded import unrecorded
 from provision.engine.first_reads import read_state
 from provision.engine.fleet import Fleet
-from provision.engine.guard import gpu_jobs
+from provision.engine.guard import STILL_DRAINED, gpu_jobs
 from provision.engine.host import Host
 from provision.engine.plan import Plan
 from provision.engine.planner import make_plan, steps_for_owed_marks
+from provision.engine.targets import with_verify_role
 from provision.lockfile.file import LockFile
-from provision.lockfile.following import resolve_under_lock
 from provision.model.facts import Facts
 from provision.model.summary import HostStatus
 from provision.rollback.installed_stack import default_cudnn
+from provision.runs.apply import resolve_and_render
+from provision.runs.verify import verify_host
 from provision.stack.nvidia.cards import identify
+
+
+@dataclass(frozen=True)
+class StatusOptions:
+    lock: LockFile | None  # None for a host that was named without an inventory
+    runs_checks: bool
 
 
 def _gpus(host: Host) -> str:
@@ -69,22 +77,37 @@ def _status(host: Host, plan: Plan | None) -> HostStatus:
 
 
 def _plan(host: Host, lock: LockFile | None) -> Plan:
-    desired = desired_state_without_stack(host)
-    if desired is None:
-        desired = desired_state(host, resolve_under_lock(host, lock))
+    host, desired = resolve_and_render(host, lock)
     state = read_state(host, desired, {})
     return make_plan(host, replace(desired, own_steps=steps_for_owed_marks(host.journal)), state)
 
 
-def _read_status(fleet: Fleet, lock: LockFile | None, name: str) -> None:
+def _why_it_needs_attention(status: HostStatus) -> list[str]:
+    reasons = []
+    if status.drift:
+        reasons.append("it has drifted from the inventory; `provision plan` shows how")
+    if status.reboot_due:
+        reasons.append("a reboot is due")
+    if status.drained:
+        reasons.append(STILL_DRAINED)
+    return reasons
+
+
+def _read_status(fleet: Fleet, options: StatusOptions, name: str) -> None:
     host = fleet.open(name)
     plan = None
     try:
         if host.target.play.roles:
-            plan = _plan(host, lock)
+            plan = _plan(host, options.lock)
     finally:  # a host that cannot be planned still gets its line
-        host.report.host_status = _status(host, plan)
+        host.report.host_status = status = _status(host, plan)
+
+    if options.lock:
+        host.report.host_status = replace(status, unrecorded=tuple(unrecorded(host, options.lock.hosts.get(name))))
+    if options.runs_checks:
+        host.report.pending += _why_it_needs_attention(status)
+        verify_host(replace(host, target=with_verify_role(host.target)), options.lock)
 
 
-def status_of_all(fleet: Fleet, lock: LockFile | None) -> None:
-    fleet.each(fleet.targets, partial(_read_status, fleet, lock), bad_input_stops_all=False)
+def status_of_all(fleet: Fleet, options: StatusOptions) -> None:
+    fleet.each(fleet.targets, partial(_read_status, fleet, options), bad_input_stops_all=False)

@@ -44,7 +44,8 @@ def test_help_fits_80_columns_and_its_examples_parse(command, capsys, monkeypatc
     examples = re.findall(rf"(?m)^  provision ({command} [^>\n]*)", text)
     assert examples
     for example in examples:
-        assert build_parser().parse_args(shlex.split(example)).command == command
+        own_arguments = example.partition(" -- ")[0]
+        assert build_parser().parse_args(shlex.split(own_arguments)).command == command
 
 
 def test_help_imports_nothing_heavy():

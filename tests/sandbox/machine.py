@@ -24,7 +24,7 @@ def mount_disk(folder: Path, host: dict[str, Any]) -> Path:
     for name in ("disk", "work", "root"):
         (folder / name).mkdir(exist_ok=True)
     options = f"lowerdir={':'.join(host['layers'])},upperdir={folder}/disk,workdir={folder}/work"
-    run_tool("mount", "-t", "overlay", "-o", f"{options},redirect_dir=on,volatile", "disk", folder / "root")
+    run_tool("mount", "-t", "overlay", "-o", f"{options},redirect_dir=on,xino=on,volatile", "disk", folder / "root")
     return folder / "root"
 
 

@@ -85,6 +85,8 @@ class SimulatedHost:
             "filesystems": lambda paths: [{"mount": "/", "free": self.free_bytes} for _ in paths],
             "closed_to_others": self._closed_to_others,
             "peoples_processes": lambda: [{"pid": pid, "command": text} for pid, text in self.peoples_work.items()],
+            "virtualenvs_in_home": lambda seconds: {"owners": {}, "unfinished": []},
+            "virtualenvs_outside_homes": lambda seconds: {"owners": {}, "unfinished": []},
             "holders": lambda paths: [],
             "processes_in": lambda prefix: [],
             "lost_package_files": lambda patterns: {},

@@ -5,6 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from provision.capture.host import Captured, capture_all
+from provision.cli.capture_update import update_inventory
 from provision.cli.fleet_run import FleetRun, open_run, prepare_hosts
 from provision.cli.new_inventory import login_variables, require_new_yaml_file
 from provision.cli.render.capture import captured_lines, inventory_text
@@ -17,13 +18,18 @@ from provision.model.errors import Place, bad_input
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
+    if arguments.update:
+        return update_inventory(arguments, terminal)
+    if arguments.limit or arguments.dry_run:
+        flag = "--limit" if arguments.limit else "--dry-run"
+        raise bad_input("this goes with --update", Place(flag), "leave it out; without -o, nothing is written")
     scope = named_hosts_scope(arguments, arguments.hosts)
     lock = _new_lock(arguments)
     hosts = prepare_hosts(arguments, terminal, scope)
 
     with open_run(arguments, terminal, hosts) as fleet_run:
         with fleet_run.showing_progress():
-            captured = capture_all(fleet_run.fleet)
+            captured = capture_all(fleet_run.fleet, arguments.search_time)
         if len(captured) < len(fleet_run.reports):
             fleet_run.show([styled("Nothing was written, since not every host could be read.")])
             return fleet_run.finish()

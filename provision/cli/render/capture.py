@@ -10,9 +10,12 @@ from rich.text import Text
 
 from provision.capture.host import Captured
 from provision.cli.render.hosts import remark_lines
-from provision.cli.render.text import harmless, styled
+from provision.cli.render.losses import loss_comment, loss_lines
+from provision.cli.render.text import COLOURS, harmless, styled
+from provision.cli.render.wrapping import sentence
 from provision.inventory.yaml_text import entry_lines, inline
 from provision.lockfile.file import LockFile
+from provision.model.change import abridged
 from provision.model.events import HostReport
 
 
@@ -44,6 +47,7 @@ def inventory_text(captured: Mapping[str, Captured], logins: Mapping[str, dict[s
         for key, value in variables.items():
             lines += entry_lines(key, value, "    ")
         blocks.append("\n".join(lines) + "\n")
+    blocks += [loss_comment(name, host.losses) for name, host in captured.items()]
     return "\n".join(blocks)
 
 
@@ -52,5 +56,30 @@ def captured_lines(reports: list[HostReport], inventory_name: str, lock: LockFil
     for report in reports:
         yield styled((report.name, "bold"), "  ", report.system)
         yield from remark_lines(report, verbose)
+        if report.losses:
+            yield from loss_lines(report.losses, verbose)
     written = f"{inventory_name} and {lock.name}" if lock.hosts else inventory_name
     yield styled((f"Wrote {written}. Next: provision plan {inventory_name}", "bold"))
+
+
+def _diff_lines(diff: str) -> Iterator[Text]:
+    for line in diff.splitlines():
+        is_heading = line.startswith(("---", "+++", "@@"))
+        yield styled((line, "dim" if is_heading else COLOURS.get(line[:1], "")))
+
+
+def update_lines(reports: list[HostReport], diffs: list[str], verbose: bool) -> Iterator[Text]:
+    """Yield what moves in each host's lock, what the user should know, and then the edits of the inventory's files."""
+    for report in reports:
+        if report.error:
+            continue
+        yield styled((report.name, "bold"), "  ", report.system)
+        moves = [f"{name} {after or 'is gone'}" for name, (_before, after) in report.locked.items()]
+        if moves:
+            yield sentence(["  In the lock: "], ", ".join(moves) if verbose else abridged(moves))
+        yield from remark_lines(report, verbose)
+        if report.losses:
+            yield from loss_lines(report.losses, verbose)
+    for diff in diffs:
+        yield Text()
+        yield from _diff_lines(diff)

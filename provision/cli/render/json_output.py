@@ -133,6 +133,9 @@ def _host_document(report: HostReport) -> dict[str, Any]:
         "kept": [asdict(item) for item in report.kept],
         **asdict(report.summary),
     }
+    if report.losses:
+        document["will_not_come_back"] = [asdict(loss) for loss in report.losses.found]
+        document["not_searched"] = report.losses.not_searched
     if report.diagnosis:
         document.update(asdict(report.diagnosis))
         broken_link = report.diagnosis.broken
@@ -150,8 +153,13 @@ def status_document(reports: list[HostReport], log_path: str) -> dict[str, Any]:
     hosts = {}
     for report in reports:
         # Drift has a key of its own, so a host that could be read is `ok`.
-        document = {"status": report.status if report.error else "ok", "error": _error_text(report)}
+        document: dict[str, Any] = {"status": report.status if report.error else "ok", "error": _error_text(report)}
         if report.host_status:
             document.update(asdict(report.host_status))
+        if report.cards is not None:
+            document["cards"] = [asdict(card) for card in report.cards]
+        if report.findings or report.pending:
+            document["checks"] = [asdict(finding) for finding in report.findings]
+            document["pending"] = report.pending
         hosts[report.name] = document
     return {"hosts": hosts, "log": log_path}

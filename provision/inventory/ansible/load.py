@@ -179,7 +179,7 @@ def _add_extra_vars(inventory: Inventory, arguments: Sequence[str]) -> None:
 # The inventory as a whole
 
 
-def _is_yaml(path: Path, text: str) -> bool:
+def is_yaml(path: Path, text: str) -> bool:
     """Tell YAML from INI by the file's suffix or, failing that, by its first line."""
     suffix = path.suffix.lower()
     if suffix in _YAML_SUFFIXES:
@@ -200,7 +200,7 @@ def load_inventory(path: Path, extra_vars: Sequence[str] = ()) -> Inventory:
         Vault(text, Place(name, 1)).refuse()
 
     inventory = Inventory(path.absolute())
-    if _is_yaml(path, text):
+    if is_yaml(path, text):
         read_yaml(inventory, parse_yaml(text, name), name)
     else:
         read_ini(inventory, text, name)

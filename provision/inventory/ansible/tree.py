@@ -175,7 +175,7 @@ class Inventory:
         merged.absorb(self.extra_vars)
         return merged
 
-    def _group_that_sets(self, host: str, name: str) -> Group | None:
+    def group_that_sets(self, host: str, name: str) -> Group | None:
         """Return the group that a host's variable comes from, or None if it is the host's own or from `-e`."""
         if name in self.extra_vars or name in self.hosts[host].vars:
             return None
@@ -186,8 +186,8 @@ class Inventory:
 
     def is_inherited_past(self, host: str, name: str, other: str) -> bool:
         """Return whether the host has the variable `name` from a wider group than the one that gives it `other`."""
-        wide = self._group_that_sets(host, name)
-        narrow = self._group_that_sets(host, other)
+        wide = self.group_that_sets(host, name)
+        narrow = self.group_that_sets(host, other)
         if wide is None or wide is narrow:
             return False
         if narrow is None or wide.name in self.ancestors([narrow.name]):

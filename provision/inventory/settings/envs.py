@@ -27,7 +27,7 @@ _ENV_KEYS = (
 )
 _ENV_NAME = re.compile(r"\w[\w.+-]*")
 # ~/project/.venv or /data/venvs/paper, with no `.` or `..` among its folders. Python refuses a `:` there.
-_VENV = r"~?(/(?!\.\.?(/|$))[^/:\x00-\x1f]+)+/?"
+VENV_PATH = r"~?(/(?!\.\.?(/|$))[^/:\x00-\x1f]+)+/?"
 _PIP_URL = re.compile(r"(git\+)?(https?|ssh)://\S+")
 _START_OF_AN_OPERATOR = ("<", ">", "=", "!", "~")
 
@@ -140,7 +140,7 @@ def _check_name(field: Field) -> None:
 
 def _with_venv(env: EnvSpec, field: Field) -> EnvSpec:
     hint = "give the virtualenv's own folder, such as ~/project/.venv, starting with / or ~/"
-    path = field.matching(_VENV, "a folder on the host", hint).rstrip("/")
+    path = field.matching(VENV_PATH, "a folder on the host", hint).rstrip("/")
     if env.shared:
         raise field.error("a virtualenv cannot be `shared`", "take out `venv` for a shared conda env, or `shared`")
     return replace(env, venv=path)
