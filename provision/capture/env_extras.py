@@ -13,7 +13,9 @@ from provision.inventory.settings.exports import is_secret
 from provision.model.exports import REFERENCE
 from provision.model.summary import Loss
 
-_OUR_HOOKS = ("etc/conda/activate.d/provision.sh", "etc/conda/deactivate.d/provision.sh")
+_OUR_HOOK = "etc/conda/activate.d/provision.sh"
+_MADE_WITH_A_VENV = ("bin/[Aa]ctivate*", "bin/deactivate*", "bin/pydoc.bat", ".gitignore", ".lock", "CACHEDIR.TAG")
+_SECONDS_TO_MAKE_A_VENV = 30
 _SET_BY_ACTIVATION = ("PATH", "PS1", "VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT", "PYTHONHOME", "LD_LIBRARY_PATH")
 _SECONDS_TO_MEASURE = 5
 # What conda's installer and conda itself leave at the top of an installation.
@@ -25,6 +27,8 @@ _CONDAS_OWN = (
     "_conda",
     "uninstall.sh",
     ".installer.info",
+    "CACHEDIR.TAG",
+    ".nonadmin",
     ".messages.txt",
 )
 
@@ -38,7 +42,7 @@ def env_variables(session: Session, prefix: str, label: str, notes: list[str]) -
     found: dict[str, str | None] = {}
     with suppress(ValueError, KeyError, TypeError):  # conda itself passes over a damaged file
         found |= json.loads(_read(session, f"{prefix}/conda-meta/state"))["env_vars"]
-    scripts = [_OUR_HOOKS[0]]
+    scripts = [_OUR_HOOK]
     if _read(session, f"{prefix}/pyvenv.cfg"):
         scripts.append("bin/activate")
     for script in scripts:
@@ -66,15 +70,25 @@ def _add_loss(session: Session, prefix: str, names: list[str], detail: str, find
     findings.losses.append(Loss("file", prefix, session.account, total, detail, tuple(names), at_least))
 
 
+def _scripts_as_made(session: Session, prefix: str) -> list[str]:
+    """Return the files that a virtualenv was made with and that nobody has written since. No record lists those."""
+    patterns = [f"{glob.escape(prefix)}/{pattern}" for pattern in ("pyvenv.cfg", *_MADE_WITH_A_VENV)]
+    files = FileInfo.all_of(session.call(remote.files.find, patterns=patterns))
+    made_at = [file.modified for file in files if file.path.endswith("/pyvenv.cfg")]
+    if not made_at:
+        return []
+    unedited = [file for file in files if file.modified < made_at[0] + _SECONDS_TO_MAKE_A_VENV]
+    return [file.path.removeprefix(f"{prefix}/") for file in unedited]
+
+
 def note_files_in_env(session: Session, prefix: str, findings: Findings) -> None:
     """Note that the env comes back, except for the files that people have added or edited."""
     findings.covered.append(prefix)
     if not session.call(remote.disks_to_wipe.wiped_among, paths=[prefix]):
         return
     files = session.call(remote.env_files.peoples_files, prefix=prefix)
-    names = [name for name in (*files["foreign"], *files["edited"]) if name not in _OUR_HOOKS]
-    pinned = session.call(remote.files.find, patterns=[f"{glob.escape(prefix)}/conda-meta/pinned"])
-    names += [file.path.removeprefix(f"{prefix}/") for file in FileInfo.all_of(pinned)]
+    comes_back = ["conda-meta/state", *_scripts_as_made(session, prefix)]
+    names = [name for name in (*files["foreign"], *files["edited"]) if name not in comes_back]
     _add_loss(session, prefix, names, "added to the env or edited there", findings)
 
 

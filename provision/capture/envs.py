@@ -157,6 +157,8 @@ def describe_env(record: EnvRecord, label: str, notes: list[str]) -> dict[str, A
 
 def _notes_on_altered_packages(session: Session, record: EnvRecord, prefix: str) -> list[str]:
     wheels = {name: file.url for name, file in record.looked_up.items() if file.wheel}
+    if record.installed.is_venv:  # it is made with Ubuntu's own builds of these
+        wheels = {name: url for name, url in wheels.items() if name not in ("pip", "setuptools")}
     differing_files = session.network.unlike_wheels(session, prefix, list(wheels.values()))
     notes = []
     for name, file in zip(wheels, differing_files, strict=True):

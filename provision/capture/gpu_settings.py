@@ -9,7 +9,7 @@ from provision.engine.host import Host
 from provision.facts.cards import LIMITS_QUERY, CardLimits, parse_limits
 from provision.facts.docker import DAEMON_PACKAGES
 from provision.facts.files import FileInfo, joined_text
-from provision.model.module_options import options_in
+from provision.model.module_options import OUR_FILE, options_in
 from provision.model.secrets import masked_variables
 from provision.transport.calls import Call
 
@@ -46,15 +46,7 @@ def _compute_mode(cards: list[CardLimits], findings: Findings) -> str | None:
     return None
 
 
-def _is_brought_back(line: str) -> bool:
-    """Return whether a line of modprobe's is a comment, an option that is recorded, or the `nouveau` role's work."""
-    words = line.split()
-    if not words or words[0].startswith("#"):
-        return True
-    return "nouveau" in line or (words[0] == "options" and line.split(maxsplit=1)[-1].startswith("nvidia"))
-
-
-def _module_options(host: Host, findings: Findings) -> dict[str, str]:
+def _module_options(host: Host) -> dict[str, str]:
     files = FileInfo.all_of(_read(host, "/etc/modprobe.d/*.conf"))
     if not files:
         return {}
@@ -66,8 +58,6 @@ def _module_options(host: Host, findings: Findings) -> dict[str, str]:
         for module, options in options_in(file.printable_text).items():
             if module.startswith("nvidia"):
                 modules.setdefault(module, {}).update(options)
-        if all(map(_is_brought_back, file.printable_text.splitlines())):
-            findings.covered.append(file.path)
     return {module: " ".join(options.values()) for module, options in modules.items()}
 
 
@@ -81,12 +71,12 @@ def describe_gpu_settings(host: Host, findings: Findings) -> Variables:
     settings = {
         "gpu_settings_power_limit": _power_limit(cards),
         "gpu_settings_compute_mode": _compute_mode(cards, findings),
-        "gpu_settings_module_options": _module_options(host, findings),
+        "gpu_settings_module_options": _module_options(host),
     }
     variables = {name: value for name, value in settings.items() if value}
     if variables:
         findings.roles.append("gpu_settings")
-        findings.covered.append(_OUR_UNIT)
+        findings.covered += [_OUR_UNIT, OUR_FILE]
     if _read(host, _OUR_PERSISTENCE_SETTINGS):
         findings.roles.append("persistence")
         findings.covered.append(_OUR_PERSISTENCE_SETTINGS)

@@ -15,6 +15,7 @@ from provision.transport.calls import Call
 LARGE_FOLDER_BYTES = 100 * 10**6  # one of this size in a home gets a line of its own
 _CRON_FOLDERS = ("/var/spool/cron/", "/etc/cron")
 _UNIT_FOLDERS = ("/etc/systemd/", "/usr/lib/systemd/", "/lib/systemd/", "/usr/local/lib/systemd/")
+_FEWEST_IN_A_GROUP = 3
 _SHARE_FOR_CHECKOUTS = 0.25  # of the time
 
 Place = dict[str, Any]  # as the agent's `leftovers` describes it
@@ -31,7 +32,41 @@ def _kind_of(place: Place) -> LossKind:
 
 
 def _loss_of(place: Place) -> Loss:
-    return Loss(_kind_of(place), place["path"], place["owner"], place["bytes"], at_least=place["at_least"])
+    detail = f"a link to {place['link']}" if place["link"] else ""
+    return Loss(_kind_of(place), place["path"], place["owner"], place["bytes"], detail, at_least=place["at_least"])
+
+
+def _folder_to_group_in(place: Place) -> str | None:
+    """Return the folder on whose line this place may stand with others, or None if it always has its own."""
+    path = place["path"]
+    kind = _kind_of(place)
+    if kind == "unit" and place["link"] == "/dev/null":
+        return str(posixpath.dirname(path))
+    if kind not in ("file", "folder") or place["bytes"] >= LARGE_FOLDER_BYTES or place["at_least"]:
+        return None
+    folders = path.split("/")[:-1]
+    if path.startswith("/usr/"):  # a program that has updated itself leaves hundreds among its package's files
+        return "/".join(folders[:4])
+    return "/".join(folders) if kind == "file" and len(folders) > 1 else None
+
+
+def _losses_outside_homes(places: Sequence[Place]) -> list[Loss]:
+    """Return a loss for each place, but just one for many small things, or masked units, of one folder and owner."""
+    losses = []
+    alike: dict[tuple[str, str, bool], list[Place]] = {}
+    for place in places:
+        if folder := _folder_to_group_in(place):
+            alike.setdefault((folder, place["owner"], _kind_of(place) == "unit"), []).append(place)
+        else:
+            losses.append(_loss_of(place))
+    for (folder, owner, are_units), group in alike.items():
+        if len(group) < _FEWEST_IN_A_GROUP:
+            losses += map(_loss_of, group)
+            continue
+        names = tuple(place["path"].removeprefix(f"{folder}/") for place in group)
+        total = sum(place["bytes"] for place in group)
+        losses.append(Loss("unit" if are_units else "file", folder, owner, total, "masked" if are_units else "", names))
+    return losses
 
 
 def _losses_in_home(home: str, owner: str, places: Sequence[Place]) -> list[Loss]:
@@ -100,7 +135,7 @@ def find_losses(host: Host, homes: Mapping[str, str], covered: Collection[str], 
     found = host.agent.ask(call)
 
     losses = Losses(not_searched=_gaps(found, host.agent.is_root))
-    losses.found += [_loss_of(place) for place in found["places"] if place["kind"] != "in home"]
+    losses.found += _losses_outside_homes([place for place in found["places"] if place["kind"] != "in home"])
     for home, owner in sorted(owners.items()):
         losses.found += _losses_in_home(home, owner, [place for place in found["places"] if place["kind"] == "in home"])
     _add_checkouts(host, found["checkouts"], seconds * _SHARE_FOR_CHECKOUTS, losses)

@@ -22,13 +22,32 @@ _POLICY = (
     'policy() { apt-cache -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= policy "$@"; }; policy; policy "$@"'
 )
 
-_BASE_PRIORITIES = ("required", "important", "standard")
 # These suit one machine or one release, and Ubuntu's installer chooses them.
-_OF_THE_INSTALLATION = (
-    *("linux-*", "grub*", "shim*", "efibootmgr", "mokutil", "initramfs-tools*", "cloud-init", "oem-*-meta", "usrmerge"),
-    *("ubuntu-minimal", "ubuntu-standard", "ubuntu-server*", "ubuntu-wsl", "openssh-server", "python3", "sudo"),
-)
-_OF_THE_STACK = (
+_OF_THE_INSTALLATION = [
+    "linux-*",
+    "grub*",
+    "shim*",
+    "efibootmgr",
+    "mokutil",
+    "initramfs-tools*",
+    "cloud-init",
+    "oem-*-meta",
+    "ubuntu-minimal",
+    "ubuntu-standard",
+    "ubuntu-wsl",
+    "ubuntu-server*",
+    "apt",
+    "ca-certificates",
+    "dbus",
+    "debconf",
+    "libpam-systemd",
+    "openssh-server",
+    "python3",
+    "sudo",
+    "systemd*",
+    "usrmerge",
+]
+_OF_THE_STACK = [
     "cuda*",
     "cudnn*",
     "libcudnn*",
@@ -36,12 +55,30 @@ _OF_THE_STACK = (
     "*-[0-9][0-9]-[0-9]",
     "*nvidia-container*",
     "nvidia-docker2",
-)
+]
 # Our roles install these when they need them, and apt then marks them as asked for.
-BROUGHT_BY_ROLES = (
-    *("gcc", "g++", "gcc-[0-9]*", "g++-[0-9]*", "make", "dkms", "build-essential", "git", "ca-certificates", "gnupg"),
-    *("python3*-venv", "python3*-dev", "nfs-common", "cifs-utils", "sshfs", "docker.io", "zsh", "fish", "tcsh", "*ksh"),
-)
+BROUGHT_BY_ROLES = [
+    "gcc",
+    "g++",
+    "gcc-[0-9]*",
+    "g++-[0-9]*",
+    "make",
+    "dkms",
+    "build-essential",
+    "git",
+    "gnupg",
+    "python3*-venv",
+    "python3*-dev",
+    "nfs-common",
+    "cifs-utils",
+    "sshfs",
+    "docker.io",
+    "zsh",
+    "fish",
+    "tcsh",
+    "ksh",
+    "mksh",
+]
 
 
 @dataclass(frozen=True)
@@ -61,7 +98,7 @@ def _installed_packages(host: Host) -> dict[str, _Installed]:
         if status[1] != "i":
             continue
         name = name.removesuffix(":amd64").removesuffix(":arm64")
-        is_base = priority in _BASE_PRIORITIES or name in from_the_installer or matches_any(name, _OF_THE_INSTALLATION)
+        is_base = priority == "required" or name in from_the_installer or matches_any(name, _OF_THE_INSTALLATION)
         needs = [re.split(r"[ :]", need.strip())[0] for need in depends.split(",") if "|" not in need]
         is_library = section.rpartition("/")[2] in ("libs", "oldlibs")
         packages[name] = _Installed(is_base, is_library, int(kilobytes or 0) * 1024, needs)

@@ -186,7 +186,7 @@ class Doctor:
         if gpus:
             self._examine_shell(account.name, shell)
 
-        pythons = pythons_of(session, self.facts, account, self.registered_envs[account.name], shell)
+        pythons = pythons_of(session, self.facts, account, self.registered_envs.get(account.name, []), shell)
         venvs = virtualenvs_in(session, self._labels_of_venvs(account))
         pythons = [python for python in pythons if all(python.prefix != venv.prefix for venv in venvs)] + venvs
         if self.only_envs:

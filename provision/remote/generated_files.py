@@ -5,11 +5,12 @@ import re
 
 # A `*` also matches `/`.
 _PATTERNS = """
-/lost+found /*/lost+found /swapfile /swap.img /cdrom /snap /initrd.img* /vmlinuz* /*.usr-is-merged
+/run /lost+found /*/lost+found /swapfile /swap.img /cdrom /snap /initrd.img* /vmlinuz* /*.usr-is-merged
 /boot/initrd.img* /boot/vmlinuz* /boot/grub /boot/efi
 /etc/.pwd.lock /etc/.updated /etc/.resolv.conf.* /etc/adjtime /etc/machine-id /etc/mtab /etc/resolv.conf /etc/shells
 /etc/passwd /etc/passwd- /etc/group /etc/group- /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/sub[ug]id
-/etc/sub[ug]id- /etc/fstab /etc/ld.so.cache /etc/mailcap /etc/papersize /etc/networks /etc/motd /etc/security/opasswd
+/etc/sub[ug]id- /etc/fstab /etc/ld.so.cache /etc/python3/debian_config /etc/mailcap /etc/papersize
+/etc/networks /etc/motd /etc/security/opasswd
 /etc/alternatives /etc/rc?.d /etc/ssl/certs/java /etc/ssl/certs/ca-certificates.crt /etc/ssl/*/ssl-cert-snakeoil.*
 /etc/ca-certificates.conf* /etc/console-setup /etc/fonts/conf.d /etc/xml /etc/sgml /etc/runit /etc/lvm/archive
 /etc/lvm/backup /etc/apparmor.d/local /etc/apparmor.d/tunables/*.d /etc/cloud/cloud.cfg.d /etc/cloud/ds-identify.cfg

@@ -23,7 +23,17 @@ from provision.remote.probes import read
 
 NOT_SEARCHED = ("/tmp", "/var/tmp", "/var/cache", "/var/log")
 # No package lists these, and what is in them is better named piece by piece.
-_SEEN_THROUGH = r"/usr/local(/\w+)?|/etc/systemd/(system|user)(/[^/]+)?|/var/spool/cron(/\w+)?|/etc/default/grub\.d"
+_SEEN_THROUGH = (
+    r"/(opt|srv|mnt|media|home)|/usr/local(/\w+)?|/etc/systemd/(system|user)(/[^/]+)?|/var/spool/cron(/\w+)?"
+)
+# The packages' scripts copy these into place.
+_ORIGINALS = {
+    "/etc/profile": "/usr/share/base-files/profile",
+    "/etc/inputrc": "/usr/share/readline/inputrc",
+    "/etc/nsswitch.conf": "/usr/share/libc-bin/nsswitch.conf",
+    "/root/.bashrc": "/usr/share/base-files/dot.bashrc",
+    "/root/.profile": "/usr/share/base-files/dot.profile",
+}
 _SYSTEM_FOLDERS = ("/etc/", "/usr/", "/lib", "/bin/", "/sbin/")
 _CONFFILE = r"(?m)^ (/.*) ([0-9a-f]{32})(?: obsolete)?$"  # in dpkg's status
 _UCF_FILE = r"(?m)^([0-9a-f]{32}) +(/.*)$"
@@ -48,6 +58,10 @@ def _digests_of_settings() -> Dict[str, str]:
 
 def _is_real_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
+
+
+def _is_copy_of(path: str, original: str) -> bool:
+    return os.access(path, os.R_OK) and os.path.isfile(original) and filecmp.cmp(path, original, shallow=False)
 
 
 class _Place:
@@ -112,14 +126,18 @@ class _Search:
         """Return whether a folder's contents are judged one by one."""
         if folder.startswith("/var/lib/"):
             return False
-        has_a_home = any(home.startswith(folder + "/") for home in self.homes)
-        return has_a_home or folder in self.packaged or bool(re.fullmatch(_SEEN_THROUGH, folder))
+        if folder in self.packaged or re.fullmatch(_SEEN_THROUGH, folder):
+            return True
+        is_a_conda = folder + "/conda-meta" in self.covered
+        return is_a_conda or any(home.startswith(folder + "/") for home in self.homes)
 
     def list_system(self) -> None:
         waiting = collections.deque(["/"])
         while waiting and self._has_time():
             for path in self._paths_in(waiting.popleft()):
                 if path in self.homes or path in NOT_SEARCHED or is_generated(path):
+                    continue
+                if path in _ORIGINALS and _is_copy_of(path, _ORIGINALS[path]):
                     continue
                 if path in self.digests:
                     if self._is_edited(path):
@@ -136,8 +154,7 @@ class _Search:
     def list_home(self, home: str) -> None:
         for path in self._paths_in(home):
             skeleton = os.path.join("/etc/skel", os.path.basename(path))
-            is_as_new = os.access(path, os.R_OK) and os.path.isfile(skeleton) and filecmp.cmp(path, skeleton, False)
-            if not is_as_new:
+            if not _is_copy_of(path, _ORIGINALS.get(path, skeleton)):
                 self.places.append(_Place(path, "in home"))
 
     def _measure_some(self, place: _Place) -> None:
@@ -173,13 +190,14 @@ def _described(place: _Place) -> Optional[Dict[str, Any]]:
         "owner": name_of(pwd.getpwuid, os.lstat(place.path).st_uid),
         "bytes": place.bytes,
         "at_least": bool(place.waiting),
+        "link": os.readlink(place.path) if os.path.islink(place.path) else None,
     }
 
 
 def leftovers(homes: List[str], covered: List[str], seconds: float) -> Dict[str, Any]:
     """Search for about this long. `covered` are the files and folders that the inventory brings back.
 
-    places: each with its `path`, `owner`, `bytes`, `at_least` and `kind` (edited, file, folder or `in home`).
+    places: each with its `path`, `owner`, `bytes`, `at_least`, `link` and `kind` (edited, file, folder or `in home`).
     checkouts: the owner of each git checkout, by its folder.
     kept: the mounts on other disks and servers, which were not searched.
     unreadable, unfinished: the paths that could not be read, and the top folders for which the time was too short.

@@ -31,6 +31,7 @@ class Machine:
 
         base_format = starts_from.suffix.removeprefix(".")
         run_tool("qemu-img", "create", "-f", "qcow2", "-b", starts_from, "-F", base_format, self.image)
+        run_tool("qemu-img", "create", "-f", "raw", folder / "data.raw", "64M")  # a second disk, which is blank
         generate_key(folder / "key")
         if secure_boot:
             shutil.copyfile(VARIABLES_WITH_MICROSOFTS_KEYS, folder / "variables.fd")
@@ -49,6 +50,8 @@ class Machine:
             *("-drive", "if=pflash,format=raw,file=variables.fd"),
             *("-drive", f"if=none,id=disk,format=qcow2,cache=unsafe,file={self.image.name}"),
             *("-device", "virtio-blk-pci,drive=disk,bootindex=1"),
+            *("-drive", "if=none,id=data,format=raw,cache=unsafe,file=data.raw"),
+            *("-device", "virtio-blk-pci,drive=data"),
             *("-netdev", f"user,id=wire,ipv6=off,hostfwd=tcp:127.0.0.1:{port}-:22"),
             *("-device", "virtio-net-pci,netdev=wire,romfile="),
             *("-device", "virtio-rng-pci"),

@@ -154,3 +154,69 @@ def test_apply_takes_a_bare_host_from_nouveau_to_the_driver(project, boot, bare_
     assert kernels_in_boot(machine) == {old}
     assert kernels_with_the_module(machine) == {old}
     assert "provision-blacklist-nouveau.conf" in machine.run(f"lsinitramfs /boot/initrd.img-{old}")
+
+
+def test_a_second_disk_and_an_nfs_server_are_mounted_captured_and_survived(project, boot, bare_disk):
+    machine = boot(bare_disk)
+    machine.run("""apt-get -qq update; apt-get -qq install nfs-kernel-server
+        mkdir -p /srv/homes/ann; chown 1500:1500 /srv/homes/ann; chmod 700 /srv/homes/ann
+        echo '/srv/homes 127.0.0.1(rw,no_subtree_check,root_squash)' > /etc/exports; exportfs -ra""")
+    nfs = {"path": "/nfs", "src": "127.0.0.1:/srv/homes"}
+
+    project.inventory(NAME, roles=["mounts"], mounts_list=[{"path": "/data", "src": "/dev/vdb"}])
+    project.apply(expect=1)
+    assert machine.attempt("blkid /dev/vdb").returncode == 2  # it is still blank
+    assert "/data" not in machine.run("cat /etc/fstab")
+
+    uuid = machine.run("mke2fs -q -t ext4 /dev/vdb; udevadm settle; blkid -s UUID -o value /dev/vdb")
+    key = machine.run("cat ~lab/.ssh/authorized_keys 2>/dev/null || cat /etc/ssh/ssh_host_ed25519_key.pub")
+    project.inventory(
+        NAME,
+        roles=["accounts", "mounts"],
+        mounts_list=[{"path": "/data", "src": f"UUID={uuid}"}, nfs],
+        accounts_users={"ann": {"uid": 1500, "gid": 1500, "home": "/nfs/ann", "keys": [key]}},
+    )
+    project.apply()
+    assert machine.run("cat /srv/homes/ann/.ssh/authorized_keys") == key  # though root is squashed there
+    project.assert_converged()
+
+    machine.run("echo kept > /data/results; echo lost > /srv/results")
+    captured = project.run("capture", "-o", "captured.yaml", "--json", inventory=NAME).host()
+    lost = [loss["path"] for loss in captured["will_not_come_back"]]
+    assert "/srv/results" in lost and not any(path.startswith(("/data", "/nfs")) for path in lost)
+    assert any(place.endswith("/data, /nfs") for place in captured["not_searched"])
+    assert f"UUID={uuid}" in (project.folder / "captured.yaml").read_text()
+
+    machine.run("systemctl disable nfs-server")
+    machine.reboot()
+    assert machine.run("cat /data/results") == "kept"  # the host is up, though its server is not
+    machine.run("systemctl start nfs-server")
+    project.apply()
+    assert machine.run("findmnt -no FSTYPE /nfs").startswith("nfs")
+
+
+def test_docker_gets_a_runtime_and_settings_without_losing_a_container(project, boot, bare_disk):
+    machine = boot(bare_disk)
+    no_network = {"iptables": False, "bridge": "none"}  # this machine's kernel is installed without netfilter
+    project.inventory(NAME, roles=["packages", "docker"], packages_apt=["busybox-static"], docker_settings=no_network)
+    project.apply()
+    project.assert_converged()
+    machine.run("""tar -C /bin -c busybox | docker import - tiny
+        docker run -d --name job --network none tiny /busybox sleep 3000
+        printf '#!/bin/sh\\nexec runc "$@"\\n' > /usr/bin/nvidia-container-runtime
+        chmod +x /usr/bin/nvidia-container-runtime""")
+    started = "docker inspect -f '{{.State.Running}} {{.State.StartedAt}}' job; cat /run/docker.pid"
+    before = machine.run(started)
+
+    # The role adds the runtime only beside a driver that works, so its two tasks are used by themselves.
+    settings = {"path": "/etc/docker/daemon.json", "values": {"log-level": "warn"}, "nvidia_runtime": True}
+    daemon = {"nvidia_runtime": True, "restart_for_settings": True}
+    project.role([{"docker_settings": settings}, {"docker_daemon": daemon}])
+    project.inventory(NAME, roles=["mine"], ansible_become=True)
+    assert any("since it runs job" in warning for warning in project.apply().host()["warnings"])
+    assert machine.run(started) == before
+    assert machine.run("docker run --rm --runtime nvidia --network none tiny /busybox echo hello") == "hello"
+
+    machine.run("docker rm -f job")
+    assert project.apply().summaries() == ["restart Docker, in which no container runs"]
+    project.assert_converged()

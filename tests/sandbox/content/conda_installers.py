@@ -22,6 +22,7 @@ def _build(folder: Path, payload: bytes) -> None:
         product = path.name.partition("-")[0]
         channel = "conda-forge" if product == "Miniforge3" else "defaults"
         values = {"product": product, "file": path.name, "channel": channel, "glibc": facts["glibc"]}
+        values["version"] = facts.get("version") or path.name.removeprefix(f"{product}-").partition("-Linux")[0]
         installer = render("installer/header.sh", **values).encode() + payload
         write(path, installer)
         sha256 = hashlib.sha256(installer).hexdigest()

@@ -11,7 +11,7 @@ DRACUT_FROM = "26.04"
 
 
 def packages(release: str) -> list[Package]:
-    return [*_compilers(release), _dkms(release), *boot_tools(release)]
+    return [*_compilers(release), _python_headers(), _dkms(release), *boot_tools(release)]
 
 
 def boot_tools(release: str) -> list[Package]:
@@ -51,6 +51,13 @@ def _compilers(release: str) -> list[Package]:
         Package("make", "4.3-4", files={"usr/bin/make": render("packages/make.sh")}),
         Package("build-essential", "12.9ubuntu3", ["gcc", "g++", "make"]),
     ]
+
+
+def _python_headers() -> Package:
+    """The real one would bring the real C library's headers, which the stand-in compilers cannot use."""
+    return Package(
+        "python3.11-dev", "3.11.2-6", ["python3.11"], {"usr/include/python3.11/Python.h": "/* Stand-in. */\n"}
+    )
 
 
 def _dkms(release: str) -> Package:

@@ -44,6 +44,7 @@ last_line=$(grep -a -n -m 1 '^# The payload follows' "$0" | cut -d: -f1)
 tail -n +$((last_line + 1)) "$0" | tar -x --zstd --no-same-owner --no-same-permissions -C "$prefix"
 "$prefix/bin/python" -I "$prefix/relocate.py" "$prefix"
 printf 'channels:\n  - %s\n' @CHANNEL@ >"$prefix/.condarc"
+echo '{"name": "@PRODUCT@", "version": "@VERSION@", "platform": "linux-64"}' >"$prefix/.installer.info"
 mkdir -p "$prefix/envs" "$prefix/pkgs" "$HOME/.conda"
 touch "$prefix/conda-meta/history" "$prefix/pkgs/urls.txt"
 echo "$prefix" >>"$HOME/.conda/environments.txt"

@@ -1,5 +1,7 @@
 """Rewrites the prefix that the payload was built for, as conda does when it links a package."""
 
+import glob
+import hashlib
 import json
 import os
 import re
@@ -21,6 +23,19 @@ def relocated(content, old, new):
     return re.sub(re.escape(old) + b"[^\0]*\0+", replace, content)
 
 
+def record_new_digests(paths):
+    """conda records what each file is once its prefix has been written into it."""
+    for record_path in glob.glob("conda-meta/*.json"):
+        with open(record_path) as file:
+            record = json.load(file)
+        for entry in record.get("paths_data", {}).get("paths", []):
+            if entry["_path"] in paths:
+                with open(entry["_path"], "rb") as file:
+                    entry["sha256_in_prefix"] = hashlib.sha256(file.read()).hexdigest()
+        with open(record_path, "w") as file:
+            json.dump(record, file)
+
+
 def main(prefix):
     os.chdir(prefix)
     with open("relocate.json") as file:
@@ -31,6 +46,7 @@ def main(prefix):
             target.write(relocated(source.read(), plan["placeholder"].encode(), os.fsencode(prefix)))
         shutil.copymode(path, path + ".new")
         os.replace(path + ".new", path)
+    record_new_digests({os.path.normpath(path) for path in plan["files"]})
     os.remove("relocate.json")
     os.remove("relocate.py")
 

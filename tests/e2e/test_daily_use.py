@@ -1,0 +1,113 @@
+"""Starting from nothing, and the commands of every day: `init`, `run`, `status` and `plan --show`."""
+
+import pytest
+import yaml
+
+from tests.e2e.by_hand import DRIVER_ROLES
+from tests.project import exit_status
+
+
+def test_init_asks_a_few_questions_and_sudo_for_its_password(new_host, project):
+    new_host(like="cpu-1", password="lab")
+    argv = project.argv("init", inventory="lab@box")
+    project.argv = lambda *_: argv
+    terminal = project.on_terminal("init")
+    for question, answer in (("Which framework", "jax"), ("download from", ""), ("sudo password", "lab")):
+        terminal.expect(question)
+        terminal.sendline(answer)
+    terminal.expect("Next: provision apply inventory.yaml")
+    assert exit_status(terminal) == 0
+    written = yaml.safe_load((project.folder / "inventory.yaml").read_text())
+    assert written == {
+        "all": {"hosts": {"box": {"ansible_user": "lab"}}, "vars": {"envs": {"work": {"jax": "latest"}}}}
+    }
+
+
+def test_run_shows_alike_output_once_and_fails_where_the_command_does(new_host, project):
+    new_host("one", like="cpu-1")
+    new_host("two", like="cpu-1").sh("touch marker")
+    project.inventory("one", "two")
+    assert project.run("run", "--", "echo", "$HOME; same").out.count("$HOME; same") == 1
+    assert "root" in project.run("run", "--become", "--", "whoami").out
+    hosts = project.run("run", "--json", "--", "ls marker", expect=1).json["hosts"]
+    assert [host["status"] for host in hosts.values()] == ["failed", "ok"]
+
+
+def test_status_tells_who_has_which_card_and_gives_a_nightly_job_its_status(new_host, project, sandbox):
+    host = new_host()
+    settings = {"gpu_settings_power_limit": {1: 250}, "gpu_settings_module_options": {"nvidia": "NVreg_EnableMSI=0"}}
+    project.inventory("box", roles=DRIVER_ROLES, extra_roles=["gpu_settings"], **settings)
+    assert "cannot say who is using the cards" in project.run("status", "--gpus", expect=1).err
+    assert project.apply("--yes").passed("power limits")
+    limits = "nvidia-smi --query-gpu=power.limit --format=csv,noheader,nounits"
+    assert host.sh(limits).split() == ["350.00", "250.00"]
+    project.run("status", "--verify")
+
+    sandbox.fault("box", "busy")
+    [process] = project.run("status", "--gpus", "--json").host()["cards"][0]["processes"]
+    assert process["user"] == host.sh(f"ps -o user= -p {process['pid']}")
+    assert "nobody" in project.run("status", "--gpus").out.splitlines()[-1]
+    sandbox.clear_faults("box")
+
+    host.root("apt-mark unhold $(apt-mark showhold)")
+    assert "drifted" in project.run("status", "--verify", expect=3).out
+    host.root("nvidia-smi -i 1 -pl 300")
+    assert "GPU 1 has a power limit of 300" in project.run("status", "--verify", expect=1).err
+
+    project.run("plan", "--out", "saved.plan")
+    planned = project.run("plan", "--json").summaries()
+    project.ssh_options("ProxyCommand false")
+    shown = project.run("plan", "--show", inventory="saved.plan").out
+    assert planned and all(summary in " ".join(shown.split()) for summary in planned)
+
+
+def test_one_apply_makes_an_account_its_virtualenv_and_its_exports_and_a_rollback_keeps_its_home(new_host, project):
+    host = new_host(like="cpu-1", data_disk=True)
+    key = host.sh("cat .ssh/authorized_keys")
+    variables = {
+        "extra_roles": ["accounts", "mounts", "packages"],
+        "mounts_list": [{"path": "/data", "src": "/media/disk", "opts": "bind"}],
+        "accounts_users": {"ann": {"uid": 1500, "home": "/data/ann", "groups": ["video"], "keys": [key]}},
+        "packages_apt": ["tree"],
+        "conda": "unmanaged",
+        "mirror": {"huggingface": "https://hf-mirror.com"},
+        "shell_exports": {"NOTE": "it's `text`; $HOME", "PATH": "~/bin:$PATH"},
+        "envs": {"paper": {"venv": "~/paper/.venv", "pip": ["tomli"], "variables": {"SEED": 7}, "users": ["ann"]}},
+    }
+    project.inventory("box", **variables)
+    planned = project.run("plan", "--json").summaries()
+    assert project.apply().summaries() == planned
+    project.assert_converged("--locked")
+
+    line = ". paper/.venv/bin/activate; python -c 'import tomli'; printenv SEED NOTE HF_ENDPOINT"
+    seen = project.run("run", "--json", "--", line, inventory="ann@box").host()["stdout"]
+    assert seen == "7\nit's `text`; /data/ann\nhttps://hf-mirror.com\n"
+
+    project.inventory("box", **variables | {"accounts_users": {"lab": {"state": "locked"}}})
+    assert "lab" in project.apply(expect=None).err + project.logs() and host.sh("sudo whoami") == "root"
+
+    host.root("echo thesis > /data/ann/thesis.tex")
+    project.inventory("box", **variables)
+    project.run("rollback", "--yes")
+    assert host.has("/media/disk/ann/thesis.tex") and not host.version_of("tree")
+    assert "/data" not in host.sh("cat /etc/fstab")
+
+
+@pytest.mark.real
+def test_a_virtualenv_gets_another_python_from_conda_and_is_rebuilt_from_the_lock(new_host, project, sandbox):
+    host = new_host(like="cpu-1")
+    env = {"venv": "/srv/venvs/paper", "python": "3.10", "torch": "2.7.1", "pip": ["tomli"], "jupyter": True}
+    project.inventory("box", conda={"distribution": "anaconda", "version": "2021.05"}, envs={"paper": env})
+    assert project.apply().passed("torch 2.7.1")
+    assert "anaconda 2021.05" in (project.folder / "inventory.lock").read_text()
+    frozen = host.sh("/srv/venvs/paper/bin/pip freeze")
+
+    sandbox.wipe("box")
+    project.apply("--locked")
+    assert host.sh("/srv/venvs/paper/bin/pip freeze") == frozen
+    project.assert_converged("--locked")
+
+    host.sh("echo mine > /srv/venvs/paper/notes.txt")
+    project.inventory("box", envs={"paper": {"venv": "/srv/venvs/paper", "state": "absent"}})
+    project.apply("--yes")
+    assert not host.has("/srv/venvs/paper/bin/python") and host.root("find / -xdev -name notes.txt")
