@@ -48,7 +48,7 @@ def test_release_leaves_a_working_host_that_apt_can_upgrade_and_purge(new_host, 
 @pytest.mark.real
 def test_ubuntus_driver_is_released_too_and_apply_takes_the_host_back(new_host, project, publish):
     host = new_host()
-    project.inventory("box", driver={"version": 570, "source": "distro"}, cuda=12.8, conda="unmanaged")
+    project.inventory("box", driver={"version": 580, "source": "distro"}, cuda=12.8, conda="unmanaged")
     project.apply("--yes")
     holds = host.holds
     project.run("release", "--yes")
@@ -112,5 +112,5 @@ def test_an_env_is_renamed_an_account_leaves_and_conda_goes_without_peoples_work
     project.inventory("box", conda={"state": "absent"})
     project.apply("--yes")
     assert not box.has("/home/lab/miniforge3/bin/conda") and box.has("/home/lab/miniforge3/notes.txt")
-    assert box.sh("miniforge3/envs/new/bin/python -c 'import tomli'; find ~ -name my-script | wc -l") == "1"
+    assert box.sh("miniforge3/envs/new/bin/python -c 'import tomli'; find ~ -path '*provision-saved*' -name my-script")
     project.assert_converged()

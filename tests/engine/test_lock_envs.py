@@ -57,7 +57,7 @@ def test_packages_that_cannot_be_installed_again_are_left_out_with_the_reason(la
 def test_capture_names_what_was_asked_for_and_locks_the_versions(lab, pip):
     SimulatedApt(lab.box)
     lab.box.programs["apt-mark"] = lambda command: ""
-    lab.box.programs["getent"] = lambda command: "lab:x:1000:1000::/home/lab:/bin/bash\n"
+    lab.box.programs["dpkg-query"] = lambda command: ""
     lab.run("capture", "-o", "captured.yaml", inventory="box")
     inventory = yaml.safe_load((lab.folder / "captured.yaml").read_text())
     assert inventory["captured"]["vars"]["envs"] == {"work": {"python": 3.11, "conda": ["six"], "adopt": True}}
