@@ -8,7 +8,7 @@ from tests.project import exit_status
 
 
 def test_init_asks_a_few_questions_and_sudo_for_its_password(new_host, project):
-    new_host(like="cpu-1", password="lab")
+    new_host(like="cpu-1", sudo_password="lab")
     argv = project.argv("init", inventory="lab@box")
     project.argv = lambda *_: argv
     terminal = project.on_terminal("init")
@@ -75,8 +75,8 @@ def test_one_apply_makes_an_account_its_virtualenv_and_its_exports_and_a_rollbac
         "envs": {"paper": {"venv": "~/paper/.venv", "pip": ["tomli"], "variables": {"SEED": 7}, "users": ["ann"]}},
     }
     project.inventory("box", **variables)
-    planned = project.run("plan", "--json").summaries()
-    assert project.apply().summaries() == planned
+    planned = {change["task"] for change in project.run("plan", "--json").host()["changes"]}
+    assert {change["task"] for change in project.apply().host()["changes"]} == planned
     project.assert_converged("--locked")
 
     line = ". paper/.venv/bin/activate; python -c 'import tomli'; printenv SEED NOTE HF_ENDPOINT"

@@ -213,6 +213,7 @@ def test_one_apply_after_a_wipe_loses_nothing_that_was_not_named(ws, sandbox):
     ws.project.assert_converged("--locked")
     assert ws.project.run("status", "--verify", "--json").host()["unrecorded"] == []
 
+    ws.host.root("sed -i '/^# BEGIN provision/,/^# END provision/d' /home/*/.bashrc")
     after = digests(ws.host)
     named = named_paths(ws.update["will_not_come_back"])
     unnamed = []

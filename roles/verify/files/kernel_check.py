@@ -21,7 +21,8 @@ def main(name: str, prefix: str, *variables: str) -> None:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
     its_prefix, its_variables = ast.literal_eval(reply["content"]["user_expressions"]["answer"]["data"]["text/plain"])
-    lacking = [variable for variable in ("CONDA_PREFIX",) + variables if variable not in its_variables]
+    set_by_activation = "VIRTUAL_ENV" if os.path.exists(os.path.join(prefix, "pyvenv.cfg")) else "CONDA_PREFIX"
+    lacking = [variable for variable in (set_by_activation,) + variables if variable not in its_variables]
     if os.path.realpath(its_prefix) != os.path.realpath(prefix):
         print("failed: the kernel {} runs in {}".format(name, its_prefix))
     elif lacking:
