@@ -60,6 +60,11 @@ def _is_real_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
+def _is_placeholder(path: str) -> bool:
+    """Return whether this is one of the empty files that packages' scripts leave for an administrator to fill."""
+    return path.startswith("/etc/apparmor.d/local/") and not read(path).strip()
+
+
 def _is_copy_of(path: str, original: str) -> bool:
     return os.access(path, os.R_OK) and os.path.isfile(original) and filecmp.cmp(path, original, shallow=False)
 
@@ -147,7 +152,7 @@ class _Search:
                         waiting.append(path)
                     else:
                         self.places.append(_Place(path, "folder"))
-                elif path not in self.packaged and not self._is_packages_link(path):
+                elif path not in self.packaged and not self._is_packages_link(path) and not _is_placeholder(path):
                     self.places.append(_Place(path, "file"))
         self.unfinished += sorted({"/" + folder.split("/")[1] for folder in waiting})
 
