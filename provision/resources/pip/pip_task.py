@@ -90,6 +90,8 @@ def _has_package_moved_by_hand(unmet_entries: Entries, env: InstalledEnv) -> boo
     for name, entry in unmet_entries.items():
         if name not in env.pip or "solved" in entry or name in env.builds:
             continue
+        if env.is_venv and name in ("pip", "setuptools"):  # it is made with whichever its Python has
+            continue
         installed = _without_build(env.pip[name])
         version_from_conda, _ = env.conda.get(name, ("", ""))
         # A wrong build, or conda's own copy, is nobody's choice.
