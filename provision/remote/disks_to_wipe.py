@@ -6,32 +6,19 @@ from typing import Dict, List, Set
 
 from provision.remote.mounts import mount_table
 
-# These hold nothing that outlasts a reboot, or only the images of packages.
-_NOT_STORAGE = [
+# These hold nothing that outlasts a reboot, or only the images of packages and containers.
+_TRANSIENT_TYPES = (
     "autofs",
-    "binfmt_misc",
-    "bpf",
-    "cgroup",
-    "cgroup2",
-    "configfs",
-    "debugfs",
-    "devpts",
     "devtmpfs",
-    "efivarfs",
-    "fusectl",
-    "hugetlbfs",
-    "mqueue",
     "nsfs",
-    "proc",
-    "pstore",
+    "overlay",
     "ramfs",
     "rpc_pipefs",
-    "securityfs",
     "squashfs",
-    "sysfs",
     "tmpfs",
-    "tracefs",
-]
+    "fuse.snapfuse",
+)
+_TRANSIENT_FOLDERS = ("/dev/", "/proc/", "/run/", "/sys/")
 
 
 def _disks_under(block_folder: str) -> Set[str]:
@@ -62,7 +49,7 @@ def fates_of_mounts() -> Dict[str, str]:
     for path, mount in mounts.items():
         if path == "/":
             fates[path] = "wiped"
-        elif mount["fstype"] in _NOT_STORAGE or mount["fstype"] == "overlay":
+        elif mount["fstype"] in _TRANSIENT_TYPES or (path + "/").startswith(_TRANSIENT_FOLDERS):
             fates[path] = "transient"
         else:
             fates[path] = "wiped" if _disks_of(mount) & system_disks else "kept"

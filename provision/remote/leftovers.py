@@ -216,7 +216,7 @@ def leftovers(homes: List[str], covered: List[str], seconds: float) -> Dict[str,
     return {
         "places": [found for found in map(_described, search.places) if found],
         "checkouts": search.checkouts,
-        "kept": sorted(path for path, fate in search.fates.items() if fate == "kept" and not path.startswith("/run/")),
+        "kept": sorted(path for path, fate in search.fates.items() if fate == "kept"),
         "unreadable": search.unreadable,
         "unfinished": search.unfinished,
     }
