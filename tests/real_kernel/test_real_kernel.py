@@ -201,8 +201,9 @@ def test_docker_gets_a_runtime_and_settings_without_losing_a_container(project, 
     project.inventory(NAME, roles=["packages", "docker"], packages_apt=["busybox-static"], docker_settings=no_network)
     project.apply()
     project.assert_converged()
-    machine.run("""tar -C /bin -c busybox | docker import - tiny
-        docker run -d --name job --network none tiny /busybox sleep 3000
+    run = "docker run --network none --security-opt apparmor=unconfined"  # this machine has no AppArmor
+    machine.run(f"""tar -C /bin -c busybox | docker import - tiny
+        {run} -d --name job tiny /busybox sleep 3000
         printf '#!/bin/sh\\nexec runc "$@"\\n' > /usr/bin/nvidia-container-runtime
         chmod +x /usr/bin/nvidia-container-runtime""")
     started = "docker inspect -f '{{.State.Running}} {{.State.StartedAt}}' job; cat /run/docker.pid"
@@ -215,7 +216,7 @@ def test_docker_gets_a_runtime_and_settings_without_losing_a_container(project, 
     project.inventory(NAME, roles=["mine"], ansible_become=True)
     assert any("since it runs job" in warning for warning in project.apply().host()["warnings"])
     assert machine.run(started) == before
-    assert machine.run("docker run --rm --runtime nvidia --network none tiny /busybox echo hello") == "hello"
+    assert machine.run(f"{run} --rm --runtime nvidia tiny /busybox echo hello") == "hello"
 
     machine.run("docker rm -f job")
     assert project.apply().summaries() == ["restart Docker, in which no container runs"]
