@@ -28,6 +28,7 @@ class People:
     def __init__(self, host: Host) -> None:
         found = host.agent.ask(Call(remote.accounts.local_accounts))
         self.all: list[Person] = [user for user in found["users"] if user["uid"] in _IDS_OF_PEOPLE]
+        self.of_services: list[Person] = [user for user in found["users"] if 0 < user["uid"] < _IDS_OF_PEOPLE.start]
         self.groups: dict[str, int] = found["groups"]
 
     @property
@@ -101,6 +102,10 @@ def describe_accounts(host: Host, people: People, findings: Findings) -> Variabl
             findings.losses.append(Loss("password", f"{name}'s password", name))
         if person["expires"] and not _is_locked(person):
             findings.notes.append(f"the day on which {name}'s account expires is not recorded")
+    for service in people.of_services:
+        is_in_peoples_group = any(people.groups.get(group) in _IDS_OF_PEOPLE for group in service["groups"])
+        if is_in_peoples_group or service["shell"].endswith("sh") or service["home"].startswith(("/opt/", "/srv/")):
+            findings.notes.append(f"the system account {service['name']} is left out; its package may make it again")
     if not users:
         return {}
 

@@ -3,20 +3,24 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from provision import remote
 from provision.capture.findings import Variables
 from provision.capture.unrecorded import added_by_hand
 from provision.engine.host import Host
 from provision.inventory.additions import Addition, as_list
 from provision.model import pip_spec
+from provision.model.driver_names import matches_any
 from provision.model.errors import Citation
 from provision.model.lock import HostLock
 from provision.model.module_options import split_options
+from provision.model.our_files import DRIVER_PIN
 from provision.model.settings import OPTIONAL_ROLES, EnvSpec
 from provision.model.ssh_keys import key_in
 from provision.model.values import NOWHERE, Template, as_typed
 from provision.stack.envs.conda_homes import copies_of
 from provision.stack.frameworks.registry import FRAMEWORKS, definition_of
 from provision.tasks.load import BUNDLED, load_role
+from provision.transport.calls import Call
 
 
 def _items(path: tuple[str, ...], values: Iterable[Any]) -> list[Addition]:
@@ -36,6 +40,9 @@ class Additions:
 
     def _differs(self, what: str, value: Any) -> None:
         self.notes.append(f"{what} is {value} on the host; edit the inventory, or a rebuild will not have that")
+
+    def _is_gone(self, what: str) -> None:
+        self.notes.append(f"{what} is in the inventory and not on the host; take it out, or a rebuild brings it back")
 
     # Envs.
 
@@ -57,15 +64,11 @@ class Additions:
             known = (*spec.channels, *self.settings.conda.channels)
             yield from _items((*path, "channels"), [one for one in found.get("channels", ()) if one not in known])
 
-    def _to_declared_env(self, spec: EnvSpec, found: Variables, users: list[str]) -> Iterator[Addition]:
+    def _to_declared_env(self, spec: EnvSpec, found: Variables) -> Iterator[Addition]:
         yield from self._new_packages(spec, found)
         for name, value in found.get("variables", {}).items():
             if name not in spec.variables and name != "CUDA_HOME":
                 yield Addition(("envs", spec.name, "variables", name), value)
-        declared_users = self.settings.users_of(spec, self.host.facts.login)
-        others = [name for name in users if name not in declared_users and not spec.shared]
-        if others:
-            self.notes.append(f"{', '.join(others)} also has an env {spec.name}; to keep it, add to that env's `users`")
 
     def _envs(self) -> Iterator[Addition]:
         login = self.host.facts.login
@@ -75,10 +78,10 @@ class Additions:
             entry = dict(found)
             users = entry.pop("users", self.found.get("gpu_users", [login]))
             if name not in declared:
-                has_own_users = users != default_users and not entry.get("shared")
+                has_own_users = "venv" in entry or (users != default_users and not entry.get("shared"))
                 yield Addition(("envs", name), entry | {"users": users} if has_own_users else entry)
             elif not declared[name].absent:
-                yield from self._to_declared_env(declared[name], entry, users)
+                yield from self._to_declared_env(declared[name], entry)
 
     def _stack(self) -> Iterator[Addition]:
         if "conda" in self.found and "conda" not in self.written and "envs" in self.found:
@@ -120,12 +123,31 @@ class Additions:
             ("mounts_list",), [one for one in self.found.get("mounts_list", ()) if one["path"] not in paths]
         )
 
+    def _note_lost_access(self, user: Variables) -> None:
+        """Somebody may have taken a group or a key away on purpose, and a rebuild would give it back."""
+        name = user["name"]
+        found = self.found.get("accounts_users", {}).get(name)
+        if found is None:
+            if not user["locked"] and not self.host.agent.ask(Call(remote.probes.account, name=name)):
+                self._is_gone(f"the account {name}")
+            return
+        for group in user["groups"]:
+            if group not in (*found.get("groups", ()), found.get("group")):
+                self._is_gone(f"{name}'s membership of {group}")
+        keys_on_host = {key_in(line) for line in found.get("keys", ())}
+        for line in user["authorized_keys"]:
+            if key_in(line) not in keys_on_host:
+                self._is_gone(f"{name}'s key that ends in {line[-24:]}")
+
     def _accounts(self, declared: Variables) -> Iterator[Addition]:
         groups = [group["name"] for group in declared.get("groups", ())]
         for name, entry in self.found.get("accounts_groups", {}).items():
             if name not in groups:
                 yield Addition(("accounts_groups", name), entry)
         users = {user["name"]: user for user in declared.get("users", ())}
+        if self.host.agent.is_root:
+            for user in users.values():
+                self._note_lost_access(user)
         for name, entry in self.found.get("accounts_users", {}).items():
             path = ("accounts_users", name)
             if name not in users:
@@ -135,6 +157,8 @@ class Additions:
             known_keys = {key_in(line) for line in (*user["authorized_keys"], *user["revoked_keys"])}
             yield from _items((*path, "groups"), [one for one in entry.get("groups", ()) if one not in user["groups"]])
             yield from _items((*path, "keys"), [one for one in entry.get("keys", ()) if key_in(one) not in known_keys])
+            if entry.get("state") == "locked" and not user["locked"]:
+                yield Addition((*path, "state"), "locked")
             for key in ("uid", "shell", "home"):
                 if key in entry and user[key] is None:
                     yield Addition((*path, key), entry[key])
@@ -143,7 +167,16 @@ class Additions:
 
     def _packages(self, declared: Variables) -> Iterator[Addition]:
         names = [spec.partition("=")[0] for spec in declared.get("apt", ())]
-        yield from _items(("packages_apt",), [name for name in self.found.get("packages_apt", ()) if name not in names])
+        for name in names:
+            if not self.host.facts.version_of(name):
+                self._is_gone(f"the package {name}")
+        from_roles = []
+        if DRIVER_PIN in self.host.facts.our_files:
+            from_roles += ["gcc", "gcc-[0-9]*", "g++", "g++-[0-9]*", "make", "dkms"]
+        if any(spec.venv for spec in self.settings.present_envs):
+            from_roles += ["python3.*-venv", "python3.*-dev"]
+        found = [name for name in self.found.get("packages_apt", ()) if not matches_any(name, from_roles)]
+        yield from _items(("packages_apt",), [name for name in found if name not in names])
 
     def _docker(self, declared: Variables) -> Iterator[Addition]:
         for key, value in self.found.get("docker_settings", {}).items():
@@ -179,14 +212,14 @@ class Additions:
             "gpu_settings": self._gpu_settings,
         }
         running = [role.name for role in self.host.target.play.roles]
-        for role in self.found.get("extra_roles", ()):
+        for role in dict.fromkeys([*self.found.get("extra_roles", ()), *self.settings.optional]):
             if self._is_labs_own(role):
                 self.notes.append(f"nothing is recorded for the `{role}` role, since its names have another use here")
                 continue
-            if role not in running:
+            additions = list(by_role[role](self.settings.optional.get(role, {}))) if role in by_role else []
+            if role not in running and (additions or role != "packages"):
                 yield Addition(("extra_roles",), role, is_item=True)
-            if role in by_role:
-                yield from by_role[role](self.settings.optional.get(role, {}))
+            yield from additions
 
     def _has_a_place_for(self, addition: Addition) -> bool:
         """Return whether the inventory has nothing but mappings on the way, and no template at the end."""

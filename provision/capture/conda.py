@@ -19,7 +19,14 @@ from provision.lockfile.pip_record import PipSources
 from provision.model.facts import SHARED_CONDA, Account, Conda, Facts
 from provision.model.secrets import without_credentials
 from provision.model.settings import UNMANAGED, CondaSettings, EnvSpec
-from provision.stack.envs.conda_homes import FOLDERS, LOCAL_DISK, candidate_prefixes, conda_of, prefix_for_all
+from provision.stack.envs.conda_homes import (
+    FOLDERS,
+    LOCAL_DISK,
+    candidate_prefixes,
+    conda_of,
+    copies_of,
+    prefix_for_all,
+)
 
 _ENV_NAME = re.compile(r"\w[\w.+-]*")  # the names that an inventory can give
 _SEES_THE_SYSTEM = re.compile(r"(?mi)^include-system-site-packages *= *true")
@@ -191,23 +198,35 @@ class CapturedEnvs:
             return
         self._read_env(account, f"{conda.envs_folder}/{name}", name, label, {"shared": True} if is_shared else {})
 
-    def read_venvs(self, folders: Mapping[str, Sequence[str]], declared: Sequence[EnvSpec]) -> None:
-        """Read each account's virtualenvs. One that is `declared` keeps its name."""
+    def read_venvs(self, folders: Mapping[str, Sequence[str]]) -> None:
+        """Read each account's virtualenvs. One that the inventory has keeps its name."""
         for owner, own_folders in folders.items():
             account = self.facts.accounts.get(owner) or Account(owner, "/root")
             for folder in own_folders:
-                self._read_venv(account, folder, declared)
+                self._read_venv(account, folder)
 
-    def _free_name(self, path: str, account: Account, declared: Sequence[EnvSpec]) -> str:
-        for spec in declared:
-            if spec.venv and account.expanded(spec.venv) == account.expanded(path):
-                return spec.name
-        taken = {*self._entries, *(spec.name for spec in declared)}
-        name = _name_for_venv(path)
+    def _declared_at(self, account: str, prefix: str) -> EnvSpec | None:
+        """Return the inventory's env of which this folder is the account's copy."""
+        settings = self._host.target.settings
+        for spec in settings.envs:
+            if any(
+                (copy.owner, copy.prefix) == (account, prefix) for copy in copies_of(settings, self._host.facts, spec)
+            ):
+                return spec
+        return None
+
+    def _is_taken(self, name: str) -> bool:
+        return name in self._entries or any(spec.name == name for spec in self._host.target.settings.envs)
+
+    def _name_of_venv(self, account: Account, folder: str) -> str:
+        if declared := self._declared_at(account.name, folder):
+            return declared.name
+        name = _name_for_venv(account.abbreviated(folder))
         numbered = (f"{name}-{number}" for number in itertools.count(2))
-        return next(free for free in itertools.chain([name, f"{account.name}-{name}"], numbered) if free not in taken)
+        candidates = itertools.chain([name, f"{account.name}-{name}"], numbered)
+        return next(candidate for candidate in candidates if not self._is_taken(candidate))
 
-    def _read_venv(self, account: Account, folder: str, declared: Sequence[EnvSpec]) -> None:
+    def _read_venv(self, account: Account, folder: str) -> None:
         path = account.abbreviated(folder)
         label = f"{account.name}'s virtualenv {path}"
         session = self._host.session().as_account(account.name)
@@ -219,20 +238,25 @@ class CapturedEnvs:
         if _SEES_THE_SYSTEM.search(joined_text(settings)):
             self._notes.append(f"{label}: it also imports the system's packages, and a rebuilt one does not")
         self._findings.covered.append(account.expanded(EnvSpec.pythons_folder))
-        self._read_env(account.name, folder, self._free_name(path, account, declared), label, {"venv": path})
+        self._read_env(account.name, folder, self._name_of_venv(account, folder), label, {"venv": path})
 
     def _read_env(self, account: str, prefix: str, name: str, label: str, first_keys: Variables) -> None:
         self._host.announce(f"reading {label}")
         session = self._host.session().as_account(account)
         record = record_env(session, self.facts, name, prefix, PipSources())
         entry = first_keys | describe_env(record, label, self._notes)
-        if variables := env_variables(session, prefix, label, self._notes):
-            entry["variables"] = variables
-        is_declared = any(spec.name == name for spec in self._host.target.settings.envs)
-        if name in self._entries and self._entries[name] != entry and not is_declared:
-            first_user = self._users_by_env[name][0]
-            self._notes.append(f"{label} is left out, since it differs from {first_user}'s of that name")
+        declared = self._declared_at(account, prefix)
+        if declared and declared.absent:
             return
+        variables = env_variables(session, prefix, declared.variables if declared else {}, label, self._notes)
+        if variables:
+            entry["variables"] = variables
+        if declared is None and self._is_taken(name) and not self._is_like_an_undeclared_one(name, entry):
+            remedy = "`conda rename` lets it be recorded"
+            self._notes.append(f"{label} is left out, since another env has that name in the inventory; {remedy}")
+            return
+        if declared:
+            self._keep_common_variables(declared, label, variables)
 
         self._notes += [f"{label}: {note}" for note in not_recorded(session, record, prefix)]
         note_files_in_env(session, prefix, self._findings)
@@ -240,6 +264,20 @@ class CapturedEnvs:
         self._users_by_env.setdefault(name, []).append(account)
         self.channels.update(_mirrored_channels(record))
         self.records.append(record)
+
+    def _is_like_an_undeclared_one(self, name: str, entry: Variables) -> bool:
+        is_declared = any(spec.name == name for spec in self._host.target.settings.envs)
+        return not is_declared and self._entries[name] == entry
+
+    def _keep_common_variables(self, spec: EnvSpec, label: str, variables: dict[str, str]) -> None:
+        """An env's entry gives all its users the same variables, so one that only some have set is just named."""
+        common = self._entries[spec.name].get("variables", {}) if spec.name in self._entries else variables
+        for name in sorted(common.keys() | variables.keys()):
+            if name in spec.variables and variables.get(name, spec.variables[name]) != spec.variables[name]:
+                self._notes.append(f"{label}: its variable {name} differs from the inventory's, which a rebuild gets")
+            elif name not in spec.variables and common.get(name) != variables.get(name):
+                self._notes.append(f"the env {spec.name}: {name} is left out, since not all its users have the same")
+                common.pop(name, None)
 
     @property
     def gpu_users(self) -> list[str]:
@@ -259,7 +297,8 @@ class CapturedEnvs:
         envs = {}
         for name, entry in self._entries.items():
             envs[name] = dict(entry)
-            if not entry.get("shared") and self._users_by_env[name] != self.gpu_users:
+            # Several virtualenvs may have the same path, each in another home.
+            if "venv" in entry or (not entry.get("shared") and self._users_by_env[name] != self.gpu_users):
                 envs[name]["users"] = self._users_by_env[name]
         if envs:
             variables["envs"] = envs

@@ -2,6 +2,7 @@
 
 import glob
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 
 from provision import remote
@@ -9,7 +10,7 @@ from provision.capture.findings import Findings
 from provision.capture.shell_text import exports_in
 from provision.downloads.session import Session
 from provision.facts.files import FileInfo, joined_text
-from provision.inventory.settings.exports import is_secret
+from provision.inventory.settings.exports import may_be_secret
 from provision.model.exports import REFERENCE
 from provision.model.summary import Loss
 
@@ -37,24 +38,31 @@ def _read(session: Session, path: str) -> str:
     return joined_text(session.call(remote.files.find, patterns=[glob.escape(path)], content=1 << 20))
 
 
-def env_variables(session: Session, prefix: str, label: str, notes: list[str]) -> dict[str, str]:
-    """Return the variables from `conda env config vars`, from our own hook, and from a virtualenv's `activate`."""
+def env_variables(
+    session: Session, prefix: str, declared: Mapping[str, str], label: str, notes: list[str]
+) -> dict[str, str]:
+    """Return the variables from conda, our own hook and a virtualenv's `activate`, except those as `declared`."""
     found: dict[str, str | None] = {}
     with suppress(ValueError, KeyError, TypeError):  # conda itself passes over a damaged file
         found |= json.loads(_read(session, f"{prefix}/conda-meta/state"))["env_vars"]
+    from_conda = dict(found)
     scripts = [_OUR_HOOK]
     if _read(session, f"{prefix}/pyvenv.cfg"):
         scripts.append("bin/activate")
     for script in scripts:
         for export in exports_in(_read(session, f"{prefix}/{script}")):
             is_ours = export.name in _SET_BY_ACTIVATION or export.name.startswith("PROVISION_")
-            if not is_ours and not export.is_conditional:
+            if not (is_ours or export.is_conditional or export.is_unset):
                 found[export.name] = None if REFERENCE.search(export.value or "") else export.value
+
+    found |= {name: value for name, value in from_conda.items() if name in declared}  # somebody has set it anew
 
     variables = {}
     for name, value in found.items():
-        if value is None or is_secret(name, str(value)):
-            notes.append(f"{label}: its variable {name} is left out, since it is a secret or is not plain text")
+        if declared.get(name) == value and value is not None:
+            continue
+        if value is None or may_be_secret(name, str(value)):
+            notes.append(f"{label}: its variable {name} is left out, since it may be a secret or is not plain text")
         elif value != "***unset***":  # conda's mark for one that has been taken back
             variables[name] = str(value)
     return variables
@@ -96,7 +104,7 @@ def note_files_in_conda(session: Session, prefix: str, findings: Findings) -> No
     """Note that an installation comes back as its installer makes it. Its `envs` folder is judged env by env."""
     found = session.call(remote.conda_removal.conda_to_remove, prefix=prefix)
     findings.covered += [f"{prefix}/{name}" for name in (*found["going"], *_CONDAS_OWN) if name != "envs"]
-    findings.covered += [f"{prefix}/envs/{name}" for name in (".conda_envs_dir_test", ".provision-kept")]
+    findings.covered.append(f"{prefix}/envs/.conda_envs_dir_test")
     if not session.call(remote.disks_to_wipe.wiped_among, paths=[prefix]):
         return
     _add_loss(session, prefix, found["saved"], "added to conda's base env or edited there", findings)

@@ -10,7 +10,7 @@ from provision.capture.shell_text import Export, exports_in
 from provision.engine.host import Host
 from provision.facts.files import FileInfo
 from provision.inventory.fields import Field
-from provision.inventory.settings.exports import is_secret, read_shell_exports
+from provision.inventory.settings.exports import may_be_secret, read_shell_exports
 from provision.model.errors import InputError
 from provision.model.facts import Account
 from provision.model.our_files import ACCOUNTS_FOLDER
@@ -57,14 +57,17 @@ class _AccountsExports:
 
     def take_in(self, export: Export) -> None:
         name = export.name
+        if export.is_unset:
+            self.values.pop(name, None)
+            return
         value = None if export.value is None else self._without_the_stack(export.value)
         if value == f"${name}":
             return
-        if value is None or export.is_conditional:
+        if value is None or export.is_conditional or "\ufffd" in value:  # the last stands for bytes that are not UTF-8
             self.left_out[name] = "only running the file would tell its value"
             return
-        if is_secret(name, value):
-            self.left_out[name] = "it holds a secret"
+        if may_be_secret(name, value):
+            self.left_out[name] = "it may hold a secret"
             return
 
         folders = value.split(":")

@@ -11,9 +11,9 @@ from provision.capture.findings import Findings, Variables
 from provision.capture.gpu_settings import describe_containers, describe_gpu_settings
 from provision.capture.losses import find_losses, in_order
 from provision.capture.mounts import describe_mounts
-from provision.capture.packages import asked_of_apt, describe_packages, peoples_packages
+from provision.capture.packages import asked_of_apt, describe_packages, note_holds, peoples_packages
 from provision.engine.desired_state import desired_state
-from provision.engine.discovery import find_venvs, survey
+from provision.engine.discovery import find_venvs, survey, with_root
 from provision.engine.fleet import Fleet
 from provision.engine.host import Host
 from provision.engine.targets import Request, Target, prepare
@@ -130,9 +130,8 @@ def _notes_on_gaps(lock: HostLock, variables: Variables) -> list[str]:
 
 
 def _paths_of_the_stack(facts: Facts) -> list[str]:
-    """Return the toolkits and NVIDIA's sources. What people have put inside a toolkit from apt is still found."""
-    paths = ["/usr/local/cuda", *_OURS_ON_A_HOST]
-    paths += [f"/usr/local/cuda-{toolkit.version}" for toolkit in facts.toolkits if not toolkit.packaged]
+    """Return our own files and NVIDIA's sources. The toolkits are not among them, since people add to those."""
+    paths = list(_OURS_ON_A_HOST)
     for source in facts.nvidia_sources:
         if source.file != "/etc/apt/sources.list":
             paths += filter(None, [source.file, source.keyring])
@@ -154,8 +153,8 @@ def _read_envs(host: Host, accounts: list[str], seconds: float, findings: Findin
     envs = CapturedEnvs(host, facts, findings)
     if has_conda(facts):
         envs.read_conda_envs(settings, registered)
-    venvs = find_venvs(host, list(registered), seconds)
-    envs.read_venvs(venvs.folders, host.target.settings.envs)
+    venvs = find_venvs(host, with_root(host, registered), seconds)
+    envs.read_venvs(venvs.folders)
     if venvs.unfinished:
         findings.not_searched.append(f"for virtualenvs, the deeper folders of {abridged(venvs.unfinished)}")
     return conda_variables, envs
@@ -166,6 +165,7 @@ def _describe_the_rest(host: Host, people: People, asked_for: list[str], finding
     host.announce("reading the accounts, packages and settings")
     variables = describe_mounts(host, findings)
     variables |= describe_accounts(host, people, findings)
+    note_holds(host, findings)
     variables |= describe_packages(host, peoples_packages(host, asked_for), findings)
     variables |= describe_containers(host, findings)
     variables |= describe_gpu_settings(host, findings)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from provision.capture.findings import Findings, Variables
 from provision.engine.host import Host
 from provision.facts.origins import offered_by
-from provision.model.driver_names import belongs_to_driver, matches_any
+from provision.model.driver_names import belongs_to_driver, kernel_metapackages, matches_any
 from provision.model.summary import Loss
 
 _QUERY = [
@@ -151,3 +151,10 @@ def describe_packages(host: Host, sizes: dict[str, int], findings: Findings) -> 
         return {}
     findings.roles.append("packages")
     return {"packages_apt": names}
+
+
+def note_holds(host: Host, findings: Findings) -> None:
+    """Name the packages that people have held. The `driver` role makes its own holds again."""
+    for name, package in host.facts.packages.items():
+        if package.held and not belongs_to_driver(name) and name not in kernel_metapackages(host.facts.packages):
+            findings.losses.append(Loss("package", name, "root", detail=f"its hold at {package.version}"))

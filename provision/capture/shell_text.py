@@ -1,11 +1,15 @@
 """Reads the `export` lines of a shell's file without running it."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from provision.model.exports import REFERENCE
 
 _EXPORT = re.compile(r"export\s+(?P<assignments>[A-Za-z_]\w*=.*)")
+_EXPORT_IN_A_LINE = re.compile(r"(?:^|[;&|]|\bthen)\s*(?:export|declare -x)\s+([A-Za-z_]\w*)")
+_UNSET = re.compile(r"unset(?: -v)?(?P<names>(?: +\w+)+) *(#.*)?")
+_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?\s*['"]?(?P<end>[A-Za-z_]\w*)""")
 # The line in which provision adds a folder to a list once.
 _OUR_GUARDED_EXPORT = re.compile(r"case .* \*\) (?P<export>export .*) ;; esac")
 _ASSIGNMENT = re.compile(r"""\s*(?P<name>[A-Za-z_]\w*)=(?P<word>(?:'[^']*'|"[^"\\`]*"|[^\s'";&|<>()\\`])*)""")
@@ -22,6 +26,7 @@ class Export:
     name: str
     value: str | None  # as `shell_exports` would have it, or None if only running the line would tell
     is_conditional: bool = False
+    is_unset: bool = False  # the line takes an earlier export back
 
 
 def _value_of(word: str) -> str | None:
@@ -51,14 +56,28 @@ def _exports_in_line(assignments: str, is_conditional: bool) -> list[Export]:
     return exports
 
 
+def _without_here_documents(text: str) -> Iterator[str]:
+    end = None
+    for line in map(str.strip, text.splitlines()):
+        if end is not None:
+            end = None if line == end else end
+        elif not line.startswith("#"):
+            yield line
+            if start := _HERE_DOCUMENT.search(line):
+                end = start["end"]
+
+
 def exports_in(text: str) -> list[Export]:
     exports = []
     depth = 0
-    for line in map(str.strip, text.splitlines()):
+    for line in _without_here_documents(text):
         if guarded := _OUR_GUARDED_EXPORT.fullmatch(line):
             line = guarded["export"]
         if export := _EXPORT.fullmatch(line):
             exports += _exports_in_line(export["assignments"], is_conditional=depth > 0)
-        elif not line.startswith("#"):
+        elif unset := _UNSET.fullmatch(line):
+            exports += [Export(name, None, is_unset=True) for name in unset["names"].split() if depth == 0]
+        else:
+            exports += [Export(name, None, is_conditional=True) for name in _EXPORT_IN_A_LINE.findall(line)]
             depth = max(depth + len(_BLOCK_START.findall(line)) - len(_BLOCK_END.findall(line)), 0)
     return exports

@@ -7,7 +7,7 @@ from provision.capture.accounts import People
 from provision.capture.envs import implied_packages
 from provision.capture.findings import Findings
 from provision.capture.packages import BROUGHT_BY_ROLES, asked_of_apt, describe_packages, peoples_packages
-from provision.engine.discovery import QUICK_SEARCH_SECONDS, find_venvs, survey
+from provision.engine.discovery import QUICK_SEARCH_SECONDS, find_venvs, survey, with_root
 from provision.engine.host import Host
 from provision.facts.envs import requested_packages
 from provision.model import pip_spec
@@ -58,14 +58,16 @@ def _other_envs(host: Host, declared: Collection[str]) -> list[Unrecorded]:
     if host.agent.is_root:
         accounts = list(dict.fromkeys([*host.facts.accounts, *People(host).with_a_shell]))
     facts, registered = survey(host, accounts, prefix_for_all(host.target.settings.conda))
-    venvs = find_venvs(host, list(registered), QUICK_SEARCH_SECONDS)
+    venvs = find_venvs(host, with_root(host, registered), QUICK_SEARCH_SECONDS)
 
     owners = {f"{facts.shared_conda.envs_folder}/{name}": "root" for name in facts.shared_conda.envs}
     for name in registered:
         account = facts.accounts[name]
         folders = [f"{conda.envs_folder}/{env}" for conda in account.condas for env in conda.envs]
-        for folder in (*folders, *registered[name], *venvs.folders[name]):
+        for folder in (*folders, *registered[name]):
             owners.setdefault(folder, name)
+    for name, folders in venvs.folders.items():
+        owners |= dict.fromkeys(folders, name)
     bases = {conda.prefix for account in facts.accounts.values() for conda in account.condas}
     bases.add(facts.shared_conda.prefix)
 
@@ -74,8 +76,8 @@ def _other_envs(host: Host, declared: Collection[str]) -> list[Unrecorded]:
         is_ours = "/.provision-" in folder or "/provision/python/" in folder
         if folder not in declared and folder not in bases and not is_ours:
             is_named = folder.rpartition("/")[0].endswith("/envs")
-            name = env_label(folder) if is_named else facts.accounts[owner].abbreviated(folder)
-            envs.append(Unrecorded("env", name, owner))
+            path = facts.accounts[owner].abbreviated(folder) if owner in facts.accounts else folder
+            envs.append(Unrecorded("env", env_label(folder) if is_named else path, owner))
     return envs
 
 

@@ -54,6 +54,11 @@ def survey(host: Host, accounts: Iterable[str], conda_for_all: str | None = None
     return gather(host.agent, installations, conda_for_all), registered
 
 
+def with_root(host: Host, accounts: Iterable[str]) -> list[str]:
+    """Return the accounts, and root too if it can be acted for."""
+    return list(dict.fromkeys([*accounts, *(["root"] if host.agent.is_root else [])]))
+
+
 def find_venvs(host: Host, accounts: Sequence[str], seconds: float) -> FoundVenvs:
     """Find the virtualenvs in these accounts' homes, and those that the accounts own elsewhere."""
     share = seconds / (len(accounts) + 1)

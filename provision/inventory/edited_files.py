@@ -1,6 +1,7 @@
 """Changes to an inventory's files that give one host more, and no other host anything."""
 
 import codecs
+import stat
 from collections.abc import Sequence
 from difflib import unified_diff
 from pathlib import Path
@@ -22,6 +23,7 @@ class EditedFile:
         self._bytes = path.read_bytes() if path.exists() else None
         self.before = read_text(path) if path.exists() else ""
         self.text = self.before
+        self.is_private = False  # it gets a value from a file that others cannot read
 
     @property
     def is_editable(self) -> bool:
@@ -44,6 +46,9 @@ class EditedFile:
         content = self.text.replace("\n", "\r\n" if b"\r\n" in original else "\n").encode()
         mark = codecs.BOM_UTF8 if original.startswith(codecs.BOM_UTF8) else b""
         self.path.parent.mkdir(exist_ok=True)
+        if self.is_private:
+            self.path.touch(0o600)
+            self.path.chmod(0o600)
         replace_file(self.path, mark + content)
 
 
@@ -128,6 +133,8 @@ class InventoryEdits:
         if written and self._try(written[0], [addition.under(written[1]) for addition in additions]):
             return
         own_file = self._hosts_own_file(host)
+        if variable in variables and not Path(variables.places[variable].file).stat().st_mode & stat.S_IROTH:
+            own_file.is_private = True
         if not self._try(own_file, whole):
             lines = "\n".join(entry_lines(variable, value[variable], ""))
             raise bad_input(f"`{variable}` cannot be added to here", Place(shown(own_file.path)), f"write:\n{lines}")

@@ -19,7 +19,7 @@ from provision.lockfile.solve import (
     with_trial_checkouts,
     with_trial_envs,
 )
-from provision.model.lock import HostLock, LockedResolution
+from provision.model.lock import HostLock, LockedEnv, LockedResolution
 from provision.model.settings import AUTO, Settings
 from provision.model.stack import Stack
 
@@ -133,18 +133,31 @@ def relock(host: Host, previous: HostLock | None, updating: Collection[str]) -> 
     return Recorded(_completed_by_solvers(_host_for_solving(host, updating), start), found.left_out)
 
 
-def record_as_found(host: Host, previous: HostLock | None) -> Recorded:
+def _has_same_packages(one: LockedEnv | None, other: LockedEnv | None) -> bool:
+    return one is not None and other is not None and one.installed == other.installed
+
+
+def record_as_found(host: Host, previous: HostLock | None, skipped_envs: Collection[str]) -> Recorded:
     """Return an entry with what the host has, and the previous entry's for what it lacks. Nothing is solved."""
     host = with_repositories(host.with_fresh_facts(), previous)
     previous, _renames = following_renames(host, previous)
     resolution = resolve_host(host, None)
     desired_state(host, resolution)  # this checks the roles, and tells the network their sources
     host.announce("reading what is installed")
-    found = record_host(host, resolution.view, previous)
-    entry = _starting_entry(host, found.lock, previous, ())
+    found = record_host(host, resolution.view, previous, skipped_envs)
+    start = _starting_entry(host, found.lock, previous, ())
     if previous:
-        entry = replace(entry, files=previous.files | entry.files)
-    return Recorded(_ready_to_save(host, resolution, entry), found.left_out)
+        start = replace(start, files=previous.files | start.files)
+    entry = _ready_to_save(host, resolution, start)
+
+    # An env that no longer matches the inventory keeps its versions, which a rebuild starts from.
+    declared = [spec.name for spec in host.target.settings.present_envs]
+    unmatched = [env for env in start.envs if env.name in declared and not entry.env(env.name)]
+    left_out = []
+    for name in dict.fromkeys(env.name for env in found.lock.envs):
+        if not _has_same_packages(entry.env(name), found.lock.env(name)):
+            left_out.append(f"the env {name} differs from what the inventory asks for, so its lock stays as it was")
+    return Recorded(replace(entry, envs=(*entry.envs, *unmatched)), left_out)
 
 
 def _kind_of_host(entry: HostLock) -> dict[str, str]:

@@ -11,9 +11,10 @@ def replace_file(path: Path, content: bytes) -> None:
     path = path.resolve()
     partial = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}.partial")
     try:
-        partial.write_bytes(content)
-        if path.exists():
-            shutil.copymode(path, partial)
+        with partial.open("wb") as file:
+            if path.exists():
+                shutil.copymode(path, partial)
+            file.write(content)
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)

@@ -35,7 +35,7 @@ def mount_status(path: str, source: str) -> Dict[str, Any]:
     """Return how things stand for mounting a source on a folder.
 
     mounted: the source of what is mounted there, or None. `is_ours` says whether that is this source.
-    is_missing: the source names a device or a folder that is not there.
+    is_missing: the source names a device or a folder that is not there. `is_folder`: it names a folder.
     names: what the folder holds, which a mount would hide. This is not read while something is mounted.
     """
     # Looking at a mount point can hang while its server is down, so the table is asked first.
@@ -51,5 +51,6 @@ def mount_status(path: str, source: str) -> Dict[str, Any]:
         "mounted": mounts[-1]["source"] if mounts else None,
         "is_ours": bool(mounts) and _is_mount_of(mounts[-1], path, source, device),
         "is_missing": device == "",
+        "is_folder": os.path.isdir(device or ""),
         "names": names,
     }

@@ -15,11 +15,12 @@ from provision.remote.env_records import Records
 from provision.remote.env_salvage import link_or_copy, take_apart
 from provision.remote.paths import locate
 from provision.remote.saved import save_copy
-from provision.remote.wire import Failure
+from provision.remote.wire import Failure, encode
 
 LARGEST_HASHED_BYTES = 64 << 20
 _COPY_TIMEOUT_SECONDS = 3600
 _LONGEST_REASON = 300  # characters; a failed copy can give a line for each file
+_GIT_IGNORE = ".gitignore"
 
 
 def fingerprint(path: str) -> Optional[Dict[str, Any]]:
@@ -230,6 +231,8 @@ def keep_env(prefix: str, copy: str) -> Optional[List[str]]:
         # The folder is private: an env's records may have a mirror's password, which is taken out of the env but not
         # out of its copy.
         os.makedirs(os.path.dirname(copy), 0o700, exist_ok=True)
+        if os.path.exists(source + "/pyvenv.cfg"):  # its copy lies in a project's folder, where git must not add it
+            files.write(os.path.join(os.path.dirname(copy), _GIT_IGNORE), encode(b"*\n"))
         _clone_env(source, copy)
         _unshare_files_written_in_place(copy)
     return contents
@@ -256,7 +259,7 @@ def forget(folder: str) -> List[str]:
     parent = os.path.dirname(folder)
     saved = []
     if os.path.basename(parent) == env_places.KEPT_ENVS and os.path.isdir(folder):
-        for name in os.listdir(folder):
+        for name in set(os.listdir(folder)) - {_GIT_IGNORE}:
             saved += forget_env(os.path.join(folder, name))
     files.remove(folder)
     with contextlib.suppress(OSError):  # it stays while it holds other records' copies

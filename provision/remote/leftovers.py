@@ -16,6 +16,7 @@ import time
 from typing import Any, Dict, Iterator, List, Optional, Set
 
 from provision.remote.disks_to_wipe import fate_of, fates_of_mounts
+from provision.remote.env_places import KEPT_ENVS
 from provision.remote.files import digest
 from provision.remote.generated_files import is_generated
 from provision.remote.paths import name_of
@@ -60,6 +61,11 @@ def _is_real_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
+def _with_real_parent(path: str) -> str:
+    """Follow the links above a path. If the path itself is a link, only that link comes back."""
+    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+
+
 def _is_placeholder(path: str) -> bool:
     """Return whether this is one of the empty files that packages' scripts leave for an administrator to fill."""
     return path.startswith("/etc/apparmor.d/local/") and not read(path).strip()
@@ -84,7 +90,7 @@ class _Search:
     def __init__(self, homes: List[str], covered: List[str], seconds: float) -> None:
         self.deadline = time.monotonic() + seconds
         self.homes = homes
-        self.covered = set(covered) | {os.path.realpath(path) for path in covered}
+        self.covered = set(covered) | {_with_real_parent(path) for path in covered}
         self.fates = fates_of_mounts()
         self.packaged = _packages_paths()
         self.digests = _digests_of_settings()
@@ -107,7 +113,7 @@ class _Search:
             self.checkouts[folder] = name_of(pwd.getpwuid, os.stat(folder).st_uid)
         for name in names:
             path = os.path.join(folder, name)
-            if path not in self.covered and self.fates.get(path, "wiped") == "wiped":
+            if path not in self.covered and name != KEPT_ENVS and self.fates.get(path, "wiped") == "wiped":
                 yield path
 
     def _is_packages_link(self, path: str) -> bool:

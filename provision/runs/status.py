@@ -14,6 +14,7 @@ from provision.engine.planner import make_plan, steps_for_owed_marks
 from provision.engine.targets import with_verify_role
 from provision.lockfile.file import LockFile
 from provision.model.facts import Facts
+from provision.model.paths import env_label
 from provision.model.summary import HostStatus
 from provision.rollback.installed_stack import default_cudnn
 from provision.runs.apply import resolve_and_render
@@ -37,6 +38,7 @@ def _env_names(facts: Facts) -> tuple[str, ...]:
     for account in facts.accounts.values():
         for conda in account.condas:
             names += conda.envs
+        names += map(env_label, account.venvs)
     names += facts.shared_conda.envs
     return tuple(dict.fromkeys(names))
 

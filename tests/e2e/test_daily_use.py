@@ -111,3 +111,31 @@ def test_a_virtualenv_gets_another_python_from_conda_and_is_rebuilt_from_the_loc
     project.inventory("box", envs={"paper": {"venv": "/srv/venvs/paper", "state": "absent"}})
     project.apply("--yes")
     assert not host.has("/srv/venvs/paper/bin/python") and host.root("find / -xdev -name notes.txt")
+
+
+def test_an_update_loses_nobodys_env_and_names_what_it_cannot_record(box, project):
+    key = box.sh("cat .ssh/authorized_keys")
+    box.root("""useradd -m -s /bin/bash ann; useradd -m -s /bin/bash carl; useradd -m -s /bin/bash dan
+        mkdir -p /usr/local/cuda-12.8/include; ln -s cuda-12.8 /usr/local/cuda
+        echo mine > /usr/local/cuda/include/a.h""")
+    users = {"ann": {"groups": ["sudo"], "keys": [key]}, "carl": {}, "dan": {}}
+    envs = {"paper": {"venv": "~/my paper/.venv", "pip": ["six"], "users": ["lab"]}}
+    project.inventory("box", conda="unmanaged", envs=envs, extra_roles=["accounts"], accounts_users=users)
+    project.apply()
+    locked = (project.folder / "inventory.lock").read_text()
+
+    box.sh('pip=\'my paper/.venv/bin/pip\'; "$pip" -q uninstall -y six; "$pip" -q install tomli')
+    box.root("""gpasswd -d ann sudo; : > ~ann/.ssh/authorized_keys; userdel -r carl; usermod -e 1 dan; apt-mark hold sed
+        su - ann -c 'python3 -m venv "my paper/.venv"'""")
+    update = project.run("capture", "--yes", "--json", inventory="--update=inventory.yaml").host()
+    warnings = "\n".join(update["warnings"])
+    for words in ("ann's membership of sudo", "ann's key", "the account carl", "does not have six"):
+        assert words in warnings
+    lost = {loss["path"]: loss["names"] for loss in update["will_not_come_back"]}
+    assert lost["/home/lab/my paper/.venv"] == ["tomli"] and "sed" in lost and "/usr/local/cuda-12.8" in lost
+
+    variables = yaml.safe_load((project.folder / "inventory.yaml").read_text())["all"]["vars"]
+    assert variables["envs"]["paper"] == envs["paper"] and variables["envs"]["my-paper"]["users"] == ["ann"]
+    assert variables["accounts_users"]["dan"]["state"] == "locked"
+    assert all(line in (project.folder / "inventory.lock").read_text() for line in locked.splitlines())
+    project.run("plan", "--locked")

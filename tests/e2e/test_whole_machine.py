@@ -181,12 +181,15 @@ def test_status_shows_later_work_and_update_records_it(ws):
     assert "+ " in ws.project.run("capture", inventory="--update=inventory.yaml", expect=3).out
     assert inventory.read_text() == before
 
+    as_account(ws.host, "ann", f"{CREATE} -n tools")  # bob has one of this name
     ws.update = ws.project.run("capture", "--yes", "--json", inventory="--update=inventory.yaml").host()
     variables = variables_of(ws.project)
     assert variables["envs"]["paper"]["pip"] == ["tomli", "docopt"] and variables["envs"]["course"]["shared"]
     assert "hello" in variables["packages_apt"]
     assert inventory.read_text().startswith("# Ask Ann") and "thesis.tex" in inventory.read_text()
-    assert ws.project.run("status", "--json").host()["unrecorded"] == []
+    [unrecorded] = ws.project.run("status", "--json").host()["unrecorded"]
+    assert (unrecorded["account"], unrecorded["name"]) == ("ann", "tools")
+    assert any("ann's env tools is left out" in warning for warning in ws.update["warnings"])
     assert "nothing new to record" in ws.project.run("capture", inventory="--update=inventory.yaml").out
 
 

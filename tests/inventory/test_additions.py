@@ -95,3 +95,11 @@ def test_an_edit_that_is_made_meanwhile_is_not_overwritten(tmp_path):
     with pytest.raises(InputError, match="has changed since it was read"):
         edits.save()
     assert path.read_text() == "# mine\n"
+
+
+def test_a_value_from_a_private_file_stays_private(tmp_path):
+    path = tmp_path / "lab.yaml"
+    path.write_text(f"all:\n  hosts: {{a: , b: }}\n  vars:\n    {ENVS}\n")
+    path.chmod(0o600)
+    add_six(tmp_path)
+    assert (tmp_path / "host_vars/a.yaml").stat().st_mode & 0o777 == 0o600

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from provision.capture.shell_text import Export, exports_in
+from provision.inventory.settings.exports import may_be_secret
 from provision.model.exports import shell_lines
 from provision.model.settings import ShellExport
 
@@ -78,3 +79,32 @@ def test_a_value_stays_text_and_is_captured_again(seed):
     assert value_in_bash(lines) == value.replace("${HOME}", "/home/ann")
     [read] = exports_in("\n".join(lines))
     assert value_in_bash(shell_lines(ShellExport("A", read.value))) == value_in_bash(lines)
+
+
+def test_exports_that_are_taken_back_quoted_or_inside_a_line():
+    text = "export A=1\nunset A\ncat > x <<'END'\nexport B=1\nEND\nC=1; export C\n[ -d /x ] && export D=1\nexport E=1"
+    assert exports_in(text) == [
+        Export("A", "1"),
+        Export("A", None, is_unset=True),
+        Export("C", None, is_conditional=True),
+        Export("D", None, is_conditional=True),
+        Export("E", "1"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_left_out"),
+    [
+        ("OPENAI", "sk-proj-abcdefghijklmnopqrstuvwxyz", True),
+        ("SSHPASS", "hunter", True),
+        ("DB_PASSPHRASE", "hunter", True),
+        ("SLACK", "https://hooks.slack.com/services/T0/B0/abc", True),
+        ("WANDB", "0123456789abcdef0123456789abcdef01234567", True),
+        ("TOKENIZERS_PARALLELISM", "false", False),
+        ("CUDA_VISIBLE_DEVICES", "GPU-8932f937-d72c-4106-c12f-20bd9faed9f6", False),
+        ("PYTORCH_CUDA_ALLOC_CONF", "max_split_size_mb:128,expandable_segments:True", False),
+        ("HF_HOME", "/data/huggingface", False),
+    ],
+)
+def test_what_may_be_a_secret_stays_on_the_host(name, value, is_left_out):
+    assert may_be_secret(name, value) == is_left_out

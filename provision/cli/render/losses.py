@@ -26,6 +26,10 @@ _MOST_NAMES = 40  # of those inside one folder; the JSON has them all
 _SIZE_COLUMN = re.compile(r"(?m)^# +>?[\d.]+ [kMGT]?B ")
 
 
+def _printable(text: str) -> str:
+    return "".join(char if char.isprintable() else "?" for char in text)
+
+
 def _row(loss: Loss, owner_width: int, most_names: int) -> tuple[str, str]:
     """Return the size and the owner as columns, and then what is lost."""
     amount = "" if loss.bytes is None else (">" if loss.at_least else "") + size(loss.bytes)
@@ -34,7 +38,8 @@ def _row(loss: Loss, owner_width: int, most_names: int) -> tuple[str, str]:
         text += f": {abridged(loss.names, most_names)}"
     if loss.detail:
         text += f" ({loss.detail})"
-    return f"{amount:>8}  {loss.owner:<{owner_width}}  ", text
+    # A file's name may hold a line break, after which YAML would read on.
+    return f"{amount:>8}  {loss.owner:<{owner_width}}  ", _printable(text)
 
 
 def _rows(losses: Losses, most_names: int) -> Iterator[tuple[str, str]]:
@@ -49,7 +54,7 @@ def _rows(losses: Losses, most_names: int) -> Iterator[tuple[str, str]]:
         yield f"  {columns}", text
     yield "  ", "Not searched"
     for place in losses.not_searched:
-        yield "    ", place
+        yield "    ", _printable(place)
 
 
 def loss_lines(losses: Losses, verbose: bool) -> Iterator[Text]:
@@ -67,10 +72,8 @@ def _last_line(host: str) -> str:
 
 
 def loss_comment(host: str, losses: Losses) -> str:
-    # A file's name may hold a line break, after which YAML would read on.
-    lines = [f"# {start}{' '.join(harmless(text).split())}\n" for start, text in _rows(losses, _MOST_NAMES)]
-    printable = ["".join(char if char.isprintable() or char == "\n" else "?" for char in line) for line in lines]
-    return _first_line(host) + "".join(printable) + _last_line(host)
+    lines = [f"# {start}{harmless(text)}\n" for start, text in _rows(losses, _MOST_NAMES)]
+    return _first_line(host) + "".join(lines) + _last_line(host)
 
 
 def with_loss_comment(text: str, host: str, losses: Losses) -> str:

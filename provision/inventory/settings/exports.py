@@ -9,6 +9,14 @@ from provision.model.settings import ShellExport
 from provision.model.values import as_typed
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+# The tokens of OpenAI, Anthropic, Hugging Face, GitHub, GitLab, Slack and AWS, and the addresses of webhooks.
+_WELL_KNOWN_TOKEN = re.compile(
+    r"\b(sk-|hf_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA)[\w-]{16,}|://hooks\.[^/]+/\S|/webhooks?/\S"
+)
+_SUSPECT_NAME = re.compile(r"PASS|PWD|HOOK|KEY|TOKEN|SECRET|CRED|AUTH|COOKIE")
+_SWITCH_OR_COUNT = re.compile(r"(?i)true|false|yes|no|on|off|\d{0,3}")
+_LONG_WORD = re.compile(r"[A-Za-z0-9]{20,}|[0-9a-f]{8}-[0-9a-f-]{27}")  # or a UUID
+_ID_OF_A_CARD = re.compile(r"(GPU|MIG)-[0-9a-f-]{36}")
 ALWAYS_SET = ("HOME", "USER", "CUDA_HOME")  # by the time that a shell reaches the exports
 # With one of these changed, nobody may be able to log in or to run a command.
 _NOT_FOR_EXPORT = ("HOME", "USER", "LOGNAME", "SHELL", "IFS", "PWD", "UID", "EUID", "BASH_ENV", "ENV")
@@ -28,7 +36,18 @@ def _text(field: Field) -> str:
 
 
 def is_secret(name: str, value: str) -> bool:
-    return bool(masked_variables(value, name) != value)
+    return bool(masked_variables(value, name) != value or _WELL_KNOWN_TOKEN.search(value) or name == "SSHPASS")
+
+
+def may_be_secret(name: str, value: str) -> bool:
+    """Return whether a value that was found on a host is better left there. Its owner has not chosen to share it."""
+    is_plain = value.startswith(("/", "~", "$HOME")) or bool(_SWITCH_OR_COUNT.fullmatch(value))
+    if is_secret(name, value) or (_SUSPECT_NAME.search(name.upper()) and not is_plain):
+        return True
+    for word in _LONG_WORD.findall(_ID_OF_A_CARD.sub("", value)):
+        if re.search(r"\d", word) and re.search(r"[A-Za-z]", word):
+            return True
+    return False
 
 
 def _secret_error(field: Field, message: str, hint: str) -> Exception:

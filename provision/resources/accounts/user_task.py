@@ -186,6 +186,8 @@ class User(Resource):
             summary = edits[0].text
         else:
             self._refuse_moves(account)
+            if self.name == "root" and self.locked:
+                raise HostError("root cannot be locked, since its cron jobs and `su` would stop", hint="take that out")
             if self.name == state.agent.login:
                 self._refuse_shutting_out(account)
             edits = self._edits(account)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from urllib.parse import quote
 
 from provision import remote
 from provision.downloads.credentials import without_logins
@@ -134,7 +135,10 @@ class PipInstaller:
                 constraints_file = f"{confinement['TMPDIR']}/constraints.txt"
                 text = without_logins(self.session, "".join(f"{line}\n" for line in constraints))
                 self.session.call(remote.files.write, path=constraints_file, content=encode(text.encode()))
-                variables["PIP_CONSTRAINT"] = constraints_file
+                # pip splits this variable at spaces, and takes a URL too.
+                variables["PIP_CONSTRAINT"] = (
+                    f"file://{quote(constraints_file)}" if " " in constraints_file else constraints_file
+                )
             program = request.pip_program(self.env_folder)
             yield PipRun(self.session, program, variables, working_folder, env, request.specs(self.state))
 

@@ -95,6 +95,8 @@ class Mounted(Resource):
         if status["is_missing"] and not any(is_within(source, folder) for folder in state.unseen_folders):
             hint = "see `lsblk -f` on the host; provision never formats a disk, so a new one needs mkfs first"
             raise NotYet(f"{source} is not there to mount on {path}", hint=hint)
+        if status["is_folder"] and not {"bind", "rbind"}.intersection(self.entry.options):
+            raise HostError(f"{source} is a folder, not a disk", hint="give this mount `opts: bind`")
         if status["names"] and not self.over_files:
             message = f"{path} holds {abridged(status['names'], 3)}, which the mount would hide"
             raise HostError(message, hint="move that away, or set `over_files: true` for this mount")
