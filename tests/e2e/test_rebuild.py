@@ -64,7 +64,10 @@ def test_capture_changes_nothing_and_says_what_it_leaves_out(ws):
     text, lock = ((ws.project.folder / name).read_text() for name in ("inventory.yaml", "inventory.lock"))
     assert "s3cret" not in text + lock + said + ws.project.logs() and "ustc" not in lock
     paper = {"python": 3.11, "torch": "2.7.1+cu128", "conda": ["six"], "pip": ["ballast", "docopt", "tomli"]}
-    assert yaml.safe_load(text)["captured"] == {
+    captured = yaml.safe_load(text)["captured"]
+    assert list(captured["vars"].pop("accounts_users")) == ["lab", "guest"]
+    assert "wget" in captured["vars"].pop("packages_apt")
+    assert captured == {
         "hosts": {"ws": {"ansible_user": "lab"}},
         "vars": {
             "driver": 570,
@@ -72,6 +75,7 @@ def test_capture_changes_nothing_and_says_what_it_leaves_out(ws):
             "cudnn": {"version": "9.10.2", "method": "apt"},
             "mirror": {"pypi": "https://mirrors.ustc.edu.cn/pypi/simple"},
             "envs": {"paper": paper | {"adopt": True}},
+            "extra_roles": ["accounts", "packages"],
         },
     }
     entries = re.findall(r"(?m)^ +[\w.-]+: \{.*", lock)
