@@ -23,10 +23,11 @@ APT_SOURCES = ["/etc/apt/sources.list", "/etc/apt/sources.list.d/*.list", "/etc/
 
 # Prints `apt-cache policy`, and then the same for each installed package that matches one of its arguments.
 # apt must not write its cache, since reading facts changes nothing. Where there is none, it makes one in memory.
+# That is the slowest of all the probes, so the pipe has the two commands run at the same time.
 _POLICY_SCRIPT = """
 names=$(dpkg-query -W -f '${db:Status-Abbrev} ${binary:Package}\\n' "$@" 2>/dev/null | awk '!/^.[nc]/ {print $2}')
 [ -n "$names" ] || exit 0
-policy() { apt-cache "$@" policy && apt-cache "$@" policy $names; }
+policy() { apt-cache "$@" policy $names | { apt-cache "$@" policy && cat; }; }
 policy --no-generate || policy -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache="""
 
 # The exit status of an nvidia-smi that has reached the driver, but is too old to know `compute_cap`.

@@ -72,7 +72,7 @@ def _find_traces(host: Host) -> _Traces:
 
 
 def _deletion_of(host: Host, traces: _Traces) -> Change:
-    details = [f"{traces.records} of the last applies can then no longer be rolled back"] if traces.records else []
+    details = ["> no earlier apply can be rolled back afterwards"] if traces.records else []
     details += [f"- {folder}" for folder in (host.journal.folder, *traces.caches.values())]
     return Change(
         "-",
