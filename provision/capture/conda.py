@@ -165,6 +165,12 @@ class CapturedEnvs:
             self._noted_condas.add(prefix)
             note_files_in_conda(self._host.session().as_account(account), prefix, self._findings)
 
+    def _gets_conda(self, account: Account, conda: Conda) -> bool:
+        """A new inventory names every account that has conda, while an update adds only those that have envs."""
+        target = self._host.target
+        is_new_inventory = not target.inventory.path.is_file()
+        return is_new_inventory or bool(conda.envs) or account.name in target.settings.conda_users(self.facts.login)
+
     def _own_envs(self, settings: CondaSettings, account: Account, conda: Conda) -> list[str]:
         """Return the account's envs. Those in a folder that several can write to are their owners'."""
         if not settings.shared or not conda.envs_folder.startswith(conda.prefix):
@@ -181,7 +187,9 @@ class CapturedEnvs:
             is_its_own = conda.envs_folder.startswith(conda.prefix)
             if conda.envs or is_its_own or settings.shared:
                 self._conda_users.append(account.name)
-            if is_its_own and conda.prefix not in self.facts.roots_condas:
+            if not settings.is_managed:
+                self._notes.append(f"the conda in {conda.prefix} will not come back, since `conda` is `unmanaged`")
+            elif is_its_own and conda.prefix not in self.facts.roots_condas and self._gets_conda(account, conda):
                 self._note_installation(account.name, conda.prefix)
             for name in self._own_envs(settings, account, conda):
                 self._read_conda_env(account.name, conda, name)

@@ -3,7 +3,7 @@
 import copy
 from dataclasses import dataclass, replace
 
-from provision.capture.additions import Additions
+from provision.capture.additions import additions_for
 from provision.capture.host import Description, describe
 from provision.capture.losses import in_order
 from provision.capture.unrecorded import added_by_hand
@@ -72,7 +72,7 @@ def _drifted_envs(host: Host, previous: HostLock | None, found: Description) -> 
 def _update(host: Host, previous: HostLock | None, search_seconds: float) -> Update:
     found = describe(host, search_seconds)
     drifted = _drifted_envs(host, previous, found)
-    additions = Additions(host, found.variables, previous, found.notes).all()
+    additions = additions_for(host, found.variables, previous, found.notes)
     additions = [one for one in additions if not (one.path[0] == "envs" and one.path[1] in drifted)]
     host.report.warnings += found.notes
     host.report.losses = found.losses
