@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from provision.capture.accounts import People, describe_accounts
-from provision.capture.conda import CapturedEnvs, describe_main_conda, has_conda
+from provision.capture.all_envs import CapturedEnvs
 from provision.capture.description import describe_driver, describe_mirror, describe_toolkits
 from provision.capture.exports import describe_exports
 from provision.capture.findings import Findings, Variables
 from provision.capture.gpu_settings import describe_containers, describe_gpu_settings
 from provision.capture.losses import find_losses, in_order
+from provision.capture.main_conda import describe_main_conda, has_conda
 from provision.capture.mounts import describe_mounts
 from provision.capture.packages import asked_of_apt, describe_packages, note_holds, peoples_packages
 from provision.engine.desired_state import desired_state
