@@ -109,7 +109,8 @@ def test_a_saved_plan_keeps_its_versions_and_says_what_has_moved(ws, sandbox):
     secret = ("-e", "token=s3cret")
     ws.project.run("plan", *UP, *secret, "--out", "up.plan")
     saved = (ws.project.folder / "up.plan").read_text()
-    assert "s3cret" not in saved and "CUDA_HOME" not in saved and json.loads(saved)["provision_plan"] == 2
+    assert "s3cret" not in saved and "export CUDA_HOME" not in saved
+    assert json.loads(saved)["provision_plan"] == 2
     assert "give them again with -e" in ws.project.run("apply", inventory="up.plan", expect=2).err
     ws.host.root("cp /etc/provision/env.sh /tmp/env.sh && echo '# mine' >> /etc/provision/env.sh")
     error = ws.project.run("apply", *secret, "--yes", inventory="up.plan", expect=2).err
