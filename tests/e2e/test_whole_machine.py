@@ -165,6 +165,13 @@ def test_doctor_examines_the_virtualenv(ws):
     assert [link["status"] for link in links if "~/paper/.venv" in link["name"]] == ["ok"]
 
 
+def test_an_upgrade_lists_the_virtualenv_though_no_inventory_has_it(ws):
+    settings = {"driver": 580, "gpu_users": ["ann"], "roles": ["nouveau", "driver"]}
+    ws.project.write("upgrade.yaml", {"all": {"hosts": {"whole": settings}}})
+    impact = ws.project.run("plan", "--json", inventory="upgrade.yaml").host()["impact"]
+    assert [(env["account"], env["env"], env["verdict"]) for env in impact] == [("ann", "~/paper/.venv", "unaffected")]
+
+
 def test_status_shows_later_work_and_update_records_it(ws):
     assert ws.project.run("status", "--json").host()["unrecorded"] == []
     ws.host.root(f"{CREATE} -n course; apt-get -qq install hello")
