@@ -30,15 +30,15 @@ class AddedRoles(Comparison):
         found = self.found.get("accounts_users", {}).get(name)
         if found is None:
             if not user["locked"] and not self.host.agent.ask(Call(remote.probes.account, name=name)):
-                self.is_gone(f"the account {name}")
+                self.note_missing(f"the account {name}")
             return
         for group in user["groups"]:
             if group not in (*found.get("groups", ()), found.get("group")):
-                self.is_gone(f"{name}'s membership of {group}")
+                self.note_missing(f"{name}'s membership of {group}")
         keys_on_host = {key_in(line) for line in found.get("keys", ())}
         for line in user["authorized_keys"]:
             if key_in(line) not in keys_on_host:
-                self.is_gone(f"{name}'s key that ends in {line[-24:]}")
+                self.note_missing(f"{name}'s key that ends in {line[-24:]}")
 
     def _accounts(self, declared: Variables) -> Iterator[Addition]:
         groups = [group["name"] for group in declared.get("groups", ())]
@@ -64,13 +64,13 @@ class AddedRoles(Comparison):
                 if key in entry and user[key] is None:
                     yield Addition((*path, key), entry[key])
                 elif key in entry and user[key] != entry[key]:
-                    self.differs(f"{name}'s {key}", entry[key])
+                    self.note_other_value(f"{name}'s {key}", entry[key])
 
     def _packages(self, declared: Variables) -> Iterator[Addition]:
         names = [spec.partition("=")[0] for spec in declared.get("apt", ())]
         for name in names:
             if not self.host.facts.version_of(name):
-                self.is_gone(f"the package {name}")
+                self.note_missing(f"the package {name}")
         from_roles = []
         if DRIVER_PIN in self.host.facts.our_files:
             from_roles += ["gcc", "gcc-[0-9]*", "g++", "g++-[0-9]*", "make", "dkms"]
@@ -89,13 +89,13 @@ class AddedRoles(Comparison):
             if name in self.found and self.written.get(name) is None:
                 yield Addition((name,), self.found[name])
             elif name in self.found and as_typed(self.written[name]).rstrip("Ww ") != as_typed(self.found[name]):
-                self.differs(f"`{name}`", self.found[name])
+                self.note_other_value(f"`{name}`", self.found[name])
         for module, options in self.found.get("gpu_settings_module_options", {}).items():
             own = declared.get("module_options", {}).get(module)
             if own is None:
                 yield Addition(("gpu_settings_module_options", module), options)
             elif set(split_options(options)) - set(split_options(own)):
-                self.differs(f"the list of {module}'s options", options)
+                self.note_other_value(f"the list of {module}'s options", options)
 
     def _is_labs_own(self, role: str) -> bool:
         """Return whether the lab has another role, or other variables, by the names that ours has."""

@@ -98,7 +98,7 @@ class _AddedStack(Comparison):
                 if account not in declared and None not in declared:
                     yield Addition(("shell_exports", name, account), value)
                 elif not _is_same_export(declared.get(account, declared.get(None, "")), value):
-                    self.differs(f"{account}'s {name}", value)
+                    self.note_other_value(f"{account}'s {name}", value)
 
     @property
     def _exporting_accounts(self) -> list[str]:

@@ -25,8 +25,8 @@ class Comparison:
         self.settings = host.target.settings
         self.written = host.target.inventory.variables(host.name)
 
-    def differs(self, what: str, value: Any) -> None:
+    def note_other_value(self, what: str, value: Any) -> None:
         self.notes.append(f"{what} is {value} on the host; edit the inventory, or a rebuild will not have that")
 
-    def is_gone(self, what: str) -> None:
+    def note_missing(self, what: str) -> None:
         self.notes.append(f"{what} is in the inventory and not on the host; take it out, or a rebuild brings it back")

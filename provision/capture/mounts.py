@@ -40,7 +40,11 @@ def _why_left_out(host: Host, entry: fstab.Entry) -> str | None:
 
     is_from_a_file = entry.source.startswith("/") and not entry.source.startswith("/dev/")
     status = host.agent.ask(Call(remote.disks.mount_status, path=entry.path, source=entry.source))
-    where_its_files_are = [entry.source] if is_from_a_file else [entry.path] if status["mounted"] else []
+    where_its_files_are = []
+    if is_from_a_file:
+        where_its_files_are.append(entry.source)
+    elif status["mounted"]:
+        where_its_files_are.append(entry.path)
     if host.agent.ask(Call(remote.disks_to_wipe.wiped_among, paths=where_its_files_are)):
         return "it is on the disk that would be wiped"
     if status["is_missing"] and "noauto" not in entry.options:

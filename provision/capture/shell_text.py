@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from provision.model.exports import REFERENCE
 
 _EXPORT = re.compile(r"export\s+(?P<assignments>[A-Za-z_]\w*=.*)")
+# An export that is only a part of its line, such as `[ -d /data ] && export DATA=/data`.
 _EXPORT_IN_A_LINE = re.compile(r"(?:^|[;&|]|\bthen)\s*(?:export|declare -x)\s+([A-Za-z_]\w*)")
 _UNSET = re.compile(r"unset(?: -v)?(?P<names>(?: +\w+)+) *(#.*)?")
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?\s*['"]?(?P<end>[A-Za-z_]\w*)""")
 # The line in which provision adds a folder to a list once.
 _OUR_GUARDED_EXPORT = re.compile(r"case .* \*\) (?P<export>export .*) ;; esac")
+# `NAME=word`. The word ends at a space or an operator outside quotes, and at an escape or a backtick.
 _ASSIGNMENT = re.compile(r"""\s*(?P<name>[A-Za-z_]\w*)=(?P<word>(?:'[^']*'|"[^"\\`]*"|[^\s'";&|<>()\\`])*)""")
 _QUOTED_OR_BARE = re.compile(r"""'(?P<single>[^']*)'|"(?P<double>[^"]*)"|(?P<bare>[^'"]+)""")
 _END_OF_COMMAND = re.compile(r"\s*;?\s*(#.*)?")
@@ -56,7 +58,8 @@ def _exports_in_line(assignments: str, is_conditional: bool) -> list[Export]:
     return exports
 
 
-def _without_here_documents(text: str) -> Iterator[str]:
+def _command_lines(text: str) -> Iterator[str]:
+    """Yield the lines that are neither comments nor the text of a here-document."""
     end = None
     for line in map(str.strip, text.splitlines()):
         if end is not None:
@@ -70,7 +73,7 @@ def _without_here_documents(text: str) -> Iterator[str]:
 def exports_in(text: str) -> list[Export]:
     exports = []
     depth = 0
-    for line in _without_here_documents(text):
+    for line in _command_lines(text):
         if guarded := _OUR_GUARDED_EXPORT.fullmatch(line):
             line = guarded["export"]
         if export := _EXPORT.fullmatch(line):

@@ -197,7 +197,7 @@ class Doctor:
             self._examine_frameworks(account.name, python, gpus)
 
     def _labels_of_venvs(self, account: Account) -> dict[str, str]:
-        """Return each of the account's virtualenvs' name in the inventory, or else its path, by its folder."""
+        """Return a label for each folder that holds a virtualenv: its name in the inventory, or else its path."""
         found = find_venvs(self.host, [account.name], QUICK_SEARCH_SECONDS)
         labels = {folder: account.abbreviated(folder) for folder in found.folders[account.name]}
         settings = self.host.target.settings

@@ -211,6 +211,12 @@ def prepare(inventory: Inventory, hosts: list[str], request: Request) -> list[Ta
     return targets
 
 
+def _including_verify(roles: Sequence[Role], inventory: Inventory) -> tuple[Role, ...]:
+    if any(role.name == "verify" for role in roles):
+        return tuple(roles)
+    return (*roles, load_role(Citation(NOWHERE, "verify"), inventory.folder))
+
+
 def for_update(target: Target) -> Target:
     """Of the inventory's roles, `update` runs those that keep the driver working, and the checks of all."""
     # A lab may well have a role of its own that is called `update`, so these two are always the bundled ones.
@@ -218,15 +224,12 @@ def for_update(target: Target) -> Target:
     for role in target.play.roles:
         roles.append(replace(role, checks_only=role.name not in ("nouveau", "driver")))
     roles.append(bundled_role("update"))
-    if not any(role.name == "verify" for role in roles):
-        roles.append(load_role(Citation(NOWHERE, "verify"), target.inventory.folder))
-    return replace(target, play=replace(target.play, roles=tuple(roles)), is_update=True)
+    play = replace(target.play, roles=_including_verify(roles, target.inventory))
+    return replace(target, play=play, is_update=True)
 
 
 def with_verify_role(target: Target) -> Target:
     """Return the target as `verify` would have it: with only the checks of its roles, and with the `verify` role."""
-    roles = list(target.play.roles)
-    if not any(role.name == "verify" for role in roles):
-        roles.append(load_role(Citation(NOWHERE, "verify"), target.inventory.folder))
+    roles = _including_verify(target.play.roles, target.inventory)
     checks = tuple(replace(role, checks_only=True) for role in roles)
     return replace(target, play=replace(target.play, roles=checks))

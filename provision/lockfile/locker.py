@@ -117,6 +117,16 @@ def _completed_by_solvers(host: Host, start: HostLock) -> HostLock:
     return _ready_to_save(host, resolution, replace(entry, envs=(*entry.envs, *solved_envs)))
 
 
+def _read_installed(
+    host: Host, previous: HostLock | None, skipped_envs: Collection[str]
+) -> tuple[Resolution, Recorded]:
+    """Return the resolution of the inventory alone, without the lock, and a record of what the host has."""
+    resolution = resolve_host(host, None)
+    desired_state(host, resolution)  # this checks the roles, and tells the network their sources
+    host.announce("reading what is installed")
+    return resolution, record_host(host, resolution.view, previous, skipped_envs)
+
+
 def relock(host: Host, previous: HostLock | None, updating: Collection[str]) -> Recorded:
     """Return the host's new entry.
 
@@ -125,10 +135,7 @@ def relock(host: Host, previous: HostLock | None, updating: Collection[str]) -> 
     """
     host = with_repositories(host, previous, list(updating))
     previous, _renames = following_renames(host, previous)
-    resolution = resolve_host(host, None)
-    desired_state(host, resolution)  # this checks the roles, and tells the network their sources
-    host.announce("reading what is installed")
-    found = record_host(host, resolution.view, previous, skipped_envs=updating)
+    _resolution, found = _read_installed(host, previous, skipped_envs=updating)
     start = _starting_entry(host, found.lock, previous, updating)
     return Recorded(_completed_by_solvers(_host_for_solving(host, updating), start), found.left_out)
 
@@ -141,10 +148,7 @@ def record_as_found(host: Host, previous: HostLock | None, skipped_envs: Collect
     """Return an entry with what the host has, and the previous entry's for what it lacks. Nothing is solved."""
     host = with_repositories(host.with_fresh_facts(), previous)
     previous, _renames = following_renames(host, previous)
-    resolution = resolve_host(host, None)
-    desired_state(host, resolution)  # this checks the roles, and tells the network their sources
-    host.announce("reading what is installed")
-    found = record_host(host, resolution.view, previous, skipped_envs)
+    resolution, found = _read_installed(host, previous, skipped_envs)
     start = _starting_entry(host, found.lock, previous, ())
     if previous:
         start = replace(start, files=previous.files | start.files)

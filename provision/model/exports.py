@@ -8,6 +8,7 @@ import shlex
 
 from provision.model.settings import ShellExport
 
+VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 # Matches `$HOME` and `${HOME}`.
 REFERENCE = re.compile(r"\$(?P<brace>\{)?(?P<name>[A-Za-z_]\w*)(?(brace)\})", re.ASCII)
 

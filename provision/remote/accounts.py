@@ -23,8 +23,8 @@ def _owner_of(folder: str) -> Optional[int]:
         return None
 
 
-def _described(entry: pwd.struct_passwd) -> Dict[str, Any]:
-    shadow = _local_entries("/etc/shadow").get(entry.pw_name, [])
+def _described(entry: pwd.struct_passwd, shadow_entries: Dict[str, List[str]]) -> Dict[str, Any]:
+    shadow = shadow_entries.get(entry.pw_name, [])
     group_ids = os.getgrouplist(entry.pw_name, entry.pw_gid)
     return {
         "name": entry.pw_name,
@@ -35,7 +35,6 @@ def _described(entry: pwd.struct_passwd) -> Dict[str, Any]:
         "comment": entry.pw_gecos.rstrip(","),
         "home": entry.pw_dir,
         "shell": entry.pw_shell,
-        "is_local": entry.pw_name in _local_entries("/etc/passwd"),
         "expires": shadow[_EXPIRY_FIELD] if len(shadow) > _EXPIRY_FIELD else "",
         "has_password": len(shadow) > 1 and shadow[1].startswith("$"),
     }
@@ -57,7 +56,7 @@ def user(name: str, uid: Optional[int], home: str) -> Dict[str, Any]:
     has_own_group: whether there is a group of the account's name.
     """
     try:
-        account = _described(pwd.getpwnam(name))  # type: Optional[Dict[str, Any]]
+        account = _described(pwd.getpwnam(name), _local_entries("/etc/shadow"))  # type: Optional[Dict[str, Any]]
     except KeyError:
         account = None
     home_owner = _owner_of(home)
@@ -83,4 +82,5 @@ def local_accounts() -> Dict[str, Any]:
     """Return the `users` of /etc/passwd as `user` describes them, and the gid of each of the `groups` in /etc/group."""
     names = [name for name in _local_entries("/etc/passwd") if not name.startswith(("+", "-", "#"))]
     groups = {name: int(fields[2]) for name, fields in _local_entries("/etc/group").items() if fields[2].isdigit()}
-    return {"users": [_described(pwd.getpwnam(name)) for name in names], "groups": groups}
+    shadow_entries = _local_entries("/etc/shadow")
+    return {"users": [_described(pwd.getpwnam(name), shadow_entries) for name in names], "groups": groups}

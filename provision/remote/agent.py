@@ -51,8 +51,8 @@ ACCOUNT_MODULES = [
     "saved",
     "space",
     "task_commands",
-    "venv_search",
     "variables",
+    "venv_search",
     "wheel_check",
 ]
 

@@ -47,7 +47,7 @@ def has_conda_to_remove(prefix: str) -> bool:
 
 
 def remove_conda(prefix: str) -> List[str]:
-    """Return the folders saved."""
+    """Remove conda's own files from the prefix. Return the folders to which people's files among them were saved."""
     names = _own_names(prefix)
     outgoing = os.path.join(prefix, _OUTGOING)
     files.write(os.path.join(prefix, CONDA_REMOVED), encode(json.dumps({"format": 1, "names": names}).encode() + b"\n"))

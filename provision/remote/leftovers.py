@@ -21,6 +21,7 @@ from provision.remote.files import digest
 from provision.remote.generated_files import is_generated
 from provision.remote.paths import name_of
 from provision.remote.probes import read
+from provision.remote.read_only import is_real_folder
 
 NOT_SEARCHED = ("/tmp", "/var/tmp", "/var/cache", "/var/log")
 # No package lists these, and what is in them is better named piece by piece.
@@ -55,10 +56,6 @@ def _digests_of_settings() -> Dict[str, str]:
     digests = dict(re.findall(_CONFFILE, read("/var/lib/dpkg/status")))
     digests.update({path: md5 for md5, path in re.findall(_UCF_FILE, read("/var/lib/ucf/hashfile"))})
     return digests
-
-
-def _is_real_folder(path: str) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)
 
 
 def _with_real_parent(path: str) -> str:
@@ -153,7 +150,7 @@ class _Search:
                 if path in self.digests:
                     if self._is_edited(path):
                         self.places.append(_Place(path, "edited"))
-                elif _is_real_folder(path):
+                elif is_real_folder(path):
                     if self._is_opened(path):
                         waiting.append(path)
                     else:
@@ -215,7 +212,7 @@ def leftovers(homes: List[str], covered: List[str], seconds: float) -> Dict[str,
     """
     search = _Search(homes, covered, seconds)
     for home in homes:
-        if fate_of(home, search.fates) == "wiped" and _is_real_folder(home):
+        if fate_of(home, search.fates) == "wiped" and is_real_folder(home):
             search.list_home(home)
     search.list_system()
     search.measure()
@@ -238,7 +235,7 @@ def sizes_of(paths: List[str], seconds: float) -> List[Dict[str, Any]]:
         while waiting and time.monotonic() < deadline:
             current = waiting.pop()
             with contextlib.suppress(OSError):  # it has gone, or is closed to this account
-                if _is_real_folder(current):
+                if is_real_folder(current):
                     waiting += [os.path.join(current, name) for name in os.listdir(current)]
                 else:
                     total += os.lstat(current).st_size

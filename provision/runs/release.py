@@ -34,7 +34,7 @@ _IN_STATE_FOLDER = ("runs", "kept", "jobs", "owed.json", "lock")  # anything els
 class _Traces:
     """What provision keeps on a host for its own use."""
 
-    records: int
+    has_records: bool  # of earlier applies, for `rollback`
     caches: dict[str, str]  # the folders that exist, by account
     has_state: bool
 
@@ -59,20 +59,20 @@ def _with_nothing_managed(target: Target) -> Target:
 
 def _find_traces(host: Host) -> _Traces:
     accounts = ["root", *(name for name, account in host.facts.accounts.items() if account.home_exists)]
-    folders = {name: cache_folder(host.facts, name) for name in accounts if host.agent.is_root or name != "root"}
+    folders = {name: cache_folder(host.facts, name) for name in accounts}
     finds = [Call(remote.files.find, patterns=[glob.escape(path)]).as_account(name) for name, path in folders.items()]
     caches = {}
     for name, answer in zip(folders, host.agent.batch(finds), strict=True):
         if answer.get("value"):
             caches[name] = answer["value"][0]["path"]
     in_state_folder = host.agent.ask(Call(remote.files.names_in_folder, path=host.journal.folder))
-    return _Traces(
-        len(History(host.journal).paths()), caches, any(name in _IN_STATE_FOLDER for name in in_state_folder)
-    )
+    has_records = bool(History(host.journal).paths())
+    has_state = any(name in _IN_STATE_FOLDER for name in in_state_folder)
+    return _Traces(has_records, caches, has_state)
 
 
 def _deletion_of(host: Host, traces: _Traces) -> Change:
-    details = ["> no earlier apply can be rolled back afterwards"] if traces.records else []
+    details = ["> no earlier apply can be rolled back afterwards"] if traces.has_records else []
     details += [f"- {folder}" for folder in (host.journal.folder, *traces.caches.values())]
     return Change(
         "-",

@@ -55,7 +55,7 @@ def _settings_from_answers(arguments: Namespace, terminal: Terminal) -> dict[str
 
 
 def _hosts_from_answer(arguments: Namespace, terminal: Terminal) -> list[str]:
-    """Return the hosts that are named. None stand for this machine."""
+    """Return the hosts that are named. An empty list stands for this machine."""
     if arguments.hosts or arguments.local or not terminal.interactive:
         return list(arguments.hosts)
     answer = terminal.ask("Which hosts should be set up? Give each as user@host", "this machine")

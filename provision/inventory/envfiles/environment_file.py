@@ -17,11 +17,11 @@ from provision.model import pip_spec
 from provision.model.conda_channels import CHANNEL
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import InputError, Place, bad_input
+from provision.model.exports import VARIABLE_NAME
 from provision.model.projects import FileSpec
 from provision.model.secrets import masked_variables
 
 _KEYS = ("name", "prefix", "channels", "dependencies", "variables", "platforms", "category")
-_VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 # What shows the kind of a file.
 _EXPLICIT_LIST = re.compile(r"(?m)^@EXPLICIT")
@@ -99,7 +99,7 @@ def _variable_text(variable: Field) -> str:
 
 def _read_variables(listing: Listing, variables: Field, is_shared: bool) -> None:
     for name, variable in variables.entries().items():
-        if not _VARIABLE_NAME.fullmatch(name):
+        if not VARIABLE_NAME.fullmatch(name):
             raise variable.error(f"`{name}` cannot be the name of a variable", "use letters, digits and `_`")
         text = _variable_text(variable)
         listing.variables[name] = text

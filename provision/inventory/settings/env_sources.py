@@ -15,6 +15,7 @@ from provision.model import pip_spec
 from provision.model.change import abridged
 from provision.model.conda_spec import CondaSpec
 from provision.model.errors import InputError, Problem, suggest
+from provision.model.exports import VARIABLE_NAME
 from provision.model.facts import SHARED_CONDA
 from provision.model.projects import AS_OF_COMMIT, BuildSpec, RepoSpec
 from provision.model.secrets import masked_variables
@@ -29,7 +30,6 @@ _SCP_LIKE_URL = re.compile(r"(?P<site>\w[\w.-]*@\w[\w.-]*):(?P<path>\S+)")
 # The address in a browser that shows one branch or commit.
 _PAGE_OF_A_REF = re.compile(r"(?P<url>https://[^/]+/[^/]+/[^/]+)(/-)?/(tree|commit|blob)/(?P<ref>[^/]+).*")
 _REF = r"\w[\w./+@-]*"
-_VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _FIRST_PYTHON_WITH_VENV = "3.4"
 _BUILD_KEYS = ("isolation", "needs", "environment", "jobs", "git", "ref", "command", "wheel")
 
@@ -81,7 +81,7 @@ def with_as_of(env: EnvSpec, field: Field) -> EnvSpec:
 def _build_environment(field: Field) -> dict[str, str]:
     variables = {}
     for name, entry in field.entries().items():
-        if not _VARIABLE_NAME.fullmatch(name):
+        if not VARIABLE_NAME.fullmatch(name):
             raise entry.error(f"`{name}` cannot be the name of a variable", "use letters, digits and `_`")
         # YAML reads a bare TRUE as yes, and the builds that have such switches want it in capitals.
         variables[name] = as_typed(entry.value).upper() if isinstance(entry.value, bool) else entry.text()

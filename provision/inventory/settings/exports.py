@@ -3,12 +3,11 @@
 import re
 
 from provision.inventory.fields import ACCOUNT_NAME, Field
-from provision.model.exports import REFERENCE, added_folders
+from provision.model.exports import REFERENCE, VARIABLE_NAME, added_folders
 from provision.model.secrets import masked_variables
 from provision.model.settings import ShellExport
 from provision.model.values import as_typed
 
-_VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 # The tokens of OpenAI, Anthropic, Hugging Face, GitHub, GitLab, Slack and AWS, and the addresses of webhooks.
 _WELL_KNOWN_TOKEN = re.compile(
     r"\b(sk-|hf_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA)[\w-]{16,}|://hooks\.[^/]+/\S|/webhooks?/\S"
@@ -23,7 +22,7 @@ _NOT_FOR_EXPORT = ("HOME", "USER", "LOGNAME", "SHELL", "IFS", "PWD", "UID", "EUI
 
 
 def _check_name(field: Field) -> None:
-    if not _VARIABLE_NAME.fullmatch(field.name):
+    if not VARIABLE_NAME.fullmatch(field.name):
         raise field.error(f"`{field.name}` cannot be the name of a variable", "use letters, digits and `_`")
 
 

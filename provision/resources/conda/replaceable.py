@@ -129,9 +129,8 @@ class ReplaceableEnv(Resource):
     def predict_folders(self, state: State, change: Change, python: str) -> None:
         path = str(change.path)
         state.will_exist(FileInfo(path, "directory", 0o755))
-        if (
-            change.work_as(EnvWork).operation == "rebuild"
-        ):  # so that the tasks which write our own files are in the plan
+        if change.work_as(EnvWork).operation == "rebuild":
+            # A rebuilt env starts without our own files, so the tasks that write them must be in the plan.
             for name in ("etc", "lib", AS_OF_FILE):
                 state.will_exist(FileInfo(f"{path}/{name}"))
         site_packages = f"{path}/lib/python{Version(python).series(2)}/site-packages"

@@ -43,7 +43,10 @@ class _FstabLine(EditedFile):
         return self.entry._replace(options=tuple(dict.fromkeys([*self.entry.options, *added]))).line()
 
     def _is_as_wanted(self, found: fstab.Entry) -> bool:
-        has_same_options = set(found.options) ^ set(self.entry.options) <= {"nofail", "_netdev"} & set(found.options)
+        """Return whether the line is the wanted one. It may have `nofail` and `_netdev` without being asked to."""
+        missing_options = set(self.entry.options) - set(found.options)
+        extra_options = set(found.options) - set(self.entry.options)
+        has_same_options = not missing_options and extra_options <= {"nofail", "_netdev"}
         return found._replace(options=self.entry.options) == self.entry and has_same_options
 
     def edit(self, text: str) -> str:

@@ -39,7 +39,7 @@ class LettingGo:
 
     def _pins(self) -> list[str]:
         settings = self.settings
-        # A cuDNN from apt still needs NVIDIA's repository, and that the pin which keeps it away from the driver.
+        # A cuDNN from apt still needs NVIDIA's repository. So the pin stays that keeps that repository's drivers out.
         needs_repository = any(toolkit.cudnn and not toolkit.cudnn.kept for toolkit in self.stack.toolkits)
         pins = []
         if "cudnn" in settings.lets_go or settings.cudnn.absent:
