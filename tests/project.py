@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -13,6 +14,14 @@ import yaml
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
+# What a program on a host printed follows the host's name and at least four spaces.
+HOSTS_OWN_OUTPUT = re.compile(r"(?m)^\S+ {4,}.*$")
+
+
+def has_crashed(stderr):
+    """Return whether provision itself broke. The traceback of a host's program, which it may pass on, is no crash."""
+    own_output = HOSTS_OWN_OUTPUT.sub("", stderr)
+    return "Traceback" in own_output or "fault in provision" in own_output
 
 
 @dataclass
@@ -102,7 +111,7 @@ class Project:
     def run(self, command, *arguments, inventory="inventory.yaml", expect=0, stdin=""):
         argv = self.argv(command, arguments, inventory)
         done = subprocess.run(argv, cwd=self.folder, env=self.env, input=stdin, capture_output=True, text=True)
-        assert "Traceback" not in done.stderr and "fault in provision" not in done.stderr, done.stderr
+        assert not has_crashed(done.stderr), done.stderr
         assert done.returncode >= 0, f"provision was ended by signal {-done.returncode}\n{done.stderr[-3000:]}"
         output = f"exit status {done.returncode}\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
         assert expect is None or done.returncode == expect, output

@@ -11,6 +11,7 @@ from provision.cli.render.wrapping import fitted
 from provision.model.change import Change, Finding
 from provision.model.events import HostReport
 from provision.model.summary import HostStatus
+from tests.project import has_crashed
 
 WRITE = {"copy": {"dest": "/etc/conf", "content": "new\n"}}
 CHECK = {"name": "It works", "check": {"argv": ["true"]}}
@@ -126,3 +127,12 @@ def test_a_rollback_counts_each_host_once(lab, on_terminal, monkeypatch):
     monkeypatch.setattr(Progress, "on_event", note_the_count)
     on_terminal(80, "rollback", "--yes")
     assert counts == {"0 of 1 host done", "1 of 1 host done"}
+
+
+def test_a_traceback_from_a_host_can_be_told_from_one_of_our_own(lab):
+    first_line = "Traceback (most recent call last):"
+    lab.role([{"name": "Build", "shell": f"echo '{first_line}'"}])
+    progress = lab.run("apply", "-v").err
+    assert first_line in progress and not has_crashed(progress)
+    assert has_crashed(f"{progress}{first_line}\n")
+    assert has_crashed(f"{progress}hint: this is a fault in provision; please report it with the log\n")

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 
 from tests.e2e import readings
 from tests.e2e.conftest import Box
-from tests.project import CHECKOUT, Project
+from tests.project import CHECKOUT, Project, has_crashed
 
 FAULTS = ("killed", "link cut", "power cut", "disk full")
 ENVS = "/home/lab/miniforge3/envs"
@@ -100,7 +100,7 @@ def run_watched(project, sandbox, host, command, cut=None):
         capture_output=True,
         text=True,
     )
-    assert "Traceback" not in done.stderr and "fault in provision" not in done.stderr, done.stderr[-2000:]
+    assert not has_crashed(done.stderr), done.stderr[-2000:]
     assert cut or done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
     return done.returncode, record.read_text() if record.exists() else ""
 
