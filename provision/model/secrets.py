@@ -1,7 +1,7 @@
 """Keeps passwords and tokens out of everything that is shown or logged. All output passes through `mask`.
 
 A secret is recognised in three ways: as the credentials in a URL, as a value that this run was told to `remember`,
-and as a value that the text itself assigns to a secret's name.
+and as a value that the text itself gives away, by a secret's name or by the shape of a well-known token.
 """
 
 import base64
@@ -172,13 +172,18 @@ def remember_secrets_in(value: Any, name: object = "", check_time: Callable[[], 
 
 # A value in quotes, or up to the next space.
 _VALUE = r"""(?P<value>"[^"\n]+"|'[^'\n]+'|[^\s"'=`][^\s"'`]{0,4000})"""
+# The same, short of any commas and closing brackets at its end.
+_VALUE_IN_BRACKETS = r"""(?P<value>"[^"\n]+"|'[^'\n]+'|[^\s"'=`](?:[^\s"'`]{0,4000}[^]},\s"'`])?)"""
+_YAML_KEY = r"""["']?(?P<name>[\w.-]{2,60})["']?: """
 _ASSIGNMENTS = [
     # HF_TOKEN=abc
     re.compile(r"(?<![\w.-])(?P<name>[\w.-]{2,60}) ?= ?" + _VALUE),
     # --token abc
     re.compile(r"(?<![\w-])--(?P<name>password|token|api-key|secret) (?!-)" + _VALUE),
     # `token: abc` in YAML or JSON, also in a diff, but not in a sentence
-    re.compile(r"""(?m)(?:^[-+ \t]*|[{,] ?)["']?(?P<name>[\w.-]{2,60})["']?: (?=["']|\S+ *(?:$|[,}#]))""" + _VALUE),
+    re.compile(r"(?m)^[-+ \t]*" + _YAML_KEY + r"""(?=["']|\S+ *(?:$|[,}#]))""" + _VALUE),
+    # `{token: abc, user: me}`
+    re.compile(r"(?m)[{,] ?" + _YAML_KEY + r"""(?=["']|\S+ *(?:$|[,}#]))""" + _VALUE_IN_BRACKETS),
     # Authorization: Bearer abc
     re.compile(r"(?i)(?P<name>authorization): (?:bearer|basic|token) " + _VALUE),
     # -H 'X-Api-Key: abc'
@@ -196,6 +201,12 @@ _SECRET_ARGUMENT = re.compile(
     r"|\b(?:sshpass|docker login)\s(?:[^\n|;&]{0,400}?\s)??-p ?"
     r"|\bwandb login (?:--?[\w=.:/-]+ )*(?!-))" + _VALUE
 )
+# How the tokens of OpenAI, Anthropic, Hugging Face, GitHub, GitLab, Slack and AWS start.
+TOKEN_PREFIX = r"(?:sk-|hf_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA)"
+_TOKEN = re.compile(rf"(?<![\w-]){TOKEN_PREFIX}[\w-]{{16,}}")
+_LONG_RANDOM_WORD = re.compile(r"[A-Za-z0-9]{20,}")
+# The path of a Slack or Discord webhook is all that it takes to post there.
+_WEBHOOK_PATH = re.compile(r"(?P<before>://hooks\.slack\.com/|://discord(?:app)?\.com/api/webhooks/)[\w/-]+")
 
 
 def _assigns_a_secret(assignment: re.Match[str]) -> bool:
@@ -229,6 +240,15 @@ def _mask_argument(command: re.Match[str]) -> str:
     return command["before"] + MASK
 
 
+def _mask_token(candidate: re.Match[str]) -> str:
+    """A token is random, which tells it from a name such as `hf_hub_enable_hf_transfer` or `sk-learn-experiments`."""
+    text = candidate[0]
+    has_both_cases = text != text.lower() and text != text.upper()
+    if _LONG_RANDOM_WORD.search(text) or (has_both_cases and text.startswith(("sk-proj-", "sk-ant-", "glpat-"))):
+        return MASK
+    return text
+
+
 # All three together
 
 
@@ -238,14 +258,16 @@ def show_secrets() -> None:
 
 
 def mask(text: str) -> str:
-    """Mask the secrets that this run knows, credentials in URLs, and whatever is assigned to a secret's name."""
+    """Mask the secrets that this run knows, credentials in URLs, and the secrets that the text gives away."""
     if _known.are_shown:
         return text
     text = redact(_known.mask(text))
     if _MAY_NAME_A_SECRET.search(text):
         for pattern in _ASSIGNMENTS:
             text = _mask_assignments(pattern, text)
-    return _SECRET_ARGUMENT.sub(_mask_argument, text)
+    text = _SECRET_ARGUMENT.sub(_mask_argument, text)
+    text = _TOKEN.sub(_mask_token, text)
+    return _WEBHOOK_PATH.sub(rf"\g<before>{MASK}", text)
 
 
 def masked_variables(value: Any, name: object = "") -> Any:

@@ -4,6 +4,7 @@ import base64
 import json
 import random
 import shlex
+import string
 from urllib.parse import quote
 
 import pytest
@@ -48,6 +49,9 @@ def test_names_of_other_things(name):
         (" password = hunter2", " password = ***"),
         ("-  db_password: hunter2  # old", "-  db_password: ***  # old"),
         ('{"user": "me", "token": "a b"}', '{"user": "me", "token": ***}'),
+        ("+ envs: {x: {variables: {HF_TOKEN: abc}}}", "+ envs: {x: {variables: {HF_TOKEN: ***}}}"),
+        ("{token: abc, password: a}b,c, user: me}", "{token: ***, password: ***, user: me}"),
+        ("password: abc},", "password: ***"),
         ("login --token abc --quiet", "login --token *** --quiet"),
         ("curl -H 'Authorization: Bearer abc' x", "curl -H 'Authorization: Bearer ***' x"),
         ("curl -H 'X-Api-Key: abc' -H 'Accept: x/y'", "curl -H 'X-Api-Key: ***' -H 'Accept: x/y'"),
@@ -66,9 +70,28 @@ def test_a_secret_that_nobody_declared_is_known_by_its_name(text, shown):
 
 
 @pytest.mark.parametrize(
+    ("start", "length"),
+    [("hf_", 34), ("sk-", 48), ("sk-ant-api03-", 95), ("ghp_", 36), ("glpat-", 20), ("xoxb-12-34-", 24), ("AKIA", 16)],
+)
+def test_a_well_known_token_is_known_by_its_shape(start, length):
+    chance = random.Random(start)
+    alphabet = string.ascii_letters + string.digits
+    if start in ("sk-ant-api03-", "glpat-"):
+        alphabet += "-_"
+    for _ in range(100):
+        token = start + "".join(chance.choices(alphabet, k=length))
+        assert secrets.mask(f"+  MINE: {token}  # {token}.") == "+  MINE: ***  # ***."
+
+
+def test_the_path_of_a_webhook_is_masked():
+    assert secrets.mask("curl https://hooks.slack.com/services/T1/B2/abc") == "curl https://hooks.slack.com/***"
+
+
+@pytest.mark.parametrize(
     "text",
     [
         "tiktoken==0.5 token=1.2.* max_tokens=4096 use_token: true",
+        "hf_hub_enable_hf_transfer sk-learn-experiments-2024 hf_Llama-3-8B-Instruct disk-0123456789abcdef01234567",
         "sudo password: ",
         "docker run -u 1000:1000 -p 80:80 image; mysql -p db; wandb login $KEY",
         "token: the host did not take it",

@@ -4,14 +4,12 @@ import re
 
 from provision.inventory.fields import ACCOUNT_NAME, Field
 from provision.model.exports import REFERENCE, VARIABLE_NAME, added_folders
-from provision.model.secrets import masked_variables
+from provision.model.secrets import TOKEN_PREFIX, masked_variables
 from provision.model.settings import ShellExport
 from provision.model.values import as_typed
 
-# The tokens of OpenAI, Anthropic, Hugging Face, GitHub, GitLab, Slack and AWS, and the addresses of webhooks.
-_WELL_KNOWN_TOKEN = re.compile(
-    r"\b(sk-|hf_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA)[\w-]{16,}|://hooks\.[^/]+/\S|/webhooks?/\S"
-)
+# Whatever starts like a token, or is a webhook's address. This is wider than what is masked in ordinary text.
+_LOOKS_LIKE_A_TOKEN = re.compile(rf"\b{TOKEN_PREFIX}[\w-]{{16,}}|://hooks\.[^/]+/\S|/webhooks?/\S")
 _SUSPECT_NAME = re.compile(r"PASS|PWD|HOOK|KEY|TOKEN|SECRET|CRED|AUTH|COOKIE")
 _SWITCH_OR_COUNT = re.compile(r"(?i)true|false|yes|no|on|off|\d{0,3}")
 _LONG_WORD = re.compile(r"[A-Za-z0-9]{20,}|[0-9a-f]{8}-[0-9a-f-]{27}")  # or a UUID
@@ -35,7 +33,7 @@ def _text(field: Field) -> str:
 
 
 def is_secret(name: str, value: str) -> bool:
-    return bool(masked_variables(value, name) != value or _WELL_KNOWN_TOKEN.search(value) or name == "SSHPASS")
+    return bool(masked_variables(value, name) != value or _LOOKS_LIKE_A_TOKEN.search(value) or name == "SSHPASS")
 
 
 def may_be_secret(name: str, value: str) -> bool:
