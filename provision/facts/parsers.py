@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from provision.facts.apt_sources import parse_sources
 from provision.model.facts import Package, SourceEntry
+from provision.model.fstab import is_network_type
 
 DPKG_QUERY = ["dpkg-query", "-W", "-f", "${db:Status-Abbrev}\t${binary:Package}\t${Version}\t${Provides}\n"]
 # dpkg's status has three letters: what is wanted, the package's state, and an error flag. These are its states.
@@ -18,7 +19,6 @@ _DRIVER_VERSION = re.compile(r"\d+\.\d+(\.\d+)?")
 _SMI_ROW = re.compile(r"(?m)^([0-9A-Fa-f]+):(\S+), (.+), (.+)$")
 # Matches `# Compiler: gcc (Ubuntu 9.4.0-1ubuntu1) 9.4.0`, and the setting that has taken that comment's place.
 _KERNEL_GCC = re.compile(r"(?:CONFIG_CC_VERSION_TEXT=|# Compiler:).*gcc.*\) (?P<major>\d+)\.\d")
-_NETWORK_FILESYSTEMS = re.compile(r"nfs4?|cifs|smb3|lustre|gpfs|beegfs|ceph|afs|wekafs|fuse\.(sshfs|glusterfs|ceph\S*)")
 
 
 def shell_assignments(text: str) -> dict[str, str]:
@@ -113,7 +113,7 @@ class _Mount(NamedTuple):
 
     @property
     def is_on_network(self) -> bool:
-        return bool(_NETWORK_FILESYSTEMS.fullmatch(self.filesystem))
+        return is_network_type(self.filesystem)
 
 
 def _parse_mounts(mounts: str) -> list[_Mount]:

@@ -7,10 +7,15 @@ from typing import NamedTuple
 from provision.model.paths import is_within
 
 PATH = "/etc/fstab"
-NETWORK_TYPES = ("nfs", "nfs4", "cifs", "smb3", "ceph", "glusterfs", "lustre", "beegfs", "fuse.sshfs")
+# One that runs under FUSE has two names, such as `glusterfs` in fstab and `fuse.glusterfs` once it is mounted.
+_NETWORK_TYPE = re.compile(r"(fuse\.)?(nfs4?|cifs|smb3|lustre|gpfs|beegfs|ceph\S*|afs|wekafs|sshfs|glusterfs)")
 _SYSTEM_FOLDERS = ("/bin", "/boot", "/dev", "/etc", "/lib", "/proc", "/root", "/run", "/sbin", "/sys", "/var/lib/dpkg")
 _NEVER_HIDDEN = ("/", "/usr", "/usr/bin", "/usr/lib", "/usr/sbin", "/var", "/var/lib", "/var/lib/provision")
 _OCTAL_ESCAPE = re.compile(r"\\([0-7]{3})")  # a space is written \040
+
+
+def is_network_type(fstype: str) -> bool:
+    return bool(_NETWORK_TYPE.fullmatch(fstype))
 
 
 class Entry(NamedTuple):
@@ -21,7 +26,7 @@ class Entry(NamedTuple):
 
     @property
     def is_on_network(self) -> bool:
-        return self.fstype in NETWORK_TYPES
+        return is_network_type(self.fstype)
 
     def line(self) -> str:
         fields = [self.source, self.path, self.fstype, ",".join(self.options) or "defaults"]

@@ -7,6 +7,7 @@ import pytest
 from provision.downloads.staging import digest_on_page
 from provision.facts import activity, envs, nvidia, parsers
 from provision.facts.apt_sources import INLINE_KEY, parse_sources
+from provision.model import fstab
 from provision.model.conda_spec import CondaSpec
 from provision.model.facts import InstalledDriver, InstalledEnv, Package, SourceEntry
 from provision.model.pip_spec import is_met
@@ -185,3 +186,16 @@ def test_readings_of_a_real_h200():
     assert packages["libcudnn9-cuda-13"] == Package("9.14.0.64-1", held=True, provides=("libcudnn9",))
     driver = nvidia.installed_driver(packages, {}, loaded, answers=True, runfile=False)
     assert driver == InstalledDriver("580.178.04", "open", "foreign")
+
+
+@pytest.mark.parametrize(
+    ("fstype", "is_on_network"),
+    [
+        *((fstype, True) for fstype in ("nfs4", "gpfs", "wekafs", "glusterfs", "fuse.glusterfs", "fuse.ceph-fuse")),
+        *((fstype, False) for fstype in ("ext4", "zfs", "nfsd", "fuseblk", "fuse.mergerfs")),
+    ],
+)
+def test_fstab_and_the_kernels_list_agree_on_what_is_on_the_network(fstype, is_on_network):
+    line = f"server:/home /home {fstype} rw 0 0"
+    assert fstab.parse_line(line).is_on_network == is_on_network
+    assert parsers.is_network_path("/home/ann", line) == is_on_network
