@@ -13,7 +13,7 @@ from provision.capture.envs import channel_of, channel_url, describe_env, not_re
 from provision.capture.findings import Findings, Variables
 from provision.engine.host import Host
 from provision.facts.files import FileInfo, joined_text
-from provision.inventory.settings.envs import VENV_PATH
+from provision.inventory.settings.envs import VENV_PATH, is_env_name
 from provision.lockfile.env_record import EnvRecord, record_env
 from provision.lockfile.pip_record import PipSources
 from provision.model.facts import SHARED_CONDA, Account, Conda, Facts
@@ -26,7 +26,6 @@ from provision.stack.envs.conda_homes import (
     prefix_for_all,
 )
 
-_ENV_NAME = re.compile(r"\w[\w.+-]*")  # the names that an inventory can give
 _SEES_THE_SYSTEM = re.compile(r"(?mi)^include-system-site-packages *= *true")
 _CACHES_IN_HOME = ("~/.conda/pkgs", "~/.conda/environments.txt", "~/.conda/envs/.conda_envs_dir_test")
 
@@ -56,7 +55,7 @@ def _name_for_venv(folder: str) -> str:
     if name.lstrip(".") in ("venv", "env", "virtualenv") and parent not in ("~", "/"):
         name = posixpath.basename(parent)
     name = re.sub(r"[^\w.+-]+", "-", name, flags=re.ASCII).strip(".+-")
-    return name if name not in ("", "base", "root") else "venv"
+    return name if is_env_name(name) else "venv"
 
 
 def _mirrored_channels(record: EnvRecord) -> dict[str, str]:
@@ -149,7 +148,7 @@ class CapturedEnvs:
     def _read_conda_env(self, account: str, conda: Conda, name: str) -> None:
         is_shared = conda is self.facts.shared_conda
         label = f"the shared env {name}" if is_shared else f"{account}'s env {name}"
-        if "python" not in conda.envs[name].conda or not _ENV_NAME.fullmatch(name):
+        if "python" not in conda.envs[name].conda or not is_env_name(name):
             self._notes.append(f"{label} is left out, since it has no Python, or a name that an inventory cannot give")
             return
         self._read_env(account, f"{conda.envs_folder}/{name}", name, label, {"shared": True} if is_shared else {})

@@ -22,3 +22,10 @@ def test_a_misspelt_tag(lab, refusal):
 )
 def test_flags_that_do_not_go_together(lab, command, arguments, phrase):
     assert phrase in lab.run(command, *arguments, inventory="me@box", expect=2).err
+
+
+@pytest.mark.parametrize(("flag", "value"), [("--env", "my paper"), ("--env", "base"), ("--framework", "troch")])
+def test_init_names_the_flag_that_is_wrong_and_writes_nothing(project, flag, value):
+    error = project.run("init", "--no-plan", flag, value, inventory="me@box", expect=2).err
+    assert flag in error and f"`{value}`" in error and "hint: " in error
+    assert not (project.folder / "inventory.yaml").exists()

@@ -13,6 +13,7 @@ from provision.cli.scope import named_hosts_scope
 from provision.cli.terminal import Terminal
 from provision.engine.targets import Request, prepare
 from provision.inventory.ansible.load import named_hosts
+from provision.inventory.settings.envs import ENV_NAME_HINT, is_env_name
 from provision.inventory.settings.read import SETTING_NAMES
 from provision.inventory.text import shown
 from provision.inventory.yaml_text import entry_lines, inline
@@ -78,6 +79,8 @@ def _inventory_text(logins: dict[str, dict[str, Any]], settings: dict[str, Any])
 def run(arguments: Namespace, terminal: Terminal) -> int:
     path = Path(arguments.output).expanduser()
     require_new_yaml_file(path)
+    if not is_env_name(arguments.env):
+        raise bad_input(f"`{arguments.env}` cannot be the name of an env", Place("--env"), ENV_NAME_HINT)
     hosts = _hosts_from_answer(arguments, terminal)
     arguments.local = not hosts
     scope = named_hosts_scope(arguments, hosts)

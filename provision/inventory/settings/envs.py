@@ -26,6 +26,7 @@ _ENV_KEYS = (
     *("venv", "variables", "renamed_from", "users", "shared", "adopt", "state"),
 )
 _ENV_NAME = re.compile(r"\w[\w.+-]*")
+ENV_NAME_HINT = "use letters, digits, `.`, `_` and `-`; `base` and `root` are conda's own"
 # ~/project/.venv or /data/venvs/paper, with no `.` or `..` among its folders. Python refuses a `:` there.
 VENV_PATH = r"~?(/(?!\.\.?(/|$))[^/:\x00-\x1f]+)+/?"
 _PIP_URL = re.compile(r"(git\+)?(https?|ssh)://\S+")
@@ -130,10 +131,13 @@ def _with_kernel(env: EnvSpec, field: Field) -> EnvSpec:
     return replace(env, jupyter=True, pip=(*env.pip, "ipykernel"), cites=env.cites | {"ipykernel": field.cite})
 
 
+def is_env_name(name: str) -> bool:
+    return bool(_ENV_NAME.fullmatch(name)) and name not in ("base", "root")
+
+
 def _check_name(field: Field) -> None:
-    if not _ENV_NAME.fullmatch(field.name) or field.name in ("base", "root"):
-        hint = "use letters, digits, `.`, `_` and `-`; `base` and `root` are conda's own"
-        raise field.error(f"`{field.name}` cannot be the name of an env", hint)
+    if not is_env_name(field.name):
+        raise field.error(f"`{field.name}` cannot be the name of an env", ENV_NAME_HINT)
     if field.name in _ENV_KEYS and not isinstance(field.value, dict | None):  # as in `envs: {torch: 2.7}`
         raise field.error("the env has no name", "write `envs: {NAME: {" + field.cite.text + "}}`")
 
