@@ -164,9 +164,24 @@ def _toolkit_moves(tables: Tables, specs: tuple[ToolkitSpec, ...]) -> list[Moves
     return [[*swaps, automatic], additions]
 
 
+def _note_on_dropped(keys: Iterable[str]) -> str:
+    """Return the words that a hint needs if its bare version takes the place of a mapping with these keys."""
+    quoted = [f"`{key}`" for key in keys]
+    if not quoted:
+        return ""
+    return f" with no {' or '.join(quoted)}"
+
+
 def _cudnn_moves(tables: Tables, spec: CudnnSpec) -> Moves:
+    dropped = []
+    if spec.archive:
+        dropped.append("archive")
+    if spec.method != AUTO:
+        dropped.append("method")
+
     def move(version: str) -> Move:
-        return Move(Edit("cudnn", version), lambda settings: replace(settings, cudnn=CudnnSpec(version)))
+        edit = Edit("cudnn", version, note=_note_on_dropped(dropped))
+        return Move(edit, lambda settings: replace(settings, cudnn=CudnnSpec(version)))
 
     known = [row["cudnn"] for row in tables.get("cudnn", "releases")]
     return [move(version) for version in (*_nearest_first(known, spec.version), AUTO)]
@@ -181,16 +196,41 @@ def _known_drivers(tables: Tables, facts: Facts) -> list[str]:
     return branches
 
 
+def _driver_choices(spec: DriverSpec) -> dict[str, str]:
+    """Return what the user has chosen for the driver besides its version, as they would write it."""
+    choices = {}
+    if spec.source != AUTO:
+        choices["source"] = spec.source
+    if spec.modules != AUTO:
+        choices["modules"] = spec.modules
+    if spec.replace_runfile:
+        choices["replace_runfile"] = "true"
+    return choices
+
+
 def _driver_moves(tables: Tables, facts: Facts, spec: DriverSpec) -> Moves:
-    def move(version: str) -> Move:
-        return Move(Edit("driver", version), lambda settings: replace(settings, driver=DriverSpec(version)))
+    """Return the moves to other versions. Those that keep the user's other choices come first."""
+    choices = _driver_choices(spec)
+
+    def move_with_choices(version: str) -> Move:
+        pairs = ", ".join(f"{key}: {value}" for key, value in {"version": version, **choices}.items())
+        moved = replace(spec, version=version)
+        return Move(Edit("driver", f"{{{pairs}}}"), lambda settings: replace(settings, driver=moved))
+
+    def bare_move(version: str) -> Move:
+        edit = Edit("driver", version, note=_note_on_dropped(choices))
+        return Move(edit, lambda settings: replace(settings, driver=DriverSpec(version)))
 
     if spec.version in (AUTO, UNMANAGED):
-        return [move(AUTO)]
+        return [bare_move(AUTO)]
     asked = Version(spec.version)
     versions = _nearest_first(_known_drivers(tables, facts), asked.series(1))
     versions.sort(key=lambda version: abs(Version(version).major - asked.major))
-    return [move(version) for version in (*versions, AUTO)]
+    versions.append(AUTO)
+    moves = []
+    if choices:
+        moves += [move_with_choices(version) for version in versions]
+    return moves + [bare_move(version) for version in versions]
 
 
 def _moves_by_setting(settings: Settings, facts: Facts, tables: Tables) -> list[Moves]:

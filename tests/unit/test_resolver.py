@@ -129,6 +129,18 @@ def test_choices(solve, variables, host, expected):
         ("cuda: 13.0", facts("22.04", "1080ti"), ["cannot build for GTX 1080 Ti", "8.0 to 12.9"]),
         ("cuda: 12.4", facts("24.04", "4090"), ["does not publish CUDA 12.4"]),
         ("driver: 550, cuda: 13.0", facts("22.04", "4090"), ["needs driver 580.65.06"]),
+        (
+            "driver: {version: 550, source: distro}, cuda: 13.0",
+            facts("22.04", "4090"),
+            ["`driver: {version: 580, source: distro}`"],
+        ),
+        (
+            "driver: {version: 550, replace_runfile: true}, cuda: 13.0",
+            facts("22.04", "4090", driver=InstalledDriver("550.54", "open", "runfile")),
+            ["`driver: {version: 580, replace_runfile: true}`"],
+        ),
+        ("driver: {version: 580, modules: open}", facts("22.04", "1080ti"), ["` with no `modules`"]),
+        ("cuda: 12.8, cudnn: {version: 9.12, method: apt}", facts("22.04", "v100"), ["` with no `method`"]),
         ("driver: 595", facts("22.04", "1080ti"), ["up to 580"]),
         ("driver: {modules: open}", facts("22.04", "1080ti"), ["proprietary modules"]),
         ("driver: {modules: proprietary}", facts("24.04", "5090"), ["open modules"]),
