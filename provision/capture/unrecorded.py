@@ -41,13 +41,10 @@ def added_by_hand(host: Host, copy: Copy, entry: HostLock | None) -> list[str]:
     known = named_packages(copy.spec)
     if locked:
         known.update((*locked.conda, *locked.pip))
-        is_editable = {name for name, url in copy.installed.origins.items() if url.startswith("file:")}
-        known.update(name for name in locked.without if name in is_editable)  # `capture` has named these as lost
-    found = (
-        host.session()
-        .as_account(copy.owner if host.agent.is_root else host.agent.login)
-        .call(remote.envs.requested_packages, prefix=copy.prefix)
-    )
+        editable = {name for name, url in copy.installed.origins.items() if url.startswith("file:")}
+        known.update(name for name in locked.without if name in editable)  # `capture` has named these as lost
+    reader = copy.owner if host.agent.is_root else host.agent.login
+    found = host.session().as_account(reader).call(remote.envs.requested_packages, prefix=copy.prefix)
     asked_for = requested_packages(found, copy.installed)
     names = [name for name in asked_for if name not in known and name not in copy.installed.builds]
     return sorted(name for name in names if not selects_a_build(name))

@@ -15,12 +15,16 @@ from provision.model.controller_files import replace_file
 from provision.model.errors import Place, bad_input
 
 
+def _bytes_if_there(path: Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None
+
+
 class EditedFile:
     """A file's text as it was and as it is to be. It is saved with the byte order mark and line ends that it had."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._bytes = path.read_bytes() if path.exists() else None
+        self._bytes = _bytes_if_there(path)
         self.before = read_text(path) if path.exists() else ""
         self.text = self.before
         self.is_private = False  # it gets a value from a file that others cannot read
@@ -37,13 +41,24 @@ class EditedFile:
         lines = unified_diff(self.before.splitlines(), self.text.splitlines(), old_name, name, n=2, lineterm="")
         return "".join(f"{line}\n" for line in lines)
 
+    def try_adding(self, additions: Sequence[Addition]) -> bool:
+        """Make the additions to the text, and return whether that was possible."""
+        if not self.is_editable:
+            return False
+        text = with_additions(self.text, additions)
+        if text is None:
+            return False
+        self.text = text
+        return True
+
     def refuse_if_changed_meanwhile(self) -> None:
-        if (self.path.read_bytes() if self.path.exists() else None) != self._bytes:
+        if _bytes_if_there(self.path) != self._bytes:
             raise bad_input("this file has changed since it was read", Place(shown(self.path)), "run this again")
 
     def save(self) -> None:
         original = self._bytes or b""
-        content = self.text.replace("\n", "\r\n" if b"\r\n" in original else "\n").encode()
+        line_end = "\r\n" if b"\r\n" in original else "\n"
+        content = self.text.replace("\n", line_end).encode()
         mark = codecs.BOM_UTF8 if original.startswith(codecs.BOM_UTF8) else b""
         self.path.parent.mkdir(exist_ok=True)
         if self.is_private:
@@ -108,15 +123,11 @@ class InventoryEdits:
         folder = self.inventory.folder / "host_vars"
         for name in (host, f"{host}.yml", f"{host}.json"):
             if (folder / name).is_dir():
-                return self.file([folder / name / "main.yaml", *variable_files(folder / name)][-1])
+                files = list(variable_files(folder / name))
+                return self.file(files[-1] if files else folder / name / "main.yaml")  # the last one wins
             if (folder / name).exists():
                 return self.file(folder / name)
         return self.file(folder / f"{host}.yaml")
-
-    def _try(self, file: EditedFile, additions: Sequence[Addition]) -> bool:
-        text = with_additions(file.text, additions) if file.is_editable else None
-        file.text = text or file.text
-        return text is not None
 
     def add(self, host: str, variable: str, additions: Sequence[Addition]) -> None:
         """Add to one of a host's variables. A value that other hosts share is copied into the host's own file."""
@@ -129,12 +140,16 @@ class InventoryEdits:
         if variable in variables:
             written = self._where_it_is_written(host, variable)
         else:
-            written, additions = self._place_for_a_new_variable(host), whole
-        if written and self._try(written[0], [addition.under(written[1]) for addition in additions]):
-            return
+            written = self._place_for_a_new_variable(host)
+            additions = whole
+        if written:
+            file, keys_above = written
+            if file.try_adding([addition.under(keys_above) for addition in additions]):
+                return
+
         own_file = self._hosts_own_file(host)
         if variable in variables and not Path(variables.places[variable].file).stat().st_mode & stat.S_IROTH:
             own_file.is_private = True
-        if not self._try(own_file, whole):
+        if not own_file.try_adding(whole):
             lines = "\n".join(entry_lines(variable, value[variable], ""))
             raise bad_input(f"`{variable}` cannot be added to here", Place(shown(own_file.path)), f"write:\n{lines}")

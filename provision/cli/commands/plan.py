@@ -51,17 +51,10 @@ def _show_saved_plan(arguments: Namespace, terminal: Terminal) -> int:
     read_text(path)  # this reports a file that cannot be read
     saved = read_saved_plan(path)
     if saved is None:
-        raise bad_input(
-            "this is not a saved plan", Place(shown(path)), "save one with `provision plan INVENTORY --out`"
-        )
-    if (
-        arguments.out
-        or arguments.limit
-        or arguments.extra_vars
-        or arguments.tags
-        or arguments.skip_tags
-        or arguments.diff
-    ):
+        hint = "save one with `provision plan INVENTORY --out FILE`"
+        raise bad_input("this is not a saved plan", Place(shown(path)), hint)
+    changes_the_plan = arguments.limit or arguments.extra_vars or arguments.tags or arguments.skip_tags
+    if changes_the_plan or arguments.out or arguments.diff:
         hint = "leave out --out, --limit, --diff, -e and the tags"
         raise bad_input("a saved plan is shown just as it was saved", Place("--show"), hint)
 
