@@ -12,7 +12,7 @@ from typing import Any, Dict, List, Optional
 from provision.remote import env_places, envs, files, read_only
 from provision.remote.commands import run
 from provision.remote.env_records import Records
-from provision.remote.env_salvage import link_or_copy, take_apart
+from provision.remote.env_salvage import has_same_contents, link_or_copy, take_apart
 from provision.remote.paths import locate
 from provision.remote.saved import save_copy
 from provision.remote.wire import Failure, encode
@@ -246,6 +246,20 @@ def shared_with_copy(prefix: str, copy: str, names: List[str]) -> List[str]:
             if os.path.samefile(os.path.join(prefix, name), os.path.join(copy, name)):
                 shared.append(name)
     return shared
+
+
+def _is_wholly_in(path: str, twin: str) -> bool:
+    """Return whether a file, or everything in a folder, has an equal at `twin`."""
+    if not read_only.is_real_folder(path):
+        return has_same_contents(path, twin)
+    if not os.access(path, os.R_OK | os.X_OK) or not read_only.is_real_folder(twin):
+        return False
+    return all(_is_wholly_in(os.path.join(path, name), os.path.join(twin, name)) for name in os.listdir(path))
+
+
+def also_in_copy(prefix: str, copy: str, names: List[str]) -> List[str]:
+    """Return those of an env's files and folders that a copy, perhaps of another env, has with the same contents."""
+    return [name for name in names if _is_wholly_in(os.path.join(prefix, name), os.path.join(copy, name))]
 
 
 def forget_env(copy: str) -> List[str]:

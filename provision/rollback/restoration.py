@@ -166,7 +166,20 @@ class Restoration:
         if kept.before is not None:
             return edited
         came_with_env = self.record.unlisted.get(prefix, ())
-        return edited + [name for name in added if name not in came_with_env]
+        added_later = [name for name in added if name not in came_with_env]
+        inherited = self._inherited_files(prefix, kept.account, added_later)
+        return edited + [name for name in added_later if name not in inherited]
+
+    def _inherited_files(self, prefix: str, account: str, names: list[str]) -> list[str]:
+        """Return the files that a new env took over when it was renamed. They come back with the former env."""
+        session = self.host.session().as_account(account)
+        inherited = []
+        for other_prefix, other in self.record.envs.items():
+            was_removed = other.before is not None and other.after is None
+            if names and was_removed and other.account == account:
+                copy = copy_of_env(other_prefix, other.folder)
+                inherited += session.call(remote.kept.also_in_copy, prefix=prefix, copy=copy, names=names)
+        return inherited
 
     def _env(self, prefix: str, kept: Kept) -> RestoredEnv | None:
         session = self.host.session().as_account(kept.account)

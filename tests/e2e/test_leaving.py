@@ -93,6 +93,24 @@ def test_an_absent_driver_and_cudnn_come_back_with_a_rollback(new_host, project)
     assert host.driver == version and host.version_of("libcudnn9-cuda-12")
 
 
+def test_a_rename_is_rolled_back_with_peoples_files_unless_one_was_added_since(box, project):
+    old, new = "miniforge3/envs/old", "miniforge3/envs/new"
+    project.inventory("box", envs={"old": {"python": 3.11}})
+    project.apply()
+    box.sh(f"mkdir -p {old}/runs/1; echo weights > {old}/runs/1/model; echo mine > {old}/notes.txt")
+    project.inventory("box", envs={"new": {"python": 3.11, "renamed_from": "old"}})
+    project.apply("--yes")
+
+    box.sh(f"echo later > {new}/runs/1/later")
+    refusal = project.run("rollback", "--yes", expect=3)
+    assert "env new (runs/)" in refusal.out + refusal.err
+
+    box.sh(f"rm {new}/runs/1/later")
+    project.run("rollback", "--yes")
+    assert box.sh(f"cat {old}/runs/1/model {old}/notes.txt").split() == ["weights", "mine"]
+    assert not box.has(f"/home/lab/{new}")
+
+
 def test_an_env_is_renamed_an_account_leaves_and_conda_goes_without_peoples_work(box, project):
     envs = {"old": {"python": 3.11, "pip": ["tomli==2.0.1"]}}
     project.inventory("box", gpu_users=["lab", "guest"], envs=envs)
