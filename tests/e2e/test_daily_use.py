@@ -83,8 +83,15 @@ def test_one_apply_makes_an_account_its_virtualenv_and_its_exports_and_a_rollbac
     seen = project.run("run", "--json", "--", line, inventory="ann@box").host()["stdout"]
     assert seen == "7\nit's `text`; /data/ann\nhttps://hf-mirror.com\n"
 
-    project.inventory("box", **variables | {"accounts_users": {"lab": {"state": "locked"}}})
-    assert "lab" in project.apply(expect=None).err + project.logs() and host.sh("sudo whoami") == "root"
+    refusals = {
+        "this would shut out lab": {"accounts_users": {"lab": {"state": "locked"}}},
+        "root cannot be locked": {"accounts_users": {"root": {"state": "locked"}}},
+        "give this mount `opts: bind`": {"mounts_list": [{"path": "/scratch", "src": "/media/disk"}]},
+    }
+    for words, mistake in refusals.items():
+        project.inventory("box", **variables | mistake)
+        assert words in project.run("apply", "--yes", expect=1).err
+    assert host.sh("sudo whoami") == "root"
 
     host.root("echo thesis > /data/ann/thesis.tex")
     project.inventory("box", **variables)
@@ -139,3 +146,26 @@ def test_an_update_loses_nobodys_env_and_names_what_it_cannot_record(box, projec
     assert variables["accounts_users"]["dan"]["state"] == "locked"
     assert all(line in (project.folder / "inventory.lock").read_text() for line in locked.splitlines())
     project.run("plan", "--locked")
+
+
+def test_git_does_not_see_the_copy_that_is_kept_of_a_projects_virtualenv(new_host, project):
+    host = new_host(like="cpu-1")
+    variables = {"conda": "unmanaged", "extra_roles": ["packages"], "packages_apt": ["git"]}
+    project.inventory("box", envs={"paper": {"venv": "~/paper/.venv"}}, **variables)
+    project.apply()
+    host.sh("cd paper; git init -q; echo /.venv > .git/info/exclude")
+    project.inventory("box", envs={"paper": {"venv": "~/paper/.venv", "pip": ["six"]}}, **variables)
+    project.apply()
+    assert len(host.sh("find paper -name pyvenv.cfg").splitlines()) == 2
+    assert host.sh("git -C paper status --porcelain") == ""
+
+
+def test_an_update_gives_nobody_a_variable_that_only_another_user_of_the_env_has_set(box, project):
+    project.inventory("box", gpu_users=["lab", "guest"], envs={"work": {"python": 3.11}})
+    project.apply()
+    for account, folder in (("lab", "/data/lab"), ("guest", "/data/guest")):
+        box.root(f"su - {account} -c 'miniforge3/bin/conda env config vars set -n work SEED=7 RUNS={folder}'")
+    update = project.run("capture", "--yes", "--json", inventory="--update=inventory.yaml").host()
+    assert "RUNS is left out, since not all its users have the same" in "\n".join(update["warnings"])
+    variables = yaml.safe_load((project.folder / "inventory.yaml").read_text())["all"]["vars"]
+    assert list(variables["envs"]["work"]["variables"]) == ["SEED"]
