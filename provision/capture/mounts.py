@@ -1,5 +1,7 @@
 """Describes the disks and network folders in /etc/fstab for the `mounts` role."""
 
+import re
+
 from provision import remote
 from provision.capture.findings import Findings, Variables
 from provision.engine.host import Host
@@ -7,7 +9,10 @@ from provision.facts.files import joined_text
 from provision.model import fstab
 from provision.model.paths import is_within
 from provision.model.secrets import mask
+from provision.model.summary import Loss
 from provision.transport.calls import Call
+
+_LOGIN_IN_SOURCE = re.compile(r":[^/].*@")  # as in `me:word@host`
 
 
 def _lasting_source(host: Host, source: str) -> str:
@@ -31,7 +36,7 @@ def _describe_mount(host: Host, entry: fstab.Entry) -> Variables:
 
 def _why_left_out(host: Host, entry: fstab.Entry) -> str | None:
     options = ",".join(entry.options)
-    if mask(options) != options or mask(entry.source) != entry.source:
+    if mask(options) != options or mask(entry.source) != entry.source or _LOGIN_IN_SOURCE.search(entry.source):
         return "its line holds a password"
     if fstab.is_the_systems(entry.path):
         return "it is the system's own, which Ubuntu's installer sets up"
@@ -54,15 +59,21 @@ def _why_left_out(host: Host, entry: fstab.Entry) -> str | None:
 
 def describe_mounts(host: Host, findings: Findings) -> Variables:
     found = host.agent.ask(Call(remote.files.find, patterns=[fstab.PATH], content=1 << 20, follow=True))
+    text = joined_text(found)
     mounts: dict[str, Variables] = {}
-    for line in joined_text(found).splitlines():
+    left_out = []
+    for line in text.splitlines():
         entry = fstab.parse_line(line)
         if entry is None or entry.fstype == "swap" or entry.path in ("/", "/boot", "/boot/efi", "none"):
             continue
         if reason := _why_left_out(host, entry):
             findings.notes.append(f"the mount of {entry.path} is left out, since {reason}")
+            left_out.append(entry.path)
         else:
             mounts[entry.path] = _describe_mount(host, entry)
+    if left_out:
+        detail = f"what it mounts on {', '.join(left_out)}"
+        findings.losses.append(Loss("edited", fstab.PATH, "root", len(text.encode()), detail))
     if not mounts:
         return {}
     findings.roles.append("mounts")

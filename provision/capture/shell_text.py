@@ -16,6 +16,7 @@ _OUR_GUARDED_EXPORT = re.compile(r"case .* \*\) (?P<export>export .*) ;; esac")
 # `NAME=word`. The word ends at a space or an operator outside quotes, and at an escape or a backtick.
 _ASSIGNMENT = re.compile(r"""\s*(?P<name>[A-Za-z_]\w*)=(?P<word>(?:'[^']*'|"[^"\\`]*"|[^\s'";&|<>()\\`])*)""")
 _QUOTED_OR_BARE = re.compile(r"""'(?P<single>[^']*)'|"(?P<double>[^"]*)"|(?P<bare>[^'"]+)""")
+_NEXT_EXPORT = re.compile(r"\s*(?:;|&&)\s*export(?=\s+[A-Za-z_]\w*=)")
 _END_OF_COMMAND = re.compile(r"\s*;?\s*(#.*)?")
 # `${PATH:+:$PATH}` and `${PATH:+$PATH:}`, which only keep a stray `:` out of an empty list.
 _IF_SET = re.compile(r"\$\{(?P<name>\w+):\+(?P<before>:?)\$\{?(?P=name)\}?(?P<after>:?)\}")
@@ -53,8 +54,11 @@ def _exports_in_line(assignments: str, is_conditional: bool) -> list[Export]:
     while found := _ASSIGNMENT.match(assignments, position):
         exports.append(Export(found["name"], _value_of(found["word"]), is_conditional))
         position = found.end()
+        if another := _NEXT_EXPORT.match(assignments, position):
+            position = another.end()
     if not _END_OF_COMMAND.fullmatch(assignments, position):
         exports[-1] = Export(exports[-1].name, None, is_conditional)
+        exports += [Export(name, None, is_conditional) for name in _EXPORT_IN_A_LINE.findall(assignments, position)]
     return exports
 
 

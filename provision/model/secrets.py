@@ -201,6 +201,10 @@ _SECRET_ARGUMENT = re.compile(
     r"|\b(?:sshpass|docker login)\s(?:[^\n|;&]{0,400}?\s)??-p ?"
     r"|\bwandb login (?:--?[\w=.:/-]+ )*(?!-))" + _VALUE
 )
+# Passwords in a line of fstab: `username=me%abc` for CIFS, and `curlftpfs#me:abc@host` for FUSE.
+_MOUNT_PASSWORD = re.compile(
+    r"(?P<before>(?<![\w?&-])user(?:name)?=[\w.\\/@-]+%)[^\s,'\"]+|(?P<fuse>fs#[\w.%+-]+:)[^\s/]\S{0,400}(?=@)"
+)
 # How the tokens of OpenAI, Anthropic, Hugging Face, GitHub, GitLab, Slack and AWS start.
 TOKEN_PREFIX = r"(?:sk-|hf_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA)"
 _TOKEN = re.compile(rf"(?<![\w-]){TOKEN_PREFIX}[\w-]{{16,}}")
@@ -214,6 +218,8 @@ def _assigns_a_secret(assignment: re.Match[str]) -> bool:
     value = assignment["value"].strip("\"'")
     if not is_secret_name(name) or _NOT_A_SECRET.fullmatch(value.rstrip(",;")):
         return False
+    if name == "credentials" and value.startswith("/"):
+        return False  # this mount option names the file that has the password
     if value.isdigit():
         return holds_a_secret(name, 0)  # any number will do to ask whether this one is a count
     return True
@@ -266,6 +272,7 @@ def mask(text: str) -> str:
         for pattern in _ASSIGNMENTS:
             text = _mask_assignments(pattern, text)
     text = _SECRET_ARGUMENT.sub(_mask_argument, text)
+    text = _MOUNT_PASSWORD.sub(rf"\g<before>\g<fuse>{MASK}", text)
     text = _TOKEN.sub(_mask_token, text)
     return _WEBHOOK_PATH.sub(rf"\g<before>{MASK}", text)
 

@@ -39,6 +39,15 @@ def test_one_line(line, value):
     assert exports_in(line) == [Export("A", value)]
 
 
+def test_several_exports_on_one_line():
+    assert exports_in("export A=/data; export B=$A/runs && export C=$(id); export D=1") == [
+        Export("A", "/data"),
+        Export("B", "$A/runs"),
+        Export("C", None),
+        Export("D", None),
+    ]
+
+
 def test_only_the_exports_that_always_run_are_unconditional():
     text = """
 case $- in
@@ -100,6 +109,10 @@ def test_exports_that_are_taken_back_quoted_or_inside_a_line():
         ("DB_PASSPHRASE", "hunter", True),
         ("SLACK", "https://hooks.slack.com/services/T0/B0/abc", True),
         ("WANDB", "0123456789abcdef0123456789abcdef01234567", True),
+        ("http_proxy", "bob:hunter@proxy.lab:3128", True),
+        ("CURL_ARGS", "-s -u bob:hunter", True),
+        ("http_proxy", "http://proxy.lab:3128", False),
+        ("BACKUP", "bob@files.lab:/backup", False),
         ("TOKENIZERS_PARALLELISM", "false", False),
         ("CUDA_VISIBLE_DEVICES", "GPU-8932f937-d72c-4106-c12f-20bd9faed9f6", False),
         ("PYTORCH_CUDA_ALLOC_CONF", "max_split_size_mb:128,expandable_segments:True", False),

@@ -11,6 +11,8 @@ from provision.model.values import as_typed
 # Whatever starts like a token, or is a webhook's address. This is wider than what is masked in ordinary text.
 _LOOKS_LIKE_A_TOKEN = re.compile(rf"\b{TOKEN_PREFIX}[\w-]{{16,}}|://hooks\.[^/]+/\S|/webhooks?/\S")
 _SUSPECT_NAME = re.compile(r"PASS|PWD|HOOK|KEY|TOKEN|SECRET|CRED|AUTH|COOKIE")
+# `me:word@host` with no scheme before it, or `-u me:word` among a program's arguments.
+_LOGIN = re.compile(r"[\w.%+-]:[^\s/@]\S*@[\w\[]|(?:^|\s)(?:-[uU]|--user|--proxy-user)[ =]?\S+:\S")
 _SWITCH_OR_COUNT = re.compile(r"(?i)true|false|yes|no|on|off|\d{0,3}")
 _LONG_WORD = re.compile(r"[A-Za-z0-9]{20,}|[0-9a-f]{8}-[0-9a-f-]{27}")  # or a UUID
 _ID_OF_A_CARD = re.compile(r"(GPU|MIG)-[0-9a-f-]{36}")
@@ -39,7 +41,9 @@ def is_secret(name: str, value: str) -> bool:
 def may_be_secret(name: str, value: str) -> bool:
     """Return whether a value that was found on a host is better left there. Its owner has not chosen to share it."""
     is_plain = value.startswith(("/", "~", "$HOME")) or bool(_SWITCH_OR_COUNT.fullmatch(value))
-    if is_secret(name, value) or (_SUSPECT_NAME.search(name.upper()) and not is_plain):
+    if is_secret(name, value) or _LOGIN.search(value):
+        return True
+    if _SUSPECT_NAME.search(name.upper()) and not is_plain:
         return True
     for word in _LONG_WORD.findall(_ID_OF_A_CARD.sub("", value)):
         if re.search(r"\d", word) and re.search(r"[A-Za-z]", word):
