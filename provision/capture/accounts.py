@@ -11,7 +11,7 @@ from provision.engine.host import Host
 from provision.facts.files import joined_text
 from provision.inventory.settings.accounts import NAME
 from provision.model.secrets import mask
-from provision.model.ssh_keys import key_in, key_lines
+from provision.model.ssh_keys import HOME_MODE, has_whole_key, key_lines
 from provision.model.summary import Loss
 from provision.transport.calls import Call
 
@@ -30,6 +30,7 @@ class People:
         self.all: list[Person] = [user for user in found["users"] if user["uid"] in _IDS_OF_PEOPLE]
         self.of_services: list[Person] = [user for user in found["users"] if 0 < user["uid"] < _IDS_OF_PEOPLE.start]
         self.groups: dict[str, int] = found["groups"]
+        self.usual_home_mode: str = found["usual_home_mode"]
 
     @property
     def with_a_shell(self) -> list[str]:
@@ -49,11 +50,22 @@ def _keys_of(host: Host, name: str, findings: Findings) -> list[str]:
     [answer] = host.agent.batch([read.as_account(name)])
     keys = []
     for line in key_lines(joined_text(answer.get("value", []))):
-        if key_in(line) and mask(line) == line and line.isprintable():
+        if has_whole_key(line) and mask(line) == line and line.isprintable():
             keys.append(line)
         else:
             findings.notes.append(f"a line of {name}'s authorized_keys is left out, since it is no key or has a secret")
     return keys
+
+
+def _home_mode(person: Person, usual: str, findings: Findings) -> Variables:
+    """Return `home_mode` if a new home would have another, which might open a private one to others."""
+    mode = person["home_mode"]
+    if mode in (None, usual):
+        return {}
+    if not re.fullmatch(HOME_MODE, mode):
+        findings.notes.append(f"{person['name']}'s home has the mode {mode}, and a rebuilt one has the usual mode")
+        return {}
+    return {"home_mode": mode}
 
 
 def _describe_person(person: Person, keys: Sequence[str], local_groups: Mapping[str, int]) -> Variables:
@@ -98,6 +110,7 @@ def describe_accounts(host: Host, people: People, findings: Findings) -> Variabl
             findings.notes.append(f"the account {name} is left out, since its uid or its name cannot be given again")
             continue
         users[name] = _describe_person(person, _keys_of(host, name, findings), people.groups)
+        users[name] |= _home_mode(person, people.usual_home_mode, findings)
         if person["has_password"]:
             findings.losses.append(Loss("password", f"{name}'s password", name))
         if person["expires"] and not _is_locked(person):

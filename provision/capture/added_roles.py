@@ -60,7 +60,7 @@ class AddedRoles(Comparison):
             yield from items((*path, "keys"), [one for one in entry.get("keys", ()) if key_in(one) not in known_keys])
             if entry.get("state") == "locked" and not user["locked"]:
                 yield Addition((*path, "state"), "locked")
-            for key in ("uid", "shell", "home"):
+            for key in ("uid", "shell", "home", "home_mode"):
                 if key in entry and user[key] is None:
                     yield Addition((*path, key), entry[key])
                 elif key in entry and user[key] != entry[key]:

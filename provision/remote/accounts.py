@@ -3,6 +3,8 @@
 import grp
 import os
 import pwd
+import re
+import stat
 from typing import Any, Dict, List, Optional
 
 from provision.remote.paths import name_of
@@ -23,6 +25,21 @@ def _owner_of(folder: str) -> Optional[int]:
         return None
 
 
+def _mode_of_home(entry: pwd.struct_passwd) -> Optional[str]:
+    """Return a mode such as `0750`, or None if the home is missing or is not the account's own."""
+    if _owner_of(entry.pw_dir) != entry.pw_uid:
+        return None
+    return "{:04o}".format(stat.S_IMODE(os.stat(entry.pw_dir).st_mode))
+
+
+def _usual_home_mode() -> str:
+    """Return the mode that useradd gives a new home."""
+    settings = dict(re.findall(r"(?m)^(HOME_MODE|UMASK)\s+([0-7]+)", read("/etc/login.defs")))
+    if "HOME_MODE" in settings:
+        return "{:04o}".format(int(settings["HOME_MODE"], 8))
+    return "{:04o}".format(0o777 & ~int(settings.get("UMASK", "022"), 8))
+
+
 def _described(entry: pwd.struct_passwd, shadow_entries: Dict[str, List[str]]) -> Dict[str, Any]:
     shadow = shadow_entries.get(entry.pw_name, [])
     group_ids = os.getgrouplist(entry.pw_name, entry.pw_gid)
@@ -34,6 +51,7 @@ def _described(entry: pwd.struct_passwd, shadow_entries: Dict[str, List[str]]) -
         "groups": sorted(name_of(grp.getgrgid, gid) for gid in group_ids if gid != entry.pw_gid),
         "comment": entry.pw_gecos.rstrip(","),
         "home": entry.pw_dir,
+        "home_mode": _mode_of_home(entry),
         "shell": entry.pw_shell,
         "expires": shadow[_EXPIRY_FIELD] if len(shadow) > _EXPIRY_FIELD else "",
         "has_password": len(shadow) > 1 and shadow[1].startswith("$"),
@@ -79,8 +97,9 @@ def group(name: str, gid: Optional[int]) -> Dict[str, Any]:
 
 
 def local_accounts() -> Dict[str, Any]:
-    """Return the `users` of /etc/passwd as `user` describes them, and the gid of each of the `groups` in /etc/group."""
+    """Return the `users` of /etc/passwd, the gid of each of the `groups` in /etc/group, and the `usual_home_mode`."""
     names = [name for name in _local_entries("/etc/passwd") if not name.startswith(("+", "-", "#"))]
     groups = {name: int(fields[2]) for name, fields in _local_entries("/etc/group").items() if fields[2].isdigit()}
     shadow_entries = _local_entries("/etc/shadow")
-    return {"users": [_described(pwd.getpwnam(name), shadow_entries) for name in names], "groups": groups}
+    users = [_described(pwd.getpwnam(name), shadow_entries) for name in names]
+    return {"users": users, "groups": groups, "usual_home_mode": _usual_home_mode()}

@@ -23,6 +23,7 @@ CREATE = "/opt/miniconda3/bin/conda create -qy --override-channels -c conda-forg
 AS_ROOT = """set -e
 groupadd -g 2000 vision
 useradd -m -u 1500 -s /bin/bash -c 'Ann Lee' -G vision ann; echo ann:her-password | chpasswd
+chmod 700 ~ann
 useradd -m -u 1501 -s /bin/bash -G vision,video bob
 bash /root/miniconda.sh -b -p /opt/miniconda3; rm /root/miniconda.sh
 echo 'blacklist nouveau' > /etc/modprobe.d/no-nouveau.conf
@@ -73,7 +74,7 @@ def digests(host):
 
 def what_people_use(host):
     return {
-        "accounts": host.root("getent passwd ann bob lab; id ann; id bob"),
+        "accounts": host.root("getent passwd ann bob lab; id ann; id bob; stat -c %a ~ann ~bob ~lab"),
         "key": host.root("cat ~ann/.ssh/authorized_keys"),
         "exports": in_login_shell(host, "ann", "printenv HF_HOME NCCL_P2P_DISABLE"),
         "venv": host.root("~ann/paper/.venv/bin/pip freeze"),
@@ -131,7 +132,7 @@ def test_capture_describes_it_all_and_names_the_rest(ws):
         "PATH": {"ann": "$HOME/bin:$PATH"},
     }
     ann = {"uid": 1500, "gid": 1500, "groups": ["vision"], "comment": "Ann Lee", "keys": [ANNS_KEY]}
-    assert variables["accounts_users"]["ann"] == ann
+    assert variables["accounts_users"]["ann"] == ann | {"home_mode": "0700"}
     assert variables["mounts_list"] == [{"path": "/data", "src": "/media/disk", "opts": "bind"}]
     assert {"cron", "git", "tree"} <= set(variables["packages_apt"])
     assert variables["gpu_settings_power_limit"] == 300
@@ -197,7 +198,7 @@ def test_status_shows_later_work_and_update_records_it(ws):
     [unrecorded] = ws.project.run("status", "--json").host()["unrecorded"]
     assert (unrecorded["account"], unrecorded["name"]) == ("ann", "tools")
     assert any("ann's env tools is left out" in warning for warning in ws.update["warnings"])
-    assert "nothing new to record" in ws.project.run("capture", inventory="--update=inventory.yaml").out
+    assert "There is nothing new" in ws.project.run("capture", inventory="--update=inventory.yaml").out
 
 
 def named_paths(losses):

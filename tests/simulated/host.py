@@ -87,7 +87,7 @@ class SimulatedHost:
             "peoples_processes": lambda: [{"pid": pid, "command": text} for pid, text in self.peoples_work.items()],
             "virtualenvs_in_home": lambda seconds: {"owners": {}, "unfinished": []},
             "virtualenvs_outside_homes": lambda seconds: {"owners": {}, "unfinished": []},
-            "local_accounts": lambda: {"users": [], "groups": {}},
+            "local_accounts": lambda: {"users": [], "groups": {}, "usual_home_mode": "0750"},
             "wiped_among": lambda paths: [],
             "leftovers": lambda **_: {"places": [], "checkouts": {}, "kept": [], "unreadable": [], "unfinished": []},
             "holders": lambda paths: [],

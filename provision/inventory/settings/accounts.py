@@ -6,11 +6,15 @@ from typing import Any
 
 from provision.inventory.fields import Field
 from provision.inventory.text import read_text
-from provision.model.ssh_keys import key_in, key_lines
+from provision.model.errors import InputError
+from provision.model.ssh_keys import HOME_MODE, has_whole_key, key_in, key_lines
 
 NAME = r"[A-Za-z_][A-Za-z0-9_.-]{0,31}"
 SHELL_PACKAGES = ("zsh", "fish", "tcsh", "ksh", "mksh")  # each has a shell of its own name
-_USER_KEYS = ("uid", "gid", "group", "groups", "comment", "shell", "home", "keys", "revoked_keys", "state")
+_USER_KEYS = (
+    *("uid", "gid", "group", "groups", "comment", "shell"),
+    *("home", "home_mode", "keys", "revoked_keys", "state"),
+)
 _NAME_HINT = "use up to 32 letters, digits, `_`, `.` and `-`, and start with a letter"
 
 
@@ -32,6 +36,28 @@ def _path(keys: dict[str, Field], key: str, example: str) -> str | None:
     )
 
 
+def _home_mode(keys: dict[str, Field]) -> str | None:
+    if "home_mode" not in keys:
+        return None
+    hint = "write one such as 0700 or 0750, with which only the owner can write there"
+    return keys["home_mode"].matching(HOME_MODE, "a mode for a home", hint).zfill(4)
+
+
+def _is_locked(keys: dict[str, Field]) -> bool | None:
+    """With no `state`, an account that somebody has locked by hand stays locked."""
+    if "state" not in keys:
+        return None
+    return keys["state"].choice("present", "locked") == "locked"
+
+
+def _key_file(field: Field, folder: Path) -> Path:
+    try:
+        return field.file(folder).path
+    except InputError:
+        hint = "give the key's whole line, or the path of its .pub file from the inventory's folder"
+        raise field.error("this is neither a public key nor a file", hint) from None
+
+
 def _public_keys(field: Field | None, folder: Path) -> list[str]:
     """Return the lines of each item, which is a public key or a file of them beside the inventory."""
     lines = []
@@ -39,11 +65,13 @@ def _public_keys(field: Field | None, folder: Path) -> list[str]:
         text = item.text()
         unquoted = Field(item.name, None, item.place)  # it may be a private key, which no error must show
         if not key_in(text) and not text.startswith(("-", "ssh-", "ecdsa-", "sk-")) and "\n" not in text:
-            text = read_text(item.file(folder).path, item.place)
+            text = read_text(_key_file(item, folder), item.place)
         if "PRIVATE KEY" in text:
             raise unquoted.error("this is a private key", "give its .pub file, and keep this one to yourself")
         if not key_lines(text) or not all(map(key_in, key_lines(text))):
             raise unquoted.error("this is not a public key", "give a .pub file, or the whole line in it")
+        if not all(map(has_whole_key, key_lines(text))):
+            raise unquoted.error("this public key is cut short or damaged", "copy it again, or give its .pub file")
         lines += key_lines(text)
     return lines
 
@@ -63,7 +91,8 @@ def _user(field: Field, folder: Path) -> dict[str, Any]:
         "comment": keys["comment"].matching(r"[^:\n]*", "a name", "leave out any `:`") if "comment" in keys else None,
         "shell": _path(keys, "shell", "/bin/bash"),
         "home": _path(keys, "home", f"/home/{field.name}"),
-        "locked": "state" in keys and keys["state"].choice("present", "locked") == "locked",
+        "home_mode": _home_mode(keys),
+        "locked": _is_locked(keys),
     }
     authorized = _public_keys(keys.get("keys"), folder)
     revoked = _public_keys(keys.get("revoked_keys"), folder)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from provision.downloads.session import Session
 from provision.model.change import Change
 from provision.model.errors import HostError
-from provision.model.ssh_keys import key_in, key_lines, options_in
+from provision.model.ssh_keys import has_whole_key, key_in, key_lines, options_in
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.resources.files.copy_task import NewFolder
@@ -59,8 +59,8 @@ class AuthorizedKey(Resource):
 
     def expand(self) -> Iterable[Resource]:
         lines = tuple(key_lines(self.key))
-        if not all(map(key_in, lines)):
-            raise self.origin.error("`key` is not a public key", "give the line in its .pub file")
+        if not all(map(has_whole_key, lines)):
+            raise self.origin.error("`key` is not a whole public key", "give the line in its .pub file")
         if not lines:
             return []
         # The account itself writes the file, since a network home may be closed to root.

@@ -1,12 +1,15 @@
 """The `user` task."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from provision import remote
 from provision.downloads.session import Session
 from provision.model.change import Change
 from provision.model.errors import HostError
+from provision.model.ssh_keys import HOME_MODE
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource, Reversal
 from provision.resources.state import NotYet, State
@@ -14,6 +17,8 @@ from provision.transport.calls import Call
 
 # An account that expired on this day cannot log in by any means. A locked password would still let keys in.
 LOCKED = "1"
+# A rollback locks an account that the apply made. Its own day lets the next apply undo that lock and no other.
+_LOCKED_BY_ROLLBACK = "2"
 _GROUPS_FOR_SUDO = ("sudo", "admin", "wheel")
 _PASSWD_FIELDS = {"comment": 5, "shell": 7}
 
@@ -23,7 +28,7 @@ class _Edit(NamedTuple):
 
     text: str
     argv: list[str]
-    reversal: Reversal
+    reversal: Reversal | None = None
 
 
 @dataclass(frozen=True)
@@ -37,8 +42,15 @@ def _has_field(database: str, name: str, number: int, value: str) -> list[str]:
 
 
 def _expiry(name: str, day: str) -> Reversal:
-    summary = f"lock {name}'s account, and keep its home" if day == LOCKED else f"unlock {name}'s account"
+    is_a_lock = day in (LOCKED, _LOCKED_BY_ROLLBACK)
+    summary = f"lock {name}'s account, and keep its home" if is_a_lock else f"unlock {name}'s account"
     return Reversal(summary, ["usermod", "--expiredate", day, name], _has_field("shadow", name, 8, day))
+
+
+def _mode(home: str, mode: str) -> Reversal:
+    # With five digits, chmod also clears a folder's setgid bit.
+    test = ["sh", "-c", 'test "$(stat -Lc %04a "$0")" = "$1"', home, mode]
+    return Reversal(f"give {home} the mode {mode}", ["chmod", f"0{mode}", home], test)
 
 
 def _membership(name: str, group: str, is_member: bool) -> Reversal:
@@ -63,10 +75,19 @@ class User(Resource):
     shell: str | None = arg("path", "Its shell", None)
     new_shell: str | None = arg("path", "Ours: the shell of a new account that has no `shell`", None)
     home: str | None = arg("path", "Its home. By default, a folder in /home", None)
+    home_mode: str | None = arg("mode", "Ours: the mode of its home, such as 0700", None)
     create_home: bool = arg("bool", "Make a new account's home, if that is missing", True, ("createhome",))
     system: bool = arg("bool", "Take a new id from the system's range", False)
     locked: bool | None = arg("bool", "Ours: whether it is kept from logging in, by password or by key", None)
     state: str = arg("name", "Only `present`; use `locked` for somebody who has left", "present", choices=("present",))
+
+    def expand(self) -> Iterable[Resource]:
+        if self.home_mode is None:
+            return [self]
+        if not re.fullmatch(HOME_MODE, self.home_mode):
+            hint = 'write one such as "0700" or "0750", with which only the owner can write there'
+            raise self.origin.error(f"`{self.home_mode}` is not a mode for a home", hint)
+        return [replace(self, home_mode=self.home_mode.zfill(4))]
 
     @property
     def subject(self) -> str:
@@ -137,7 +158,7 @@ class User(Resource):
         text = f"account {self.name}" if uid is None else f"account {self.name}, with the id {uid}"
         if self.groups:
             text += f", in {', '.join(self.groups)}"
-        return _Edit(text, [*argv, self.name], _expiry(self.name, LOCKED))
+        return _Edit(text, [*argv, self.name], _expiry(self.name, _LOCKED_BY_ROLLBACK))
 
     def _refuse_moves(self, account: dict[str, Any]) -> None:
         """The account's files and running programs depend on these, so changing them is left to a person."""
@@ -173,10 +194,24 @@ class User(Resource):
             text = f"joins {group}" if group in joining else f"leaves {group}"
             edits.append(_Edit(text, list(wanted_state.argv), _membership(name, group, group not in joining)))
 
-        if self.locked is not None and self.locked != (account["expires"] == LOCKED):
-            argv = list(_expiry(name, LOCKED if self.locked else "").argv)
-            edits.append(_Edit("is locked" if self.locked else "is unlocked", argv, _expiry(name, account["expires"])))
+        old_mode = account["home_mode"]
+        if self.home_mode and old_mode not in (None, self.home_mode):
+            argv = list(_mode(account["home"], self.home_mode).argv)
+            edits.append(_Edit(f"home's mode {old_mode} -> {self.home_mode}", argv, _mode(account["home"], old_mode)))
+
+        day = self._wanted_expiry(account["expires"])
+        if day != account["expires"]:
+            text = "is locked" if day == LOCKED else "is unlocked"
+            edits.append(_Edit(text, list(_expiry(name, day).argv), _expiry(name, account["expires"])))
         return edits
+
+    def _wanted_expiry(self, day: str) -> str:
+        """Return the day on which the account is to expire, or "" for never."""
+        if self.locked:
+            return LOCKED
+        if day == _LOCKED_BY_ROLLBACK or (day == LOCKED and self.locked is False):
+            return ""
+        return day
 
     def change(self, state: State) -> Change | None:
         found = state.value(self._user_read)
@@ -184,6 +219,8 @@ class User(Resource):
         if account is None:
             edits = [self._creation(state, found)]
             summary = edits[0].text
+            if self.home_mode and (self.create_home or found["home_owner"] is not None):
+                edits.append(_Edit("", list(_mode(self.new_home, self.home_mode).argv)))
         else:
             self._refuse_moves(account)
             if self.name == "root" and self.locked:
@@ -200,7 +237,7 @@ class User(Resource):
 
     def footprint(self, change: Change) -> Footprint | None:
         edits = change.work_as(_Edits).edits if change.work else ()
-        return Footprint(reversals=tuple(edit.reversal for edit in edits))
+        return Footprint(reversals=tuple(edit.reversal for edit in edits if edit.reversal))
 
     def predict(self, state: State, change: Change) -> None:
         if change.kind == "+":

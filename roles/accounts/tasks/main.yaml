@@ -28,6 +28,7 @@
     shell: "{{ item.shell }}"
     new_shell: /bin/bash
     home: "{{ item.home }}"
+    home_mode: "{{ item.home_mode }}"
     locked: "{{ item.locked }}"
 
 - name: Let {{ item.name }}'s keys in
