@@ -70,6 +70,10 @@ _KNOWN_FAILURES = (
     ),
     # Verifying: the account's shell, the frameworks, their libraries and the GPU
     _KnownFailure(
+        pattern=r"has a power limit of|is in the compute mode",
+        remedy="check that the cards allow what the `gpu_settings` variables ask for, and run `provision apply`",
+    ),
+    _KnownFailure(
         pattern=r"iJIT_NotifyEvent",
         remedy="this PyTorch needs an older MKL; run `conda install 'mkl<2024.1'` in the env, or `provision apply`",
     ),

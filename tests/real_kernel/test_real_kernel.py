@@ -221,3 +221,12 @@ def test_docker_gets_a_runtime_and_settings_without_losing_a_container(project, 
     machine.run("docker rm -f job")
     assert project.apply().summaries() == ["restart Docker, in which no container runs"]
     project.assert_converged()
+
+    # Debian 12's Docker is too old to check a file beforehand, so this mistake shows when it is restarted.
+    project.inventory(NAME, roles=["docker"], docker_settings={"no-such-setting": 1})
+    project.run("apply", "--yes", expect=1)
+    project.run("rollback", "--yes")
+    assert machine.run(f"{run} --rm tiny /busybox echo hello") == "hello"
+
+    project.inventory(NAME, roles=["docker"], docker_settings={"log-opts": {"max-size": "10m", "max-file": 3}})
+    assert project.apply().passed("Docker runs")

@@ -12,14 +12,16 @@ from typing import Any
 from provision.inventory.ansible.tree import Inventory
 from provision.inventory.fields import Field
 from provision.inventory.settings.accounts import read_accounts
+from provision.inventory.settings.misspellings import likely_setting
 from provision.inventory.settings.read import evaluated
 from provision.inventory.templating.host_scope import host_scope
 from provision.model import fstab
 from provision.model.driver_names import belongs_to_driver
+from provision.model.errors import bad_input
 from provision.model.module_options import split_options
 from provision.model.secrets import mask
 from provision.model.settings import OPTIONAL_ROLES
-from provision.model.values import NOWHERE
+from provision.model.values import NOWHERE, PlacedDict
 
 _PACKAGE = r"[a-z0-9][a-z0-9+.-]*[a-z0-9+](:\w+)?(=[\w.+:~*-]+)?"
 _HELPERS = {"nfs": "nfs-common", "nfs4": "nfs-common", "cifs": "cifs-utils", "fuse.sshfs": "sshfs"}
@@ -29,7 +31,7 @@ _MOUNT_KEYS = ("path", "src", "fstype", "opts", "over_files", "state")
 def _packages(field: Field, _folder: Path) -> dict[str, Any]:
     specs = []
     for item in field.words():
-        specs.append(item.matching(_PACKAGE, "a package", "give each package an item of its own, in lower case"))
+        specs.append(item.matching(_PACKAGE, "a package", "give each as NAME or NAME=VERSION, in lower case"))
         if belongs_to_driver(specs[-1]) and specs[-1].startswith(("nvidia-driver", "nvidia-open", "cuda-drivers")):
             raise item.error(f"`{specs[-1]}` is a driver", "choose it with the `driver` variable")
     return {"apt": list(dict.fromkeys(specs))}
@@ -43,13 +45,25 @@ def _likely_type(source: str, options: str) -> str:
     return "nfs" if ":/" in source and not source.startswith("/") else "auto"
 
 
+def _refuse_password(field: Field, text: str) -> None:
+    if mask(text) != text:
+        hint = "keep it in a file on the host, such as the one that `credentials=/root/FILE` names for CIFS"
+        raise Field(field.name, None, field.place).error("every account can read a password in fstab", hint)
+
+
+def _mount_source(field: Field | None) -> str:
+    if field is None:
+        return ""
+    source = field.matching(r"[^\s-][^\n]*", "a source", "write UUID=... or SERVER:/FOLDER")
+    _refuse_password(field, source)
+    return source
+
+
 def _mount_options(field: Field | None) -> str:
     if field is None:
         return ""
     options = ",".join(item.matching(r"\S+", "an option", "leave out the spaces") for item in field.words())
-    if mask(options) != options:
-        hint = "keep it in a file on the host, and name that with `credentials=`"
-        raise Field(field.name, None, field.place).error("every account can read a password in fstab", hint)
+    _refuse_password(field, options)
     return options
 
 
@@ -63,9 +77,7 @@ def _mount(field: Field) -> dict[str, Any]:
     if fstab.is_the_systems(path):
         raise keys["path"].error(f"{path} is the system's own", "mount it when you install Ubuntu, or choose another")
 
-    source = (
-        keys["src"].matching(r"[^\s-][^\n]*", "a source", "write UUID=... or SERVER:/FOLDER") if "src" in keys else ""
-    )
+    source = _mount_source(keys.get("src"))
     options = _mount_options(keys.get("opts"))
     fstype = _likely_type(source, options)
     if "fstype" in keys:
@@ -92,15 +104,30 @@ def _mounts(field: Field, _folder: Path) -> dict[str, Any]:
     return {"list": mounts, "packages": sorted(set(filter(None, helpers)))}
 
 
+def _log_option(field: Field) -> str:
+    if isinstance(field.value, bool):
+        return "true" if field.value else "false"
+    return field.text()
+
+
 def _docker(field: Field, _folder: Path) -> dict[str, Any]:
-    field.entries()  # this refuses what is not a mapping
-    return {"settings": json.loads(json.dumps(field.value or {}, default=str))}
+    settings = json.loads(json.dumps(field.value or {}, default=str))
+    for key, entry in field.entries().items():
+        hint = "Docker's are in lower case, with `-` between the words, as in `data-root`"
+        Field(field.name, key, entry.place).matching(r"[a-z0-9-]+", "a setting of Docker's", hint)
+        if key == "data-root":
+            entry.matching(r"/.*", "a folder on the host", "start it with /")
+        if key == "log-opts":  # Docker does not start if one of these is a number or a switch
+            settings[key] = {name: _log_option(option) for name, option in entry.entries().items()}
+    return {"settings": settings}
 
 
 def _power_limits(field: Field) -> dict[str, int]:
     """Return the watts by a card's index, or for `all`, which comes first so that the others override it."""
     if field.value is None:
         return {}
+    if isinstance(field.value, list):
+        raise field.error(f"`{field.name}` cannot be a list", "write one number, or one by card: {0: 300, 1: 250}")
     limits = {}
     for card, entry in (field.entries() if isinstance(field.value, dict) else {"all": field}).items():
         Field(field.name, card, entry.place).matching(
@@ -114,7 +141,8 @@ def _power_limits(field: Field) -> dict[str, int]:
 def _module_options(field: Field) -> dict[str, str]:
     modules = {}
     for module, entry in field.entries().items():
-        Field(field.name, module, entry.place).matching(r"[\w-]+", "a module", "write one such as `nvidia: OPTION=1`")
+        name = Field(field.name, module, entry.place)
+        name.matching(r"nvidia[\w-]*", "a module of the driver", "write one such as `nvidia` or `nvidia_drm`")
         hint = "write each as NAME=VALUE, as in modprobe.d"
         text = " ".join(item.matching(r"[^\n\\]+", "a list of options", hint) for item in entry.items())
         if not all("=" in option for option in split_options(text)) or text.count('"') % 2:
@@ -148,8 +176,21 @@ _READERS: dict[str, Callable[..., dict[str, Any]]] = {
 }
 
 
+def _refuse_misnamed_variables(variables: PlacedDict, role: str) -> None:
+    """With its variable misnamed, a role would do nothing, or take back what it had set."""
+    names = OPTIONAL_ROLES[role]
+    for name, value in variables.items():
+        if meant := likely_setting(str(name), value, names):
+            hint = f"did you mean `{meant}`? If the variable is your own, give it a more distinct name"
+            raise bad_input(f"unknown setting `{name}`", variables.places[name], hint)
+    if role in variables and not any(name in variables for name in names):
+        hint = f"its settings are {', '.join(f'`{name}`' for name in names)}"
+        raise bad_input(f"the `{role}` role does not read `{role}`", variables.places[role], hint)
+
+
 def read_optional_role(inventory: Inventory, host: str, role: str) -> dict[str, Any]:
     variables = inventory.variables(host)
+    _refuse_misnamed_variables(variables, role)
     scope = host_scope(inventory, host, as_written=True)
     fields = []
     for name in OPTIONAL_ROLES[role]:

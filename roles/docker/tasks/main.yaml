@@ -7,6 +7,12 @@
     path: /etc/docker/daemon.json
     values: "{{ provision.docker.settings }}"
     nvidia_runtime: "{{ provision.driver is not none }}"
+    # While containers run, a mistake would otherwise show only at the next boot. Docker can check a file since version 23.
+    validate:
+      - sh
+      - -c
+      - 'if dockerd --help 2>&1 | grep -q -e --validate; then dockerd --validate --config-file "$0"; fi'
+      - "%s"
 
 # A Docker that is there stays, wherever it came from.
 - name: Install Docker

@@ -5,7 +5,8 @@ import sys
 import time
 from typing import List
 
-QUERY = ["nvidia-smi", "--query-gpu=index,compute_mode,power.limit", "--format=csv,noheader,nounits"]
+FIELDS = "index,compute_mode,power.limit,power.min_limit,power.max_limit"
+QUERY = ["nvidia-smi", "--query-gpu=" + FIELDS, "--format=csv,noheader,nounits"]
 UNIT = "provision-gpu-settings.service"
 SECONDS_FOR_THE_UNIT = 60
 
@@ -23,10 +24,11 @@ def faults(wanted_mode: str, limits: List[str]) -> List[str]:
     watts_by_card = dict(limit.split("=") for limit in limits)
     found = []
     for line in subprocess.check_output(QUERY).decode().splitlines():
-        index, mode, limit = [field.strip() for field in line.split(",")]
+        index, mode, limit, lowest, highest = [field.strip() for field in line.split(",")]
         watts = watts_by_card.pop(index, watts_by_card.get("all"))
         if watts and limit.partition(".")[0] != watts:
-            found.append("GPU {} has a power limit of {} W, not {}".format(index, limit, watts))
+            message = "GPU {} has a power limit of {} W, not {} (it allows {} to {})"
+            found.append(message.format(index, limit, watts, lowest, highest))
         if wanted_mode and mode.lower() != wanted_mode:
             found.append("GPU {} is in the compute mode {}, not {}".format(index, mode, wanted_mode))
     return found + ["there is no GPU " + index for index in watts_by_card if index != "all"]
