@@ -27,6 +27,7 @@ from provision.stack.envs.conda_homes import (
 )
 
 _SEES_THE_SYSTEM = re.compile(r"(?mi)^include-system-site-packages *= *true")
+_ROOTS_FOLDERS = ("/", "/home", "/media", "/mnt", "/opt", "/srv", "/usr/local")  # a fresh Ubuntu has them already
 _CACHES_IN_HOME = ("~/.conda/pkgs", "~/.conda/environments.txt", "~/.conda/envs/.conda_envs_dir_test")
 
 
@@ -188,6 +189,9 @@ class CapturedEnvs:
         listing = session.call(remote.envs.environment, prefix=folder)
         if not listing or listing["has_lost_its_python"] or not re.fullmatch(VENV_PATH, path):
             self._notes.append(f"{label} is left out, since its Python is gone, or an inventory cannot give its path")
+            return
+        if account.name != "root" and posixpath.dirname(folder) in _ROOTS_FOLDERS:
+            self._notes.append(f"{label} is left out, since only root can make a folder there")
             return
         settings = session.call(remote.files.find, patterns=[f"{glob.escape(folder)}/pyvenv.cfg"], content=1 << 16)
         if _SEES_THE_SYSTEM.search(joined_text(settings)):

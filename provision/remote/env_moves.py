@@ -57,6 +57,12 @@ def _can_move(prefix: str, place: str) -> bool:
     return True
 
 
+def is_in_closed_folder(place: str) -> bool:
+    """Return whether the folder above an env exists, and this account cannot write there."""
+    folder = os.path.dirname(place)
+    return os.path.isdir(folder) and not os.access(folder, os.W_OK)
+
+
 def env_status(prefix: str) -> Dict[str, Any]:
     """Return the state of an env's folder and of the folders around it.
 

@@ -3,11 +3,13 @@
 import collections
 import os
 import pwd
+import re
 import time
 from typing import Any, Dict, List
 
 from provision.remote.mounts import mount_table
 from provision.remote.paths import name_of
+from provision.remote.probes import read
 
 _DEEPEST_LEVEL = 6
 _HIDDEN_HOMES_OF_ENVS = (".virtualenvs", ".venvs", ".envs")  # other hidden folders have tools' own virtualenvs
@@ -81,3 +83,20 @@ def virtualenvs_outside_homes(seconds: float) -> Dict[str, Any]:
     closed = _remote_mount_points() + [entry.pw_dir for entry in pwd.getpwall() if entry.pw_uid >= 1000]
     roots = [path for path in _subfolders("/", closed) if path[1:] not in _OF_THE_SYSTEM]
     return _search(roots + ["/usr/local"], closed, seconds)
+
+
+def virtualenvs_made_from(prefix: str, seconds: float) -> List[str]:
+    """Return the virtualenvs that run on this installation's own Python, as far as this account can see them."""
+    homes = [entry.pw_dir for entry in pwd.getpwall() if entry.pw_uid == 0 or entry.pw_uid >= 1000]
+    closed = _remote_mount_points()
+    local_homes = [home for home in homes if not any((home + "/").startswith(path + "/") for path in closed)]
+    folders = list(_search([os.path.expanduser("~")] + local_homes, closed, seconds / 2)["owners"])
+    folders += virtualenvs_outside_homes(seconds / 2)["owners"]
+
+    programs = os.path.realpath(prefix + "/bin")
+    found = set()
+    for folder in folders:
+        base = re.search(r"(?m)^home *= *(.+)$", read(folder + "/pyvenv.cfg"))
+        if base and os.path.realpath(base.group(1)) == programs:
+            found.add(folder)
+    return sorted(found)

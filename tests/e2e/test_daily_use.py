@@ -15,7 +15,7 @@ def test_init_asks_a_few_questions_and_sudo_for_its_password(new_host, project):
     for question, answer in (("Which framework", "jax"), ("download from", ""), ("sudo password", "lab")):
         terminal.expect(question)
         terminal.sendline(answer)
-    terminal.expect("Next: provision apply inventory.yaml")
+    terminal.expect("Next: provision apply inventory.yaml -F")
     assert exit_status(terminal) == 0
     written = yaml.safe_load((project.folder / "inventory.yaml").read_text())
     assert written == {
@@ -52,7 +52,8 @@ def test_status_tells_who_has_which_card_and_gives_a_nightly_job_its_status(new_
     host.root("apt-mark unhold $(apt-mark showhold)")
     assert "drifted" in project.run("status", "--verify", expect=3).out
     host.root("nvidia-smi -i 1 -pl 300")
-    assert "GPU 1 has a power limit of 300" in project.run("status", "--verify", expect=1).err
+    error = project.run("status", "--verify", expect=1).err
+    assert "GPU 1 has a power limit of 300" in error and "`gpu_settings`" in error
 
     project.run("plan", "--out", "saved.plan")
     planned = project.run("plan", "--json").summaries()
@@ -64,10 +65,11 @@ def test_status_tells_who_has_which_card_and_gives_a_nightly_job_its_status(new_
 def test_one_apply_makes_an_account_its_virtualenv_and_its_exports_and_a_rollback_keeps_its_home(new_host, project):
     host = new_host(like="cpu-1", data_disk=True)
     key = host.sh("cat .ssh/authorized_keys")
+    ann = {"uid": 1500, "home": "/data/ann", "home_mode": "0711", "groups": ["video"], "keys": [key]}
     variables = {
         "extra_roles": ["accounts", "mounts", "packages"],
         "mounts_list": [{"path": "/data", "src": "/media/disk", "opts": "bind"}],
-        "accounts_users": {"ann": {"uid": 1500, "home": "/data/ann", "groups": ["video"], "keys": [key]}},
+        "accounts_users": {"ann": ann},
         "packages_apt": ["tree"],
         "conda": "unmanaged",
         "mirror": {"huggingface": "https://hf-mirror.com"},
@@ -82,8 +84,10 @@ def test_one_apply_makes_an_account_its_virtualenv_and_its_exports_and_a_rollbac
     line = ". paper/.venv/bin/activate; python -c 'import tomli'; printenv SEED NOTE HF_ENDPOINT"
     seen = project.run("run", "--json", "--", line, inventory="ann@box").host()["stdout"]
     assert seen == "7\nit's `text`; /data/ann\nhttps://hf-mirror.com\n"
+    assert host.sh("stat -c %a /data/ann") == "711"
 
     refusals = {
+        "lab cannot write to /opt": {"envs": {"paper": {"venv": "/opt/paper"}}},
         "this would shut out lab": {"accounts_users": {"lab": {"state": "locked"}}},
         "root cannot be locked": {"accounts_users": {"root": {"state": "locked"}}},
         "give this mount `opts: bind`": {"mounts_list": [{"path": "/scratch", "src": "/media/disk"}]},
@@ -92,12 +96,51 @@ def test_one_apply_makes_an_account_its_virtualenv_and_its_exports_and_a_rollbac
         project.inventory("box", **variables | mistake)
         assert words in project.run("apply", "--yes", expect=1).err
     assert host.sh("sudo whoami") == "root"
+    project.inventory("box", conda="unmanaged", envs={"a": {"venv": "~/v"}, "b": {"venv": "/home/lab/v"}})
+    assert "are both in /home/lab/v" in project.run("plan", expect=2).err
 
     host.root("echo thesis > /data/ann/thesis.tex")
     project.inventory("box", **variables)
     project.run("rollback", "--yes")
     assert host.has("/media/disk/ann/thesis.tex") and not host.version_of("tree")
     assert "/data" not in host.sh("cat /etc/fstab")
+
+
+def test_an_apply_undoes_a_rollbacks_lock_and_not_one_made_by_hand(box, project):
+    def is_locked():
+        return box.root("getent shadow ann").split(":")[7] != ""
+
+    project.inventory("box", roles=["accounts"], accounts_users={"ann": {}})
+    project.apply()
+    project.run("rollback", "--yes")
+    assert is_locked()
+    project.apply()
+    assert not is_locked()
+
+    box.root("usermod -L -e 1 ann; chmod 755 ~ann")
+    project.assert_converged()
+    project.inventory("box", roles=["accounts"], accounts_users={"ann": {"state": "present", "home_mode": "700"}})
+    project.apply()
+    assert not is_locked() and box.root("stat -c %a ~ann") == "700"
+    project.run("rollback", "--yes")
+    assert is_locked() and box.root("stat -c %a ~ann") == "755"
+
+
+def test_capture_keeps_a_mounts_password_on_the_host_and_names_what_it_leaves_out(box, project):
+    box.root("""cat >> /etc/fstab <<'END'
+//files/a /a cifs credentials=/root/.smbcred,uid=1000 0 0
+//files/b /b cifs username=bob%hunter2 0 0
+curlftpfs#bob:hunter2@files /c fuse noauto 0 0
+END
+python3 -m venv --without-pip /opt/tools; chown -R lab /opt/tools""")
+    result = project.run("capture", "-o", "inventory.yaml", "--json", inventory="lab@box")
+    written = (project.folder / "inventory.yaml").read_text()
+    assert "hunter2" not in written + result.out + project.logs()
+    variables = yaml.safe_load(written)["captured"]["vars"]
+    assert [mount["opts"] for mount in variables["mounts_list"]] == ["credentials=/root/.smbcred,uid=1000"]
+    lost = {loss["path"]: loss["detail"] for loss in result.host()["will_not_come_back"]}
+    assert lost["/etc/fstab"] == "what it mounts on /b, /c"
+    assert "/opt/tools" in lost and "tools" not in variables["envs"]
 
 
 @pytest.mark.real

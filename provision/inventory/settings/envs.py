@@ -144,6 +144,8 @@ def _check_name(field: Field) -> None:
 
 def _with_venv(env: EnvSpec, field: Field) -> EnvSpec:
     hint = "give the virtualenv's own folder, such as ~/project/.venv, starting with / or ~/"
+    if isinstance(field.value, bool):
+        raise field.error("`venv` is a folder, not a switch", hint)
     path = field.matching(VENV_PATH, "a folder on the host", hint).rstrip("/")
     if env.shared:
         raise field.error("a virtualenv cannot be `shared`", "take out `venv` for a shared conda env, or `shared`")

@@ -6,11 +6,14 @@ from typing import Any
 from provision import remote
 from provision.downloads.session import Session
 from provision.model.change import Change, abridged
+from provision.model.errors import HostError
 from provision.remote.env_places import CONDA_REMOVED, SAVED
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
 from provision.resources.state import State
 from provision.transport.calls import Call
+
+_SECONDS_TO_SEARCH = 20
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,17 @@ class NoConda(Resource):
             "-", f"conda in {prefix}", prefix, actions=("remove",), disruptive=True, env=prefix, work=_Removal()
         )
 
+    def _refuse_breaking_virtualenvs(self, session: Session) -> None:
+        search = remote.venv_search.virtualenvs_made_from
+        if folders := session.call(search, prefix=self.prefix, seconds=_SECONDS_TO_SEARCH):
+            raise HostError(
+                f"virtualenvs would stop working without the conda in {self.prefix}",
+                [f"{folder} runs on its Python" for folder in folders],
+                "make each again from another Python, or delete it; or keep conda with `conda: unmanaged`",
+            )
+
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        self._refuse_breaking_virtualenvs(session)
         found = session.call(remote.conda_removal.conda_to_remove, prefix=self.prefix)
         details = [f"- the base env, with all its packages: {abridged(found['going'])}"]
         if found["saved"]:

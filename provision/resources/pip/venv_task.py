@@ -1,5 +1,6 @@
 """The `venv` task."""
 
+import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +11,7 @@ from provision.facts.files import FileInfo
 from provision.model.change import Change
 from provision.model.errors import HostError, Unreachable
 from provision.model.facts import InstalledEnv
+from provision.model.paths import is_within
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.resources.conda.env_status import EnvStatus
@@ -109,11 +111,21 @@ class Venv(ReplaceableEnv):
             return self._change("finish", "finish what an interrupted run began", path)
         return None
 
+    def _require_open_folder(self, session: Session, state: State, place: str) -> None:
+        """The marks of an unfinished build, and the old env during a rebuild, lie beside the virtualenv."""
+        if any(is_within(place, folder) for folder in state.unseen_folders):
+            return
+        if session.call(remote.env_moves.is_in_closed_folder, place=place):
+            folder, name = posixpath.split(place)
+            hint = f"put it in a new folder, as in {posixpath.join(folder, 'venvs', name)}, which the account gets"
+            raise HostError(f"{session.account} cannot write to {folder}, as the virtualenv {place} needs", hint=hint)
+
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
         operation = change.work_as(EnvWork).operation
         status = self.env_status(state)
         if operation in ("create", "rebuild", "remove"):
             status.require_movable(self.env_name)
+            self._require_open_folder(session, state, status.place)
         if operation in ("rebuild", "remove"):
             return self.with_fate_of_contents(session, change, status, is_rebuild=operation == "rebuild")
         return change

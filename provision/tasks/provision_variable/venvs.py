@@ -5,11 +5,23 @@ from dataclasses import dataclass, field
 from provision.model.errors import InputError
 from provision.model.facts import Facts
 from provision.model.paths import is_within
+from provision.model.settings import EnvSpec, Settings
 from provision.model.versions import Version
 from provision.stack.context import problem
-from provision.stack.envs.conda_homes import Copy
+from provision.stack.envs.conda_homes import Copy, copies_of
 from provision.stack.envs.venvs import hosts_python
 from provision.tasks.provision_variable.keys import BasePython, EnvVariables
+
+
+def check_venvs_have_own_folders(settings: Settings, facts: Facts) -> None:
+    """Raise an error if two spellings, such as ~/v and /home/ann/v, turn out to be one folder on this host."""
+    holders: dict[str, EnvSpec] = {}
+    for spec in settings.envs:
+        for copy in copies_of(settings, facts, spec) if spec.venv else ():
+            holder = holders.setdefault(copy.prefix, spec)
+            if holder is not spec:
+                message = f"`{holder.name}` and `{spec.name}` are both in {copy.prefix}"
+                raise InputError(problem(message, [holder.cite, spec.cite], hint="give each a folder of its own"))
 
 
 def _is_to_be_made(variables: EnvVariables, copy: Copy) -> bool:

@@ -47,7 +47,7 @@ from provision.tasks.provision_variable.keys import (
 )
 from provision.tasks.provision_variable.leaving import LettingGo, absent_variables
 from provision.tasks.provision_variable.nvidia import driver_variables, kernel_variables, toolkit_variables
-from provision.tasks.provision_variable.venvs import VenvNeeds
+from provision.tasks.provision_variable.venvs import VenvNeeds, check_venvs_have_own_folders
 
 # The files that the `cuda` role adds for a toolkit, and that no package would remove.
 _ADDED_TO_A_TOOLKIT = (
@@ -96,6 +96,7 @@ class StackView:
         self.mirror = sources.mirror_for(settings.mirror, facts.arch)
         self.accounts = AccountsView(settings, facts, self.mirror)
         self.accounts.check_condas()
+        check_venvs_have_own_folders(settings, facts)
         self.letting_go = LettingGo(settings, facts, stack)
 
     def variables(self) -> dict[str, Any]:
