@@ -75,8 +75,10 @@ def _frameworks_in(env: InstalledEnv) -> tuple[FrameworkSpec, ...]:
 
 def _envs_as_installed(settings: Settings, facts: Facts) -> tuple[EnvSpec, ...]:
     """Return specs that ask for just what the host has of the inventory's envs."""
+    # A rollback brings a renamed env back under its former name.
+    former = [replace(spec, name=spec.renamed_from) for spec in settings.envs if spec.renamed_from and not spec.venv]
     specs = []
-    for spec in settings.envs:
+    for spec in (*settings.envs, *former):
         installed = installed_env(settings, facts, spec)
         if not installed or not installed.python:
             continue

@@ -91,6 +91,8 @@ def test_an_absent_driver_and_cudnn_come_back_with_a_rollback(new_host, project)
     project.assert_converged()
     project.run("rollback", "--yes")
     assert host.driver == version and host.version_of("libcudnn9-cuda-12")
+    project.inventory("box", driver=570, cuda=12.8, conda="unmanaged")
+    project.assert_converged()
 
 
 def test_a_rename_is_rolled_back_with_peoples_files_unless_one_was_added_since(box, project):
@@ -106,7 +108,7 @@ def test_a_rename_is_rolled_back_with_peoples_files_unless_one_was_added_since(b
     assert "env new (runs/)" in refusal.out + refusal.err
 
     box.sh(f"rm {new}/runs/1/later")
-    project.run("rollback", "--yes")
+    assert project.run("rollback", "--yes", "--json").passed("env old")
     assert box.sh(f"cat {old}/runs/1/model {old}/notes.txt").split() == ["weights", "mine"]
     assert not box.has(f"/home/lab/{new}")
 
@@ -127,7 +129,10 @@ def test_an_env_is_renamed_an_account_leaves_and_conda_goes_without_peoples_work
     project.assert_converged("--locked")
 
     box.sh("echo mine > miniforge3/notes.txt; echo mine > miniforge3/bin/my-script")
+    box.sh("miniforge3/bin/python -m venv --without-pip on-base")
     project.inventory("box", conda={"state": "absent"})
+    assert "/home/lab/on-base runs on its Python" in project.run("apply", "--yes", expect=1).err
+    box.sh("rm -r on-base")
     project.apply("--yes")
     assert not box.has("/home/lab/miniforge3/bin/conda") and box.has("/home/lab/miniforge3/notes.txt")
     assert box.sh("miniforge3/envs/new/bin/python -c 'import tomli'; find ~ -path '*provision-saved*' -name my-script")

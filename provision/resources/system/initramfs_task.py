@@ -24,7 +24,7 @@ class _Rebuild:
 class Initramfs(Resource):
     """Rebuilds every kernel's initramfs if that of the next kernel is older than a file that belongs in it."""
 
-    newer_than: str = arg("path", "The file that belongs in the initramfs")
+    newer_than: str = arg("path", "The file, or the folder of files, that belongs in the initramfs")
     kernel: str = arg("name", "The kernel that boots next")
 
     @property
@@ -41,7 +41,8 @@ class Initramfs(Resource):
     def change(self, state: State) -> Change | None:
         included = state.file(self._included_file)
         image = state.file(self._image_file)
-        is_stale = image.exists and included.exists and image.changed < included.changed
+        is_changing_inside = any(path.startswith(f"{included.path}/") for path in state.files)
+        is_stale = image.exists and included.exists and (image.changed < included.changed or is_changing_inside)
         if not is_stale:
             return None
         if state.matches(UPDATE_INITRAMFS):

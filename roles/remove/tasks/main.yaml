@@ -35,11 +35,6 @@
   when: provision.absent.driver
   become: true
   block:
-    - name: Let nouveau drive the display again
-      file:
-        path: /etc/modprobe.d/provision-blacklist-nouveau.conf
-        state: absent
-
     - name: Remove the runfile's driver
       no_runfile:
 
@@ -51,6 +46,11 @@
         purge: true
         may_remove: "{{ provision.driver_patterns + remove_packages_that_need_a_driver }}"
         keep_outgoing: true
+
+    - name: Let nouveau drive the display again
+      file:
+        path: /etc/modprobe.d/provision-blacklist-nouveau.conf
+        state: absent
 
     # The initramfs has its own copy of the blacklist. A folder changes when a file is removed from it.
     - name: Rebuild the initramfs
