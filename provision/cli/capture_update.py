@@ -62,7 +62,7 @@ def update_inventory(arguments: Namespace, terminal: Terminal) -> int:
 
         written = [shown(file.path) for file in edits.changed] + ([lock.name] if entries else [])
         if updates and not written:
-            fleet_run.show([styled(("There is nothing new to record.", "bold"))])
+            fleet_run.show([styled(("There is nothing new that an inventory can record.", "bold"))])
         elif written and not arguments.dry_run and _may_write(fleet_run):
             edits.save()
             lock.save(entries)

@@ -1,5 +1,7 @@
 """Mistakes in exports, virtualenvs and the optional roles' variables are refused with their line, before connecting."""
 
+import subprocess
+
 import pytest
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIKz0w3kqkZ0mJ8m0dS0cXo6b0m1Zx7o2l3t9m7cYQxAn"
@@ -28,6 +30,18 @@ ROLES = "extra_roles: [mounts, accounts, packages, docker, gpu_settings]"
         ("accounts_users: {ann: {uid: 1500}, bob: {uid: 1500}}", "both have the uid 1500"),
         ("accounts_users: {ann: {keys: [ssh-ed25519 short]}}", "not a public key"),
         (f"accounts_users: {{ann: {{keys: [{KEY}], revoked_keys: [{KEY}]}}}}", "also among"),
+        (f"accounts_users: {{ann: {{revoked_keys: [{KEY[:-8]}]}}}}", "cut short"),
+        ("accounts_users: {ann: {revoked_keys: [ann@laptop]}}", "neither a public key nor a file"),
+        ("accounts_users: {ann: {home_mode: 0777}}", "only the owner can write"),
+        ("account_users: {ann: {}}", "did you mean `accounts_users`"),
+        ("gpu_settings_powerlimit: 300", "did you mean `gpu_settings_power_limit`"),
+        ("gpu_settings_power_limit: [300, 250]", "{0: 300, 1: 250}"),
+        ("packages: [git]", "`packages_apt`"),
+        ("packages_apt: [git==2.0]", "NAME=VERSION"),
+        ("envs: {a: {venv: true}}", "~/project/.venv"),
+        ("gpu_settings_module_options: {nvdia: a=1}", "a module of the driver"),
+        ("docker_settings: {data_root: /data}", "`data-root`"),
+        ("docker_settings: {data-root: data}", "start it with /"),
         ("accounts_users: {-rf: {}}", "the name of an account"),
         ("packages_apt: [nvidia-driver-580]", "`driver` variable"),
         ("packages_apt: ['git; reboot']", "a package"),
@@ -48,9 +62,27 @@ def test_a_mistake(lab, refusal, line, phrase):
         "shell_exports: {HF_TOKEN: hf_s3cretvalue}",
         "envs: {a: {shared: true, variables: {HF_TOKEN: hf_s3cretvalue}}}",
         "mounts_list: [{path: /data, src: //server/share, opts: 'username=me,password=hf_s3cretvalue'}]",
+        "mounts_list: [{path: /data, src: //server/share, opts: 'username=me%hf_s3cretvalue'}]",
+        "mounts_list: [{path: /data, src: 'curlftpfs#me:hf_s3cretvalue@server', fstype: fuse}]",
         'accounts_users: {ann: {keys: ["-----BEGIN OPENSSH PRIVATE KEY-----\\nhf_s3cretvalue"]}}',
     ],
 )
 def test_a_secret_that_everyone_could_read_is_refused_and_not_shown(lab, refusal, line):
     lab.write("inventory.yaml", f"all:\n  hosts: {{box: }}\n  vars:\n    {ROLES}\n    {line}\n")
     assert "s3cretvalue" not in refusal("inventory.yaml:5")
+
+
+@pytest.mark.parametrize("key_type", ["ed25519", "ecdsa", "rsa"])
+def test_a_real_key_and_a_file_of_credentials_are_accepted(lab, tmp_path, key_type):
+    subprocess.run(["ssh-keygen", "-q", "-t", key_type, "-N", "", "-f", tmp_path / "key"], check=True)
+    lab.inventory(
+        "box",
+        extra_roles=["mounts", "accounts"],
+        accounts_users={"ann": {"keys": [str(tmp_path / "key.pub")]}},
+        mounts_list=[{"path": "/data", "src": "//server/share", "opts": "credentials=/root/.smbcred,uid=1000"}],
+    )
+    assert "no errors" in lab.run("validate").out
+
+
+def test_init_refuses_one_host_under_two_accounts(lab):
+    assert "named twice" in lab.run("init", "guest@box", "-o", "new.yaml", inventory="lab@box", expect=2).err

@@ -94,16 +94,18 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
 
     logins = {name: login_variables(scope.inventory, name) for name in scope.hosts}
     replace_file(path, _inventory_text(logins, settings).encode())
-    quoted_path = shlex.quote(shown(path))
+    next_arguments = shlex.quote(shown(path))
+    if arguments.ssh_config:
+        next_arguments += f" -F {shlex.quote(arguments.ssh_config)}"
     if arguments.no_plan:
-        terminal.tell(f"Wrote {shown(path)}. Next: provision plan {quoted_path}")
+        terminal.tell(f"Wrote {shown(path)}. Next: provision plan {next_arguments}")
         return DONE
 
     terminal.tell(f"Wrote {shown(path)}. This is its plan, which changes nothing.")
     plan_arguments = vars(arguments) | {"inventory": str(path), "local": False, "dry_run": True}
     status = plan.run(Namespace(**plan_arguments), terminal)
     if status == DONE:
-        terminal.tell(f"Next: provision apply {quoted_path}")
+        terminal.tell(f"Next: provision apply {next_arguments}")
     else:
-        terminal.tell(f"{shown(path)} has been kept. To try again, run: provision plan {quoted_path}")
+        terminal.tell(f"{shown(path)} has been kept. To try again, run: provision plan {next_arguments}")
     return status

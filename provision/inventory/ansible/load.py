@@ -216,9 +216,12 @@ def named_hosts(targets: Sequence[str], extra_vars: Sequence[str] = (), with_rol
     The hosts have no roles, unless `with_roles` leaves them the default ones.
     """
     inventory = Inventory(Path(targets[0]).absolute())
+    users: dict[str, str] = {}
     for target in targets:
         place = Place(target)
         user, _, host = target.rpartition("@")
+        if users.setdefault(host, user) != user:
+            raise bad_input(f"{host} is named twice, with different accounts", place, "name each host once")
         variables = PlacedDict(place)
         if not with_roles:
             variables.put("roles", [], NOWHERE)
