@@ -183,8 +183,9 @@ def _refuse_misnamed_variables(variables: PlacedDict, role: str) -> None:
         if meant := likely_setting(str(name), value, names):
             hint = f"did you mean `{meant}`? If the variable is your own, give it a more distinct name"
             raise bad_input(f"unknown setting `{name}`", variables.places[name], hint)
-    if role in variables and not any(name in variables for name in names):
-        hint = f"its settings are {', '.join(f'`{name}`' for name in names)}"
+    if isinstance(variables.get(role), dict | list) and not any(name in variables for name in names):
+        listed = ", ".join(f"`{name}`" for name in names)
+        hint = f"use {listed}; if the variable is your own, give it a more distinct name"
         raise bad_input(f"the `{role}` role does not read `{role}`", variables.places[role], hint)
 
 
