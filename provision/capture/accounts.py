@@ -58,7 +58,7 @@ def _keys_of(host: Host, name: str, findings: Findings) -> list[str]:
 
 
 def _home_mode(person: Person, usual: str, findings: Findings) -> Variables:
-    """Return `home_mode` if a new home would have another, which might open a private one to others."""
+    """Return `home_mode` unless the home has the usual mode. Without it, a rebuild could open a private home."""
     mode = person["home_mode"]
     if mode in (None, usual):
         return {}

@@ -16,6 +16,7 @@ _OUR_GUARDED_EXPORT = re.compile(r"case .* \*\) (?P<export>export .*) ;; esac")
 # `NAME=word`. The word ends at a space or an operator outside quotes, and at an escape or a backtick.
 _ASSIGNMENT = re.compile(r"""\s*(?P<name>[A-Za-z_]\w*)=(?P<word>(?:'[^']*'|"[^"\\`]*"|[^\s'";&|<>()\\`])*)""")
 _QUOTED_OR_BARE = re.compile(r"""'(?P<single>[^']*)'|"(?P<double>[^"]*)"|(?P<bare>[^'"]+)""")
+# The `; export` in `export A=1; export B=2`.
 _NEXT_EXPORT = re.compile(r"\s*(?:;|&&)\s*export(?=\s+[A-Za-z_]\w*=)")
 _END_OF_COMMAND = re.compile(r"\s*;?\s*(#.*)?")
 # `${PATH:+:$PATH}` and `${PATH:+$PATH:}`, which only keep a stray `:` out of an empty list.

@@ -172,18 +172,19 @@ def remember_secrets_in(value: Any, name: object = "", check_time: Callable[[], 
 
 # A value in quotes, or up to the next space.
 _VALUE = r"""(?P<value>"[^"\n]+"|'[^'\n]+'|[^\s"'=`][^\s"'`]{0,4000})"""
-# The same, short of any commas and closing brackets at its end.
+# The same, except that commas and closing brackets at its end are not part of it.
 _VALUE_IN_BRACKETS = r"""(?P<value>"[^"\n]+"|'[^'\n]+'|[^\s"'=`](?:[^\s"'`]{0,4000}[^]},\s"'`])?)"""
-_YAML_KEY = r"""["']?(?P<name>[\w.-]{2,60})["']?: """
+# A key whose value is quoted or is one word. More words than that would be a sentence.
+_YAML_KEY = r"""["']?(?P<name>[\w.-]{2,60})["']?: (?=["']|\S+ *(?:$|[,}#]))"""
 _ASSIGNMENTS = [
     # HF_TOKEN=abc
     re.compile(r"(?<![\w.-])(?P<name>[\w.-]{2,60}) ?= ?" + _VALUE),
     # --token abc
     re.compile(r"(?<![\w-])--(?P<name>password|token|api-key|secret) (?!-)" + _VALUE),
     # `token: abc` in YAML or JSON, also in a diff, but not in a sentence
-    re.compile(r"(?m)^[-+ \t]*" + _YAML_KEY + r"""(?=["']|\S+ *(?:$|[,}#]))""" + _VALUE),
+    re.compile(r"(?m)^[-+ \t]*" + _YAML_KEY + _VALUE),
     # `{token: abc, user: me}`
-    re.compile(r"(?m)[{,] ?" + _YAML_KEY + r"""(?=["']|\S+ *(?:$|[,}#]))""" + _VALUE_IN_BRACKETS),
+    re.compile(r"(?m)[{,] ?" + _YAML_KEY + _VALUE_IN_BRACKETS),
     # Authorization: Bearer abc
     re.compile(r"(?i)(?P<name>authorization): (?:bearer|basic|token) " + _VALUE),
     # -H 'X-Api-Key: abc'
@@ -203,7 +204,8 @@ _SECRET_ARGUMENT = re.compile(
 )
 # Passwords in a line of fstab: `username=me%abc` for CIFS, and `curlftpfs#me:abc@host` for FUSE.
 _MOUNT_PASSWORD = re.compile(
-    r"(?P<before>(?<![\w?&-])user(?:name)?=[\w.\\/@-]+%)[^\s,'\"]+|(?P<fuse>fs#[\w.%+-]+:)[^\s/]\S{0,400}(?=@)"
+    r"(?P<cifs_user>(?<![\w?&-])user(?:name)?=[\w.\\/@-]+%)[^\s,'\"]+"
+    r"|(?P<fuse_user>fs#[\w.%+-]+:)[^\s/]\S{0,400}(?=@)"
 )
 # How the tokens of OpenAI, Anthropic, Hugging Face, GitHub, GitLab, Slack and AWS start.
 TOKEN_PREFIX = r"(?:sk-|hf_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA)"
@@ -272,7 +274,7 @@ def mask(text: str) -> str:
         for pattern in _ASSIGNMENTS:
             text = _mask_assignments(pattern, text)
     text = _SECRET_ARGUMENT.sub(_mask_argument, text)
-    text = _MOUNT_PASSWORD.sub(rf"\g<before>\g<fuse>{MASK}", text)
+    text = _MOUNT_PASSWORD.sub(rf"\g<cifs_user>\g<fuse_user>{MASK}", text)  # one of the two groups is empty
     text = _TOKEN.sub(_mask_token, text)
     return _WEBHOOK_PATH.sub(rf"\g<before>{MASK}", text)
 

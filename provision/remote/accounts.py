@@ -27,9 +27,13 @@ def _owner_of(folder: str) -> Optional[int]:
 
 def _mode_of_home(entry: pwd.struct_passwd) -> Optional[str]:
     """Return a mode such as `0750`, or None if the home is missing or is not the account's own."""
-    if _owner_of(entry.pw_dir) != entry.pw_uid:
+    try:
+        status = os.stat(entry.pw_dir)
+    except OSError:
         return None
-    return "{:04o}".format(stat.S_IMODE(os.stat(entry.pw_dir).st_mode))
+    if status.st_uid != entry.pw_uid:
+        return None
+    return "{:04o}".format(stat.S_IMODE(status.st_mode))
 
 
 def _usual_home_mode() -> str:

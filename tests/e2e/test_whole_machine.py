@@ -198,7 +198,8 @@ def test_status_shows_later_work_and_update_records_it(ws):
     [unrecorded] = ws.project.run("status", "--json").host()["unrecorded"]
     assert (unrecorded["account"], unrecorded["name"]) == ("ann", "tools")
     assert any("ann's env tools is left out" in warning for warning in ws.update["warnings"])
-    assert "There is nothing new" in ws.project.run("capture", inventory="--update=inventory.yaml").out
+    said = ws.project.run("capture", inventory="--update=inventory.yaml").out
+    assert "There is nothing new that an inventory can record." in said
 
 
 def named_paths(losses):

@@ -119,7 +119,7 @@ def unrecorded_lines(reports: list[HostReport], inventory_name: str, verbose: bo
     for name, items in unrecorded.items():
         yield sentence([f"  {name}  "], "; ".join(_unrecorded_phrases(items, verbose)))
     yield styled(f"To record them: provision capture --update {shlex.quote(inventory_name)}")
-    yield styled("It warns of any that an inventory cannot describe. Copy those before a wipe.")
+    yield styled("That command warns of each one that it cannot record. Copy those before a wipe.")
 
 
 def _gibibytes(mebibytes: int | None) -> str:

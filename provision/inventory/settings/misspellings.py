@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from provision.model.errors import Citation, Problem
 from provision.model.spelling import edit_distance
-from provision.model.values import Vault, as_typed
+from provision.model.values import PlacedDict, Vault, as_typed
 
 
 @dataclass(frozen=True)
@@ -70,3 +71,13 @@ def likely_setting(name: str, value: Any, known: Collection[str]) -> str | None:
         if _could_be_value_of(setting, value):
             return setting
     return None
+
+
+def misspelt_settings(variables: PlacedDict, known: Collection[str]) -> list[Problem]:
+    """Return a problem for each variable whose name is probably a misspelling of a known one."""
+    problems = []
+    for name, value in variables.items():
+        if meant := likely_setting(str(name), value, known):
+            hint = f"did you mean `{meant}`? If the variable is your own, give it a more distinct name"
+            problems.append(Problem(f"unknown setting `{name}`", (Citation(variables.places[name]),), hint=hint))
+    return problems

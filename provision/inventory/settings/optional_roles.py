@@ -12,12 +12,12 @@ from typing import Any
 from provision.inventory.ansible.tree import Inventory
 from provision.inventory.fields import Field
 from provision.inventory.settings.accounts import read_accounts
-from provision.inventory.settings.misspellings import likely_setting
+from provision.inventory.settings.misspellings import misspelt_settings
 from provision.inventory.settings.read import evaluated
 from provision.inventory.templating.host_scope import host_scope
 from provision.model import fstab
 from provision.model.driver_names import belongs_to_driver
-from provision.model.errors import bad_input
+from provision.model.errors import InputError, bad_input
 from provision.model.module_options import split_options
 from provision.model.secrets import mask
 from provision.model.settings import OPTIONAL_ROLES
@@ -105,6 +105,7 @@ def _mounts(field: Field, _folder: Path) -> dict[str, Any]:
 
 
 def _log_option(field: Field) -> str:
+    """Return one of the `log-opts` as text. Docker does not start if it is a number or a switch."""
     if isinstance(field.value, bool):
         return "true" if field.value else "false"
     return field.text()
@@ -113,11 +114,11 @@ def _log_option(field: Field) -> str:
 def _docker(field: Field, _folder: Path) -> dict[str, Any]:
     settings = json.loads(json.dumps(field.value or {}, default=str))
     for key, entry in field.entries().items():
-        hint = "Docker's are in lower case, with `-` between the words, as in `data-root`"
+        hint = "Docker's settings are in lower case, with `-` between the words, as in `data-root`"
         Field(field.name, key, entry.place).matching(r"[a-z0-9-]+", "a setting of Docker's", hint)
         if key == "data-root":
             entry.matching(r"/.*", "a folder on the host", "start it with /")
-        if key == "log-opts":  # Docker does not start if one of these is a number or a switch
+        if key == "log-opts":
             settings[key] = {name: _log_option(option) for name, option in entry.entries().items()}
     return {"settings": settings}
 
@@ -177,12 +178,11 @@ _READERS: dict[str, Callable[..., dict[str, Any]]] = {
 
 
 def _refuse_misnamed_variables(variables: PlacedDict, role: str) -> None:
-    """With its variable misnamed, a role would do nothing, or take back what it had set."""
+    """Refuse a variable that seems meant for the role. Without it, the role might take back what it had set."""
     names = OPTIONAL_ROLES[role]
-    for name, value in variables.items():
-        if meant := likely_setting(str(name), value, names):
-            hint = f"did you mean `{meant}`? If the variable is your own, give it a more distinct name"
-            raise bad_input(f"unknown setting `{name}`", variables.places[name], hint)
+    if problems := misspelt_settings(variables, names):
+        raise InputError(problems[0])
+    # People write `packages: [git]` for `packages_apt: [git]`.
     if isinstance(variables.get(role), dict | list) and not any(name in variables for name in names):
         listed = ", ".join(f"`{name}`" for name in names)
         hint = f"use {listed}; if the variable is your own, give it a more distinct name"

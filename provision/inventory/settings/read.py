@@ -11,14 +11,14 @@ from provision.inventory.fields import Field
 from provision.inventory.settings.conda import account_names, read_conda
 from provision.inventory.settings.exports import read_shell_exports
 from provision.inventory.settings.mirror import read_mirror
-from provision.inventory.settings.misspellings import likely_setting
+from provision.inventory.settings.misspellings import misspelt_settings
 from provision.inventory.settings.system import read_cudnn, read_driver, read_toolkits
 from provision.inventory.size_limits import check_variables_in_one_place
 from provision.inventory.templating.host_scope import host_scope
 from provision.inventory.templating.scope import NotKnownYet, Scope
 from provision.model.errors import Citation, InputError, Place, Problem, bad_input
 from provision.model.settings import AUTO, DEFAULT_ROLES, UNMANAGED, CondaSettings, EnvSpec, Settings, ToolkitSpec
-from provision.model.values import NOWHERE, PlacedDict, as_typed
+from provision.model.values import NOWHERE, as_typed
 
 # In the order in which they are read. `envs` depends on `conda`.
 SETTING_NAMES = (
@@ -85,16 +85,6 @@ def evaluated(scope: Scope, name: str, place: Place) -> Field:
     if value is None and name not in ("envs", "shell_exports"):
         raise bad_input(f"`{name}` has no value", place, "give it one, or remove the line for the default")
     return Field(name, value, place)
-
-
-def _misspelt_settings(variables: PlacedDict) -> list[Problem]:
-    known = (*SETTING_NAMES, *CONNECTION_VARIABLES)
-    problems = []
-    for name, value in variables.items():
-        if meant := likely_setting(str(name), value, known):
-            hint = f"did you mean `{meant}`? If the variable is your own, give it a more distinct name"
-            problems.append(Problem(f"unknown setting `{name}`", (Citation(variables.places[name]),), hint=hint))
-    return problems
 
 
 def _envs_for_nobody(values: dict[str, Any]) -> list[Problem]:
@@ -173,7 +163,7 @@ def read_settings(inventory: Inventory, host: str) -> Settings:
     last_place = next(reversed(variables.places.values()), NOWHERE)
     check_variables_in_one_place(len(variables), last_place)
 
-    problems = _misspelt_settings(variables)
+    problems = misspelt_settings(variables, (*SETTING_NAMES, *CONNECTION_VARIABLES))
     values: dict[str, Any] = {}
     for name in SETTING_NAMES:
         if name not in variables:

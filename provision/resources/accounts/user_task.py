@@ -17,7 +17,8 @@ from provision.transport.calls import Call
 
 # An account that expired on this day cannot log in by any means. A locked password would still let keys in.
 LOCKED = "1"
-# A rollback locks an account that the apply made. Its own day lets the next apply undo that lock and no other.
+# A rollback locks an account that the apply made. It uses another day, so that the next apply can undo that lock and
+# still leave alone one that an administrator has set.
 _LOCKED_BY_ROLLBACK = "2"
 _GROUPS_FOR_SUDO = ("sudo", "admin", "wheel")
 _PASSWD_FIELDS = {"comment": 5, "shell": 7}
@@ -41,16 +42,23 @@ def _has_field(database: str, name: str, number: int, value: str) -> list[str]:
     return ["sh", "-c", 'test "$(getent "$0" "$1" | cut -d: -f"$2")" = "$3"', database, name, str(number), value]
 
 
-def _expiry(name: str, day: str) -> Reversal:
+def _expiry_command(name: str, day: str) -> list[str]:
+    return ["usermod", "--expiredate", day, name]
+
+
+def _restore_expiry(name: str, day: str) -> Reversal:
     is_a_lock = day in (LOCKED, _LOCKED_BY_ROLLBACK)
     summary = f"lock {name}'s account, and keep its home" if is_a_lock else f"unlock {name}'s account"
-    return Reversal(summary, ["usermod", "--expiredate", day, name], _has_field("shadow", name, 8, day))
+    return Reversal(summary, _expiry_command(name, day), _has_field("shadow", name, 8, day))
 
 
-def _mode(home: str, mode: str) -> Reversal:
-    # With five digits, chmod also clears a folder's setgid bit.
+def _mode_command(home: str, mode: str) -> list[str]:
+    return ["chmod", f"0{mode}", home]  # with five digits, chmod also clears a folder's setgid bit
+
+
+def _restore_mode(home: str, mode: str) -> Reversal:
     test = ["sh", "-c", 'test "$(stat -Lc %04a "$0")" = "$1"', home, mode]
-    return Reversal(f"give {home} the mode {mode}", ["chmod", f"0{mode}", home], test)
+    return Reversal(f"give {home} the mode {mode}", _mode_command(home, mode), test)
 
 
 def _membership(name: str, group: str, is_member: bool) -> Reversal:
@@ -158,7 +166,7 @@ class User(Resource):
         text = f"account {self.name}" if uid is None else f"account {self.name}, with the id {uid}"
         if self.groups:
             text += f", in {', '.join(self.groups)}"
-        return _Edit(text, [*argv, self.name], _expiry(self.name, _LOCKED_BY_ROLLBACK))
+        return _Edit(text, [*argv, self.name], _restore_expiry(self.name, _LOCKED_BY_ROLLBACK))
 
     def _refuse_moves(self, account: dict[str, Any]) -> None:
         """The account's files and running programs depend on these, so changing them is left to a person."""
@@ -196,13 +204,14 @@ class User(Resource):
 
         old_mode = account["home_mode"]
         if self.home_mode and old_mode not in (None, self.home_mode):
-            argv = list(_mode(account["home"], self.home_mode).argv)
-            edits.append(_Edit(f"home's mode {old_mode} -> {self.home_mode}", argv, _mode(account["home"], old_mode)))
+            home = account["home"]
+            text = f"home's mode {old_mode} -> {self.home_mode}"
+            edits.append(_Edit(text, _mode_command(home, self.home_mode), _restore_mode(home, old_mode)))
 
         day = self._wanted_expiry(account["expires"])
         if day != account["expires"]:
             text = "is locked" if day == LOCKED else "is unlocked"
-            edits.append(_Edit(text, list(_expiry(name, day).argv), _expiry(name, account["expires"])))
+            edits.append(_Edit(text, _expiry_command(name, day), _restore_expiry(name, account["expires"])))
         return edits
 
     def _wanted_expiry(self, day: str) -> str:
@@ -219,8 +228,9 @@ class User(Resource):
         if account is None:
             edits = [self._creation(state, found)]
             summary = edits[0].text
-            if self.home_mode and (self.create_home or found["home_owner"] is not None):
-                edits.append(_Edit("", list(_mode(self.new_home, self.home_mode).argv)))
+            will_have_home = self.create_home or found["home_owner"] is not None
+            if self.home_mode and will_have_home:
+                edits.append(_Edit(f"home's mode {self.home_mode}", _mode_command(self.new_home, self.home_mode)))
         else:
             self._refuse_moves(account)
             if self.name == "root" and self.locked:

@@ -111,8 +111,11 @@ class Venv(ReplaceableEnv):
             return self._change("finish", "finish what an interrupted run began", path)
         return None
 
-    def _require_open_folder(self, session: Session, state: State, place: str) -> None:
-        """The marks of an unfinished build, and the old env during a rebuild, lie beside the virtualenv."""
+    def _require_writable_parent(self, session: Session, state: State, place: str) -> None:
+        """Raise an error unless the account can write to the folder above the virtualenv.
+
+        The marks of an unfinished build are kept there, and so is the old env during a rebuild.
+        """
         if any(is_within(place, folder) for folder in state.unseen_folders):
             return
         if session.call(remote.env_moves.is_in_closed_folder, place=place):
@@ -125,7 +128,7 @@ class Venv(ReplaceableEnv):
         status = self.env_status(state)
         if operation in ("create", "rebuild", "remove"):
             status.require_movable(self.env_name)
-            self._require_open_folder(session, state, status.place)
+            self._require_writable_parent(session, state, status.place)
         if operation in ("rebuild", "remove"):
             return self.with_fate_of_contents(session, change, status, is_rebuild=operation == "rebuild")
         return change

@@ -18,8 +18,8 @@ _SETTINGS = Call(remote.files.describe, path="/etc/docker/daemon.json", follow=T
 _PID_FILE = Call(remote.files.describe, path="/run/docker.pid")  # it is written when the daemon starts
 # A reload takes up a new runtime, and leaves the containers running. The daemon needs a moment for it.
 _RELOAD = ("sh", "-c", "! systemctl is-active --quiet docker || { systemctl reload docker && sleep 2; }")
-# After a restart that failed, Docker is down, and systemd refuses to start it again so soon.
-_RUN_AGAIN = ("sh", "-c", "systemctl reset-failed docker docker.socket; systemctl reload-or-restart docker")
+# A restart that failed leaves Docker down. systemd refuses to start it again so soon, unless its failures are reset.
+_START_OR_RELOAD = ("sh", "-c", "systemctl reset-failed docker docker.socket; systemctl reload-or-restart docker")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ class DockerDaemon(Resource):
         return None
 
     def footprint(self, change: Change) -> Footprint | None:
-        return Footprint(again=_RUN_AGAIN if change.actions == ("restart",) else _RELOAD)
+        return Footprint(again=_START_OR_RELOAD if change.actions == ("restart",) else _RELOAD)
 
     def predict(self, state: State, change: Change) -> None:
         """No other task reads its state."""

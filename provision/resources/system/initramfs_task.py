@@ -41,6 +41,7 @@ class Initramfs(Resource):
     def change(self, state: State) -> Change | None:
         included = state.file(self._included_file)
         image = state.file(self._image_file)
+        # While planning, a folder's time does not yet show that an earlier step will change a file in it.
         is_changing_inside = any(path.startswith(f"{included.path}/") for path in state.files)
         is_stale = image.exists and included.exists and (image.changed < included.changed or is_changing_inside)
         if not is_stale:

@@ -17,7 +17,9 @@ def check_venvs_have_own_folders(settings: Settings, facts: Facts) -> None:
     """Raise an error if two spellings, such as ~/v and /home/ann/v, turn out to be one folder on this host."""
     holders: dict[str, EnvSpec] = {}
     for spec in settings.envs:
-        for copy in copies_of(settings, facts, spec) if spec.venv else ():
+        if not spec.venv:
+            continue
+        for copy in copies_of(settings, facts, spec):
             holder = holders.setdefault(copy.prefix, spec)
             if holder is not spec:
                 message = f"`{holder.name}` and `{spec.name}` are both in {copy.prefix}"
