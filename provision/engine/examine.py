@@ -69,14 +69,13 @@ def result_without_change(state: State, step: Step) -> Result:
     """Return the result of a step that has nothing to do."""
     if isinstance(step.resource, Runs):
         return Result(output=step.resource.output_if_not_run(state))
-    return Result()
+    return Result(values=step.resource.returned(state))
 
 
 def run_probe(host: Host, state: State, step: Step) -> Result:
-    """Run a command that only reads, unless its `creates` or `removes` says otherwise."""
-    assert isinstance(step.resource, Runs)
+    """Run a task that only reads, unless it is a command whose `creates` or `removes` says otherwise."""
     state.load(step.resource.reads())
-    if step.resource.change(state) is None:
+    if not isinstance(step.resource, Runs) or step.resource.change(state) is None:
         return result_without_change(state, step)
     return Result(output=step.resource.probe_output(host.session(step), state))
 

@@ -35,7 +35,7 @@ def _expected_result(step: Step, change: Change | None, unknown: Unknown) -> Res
     """Return what can be said of the result of a step that will run, or may."""
     is_certain = change is not None and not change.provisional
     if not isinstance(step.resource, Runs):
-        return Result(changed=True if is_certain else unknown)
+        return Result(changed=True if is_certain else unknown, values=unknown)
     always_runs = not step.resource.creates and not step.resource.removes
     return Result(changed=True if is_certain or always_runs else unknown, output=unknown)
 
@@ -133,7 +133,7 @@ class PlayPlanner:
 
     def _plan_probe(self, step: Step, reason: str) -> Result:
         will_host_change = any(not change.reboot for change in self.changes)  # the reboot comes after all tasks
-        if will_host_change:
+        if will_host_change and (self._first_unforeseeable or not step.resource.answer_holds(self.state)):
             return Result(output=Unknown(reason))
         with self.host.blaming(step):
             return run_probe(self.host, self.state, step)

@@ -118,7 +118,10 @@ class StepRunner:
         remaining = adjusted.resource.remaining(self.host.session(step), state)
         if remaining:
             raise HostError("the change did not take", [f"still to do: {remaining.summary}"])
-        self.host.report.changes.append(self._as_shown(step, change))
+        if result.changed:
+            self.host.report.changes.append(self._as_shown(step, change))
+        if result.values is None:
+            result = replace(result, values=adjusted.resource.returned(state))
         return result
 
     def _promised_change(self, step: Step, state: State) -> Change | None:
@@ -136,7 +139,9 @@ class StepRunner:
             self.host.network.expect(session, change.file_digests)
             if isinstance(step.resource, Runs) and step.keeps_output:
                 return Result(changed=True, output=step.resource.run(session, returns_output=True))
-            step.resource.apply(session, state, change)
+            outcome = step.resource.apply(session, state, change)
+            if outcome:
+                return Result(changed=outcome.changed, values=outcome.values)
             return Result(changed=True)
 
     def _as_shown(self, step: Step, change: Change) -> Change:

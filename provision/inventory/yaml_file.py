@@ -101,7 +101,7 @@ class _Builder:
     def __init__(self, text: str, name: str) -> None:
         self._name = name
         self._events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
-        self._scalar_reader = yaml.SafeLoader("")
+        self._scalar_reader: Any = yaml.SafeLoader("")
         self._anchors: dict[str, _Anchored] = {}
         self._value_count = 0  # an alias counts as all that it stands for
         self._aliased_count = 0
@@ -169,7 +169,7 @@ class _Builder:
         if tag == "!unsafe":
             return text
         if tag in (None, "!"):
-            tag = self._scalar_reader.resolve(yaml.ScalarNode, text, event.implicit)  # type: ignore[no-untyped-call]
+            tag = self._scalar_reader.resolve(yaml.ScalarNode, text, event.implicit)
         kind = tag.removeprefix(_TAG_PREFIX)
         if kind in ("str", "value", "timestamp"):  # a lone `=` and a date stay text
             if not event.style and _IN_CURLY_QUOTES.fullmatch(text):

@@ -46,6 +46,14 @@ class CommandOutput:
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """What only carrying a change out can tell, such as the name of a temporary file."""
+
+    values: Mapping[str, object]  # for `register`, under Ansible's keys
+    changed: bool = True  # false if there turned out to be nothing to do
+
+
+@dataclass(frozen=True)
 class RemoteFile:
     url: str
     sha256: str | None = None

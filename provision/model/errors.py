@@ -1,6 +1,6 @@
 """Errors that users read: a place, a cause and a way out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from provision.model.spelling import closest_name
@@ -86,6 +86,14 @@ class HostError(Exception):
     def __init__(self, message: str, causes: Iterable[str] = (), hint: str = "") -> None:
         super().__init__(message)
         self.problem = Problem(message, causes=tuple(causes), hint=hint)
+
+
+class TaskFailed(HostError):
+    """A task has failed, and has more than a message for `register`, `failed_when` and `until`."""
+
+    def __init__(self, message: str, values: Mapping[str, object], causes: Iterable[str] = ()) -> None:
+        super().__init__(message, causes)
+        self.values = values
 
 
 class NoPython(HostError):

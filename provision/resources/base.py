@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from provision.downloads.session import Session
-from provision.model.change import Change
+from provision.model.change import Change, Outcome
 from provision.model.paths import is_within
 from provision.resources.arguments import Origin, declared
 from provision.resources.state import State
@@ -59,6 +59,7 @@ class Resource:
     fetches_with: ClassVar[str] = ""  # the tool that downloads a change's `files`
     fetches_ahead: ClassVar[bool] = False  # whether a change's `fetch` may be staged before its step
     makes_env: ClassVar[bool] = False  # whether a change waits for `settle`
+    only_reads: ClassVar[bool] = False  # a probe such as `stat`: it has `reads` and `returned`, and never a change
 
     @property
     def account(self) -> str:
@@ -104,9 +105,20 @@ class Resource:
         """Tell later tasks what the change will have done. By default that is unknown."""
         state.opaque = True
 
-    def apply(self, session: Session, state: State, change: Change) -> None:
-        """Carry the change out."""
+    def apply(self, session: Session, state: State, change: Change) -> Outcome | None:
+        """Carry the change out. Only a task whose result cannot be read from the host afterwards returns one."""
         raise NotImplementedError
+
+    def returned(self, state: State) -> Mapping[str, Any]:
+        """Return what `register` stores besides `changed` and `failed`, from the results of `reads`.
+
+        It is asked only when the task has nothing left to do. The entries of `ansible_facts` become facts.
+        """
+        return {}
+
+    def answer_holds(self, state: State) -> bool:
+        """Return whether a probe's answer is untouched by `state.files`, when those are all that will change."""
+        return False
 
     def remaining(self, session: Session, state: State) -> Change | None:
         """Return what still differs after `apply`, when the host has been read again. Any difference is a failure."""

@@ -3,8 +3,8 @@
 import re
 
 from provision.inventory.fields import Field
-from provision.inventory.templating.host_scope import FACT_NAMES
 from provision.model.errors import Place, bad_input
+from provision.model.fact_names import FACT_NAMES
 from provision.model.values import PlacedDict, Template, parse_bool
 from provision.resources.base import Resource
 from provision.resources.system.check_task import Check

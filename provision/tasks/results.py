@@ -1,7 +1,7 @@
 """The result of a task, and the variable that `register` makes of it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from provision.inventory.templating.jinja import LazyVariables
@@ -17,6 +17,7 @@ class Result:
     output: CommandOutput | Unknown | None = None  # only a command has one
     failed: bool = False
     skipped: bool | Unknown = False
+    values: Mapping[str, Any] | Unknown | None = None  # the keys that this kind of task adds
 
     @classmethod
     def unknown(cls, reason: str) -> "Result":
@@ -25,7 +26,7 @@ class Result:
 
     def followed_by(self, later: "Result") -> "Result":
         """Return the result of an item from those of two of its steps."""
-        return Result(_either(self.changed, later.changed), later.output, self.failed or later.failed, later.skipped)
+        return replace(later, changed=_either(self.changed, later.changed), failed=self.failed or later.failed)
 
 
 SKIPPED = Result(skipped=True)
@@ -84,7 +85,9 @@ def as_variable(result: Result, loop_variables: Mapping[str, Any]) -> Mapping[st
     keys = {"changed": result.changed, "failed": result.failed, "skipped": result.skipped, **loop_variables}
     if isinstance(result.output, CommandOutput):
         keys.update(_output_keys(result.output))
-    unknowns = [result.changed, result.output, result.skipped]
+    if isinstance(result.values, Mapping):
+        keys = {**result.values, **keys}
+    unknowns = [result.changed, result.output, result.skipped, result.values]
     if result.skipped is True:
         keys["skip_reason"] = "Conditional result was False"
     elif not any(isinstance(part, Unknown) for part in unknowns):

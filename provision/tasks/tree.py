@@ -31,7 +31,7 @@ class Task:
     @property
     def is_probe(self) -> bool:
         """Whether this is a command that only reads, and so may be run to plan. The loader has checked that."""
-        return "check_mode" in self.keywords
+        return self.resource.only_reads or "check_mode" in self.keywords
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 from provision.inventory.ansible import ranges
 from provision.inventory.ansible.misplaced import check_variable, check_variables
 from provision.inventory.size_limits import check_variables_in_all, check_variables_in_one_place
+from provision.model.ansible_config import AnsibleConfig
 from provision.model.errors import Place, bad_input
 from provision.model.values import PlacedDict, Vault
 
@@ -45,6 +46,8 @@ class Inventory:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.playbook: Path | None = None  # with one, its plays say what each host gets
+        self.config = AnsibleConfig()
         self.hosts: dict[str, Host] = {}
         self.groups = {"all": Group("all")}
         self.extra_vars = PlacedDict()

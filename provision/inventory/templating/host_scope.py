@@ -9,22 +9,8 @@ from provision.inventory.ansible.tree import Inventory
 from provision.inventory.templating.jinja import Unsupported
 from provision.inventory.templating.scope import NO_FACTS, OMIT, Lazy, Scope, Unknown
 from provision.inventory.text import read_text
+from provision.model.fact_names import FACT_NAMES
 from provision.model.secrets import remember_secrets_in
-
-# The facts that templates can use, as `ansible_facts.NAME` or `ansible_NAME`.
-FACT_NAMES = (
-    "architecture",
-    "distribution",
-    "distribution_major_version",
-    "distribution_release",
-    "distribution_version",
-    "hostname",
-    "kernel",
-    "os_family",
-    "processor_vcpus",
-    "user_dir",
-    "user_id",
-)
 
 
 class _OnDemand(Mapping[str, Any]):
