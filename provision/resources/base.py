@@ -55,6 +55,8 @@ class Resource:
 
     origin: Origin
     is_in_ansible: ClassVar[bool] = False  # whether Ansible has a task of the same name
+    # Its further names in Ansible, such as `ansible.posix.mount`. The registry lists those with another last part.
+    ansible_names: ClassVar[tuple[str, ...]] = ()
     free_form: ClassVar[bool] = False  # whether a task's bare text is its `cmd`
     fetches_with: ClassVar[str] = ""  # the tool that downloads a change's `files`
     fetches_ahead: ClassVar[bool] = False  # whether a change's `fetch` may be staged before its step

@@ -11,6 +11,10 @@ from pathlib import Path
 from provision.resources.base import Resource
 
 ANSIBLE_PREFIX = "ansible.builtin."
+_ANSIBLE_PREFIXES = (ANSIBLE_PREFIX, "ansible.legacy.")
+
+# A name's last part says which file to import. These are the `ansible_names` whose last part is not their file's.
+_FILES_OF_OTHER_NAMES = {"systemd_service": "systemd", "gather_facts": "setup"}
 
 
 @cache
@@ -27,20 +31,60 @@ def task_names() -> list[str]:
     return sorted(_modules_by_task())
 
 
-def task_class(name: str) -> type[Resource]:
-    found: type[Resource] = import_module(_modules_by_task()[name.removeprefix(ANSIBLE_PREFIX)]).TASK
+def _import_task(short_name: str) -> type[Resource]:
+    found: type[Resource] = import_module(_modules_by_task()[short_name]).TASK
     return found
 
 
+def _spellings(short_name: str) -> list[str]:
+    """Return every name that a role may write for a task."""
+    task = _import_task(short_name)
+    names = [short_name, *task.ansible_names]
+    if not task.is_in_ansible and not task.ansible_names:
+        return names
+    # Ansible's own prefixes also reach the modules that have moved to a collection.
+    bare_names = [name for name in names if "." not in name]
+    for prefix in _ANSIBLE_PREFIXES:
+        names += [prefix + name for name in bare_names]
+    return names
+
+
+@cache
+def _find(name: str) -> str | None:
+    """Return the short name of the task that this name means. At most that one task is imported."""
+    if name in _modules_by_task():
+        return name
+    last_part = name.rpartition(".")[2]
+    short_name = _FILES_OF_OTHER_NAMES.get(last_part, last_part)
+    if short_name in _modules_by_task() and name in _spellings(short_name):
+        return short_name
+    return None
+
+
 def is_task(name: str) -> bool:
-    """Return whether a role may use this name. A task that Ansible has too may be written with Ansible's prefix."""
-    if name.removeprefix(ANSIBLE_PREFIX) not in _modules_by_task():
-        return False
-    if name.startswith(ANSIBLE_PREFIX):
-        return task_class(name).is_in_ansible
-    return True
+    """Return whether this is a name of one of our tasks, such as `mount` or `ansible.posix.mount`."""
+    return _find(name) is not None
+
+
+def own_name(name: str) -> str:
+    """Return the short name for any spelling of a task. A name that is none of ours loses only Ansible's own prefix."""
+    short_name = _find(name)
+    if short_name:
+        return short_name
+    for prefix in _ANSIBLE_PREFIXES:
+        name = name.removeprefix(prefix)
+    return name
+
+
+def task_class(name: str) -> type[Resource]:
+    return _import_task(own_name(name))
+
+
+def other_names(name: str) -> list[str]:
+    """Return the spellings of a task besides its short name."""
+    return _spellings(name)[1:]
 
 
 def shared_with_ansible() -> list[str]:
     """Return the names of the tasks that Ansible has too. This imports every task."""
-    return [name for name in task_names() if task_class(name).is_in_ansible]
+    return [name for name in task_names() if other_names(name)]

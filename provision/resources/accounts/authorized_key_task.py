@@ -53,6 +53,7 @@ class _KeysFile(EditedFile):
 class AuthorizedKey(Resource):
     """Adds public keys to an account's ~/.ssh/authorized_keys, or removes them. Its other keys stay."""
 
+    ansible_names = ("ansible.posix.authorized_key",)
     user: str = arg("name", "The account")
     key: str = arg("text", "The keys, one on each line, as ssh-keygen writes them in a .pub file")
     state: str = arg("name", "Whether they should be there", "present", choices=("present", "absent"))

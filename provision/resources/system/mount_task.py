@@ -167,6 +167,7 @@ class _Unmounted(Resource):
 class Mount(Resource):
     """Mounts a disk or a network folder, now and at each boot. It never formats, remounts or forces anything."""
 
+    ansible_names = ("ansible.posix.mount",)
     path: str = arg("path", "The folder to mount it on", aliases=("name",))
     src: str | None = arg("name", "What to mount, as fstab names it: UUID=..., a device, or SERVER:/FOLDER", None)
     fstype: str = arg("name", "The file system's type", "auto")
