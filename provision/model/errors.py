@@ -80,6 +80,10 @@ class InputError(Exception):
         self.problems = problems
 
 
+class MissingModule(InputError):
+    """A task names a module that cannot be found or cannot be run. That matters only on a host that runs the task."""
+
+
 class HostError(Exception):
     """One host cannot go on; the others can."""
 

@@ -193,6 +193,8 @@ def run_job(
 
     with contextlib.ExitStack() as open_files:
         log = open_files.enter_context(open(descriptor, "r+b"))
+        if not keep_log:
+            os.remove(log_path)  # now, so that an interruption leaves no secret behind
         files = [log]
         if returns_output:
             files.append(open_files.enter_context(tempfile.TemporaryFile(dir=folder)))
@@ -203,8 +205,6 @@ def run_job(
 
         _follow(files, _start_supervisor(job, stdout=files[0], stderr=files[-1]), emit)
 
-        if not keep_log:
-            os.remove(log_path)
         result = {"status": _exit_status(status_path, argv[0]), "stdout": "", "stderr": ""}
         if returns_output:
             result.update(stdout=whole_output(files[0]), stderr=whole_output(files[1]))

@@ -40,6 +40,7 @@ class Origin:
     holds: Callable[[Any], bool] = field(compare=False)
     # Fills in the `$NAME`s of a path on the host. It is for what the user wrote, once; never for a path that was read.
     expanded: Callable[[str], str] = field(default=str, compare=False)
+    python: str | None = None  # the task's own `ansible_python_interpreter`, if it has one
 
     @classmethod
     def built_in(cls, account: str) -> "Origin":

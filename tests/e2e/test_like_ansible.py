@@ -4,12 +4,11 @@ import difflib
 import hashlib
 import io
 import shutil
-import subprocess
 import tarfile
 import zipfile
 from pathlib import Path
 
-from tests.project import BIN
+from tests.real_ansible import run_playbook
 
 BEFORE = r"""
 python3 -m venv /tmp/v && /tmp/v/bin/pip install -q -t /usr/local/lib/python3.11/dist-packages packaging  # for Ansible
@@ -63,15 +62,7 @@ def test_a_role_leaves_the_same_files_modes_and_packages(project, new_host, sand
     project.inventory("box", roles=["shared"], ansible_host="ours", **variables)
 
     project.write("playbook.yaml", [{"hosts": "all", "roles": ["shared"]}])
-    environment = project.env | {
-        "ANSIBLE_HOME": str(project.folder / "ansible"),
-        "ANSIBLE_PIPELINING": "1",
-        "LC_ALL": "C.UTF-8",
-    }
-    environment["ANSIBLE_SSH_ARGS"] = f"-F {sandbox.ssh_config} -o ControlMaster=auto -o ControlPersist=5s"
-    command = [BIN / "ansible-playbook", "-i", "inventory.yaml", "-e", "ansible_host=theirs", "playbook.yaml"]
-    done = subprocess.run(command, cwd=project.folder, env=environment, input="", capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    run_playbook(project, "-e", "ansible_host=theirs")
 
     project.apply()
     difference = difflib.unified_diff(*(host.root(STATE).splitlines() for host in (theirs, ours)), n=0)

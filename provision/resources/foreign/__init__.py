@@ -1,0 +1,1 @@
+"""Runs modules that provision lacks, with payloads from an installed ansible-core."""
