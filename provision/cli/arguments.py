@@ -33,6 +33,16 @@ _DEFAULTS = {
     "show": False,
     "out": None,
     "exit_code": False,
+    "inventories": [],
+    "playbook_dir": None,
+    "user": None,
+    "private_key": None,
+    "become": False,
+    "become_user": None,
+    "force_handlers": False,
+    "ask_vault_pass": False,
+    "vault_password_file": [],
+    "vault_id": [],
 }
 
 
@@ -54,7 +64,6 @@ def _init_arguments(parser: ArgumentParser) -> None:
 def _run_arguments(parser: ArgumentParser) -> None:
     flags.add_inventory_or_host(parser)
     flags.add_connection(parser)
-    flags.add_switch(parser, "-b", "--become", help="run the command as root")
     parser.add_argument(
         "--timeout", type=flags.positive_number, metavar="SECONDS", help="end the command if it takes longer than this"
     )
@@ -71,7 +80,7 @@ def _release_arguments(parser: ArgumentParser) -> None:
 
 
 def _apply_arguments(parser: ArgumentParser) -> None:
-    flags.add_inventory(parser, help="an inventory, or a plan that `plan --out` saved")
+    flags.add_inventory(parser, help="an inventory, a plan that `plan --out` saved, or after -i a playbook")
     flags.add_tags(parser)
     flags.add_connection(parser)
     flags.add_consent(parser)
@@ -125,6 +134,7 @@ def _capture_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("-l", "--limit", metavar="PATTERN", help="with --update: read only these hosts or groups")
     flags.add_switch(parser, "-y", "--yes", help="with --update: write without asking")
+    flags.add_vault(parser)
     flags.add_dry_run(parser, help="with --update: show what would be added, and write nothing")
     parser.add_argument(
         "--search-time",
@@ -266,6 +276,7 @@ _COMMANDS = [
         _apply_arguments,
         [
             "lab.yaml -K",
+            "-i hosts site.yml --vault-password-file ~/.vault-pass",
             "upgrade.plan --serial 2 --wait",
             "mine.yaml -k -K --new-host-key workstation",
             "/shared/lab.yaml --local --locked",
@@ -275,7 +286,12 @@ _COMMANDS = [
         "plan",
         "show what apply would change, and change nothing",
         _plan_arguments,
-        ["lab.yaml --limit ws-1", "lab.yaml -e cuda=13.0 --out upgrade.plan", "--show upgrade.plan"],
+        [
+            "lab.yaml --limit ws-1",
+            "-i hosts site.yml",
+            "lab.yaml -e cuda=13.0 --out upgrade.plan",
+            "--show upgrade.plan",
+        ],
     ),
     _Command(
         "update",

@@ -22,6 +22,8 @@ def _edits(inventory: Inventory, updates: Mapping[str, Update]) -> InventoryEdit
     for name, update in updates.items():
         for variable in dict.fromkeys(addition.path[0] for addition in update.additions):
             edits.add(name, variable, [addition for addition in update.additions if addition.path[0] == variable])
+    if not inventory.path.is_file():
+        return edits
     main_file = edits.file(inventory.path)
     if main_file.is_editable:
         for name, update in updates.items():
@@ -46,7 +48,7 @@ def update_inventory(arguments: Namespace, terminal: Terminal) -> int:
         hint = "leave out the hosts and -o; --limit chooses among the inventory's hosts"
         raise bad_input("--update takes its hosts from the inventory, and writes to that", Place("--update"), hint)
     arguments.inventory = arguments.update
-    scope = inventory_scope(arguments)
+    scope = inventory_scope(arguments, terminal)
     for name in scope.inventory.extra_vars:
         if name in SETTING_NAMES:
             raise bad_input(f"`{name}` would be recorded as if the inventory had it", Place("-e"), "put it there")

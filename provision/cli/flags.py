@@ -1,6 +1,8 @@
 """The flags that several commands share."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer
+
+Flags = _ActionsContainer  # a parser, or a group of its flags
 
 
 def whole_number(text: str) -> int:
@@ -15,26 +17,47 @@ def positive_number(text: str) -> int:
     return int(text)
 
 
-def add_switch(parser: ArgumentParser, *names: str, help: str) -> None:
+def add_switch(parser: Flags, *names: str, help: str) -> None:
     """Add a flag that takes no value."""
     parser.add_argument(*names, action="store_true", help=help)
 
 
-def add_repeatable(parser: ArgumentParser, *names: str, metavar: str, help: str) -> None:
+def add_repeatable(parser: Flags, *names: str, metavar: str, help: str, dest: str | None = None) -> None:
     """Add a flag that may be given several times. Its values are collected in a list."""
-    parser.add_argument(*names, action="append", default=[], metavar=metavar, help=help)
+    parser.add_argument(*names, action="append", default=[], metavar=metavar, help=help, dest=dest)
 
 
-def add_inventory(parser: ArgumentParser, help: str = "an Ansible inventory, in YAML or INI") -> None:
-    parser.add_argument("inventory", metavar="INVENTORY", help=help)
+def add_inventory(parser: ArgumentParser, help: str = "an Ansible inventory, or after -i a playbook") -> None:
+    parser.add_argument("inventory", nargs="?", metavar="INVENTORY", help=help)
     _add_limit(parser)
     add_input_and_output(parser)
+    _add_ansible_flags(parser)
 
 
 def add_inventory_or_host(parser: ArgumentParser) -> None:
-    parser.add_argument("inventory", nargs="?", metavar="INVENTORY", help="an inventory, or one host as user@host")
-    _add_limit(parser)
-    add_input_and_output(parser)
+    add_inventory(parser, help="an inventory, one host as user@host, or after -i a playbook")
+
+
+def _add_ansible_flags(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("as in Ansible")
+    add_repeatable(
+        group, "-i", "--inventory", dest="inventories", metavar="INVENTORY", help="a file, a folder, or host1,host2,"
+    )
+    group.add_argument("--playbook-dir", metavar="FOLDER", help="with no playbook: read group_vars and host_vars here")
+    group.add_argument("-u", "--user", metavar="USER", help="log in as this account, unless ansible_user is set")
+    group.add_argument("--private-key", "--key-file", metavar="FILE", help="log in with this key")
+    add_switch(group, "-b", "--become", help="run as root, unless a play or task says otherwise")
+    group.add_argument("--become-user", metavar="USER", help="become this account in the place of root")
+    add_switch(group, "--force-handlers", help="run the notified handlers even after a task has failed")
+    add_vault(group)
+
+
+def add_vault(parser: Flags) -> None:
+    add_switch(parser, "-J", "--ask-vault-pass", "--ask-vault-password", help="ask for the vault password")
+    add_repeatable(
+        parser, "--vault-password-file", "--vault-pass-file", metavar="FILE", help="a file or script that gives it"
+    )
+    add_repeatable(parser, "--vault-id", metavar="LABEL@SOURCE", help="one of several, from a file or from `prompt`")
 
 
 def _add_limit(parser: ArgumentParser) -> None:
@@ -67,7 +90,7 @@ def add_connection(parser: ArgumentParser) -> None:
     add_switch(parser, "-K", "--ask-become-pass", help="ask for the sudo password")
     add_repeatable(parser, "--new-host-key", metavar="HOST", help="accept that this host's SSH key has changed")
     parser.add_argument(
-        "-f", "--forks", type=positive_number, default=20, metavar="N", help="work on N hosts at a time (default: 20)"
+        "-f", "--forks", type=positive_number, metavar="N", help="work on N hosts at a time (default: 20)"
     )
 
 

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from rich.text import Text
 
-from provision.cli.outcome import INTERRUPTED, exit_status
+from provision.cli.outcome import INTERRUPTED, exit_status, show_notices
 from provision.cli.progress import Progress
 from provision.cli.render.json_output import hosts_document, print_json
 from provision.cli.render.wrapping import show
@@ -22,13 +23,15 @@ from provision.engine.fleet import Fleet
 from provision.engine.neighbours import Neighbours
 from provision.engine.targets import Request, Target, prepare
 from provision.inventory.ansible.login import read_login
+from provision.inventory.ansible.programs import password_from
 from provision.inventory.ansible.tree import Inventory
 from provision.model.errors import InputError, Place, bad_input, merge_problems, suggest
 from provision.model.events import HostReport
-from provision.model.secrets import remember_secrets_in
+from provision.model.secrets import remember, remember_secrets_in
 from provision.tasks.play import Selection
 from provision.transport.connector import Connector
 
+_DEFAULT_FORKS = 20
 _NO_HOST = "-"  # stands in the log's host column for what concerns the whole run
 
 
@@ -93,14 +96,26 @@ class FleetRun:
         return exit_status(self.reports, pending_counts)
 
 
+def _password(terminal: Terminal, kind: str, is_asked_for: bool, file: Path | None) -> str | None:
+    if is_asked_for:
+        return terminal.ask_secret(f"{kind} password: ")
+    if file is None:
+        return None
+    password = password_from(file).decode(errors="surrogateescape")
+    remember(password)
+    return password
+
+
 def prepare_hosts(arguments: Namespace, terminal: Terminal, scope: Scope, checks_only: bool = False) -> PreparedHosts:
     """Ask for the passwords, and read each host's settings and roles. Nothing is connected to yet."""
     ssh_config = _ssh_config_path(arguments)
     for given in arguments.new_host_key:
         if _without_user(given) not in scope.hosts:
             raise bad_input(f"{given} is not among the hosts", Place("--new-host-key"), suggest(given, scope.hosts))
-    password = terminal.ask_secret("SSH password: ") if arguments.ask_pass else None
-    become_password = terminal.ask_secret("sudo password: ") if arguments.ask_become_pass else None
+    config = scope.inventory.config
+    password = _password(terminal, "SSH", arguments.ask_pass or config.ask_pass, config.password_file)
+    asks_for_sudo = arguments.ask_become_pass or config.ask_become_pass
+    become_password = _password(terminal, "sudo", asks_for_sudo, config.become_password_file)
 
     selection = Selection(_split_tags(arguments.tags), _split_tags(arguments.skip_tags))
     request = Request(selection, checks_only, password, become_password, arguments.local, arguments.diff)
@@ -108,6 +123,7 @@ def prepare_hosts(arguments: Namespace, terminal: Terminal, scope: Scope, checks
     for target in targets:
         for env in target.settings.envs:  # an environment file's secrets are in none of the inventory's variables
             remember_secrets_in([env.variables, env.pip, env.pip_options, env.channels])
+    show_notices(terminal)
     return PreparedHosts(scope.inventory, targets, ssh_config, password, become_password)
 
 
@@ -118,7 +134,8 @@ def open_run(arguments: Namespace, terminal: Terminal, hosts: PreparedHosts) -> 
     progress = Progress(terminal, log, bool(arguments.verbose))
     try:
         neighbours = _neighbours(arguments, terminal, hosts)
-        with Fleet(hosts.targets, neighbours, progress.on_event, arguments.forks) as fleet:
+        forks = arguments.forks or hosts.inventory.config.forks or _DEFAULT_FORKS
+        with Fleet(hosts.targets, neighbours, progress.on_event, forks) as fleet:
             yield FleetRun(arguments, terminal, fleet, log, progress)
     except InputError as error:
         log.write(_NO_HOST, f"error: {error}")

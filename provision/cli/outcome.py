@@ -7,8 +7,10 @@ from collections.abc import Callable
 
 from provision.cli.render.json_output import print_json, problems_document
 from provision.cli.terminal import Terminal
+from provision.inventory.notices import NOTICES
 from provision.model.errors import InputError, Place, Problem, bad_input
 from provision.model.events import HostReport
+from provision.model.vault import use_passwords
 
 DONE = 0
 FAILED = 1
@@ -17,7 +19,7 @@ WORK_REMAINS = 3
 UNREACHABLE = 4
 INTERRUPTED = 130
 
-_COMMANDS_THAT_CHANGE_HOSTS = ("apply", "update", "rollback", "prune", "release")
+COMMANDS_THAT_CHANGE_HOSTS = ("apply", "update", "rollback", "prune", "release")
 
 
 def exit_status(reports: list[HostReport], pending_counts: bool) -> int:
@@ -32,12 +34,20 @@ def exit_status(reports: list[HostReport], pending_counts: bool) -> int:
     return DONE
 
 
+def show_notices(terminal: Terminal) -> list[Problem]:
+    """Show the warnings about users' files that have not been shown yet, and return them."""
+    warnings = NOTICES.take_new()
+    for warning in warnings:
+        terminal.show_problem(warning, "warning")
+    return warnings
+
+
 def _report_bad_input(error: InputError, arguments: Namespace, terminal: Terminal) -> int:
     for problem in error.problems:
         terminal.show_problem(problem)
     for note in getattr(error, "__notes__", ()):  # an exception has this attribute only once a note is added
         terminal.tell(note)
-    if arguments.command in _COMMANDS_THAT_CHANGE_HOSTS:
+    if arguments.command in COMMANDS_THAT_CHANGE_HOSTS:
         terminal.tell("Nothing was changed.")
     if arguments.json:
         print_json({"hosts": {}, "errors": problems_document(error.problems)})
@@ -57,8 +67,13 @@ def _report_os_error(error: OSError, arguments: Namespace, terminal: Terminal) -
 def run_reporting_errors(command: Callable[[Namespace, Terminal], int], arguments: Namespace) -> int:
     """Run the command and return its exit status. An error that ends it is shown without a traceback."""
     terminal = Terminal(arguments.json)
+    NOTICES.reset()
+    use_passwords(())
     try:
-        return command(arguments, terminal)
+        try:
+            return command(arguments, terminal)
+        finally:
+            show_notices(terminal)
     except InputError as error:
         return _report_bad_input(error, arguments, terminal)
     except BrokenPipeError:

@@ -7,12 +7,14 @@ from difflib import unified_diff
 from pathlib import Path
 
 from provision.inventory.additions import Addition, KeyPath, path_to_key, with_addition, with_additions
-from provision.inventory.ansible.load import is_yaml, variable_files
+from provision.inventory.ansible.sources import is_yaml
 from provision.inventory.ansible.tree import Inventory
+from provision.inventory.ansible.variable_folders import variable_files
 from provision.inventory.text import read_text, shown
 from provision.inventory.yaml_text import entry_lines
 from provision.model.controller_files import replace_file
 from provision.model.errors import Place, bad_input
+from provision.model.vault import is_encrypted, was_encrypted
 
 
 def _bytes_if_there(path: Path) -> bytes | None:
@@ -31,8 +33,11 @@ class EditedFile:
 
     @property
     def is_editable(self) -> bool:
-        """JSON has no comments, and a text with NULs is in UTF-16 or UTF-32."""
-        return self.path.suffix != ".json" and b"\0" not in (self._bytes or b"")
+        """JSON has no comments, a text with NULs is in UTF-16 or UTF-32, and a script is not ours to change."""
+        content = self._bytes or b""
+        if is_encrypted(content) or content.startswith(b"#!"):
+            return False
+        return self.path.suffix != ".json" and b"\0" not in content
 
     @property
     def diff(self) -> str:
@@ -104,7 +109,7 @@ class InventoryEdits:
             return None
         place = self.inventory.variables(host).places[variable]
         file = self.file(Path(place.file))
-        is_ini = file.path == self.inventory.path and not is_yaml(file.path, file.before)
+        is_ini = file.path == self.inventory.hosts[host].source and not is_yaml(file.path, file.before)
         if is_ini or not file.is_editable:
             return None
         path = path_to_key(file.before, variable, place.line or 0)
@@ -132,6 +137,9 @@ class InventoryEdits:
     def add(self, host: str, variable: str, additions: Sequence[Addition]) -> None:
         """Add to one of a host's variables. A value that other hosts share is copied into the host's own file."""
         variables = self.inventory.variables(host)
+        if variable in variables and was_encrypted(variables.places[variable]):
+            message = f"`{variable}` cannot be added to, since it is in an encrypted file"
+            raise bad_input(message, variables.places[variable], "move it to a file that is not encrypted")
         value = {variable: variables.get(variable)}
         for addition in additions:
             value = with_addition(value, addition)

@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+from provision.model import vault
 from provision.model.errors import Place, bad_input
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
@@ -16,7 +17,7 @@ def shown(path: Path) -> str:
     return str(path) if relative.startswith("..") else relative
 
 
-def _read_bytes(path: Path, named_at: Place | None) -> bytes:
+def read_bytes(path: Path, named_at: Place | None = None) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -33,7 +34,26 @@ def read_text(path: Path, named_at: Place | None = None) -> str:
 
     `named_at` is where the user wrote the path. It is cited if the file cannot be opened.
     """
-    data = _read_bytes(path, named_at)
+    return _decode(read_bytes(path, named_at), path)
+
+
+def read_decrypted(path: Path, named_at: Place | None = None) -> str:
+    """Return the text of a file that may be encrypted. If it is, all of its text counts as a secret."""
+    data = read_bytes(path, named_at)
+    if vault.is_encrypted(data):
+        data = vault.decrypt_file(data, shown(path))
+    return _decode(data, path)
+
+
+def read_variables_text(path: Path, named_at: Place | None = None) -> str:
+    """Return the text of a YAML or INI file that may be encrypted. Its parser marks the values as secrets."""
+    text = read_text(path, named_at)
+    if text.startswith(vault.HEADER.decode()):
+        return _decode(vault.decrypt_file(text.encode(), shown(path), masks_whole=False), path)
+    return text
+
+
+def _decode(data: bytes, path: Path) -> str:
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:

@@ -4,22 +4,25 @@ The values are built from the parser's events, so that the limits apply before m
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
 from provision.inventory.lookalikes import is_blank_or_colon, lookalike_hint
+from provision.inventory.notices import NOTICES
 from provision.inventory.size_limits import MAX_DEPTH, nested_too_deeply
-from provision.inventory.text import read_text, shown
+from provision.inventory.text import read_variables_text, shown
 from provision.inventory.yaml_errors import QUOTE_THE_TEMPLATE, control_character_error, syntax_error
+from provision.model import vault
 from provision.model.errors import Citation, InputError, Place, Problem, bad_input
-from provision.model.values import PlacedDict, PlacedList, TypedFloat, TypedInt, Vault, text_or_template
+from provision.model.secrets import remember_all_in
+from provision.model.values import Decrypted, PlacedDict, PlacedList, TypedFloat, TypedInt, Vault, text_or_template
 
 MAX_ALIASED_VALUES = 1_000_000
 MAX_WRITTEN_VALUES = 400_000
-VAULT_HEADER = "$ANSIBLE_VAULT"  # starts a file that is encrypted whole
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG_PREFIX = "tag:yaml.org,2002:"
@@ -64,10 +67,15 @@ def _unknown_tag(place: Place) -> InputError:
     return bad_input(message, place, "quote the value if it is text")
 
 
+def _decrypted(encrypted: str, place: Place) -> Decrypted | Vault:
+    try:
+        return Decrypted(vault.decrypt_value(encrypted, place))
+    except InputError as error:
+        return Vault(encrypted, error)
+
+
 def _check_key(key: Any, mapping: PlacedDict, place: Place) -> None:
-    """Refuse a key that is no plain value, that the mapping already has, or that has a stray character at an end."""
-    if isinstance(key, dict | list | Vault):
-        raise bad_input("YAML reads a key here that is not plain text", place, QUOTE_THE_TEMPLATE)
+    """Refuse a key that the mapping already has, or that has a stray character at an end."""
     if key in mapping:
         cites = (Citation(mapping.places[key], "first here"), Citation(place, "again here"))
         hint = "merge the two; YAML would silently drop the first"
@@ -98,8 +106,10 @@ def _merge_into(merged: PlacedDict, value: Any, place: Place) -> None:
 class _Builder:
     """Builds the value of one file. Each method takes the events of one node from the parser."""
 
-    def __init__(self, text: str, name: str) -> None:
+    def __init__(self, text: str, name: str, is_strict: bool) -> None:
         self._name = name
+        # Around a check for something that Ansible accepts.
+        self._slips: Callable[[], AbstractContextManager[None]] = nullcontext if is_strict else NOTICES.tolerating
         self._events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
         self._scalar_reader: Any = yaml.SafeLoader("")
         self._anchors: dict[str, _Anchored] = {}
@@ -165,7 +175,7 @@ class _Builder:
         text = event.value
         tag = event.tag
         if tag in ("!vault", "!vault-encrypted"):
-            return Vault(text, place)
+            return _decrypted(text, place)
         if tag == "!unsafe":
             return text
         if tag in (None, "!"):
@@ -174,7 +184,8 @@ class _Builder:
         if kind in ("str", "value", "timestamp"):  # a lone `=` and a date stay text
             if not event.style and _IN_CURLY_QUOTES.fullmatch(text):
                 hint = "use straight quotes; to keep the curly ones, put straight ones around them"
-                raise bad_input("this value is in curly quotes, which YAML takes as part of it", place, hint)
+                with self._slips():
+                    raise bad_input("this value is in curly quotes, which YAML takes as part of it", place, hint)
             return text if is_unsafe else text_or_template(text, place)
         if kind == "merge":
             return _MERGE_KEY
@@ -215,11 +226,18 @@ class _Builder:
             is_text = isinstance(key, str)  # any other key may be a Vault, which cannot be compared
             value = self._node(next(self._events), depth, is_unsafe, is_hosts=is_text and key == "hosts")
             if check_colons and is_text and value is None and not _is_quoted(key_event):
-                _check_no_colon_in(key, key_place)
+                with self._slips():
+                    _check_no_colon_in(key, key_place)
             if key is _MERGE_KEY:
                 _merge_into(merged, value, key_place)
+            elif isinstance(key, dict | list | Vault):
+                raise bad_input("YAML reads a key here that is not plain text", key_place, QUOTE_THE_TEMPLATE)
             else:
-                _check_key(key, own, key_place)
+                try:
+                    _check_key(key, own, key_place)
+                except InputError:
+                    with self._slips():  # entered only now, since that is slow for every key
+                        raise
                 own.put(key, value, key_place)
         if not merged:
             return own
@@ -231,23 +249,26 @@ def _is_quoted(event: Any) -> bool:
     return isinstance(event, yaml.ScalarEvent) and bool(event.style)
 
 
-def parse_yaml(text: str, name: str, is_file: bool = True) -> Any:
-    """Return the value of a YAML text. `name` is the file, or else the flag, that errors cite."""
+def parse_yaml(text: str, name: str, is_file: bool = True, is_strict: bool = False) -> Any:
+    """Return the value of a YAML text. `name` is the file, or else the flag, that errors cite.
+
+    With `is_strict`, a slip such as a repeated key is an error even in an Ansible project.
+    """
     try:
         _check_length(text, name)
-        return _Builder(text, name).document()
+        document = _Builder(text, name, is_strict).document()
     except yaml.MarkedYAMLError as error:
         raise syntax_error(error, text, name, is_file) from None
     except yaml.YAMLError:
         raise control_character_error(text, name) from None
+    if vault.was_encrypted(Place(name)):
+        remember_all_in(document)
+    return document
 
 
 def load_yaml(path: Path, named_at: Place | None = None) -> Any:
-    """Return the value of a YAML file, or a Vault if the whole file is encrypted."""
-    text = read_text(path, named_at)
-    if text.startswith(VAULT_HEADER):
-        return Vault(text, Place(shown(path), 1))
-    return parse_yaml(text, shown(path))
+    """Return the value of a YAML file, which is decrypted if need be."""
+    return parse_yaml(read_variables_text(path, named_at), shown(path))
 
 
 def _how_to_make_a_mapping(value: Any) -> str:

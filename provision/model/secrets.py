@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from provision.model.secret_names import has_password_word, holds_a_secret, is_secret_name, only_describes_a_secret
-from provision.model.values import Template, as_typed
+from provision.model.values import Decrypted, Template, as_typed
 
 MASK = "***"
 SHORTEST_SECRET = 3
@@ -124,6 +124,17 @@ def remember(secret: str | None) -> None:
     """Have this value masked wherever it appears from now on."""
     if secret and not isinstance(secret, Template):
         _known.add(secret.strip())
+
+
+def remember_all_in(value: Any) -> None:
+    """Have every text and number in a value masked, at any depth. The keys of a mapping stay readable."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            remember_all_in(item)
+    elif isinstance(value, str | int | float) and not isinstance(value, bool):
+        remember(value if isinstance(value, str) else as_typed(value))
 
 
 def _remember_logins_in(text: str) -> None:
@@ -283,7 +294,7 @@ def masked_variables(value: Any, name: object = "") -> Any:
     """Return variables for a listing. A secret is replaced whole, whatever its type or length."""
     if _known.are_shown:
         return value
-    if holds_a_secret(name, value):
+    if isinstance(value, Decrypted) or holds_a_secret(name, value):
         return MASK
     if isinstance(value, Mapping):
         return {key: masked_variables(item, key) for key, item in value.items()}

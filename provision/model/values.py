@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
-from provision.model.errors import Place, bad_input
+from provision.model.errors import InputError, Place
 
 NOWHERE = Place("(provision's defaults)")
 HEADER = "#jinja2:"  # starts a template's first line of options
@@ -110,19 +110,19 @@ def text_or_template(text: str, place: Place) -> str:
     return Template.of(text, place) if is_template else text
 
 
-class Vault:
-    """An encrypted value, harmless until something reads it."""
+class Decrypted(str):
+    """The text of a `!vault` value."""
 
-    def __init__(self, ciphertext: str, place: Place) -> None:
+
+class Vault:
+    """An encrypted value that no password of this run opens. It is harmless until something reads it."""
+
+    def __init__(self, ciphertext: str, error: InputError) -> None:
         self.ciphertext = ciphertext
-        self.place = place
+        self._problems = error.problems
 
     def refuse(self, *_: object) -> NoReturn:
-        raise bad_input(
-            "this value is encrypted with ansible-vault, which provision cannot open",
-            self.place,
-            "pass it with `-e NAME=VALUE` or `-e @FILE`; for the SSH and sudo passwords, use -k and -K",
-        )
+        raise InputError(*self._problems)
 
     # Whatever a template or a setting does with the value raises that error.
     __str__ = __bool__ = __eq__ = __iter__ = __len__ = __add__ = __radd__ = __int__ = refuse

@@ -14,7 +14,9 @@ from provision.model.controller_files import replace_file
 from provision.model.errors import Place, bad_input
 from provision.model.secrets import mask
 
-FORMAT = 2
+FORMAT = 3
+# A plan that needs nothing of format 3 is saved in this one, which earlier releases can apply too.
+_FORMAT_WITHOUT_OPTIONS = 2
 _MARK = "provision_plan"
 _DIGEST_LENGTH = 32
 
@@ -50,6 +52,8 @@ class SavedPlan:
     salt: str = field(default_factory=lambda: secrets.token_hex(16))
     hosts: dict[str, SavedHost] = field(default_factory=dict)
     format: int = FORMAT
+    # The playbook, Ansible's flags and its settings from the environment, if any of them had a say.
+    options: dict[str, Any] | None = None
 
     def package_pins(self, host: str) -> dict[str, str]:
         """Return the version that each Debian package is to get."""
@@ -81,7 +85,11 @@ class SavedPlan:
 
     def write(self, path: Path) -> None:
         fields = asdict(self)
-        document = {_MARK: fields.pop("format"), **fields}
+        version = fields.pop("format")
+        if self.options is None:
+            del fields["options"]
+            version = min(version, _FORMAT_WITHOUT_OPTIONS)
+        document = {_MARK: version, **fields}
         replace_file(path, json.dumps(document, indent=1).encode() + b"\n")
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from provision.inventory.ansible.load import variable_files
+from provision.inventory.ansible.variable_folders import variable_files
 from provision.inventory.size_limits import check_variables_in_one_place
 from provision.inventory.text import shown
 from provision.inventory.yaml_file import expect_mapping, load_yaml

@@ -10,7 +10,7 @@ from provision.cli.terminal import Terminal
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
-    scope = inventory_or_saved_plan_scope(arguments)
+    scope = inventory_or_saved_plan_scope(arguments, terminal)
     lock = open_lock(arguments, scope)
     had_lock_file = lock.path.exists()
     hosts = prepare_hosts(arguments, terminal, scope)

@@ -10,7 +10,7 @@ from provision.doctor.examine import examine_all
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
-    scope = inventory_or_host_scope(arguments)
+    scope = inventory_or_host_scope(arguments, terminal)
     hosts = prepare_hosts(arguments, terminal, scope)
 
     with open_run(arguments, terminal, hosts) as fleet_run:

@@ -12,7 +12,7 @@ from provision.model.errors import Place, bad_input, suggest
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
-    scope = inventory_scope(arguments)
+    scope = inventory_scope(arguments, terminal)
     lock = open_lock(arguments, scope)
     hosts = prepare_hosts(arguments, terminal, scope)
     _check_only_flag(arguments, hosts.targets)

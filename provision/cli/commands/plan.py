@@ -28,9 +28,9 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
         raise bad_input("standard output cannot hold both", Place("--markdown"), "leave out --json")
     if arguments.show:
         return _show_saved_plan(arguments, terminal)
-    scope = inventory_or_saved_plan_scope(arguments)
+    scope = inventory_or_saved_plan_scope(arguments, terminal)
     lock = open_lock(arguments, scope)
-    plan_to_save = new_saved_plan(arguments, scope.inventory) if arguments.out else None
+    plan_to_save = new_saved_plan(arguments, scope.inventory, scope.options) if arguments.out else None
     hosts = prepare_hosts(arguments, terminal, scope)
 
     with open_run(arguments, terminal, hosts) as fleet_run:
@@ -47,6 +47,8 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
 
 
 def _show_saved_plan(arguments: Namespace, terminal: Terminal) -> int:
+    if arguments.inventory is None:
+        raise bad_input("no saved plan is named", Place("--show"), "write `provision plan --show FILE`")
     path = Path(arguments.inventory)
     read_text(path)  # this reports a file that cannot be read
     saved = read_saved_plan(path)

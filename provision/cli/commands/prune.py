@@ -10,7 +10,7 @@ from provision.rollback.housekeeping import Housekeeping, Pruning
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
-    scope = inventory_scope(arguments)
+    scope = inventory_scope(arguments, terminal)
     hosts = prepare_hosts(arguments, terminal, scope)
 
     with open_run(arguments, terminal, hosts) as fleet_run:

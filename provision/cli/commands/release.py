@@ -11,7 +11,7 @@ from provision.runs.release import plan_release
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
-    scope = inventory_scope(arguments)
+    scope = inventory_scope(arguments, terminal)
     hosts = prepare_hosts(arguments, terminal, scope)
 
     with open_run(arguments, terminal, hosts) as fleet_run:

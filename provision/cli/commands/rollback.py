@@ -11,7 +11,7 @@ from provision.rollback.run import RollbackOptions, plan_rollback
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
-    scope = inventory_scope(arguments)
+    scope = inventory_scope(arguments, terminal)
     lock = open_lock(arguments, scope)
     options = RollbackOptions(arguments.edits, arguments.partial, lock.name, lock.hosts)
     hosts = prepare_hosts(arguments, terminal, scope)

@@ -15,7 +15,9 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
         raise bad_input(
             "no command is given", Place("run"), "put it after `--`, as in `provision run lab.yaml -- df -h`"
         )
-    scope = inventory_or_host_scope(arguments)
+    if arguments.become_user:
+        raise bad_input("`run` can only become root", Place("--become-user"), "start the command with `sudo -u USER`")
+    scope = inventory_or_host_scope(arguments, terminal)
     hosts = prepare_hosts(arguments, terminal, scope)
 
     with open_run(arguments, terminal, hosts) as fleet_run:

@@ -10,12 +10,13 @@ from provision.cli.render.results import result_lines
 from provision.cli.render.status import card_lines, status_lines, unrecorded_lines
 from provision.cli.scope import inventory_or_host_scope, open_lock
 from provision.cli.terminal import Terminal
+from provision.inventory.text import shown
 from provision.runs.gpu_use import read_use_of_all
 from provision.runs.status import StatusOptions, status_of_all
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
-    scope = inventory_or_host_scope(arguments)
+    scope = inventory_or_host_scope(arguments, terminal)
     has_inventory_file = scope.inventory.path.exists()
     lock = open_lock(arguments, scope) if has_inventory_file and not arguments.gpus else None
     hosts = prepare_hosts(arguments, terminal, scope)
@@ -32,7 +33,7 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
         else:
             terminal_width = terminal.out.width if terminal.out.is_terminal else None
             fleet_run.show(status_lines(fleet_run.reports, terminal_width))
-            fleet_run.show(unrecorded_lines(fleet_run.reports, arguments.inventory, fleet_run.verbose))
+            fleet_run.show(unrecorded_lines(fleet_run.reports, shown(scope.inventory.path), fleet_run.verbose))
         if arguments.verify:
             fleet_run.show([Text(), *result_lines(fleet_run.reports, fleet_run.verbose)])
         return fleet_run.finish(pending_counts=arguments.verify, json_document=status_document)

@@ -11,7 +11,7 @@ from provision.engine.targets import for_update
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
-    scope = inventory_scope(arguments)
+    scope = inventory_scope(arguments, terminal)
     lock = open_lock(arguments, scope)
     hosts = prepare_hosts(arguments, terminal, scope)
     hosts = replace(hosts, targets=[for_update(target) for target in hosts.targets])

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from provision.cli.outcome import DONE
+from provision.cli.outcome import DONE, show_notices
 from provision.cli.render.json_output import print_json, problems_document
 from provision.cli.render.text import count, styled
 from provision.cli.scope import inventory_scope, open_lock
@@ -15,7 +15,7 @@ from provision.model.errors import merge_problems
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
     # Each of these three raises an InputError with what is wrong.
-    scope = inventory_scope(arguments)
+    scope = inventory_scope(arguments, terminal)
     # A password that is encrypted or missing is no error, since it can still be asked for when connecting.
     targets = prepare(scope.inventory, scope.hosts, Request(password="", become_password=""))
     open_lock(arguments, scope)
@@ -28,9 +28,11 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
     warnings = merge_problems(problems)
     for warning in warnings:
         terminal.show_problem(warning, "warning")
+    warnings += show_notices(terminal)
 
     if arguments.json:
         print_json({"errors": [], "warnings": problems_document(warnings)})
     else:
-        terminal.out.print(styled(f"{shown(scope.inventory.path)}: {count(len(scope.hosts), 'host')}, no errors."))
+        name = shown(scope.inventory.playbook or scope.inventory.path)
+        terminal.out.print(styled(f"{name}: {count(len(targets), 'host')}, no errors."))
     return DONE

@@ -11,7 +11,7 @@ from provision.runs.verify import verify_all
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
-    scope = inventory_scope(arguments)
+    scope = inventory_scope(arguments, terminal)
     lock = readable_lock(scope.inventory.path, arguments.lock)
     hosts = prepare_hosts(arguments, terminal, scope, checks_only=True)
 

@@ -11,7 +11,9 @@ from provision.inventory.ansible.tree import Inventory
 from provision.inventory.lookalikes import lookalike_hint
 from provision.inventory.size_limits import MAX_DEPTH, check_variables_in_all
 from provision.model.errors import Place, bad_input, suggest
+from provision.model.secrets import remember_all_in
 from provision.model.values import PlacedDict, TypedFloat, TypedInt, text_or_template
+from provision.model.vault import was_encrypted
 
 _COMMENT_SIGNS = ("#", ";")
 # [gpus] or [gpus:vars]. This and a child's line may end in a comment.
@@ -49,6 +51,13 @@ def _literal(node: ast.expr, source: str, place: Place, depth: int = 0) -> Any:
 
 
 def _value(text: str, place: Place) -> Any:
+    value = _literal_or_text(text, place)
+    if was_encrypted(place):
+        remember_all_in(value)
+    return value
+
+
+def _literal_or_text(text: str, place: Place) -> Any:
     """Return a value as Ansible reads it: as a Python literal if it is one, and otherwise as text."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -74,7 +83,7 @@ class _IniReader:
         self._group = "ungrouped"
         self._kind = "hosts"
         # The groups that have a section of hosts or of children. A section of variables alone declares no group.
-        self._declared = {"all", "ungrouped"}
+        self._declared = {"all", "ungrouped", *inventory.groups}
         self._first_mentions: dict[str, Place] = {}
 
     def read_line(self, line: str, place: Place) -> None:

@@ -11,7 +11,7 @@ from provision.inventory.ansible.tree import Inventory
 from provision.inventory.fields import ACCOUNT_NAME, Field
 from provision.inventory.templating.host_scope import host_scope
 from provision.inventory.templating.scope import NotKnownYet
-from provision.model.errors import bad_input
+from provision.model.errors import Place, bad_input
 from provision.model.secrets import remember
 from provision.model.settings import Login
 from provision.model.values import Vault, as_typed
@@ -37,16 +37,22 @@ _ADDRESS = r"[\w:][\w.:@%+-]*"
 _LOCAL_CONNECTIONS = ("local", "ansible.builtin.local")
 _SSH_CONNECTIONS = ("ssh", "ansible.builtin.ssh", "paramiko", "paramiko_ssh", "smart")
 _HIGHEST_PORT = 65535
+_ANSIBLES_SETTINGS = Place("(ansible.cfg, or a flag)")
 
 
 def _connection_fields(inventory: Inventory, host: str, skipped: Collection[str]) -> dict[str, Field]:
     """Return the host's connection variables that have a value, by setting. Those in `skipped` are not evaluated."""
     variables = inventory.variables(host)
     scope = host_scope(inventory, host, as_written=True)
+    defaults = {"ansible_user": inventory.config.remote_user, **inventory.config.connection_defaults}
     fields = {}
     for setting, spellings in _SPELLINGS.items():
+        if setting in skipped:
+            continue
         names = [name for name in spellings if name in variables]
-        if not names or setting in skipped:
+        if not names:
+            if default := defaults.get(spellings[-1]):
+                fields[setting] = Field(spellings[-1], default, _ANSIBLES_SETTINGS)
             continue
         name = names[0]
         place = variables.places[name]
@@ -147,6 +153,8 @@ def read_login(
     if become_method := fields.get("become_method"):
         become_method.choice("sudo", "ansible.builtin.sudo")
     is_local = _is_local(fields.get("connection")) or is_here
+    if is_local and not is_here and "user" in fields and fields["user"].place == _ANSIBLES_SETTINGS:
+        del fields["user"]  # it is the account for SSH
     user = _user(fields.get("user"), must_exist_here=is_here)
     return Login(
         name=host,

@@ -7,9 +7,10 @@ import re
 from typing import Any
 
 from provision.inventory.lookalikes import lookalike_hint, other_alphabet_hint
+from provision.inventory.notices import NOTICES
 from provision.inventory.settings.schema import keys_of_setting, setting_names
 from provision.inventory.size_limits import check_variables_in_one_place
-from provision.model.errors import Place, bad_input
+from provision.model.errors import InputError, Place, bad_input
 from provision.model.values import PlacedDict
 
 SECTIONS = ("hosts", "vars", "children")
@@ -85,9 +86,12 @@ def _check_indentation(name: str, value: Any, place: Place) -> None:
 def check_variable(name: Any, value: Any, place: Place) -> None:
     """Refuse a variable that was surely meant as something else."""
     name = str(name)
-    _check_characters(name, place)
-    _check_not_a_dotted_setting(name, place)
-    _check_indentation(name, value, place)
+    try:
+        _check_characters(name, place)
+        _check_not_a_dotted_setting(name, place)
+        _check_indentation(name, value, place)
+    except InputError as error:
+        NOTICES.tolerate(*error.problems)
 
 
 def check_variables(variables: PlacedDict) -> None:

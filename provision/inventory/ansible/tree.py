@@ -1,5 +1,6 @@
 """Hosts and groups, and Ansible's precedence among their variables."""
 
+import sys
 from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +11,10 @@ from provision.inventory.ansible.misplaced import check_variable, check_variable
 from provision.inventory.size_limits import check_variables_in_all, check_variables_in_one_place
 from provision.model.ansible_config import AnsibleConfig
 from provision.model.errors import Place, bad_input
-from provision.model.values import PlacedDict, Vault
+from provision.model.values import NOWHERE, PlacedDict
 
 MAX_GROUP_DEPTH = 64
+LOCALHOST_NAMES = ("localhost", "127.0.0.1", "::1")
 # A set that keeps its order, as the keys of a dict.
 Names = dict[str, None]
 
@@ -24,7 +26,7 @@ class Group:
     children: Names = field(default_factory=dict)
     parents: Names = field(default_factory=dict)
     vars: PlacedDict = field(default_factory=PlacedDict)  # from the inventory file
-    file_vars: PlacedDict = field(default_factory=PlacedDict)  # from group_vars/
+    file_vars: dict[Path, PlacedDict] = field(default_factory=dict)  # by the folder that has the group_vars/
     depth: int = 0  # the longest chain of parents above it, without `all`
     priority: int = 1  # ansible_group_priority
 
@@ -34,6 +36,8 @@ class Host:
     name: str
     groups: Names = field(default_factory=dict)  # those that list it, without their parents
     vars: PlacedDict = field(default_factory=PlacedDict)
+    source: Path | None = None  # the file that first names it
+    is_implicit: bool = False  # the localhost that a play may name though the inventory does not
 
 
 def _precedence(group: Group) -> tuple[int, int, str]:
@@ -45,22 +49,38 @@ class Inventory:
     """The readers of the two formats fill one in, and then call `finish`."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path = path  # the file or folder that the lock is named after; of several, the last
+        self.folder = path if path.is_dir() else path.parent  # from which the paths in settings start
+        self.source_folders: list[Path] = []  # those that may have group_vars/ and host_vars/, in order
+        self.playbook_dir: Path | None = None  # it may have them too, and its own win
+        self.current_source: Path | None = None  # the file that is being read
         self.playbook: Path | None = None  # with one, its plays say what each host gets
         self.config = AnsibleConfig()
         self.hosts: dict[str, Host] = {}
         self.groups = {"all": Group("all")}
         self.extra_vars = PlacedDict()
-        # group_vars and host_vars files that are encrypted whole, by the name that they belong to.
-        self.vaults: dict[str, Vault] = {}
+        self.localhost_vars = PlacedDict()  # from host_vars/localhost, for the implicit one
         # The templates that went past a limit for one host, so that they are not tried again for the next.
         self.refusals: dict[Any, Any] = {}
         self._variable_count = 0
         self.add_child("all", "ungrouped", Place(str(path)))
 
     @property
-    def folder(self) -> Path:
-        return self.path.parent
+    def listed_hosts(self) -> list[str]:
+        """The hosts that the inventory itself names."""
+        return [name for name, host in self.hosts.items() if not host.is_implicit]
+
+    def add_implicit_localhost(self) -> str:
+        """Return the name of the controller as a host. If the inventory has none, one is added that is in no group."""
+        for name in LOCALHOST_NAMES:
+            if name in self.hosts:
+                return name
+        host = Host("localhost", is_implicit=True)
+        host.vars.put("ansible_connection", "local", NOWHERE)
+        host.vars.put("ansible_python_interpreter", sys.executable, NOWHERE)
+        host.vars.absorb(self.localhost_vars)
+        self.hosts[host.name] = host
+        return host.name
 
     def group(self, name: str) -> Group:
         """Return the group of this name, which is made if there is none yet."""
@@ -97,7 +117,7 @@ class Inventory:
         self.count_variables(len(names) * len(variables), place)
         for name in names:
             if name not in self.hosts:
-                self.hosts[name] = Host(name)
+                self.hosts[name] = Host(name, source=self.current_source)
                 if port is not None:
                     self.hosts[name].vars.put("ansible_port", port, place)
             self.hosts[name].vars.absorb(variables)
@@ -150,8 +170,6 @@ class Inventory:
 
     def members(self, group: str) -> list[str]:
         """Return the hosts of a group and of the groups below it, level by level as Ansible orders them."""
-        if group == "all":
-            return list(self.hosts)
         hosts: Names = {}
         waiting = deque([group])
         seen = {group}
@@ -164,10 +182,17 @@ class Inventory:
 
     def layers(self, host: str) -> list[PlacedDict]:
         """Return the sources of a host's variables but for `-e`, from the lowest precedence to the highest."""
-        groups = self.groups_of(host)
-        layers = [group.vars for group in groups]
-        layers += [group.file_vars for group in groups]
+        layers = [variables for _, variables in self._group_layers(host)]
         layers.append(self.hosts[host].vars)
+        return layers
+
+    def _group_layers(self, host: str) -> list[tuple[Group, PlacedDict]]:
+        """Return what a host's groups give it: in the inventory itself, then the files of `all`, then the others'."""
+        everyone, *others = self.groups_of(host)
+        layers = [(group, group.vars) for group in (everyone, *others)]
+        for groups in ([everyone], others):
+            for folder in (*self.source_folders, self.playbook_dir):
+                layers += [(group, group.file_vars[folder]) for group in groups if folder in group.file_vars]
         return layers
 
     def variables(self, host: str) -> PlacedDict:
@@ -182,9 +207,7 @@ class Inventory:
         """Return the group that a host's variable comes from, or None if it is the host's own or from `-e`."""
         if name in self.extra_vars or name in self.hosts[host].vars:
             return None
-        groups = self.groups_of(host)
-        setters = [group for group in groups if name in group.vars]
-        setters += [group for group in groups if name in group.file_vars]
+        setters = [group for group, variables in self._group_layers(host) if name in variables]
         return setters[-1]
 
     def is_inherited_past(self, host: str, name: str, other: str) -> bool:

@@ -8,23 +8,31 @@ from typing import Any
 from provision.inventory.ansible.login import CONNECTION_VARIABLES
 from provision.inventory.ansible.tree import Inventory
 from provision.inventory.fields import Field
+from provision.inventory.notices import NOTICES
 from provision.inventory.settings.conda import account_names, read_conda
 from provision.inventory.settings.exports import read_shell_exports
 from provision.inventory.settings.mirror import read_mirror
 from provision.inventory.settings.misspellings import misspelt_settings
+from provision.inventory.settings.own_variables import (
+    is_labs_own,
+    is_switched_off,
+    looks_like_ours,
+    unread_driver_version,
+)
 from provision.inventory.settings.system import read_cudnn, read_driver, read_toolkits
 from provision.inventory.size_limits import check_variables_in_one_place
 from provision.inventory.templating.host_scope import host_scope
 from provision.inventory.templating.scope import NotKnownYet, Scope
 from provision.model.errors import Citation, InputError, Place, Problem, bad_input
 from provision.model.settings import AUTO, DEFAULT_ROLES, UNMANAGED, CondaSettings, EnvSpec, Settings, ToolkitSpec
-from provision.model.values import NOWHERE, as_typed
+from provision.model.values import NOWHERE, PlacedDict, as_typed
 
 # In the order in which they are read. `envs` depends on `conda`.
 SETTING_NAMES = (
     *("driver", "cuda", "cudnn", "mirror", "conda", "envs", "gpu_users", "ld_library_path", "reboot", "gpu"),
     *("shell_exports", "compatibility", "roles", "extra_roles", "drain_roles", "resume_roles"),
 )
+_SETTINGS_OF_ANY_PLAY = ("mirror", "reboot", "drain_roles", "resume_roles")
 _SETTINGS_THAT_NAME_ACCOUNTS = ("gpu_users", "envs", "shell_exports")
 _ROLE_NAME = r"\w[\w.-]*"
 
@@ -156,28 +164,58 @@ def _settings_from(values: dict[str, Any]) -> Settings:
     return replace(settings, lets_go=_parts_to_let_go(settings, values))
 
 
-def read_settings(inventory: Inventory, host: str) -> Settings:
-    """Return what the inventory asks of a host. Raises every problem in the host's variables at once."""
+def _names_to_read(roles: tuple[Citation, ...] | None) -> tuple[str, ...]:
+    if roles is None:
+        return SETTING_NAMES
+    if not roles:
+        return _SETTINGS_OF_ANY_PLAY
+    return tuple(name for name in SETTING_NAMES if name not in ("roles", "extra_roles"))
+
+
+def read_settings(
+    inventory: Inventory, host: str, roles: tuple[Citation, ...] | None = None, play_vars: PlacedDict | None = None
+) -> Settings:
+    """Return what the inventory asks of a host. Raises every problem in the host's variables at once.
+
+    With a playbook, `roles` has the bundled roles that it names, and `play_vars` the variables of their plays.
+    """
     variables = inventory.variables(host)
     scope = host_scope(inventory, host, as_written=True)
+    if play_vars:
+        variables.absorb(play_vars)
+        variables.absorb(inventory.extra_vars)
+        scope = scope.overlaid_with({name: variables[name] for name in play_vars})
     last_place = next(reversed(variables.places.values()), NOWHERE)
     check_variables_in_one_place(len(variables), last_place)
 
-    problems = misspelt_settings(variables, (*SETTING_NAMES, *CONNECTION_VARIABLES))
-    values: dict[str, Any] = {}
-    for name in SETTING_NAMES:
+    names = _names_to_read(roles)
+    has_stack = roles != ()
+    problems: list[Problem] = []
+    if has_stack:
+        try:
+            NOTICES.tolerate(*misspelt_settings(variables, (*names, *CONNECTION_VARIABLES)))
+        except InputError as error:
+            problems += error.problems
+    values: dict[str, Any] = {} if roles is None else {"roles": roles}
+    for name in names:
         if name not in variables:
             continue
         try:
             field = evaluated(scope, name, variables.places[name])
-            values[name] = _read_setting(field, inventory.folder, values.get("conda", Settings.conda))
+            if not has_stack and not looks_like_ours(field):
+                continue
+            if not is_labs_own(inventory, field):
+                values[name] = _read_setting(field, inventory.folder, values.get("conda", Settings.conda))
+            elif name == "cuda" and is_switched_off(field):
+                values[name] = (ToolkitSpec(UNMANAGED, cite=field.cite),)
         except InputError as error:
-            problems += error.problems
+            if has_stack:
+                problems += error.problems
     problems += _envs_for_nobody(values)
     if problems:
         raise InputError(*problems)
     settings = _settings_from(values)
-    if problems := _contradictions(settings):
+    if problems := _contradictions(settings) + unread_driver_version(settings, variables, scope):
         raise InputError(*problems)
     if any(name in inventory.extra_vars for name in _SETTINGS_THAT_NAME_ACCOUNTS):
         return settings

@@ -56,15 +56,6 @@ def _lookup(inventory: Inventory, kind: str, name: str, default: str = "") -> st
     raise Unsupported(f"the `{kind}` lookup is not supported", "use `env` or `file`")
 
 
-def _hint_about_vaults(inventory: Inventory, names: list[str]) -> str:
-    """Return a hint for an undefined variable, if the host or one of its groups has an encrypted file."""
-    for name in names:
-        if name in inventory.vaults:
-            file = inventory.vaults[name].place.file
-            return f"it may be in {file}, which is encrypted; pass it with `-e NAME=VALUE`"
-    return ""
-
-
 def host_scope(
     inventory: Inventory,
     host: str,
@@ -84,11 +75,12 @@ def host_scope(
         return _lookup(inventory, kind, name, default)
 
     groups = [group.name for group in inventory.groups_of(host)]
+    source = inventory.hosts[host].source or inventory.path
     magic = {
         "inventory_hostname": host,
         "inventory_hostname_short": host.split(".")[0],
-        "inventory_dir": str(inventory.folder),
-        "inventory_file": str(inventory.path),
+        "inventory_dir": str(source.parent),
+        "inventory_file": str(source),
         "group_names": sorted(groups[1:]),  # the first is `all`
         "groups": _OnDemand(inventory.groups, inventory.members),
         "hostvars": _OnDemand(inventory.hosts, variables_of),
@@ -104,4 +96,4 @@ def host_scope(
         **own_facts,
         **magic,
     }
-    return Scope(variables, as_written, _hint_about_vaults(inventory, [*groups, host]), inventory.refusals)
+    return Scope(variables, as_written, refusals=inventory.refusals)
