@@ -54,7 +54,7 @@ class Host:
 
     def with_fresh_facts(self) -> "Host":
         self.announce("reading facts")
-        return replace(self, facts=_gather(self.target, self.agent))
+        return replace(self, facts=_gather(self.target, self.connection))
 
     def announce(self, text: str) -> None:
         self.emit(Event(self.name, "step", text))
@@ -115,11 +115,12 @@ def _shell_readers(agent: Agent, facts: Facts) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _gather(target: Target, agent: Agent) -> Facts:
+def _gather(target: Target, connection: Connection) -> Facts:
+    agent = connection.agent
     settings = target.settings
     conda_for_all = prefix_for_all(settings.conda)
     places = {name: _places_of(settings, name, agent.login) for name in settings.accounts(agent.login)}
-    facts = gather(agent, places, conda_for_all)
+    facts = gather(agent, places, conda_for_all, lambda: connection.agent)
 
     # Only the first reading tells which other accounts are to be let go of, and there are seldom any.
     readers = []
@@ -128,14 +129,14 @@ def _gather(target: Target, agent: Agent) -> Facts:
     others = [name for name in (*readers, *former_accounts(settings, facts)) if name not in places]
     if others:
         places |= {name: _places_of(settings, name, agent.login) for name in others}
-        facts = gather(agent, places, conda_for_all)
+        facts = gather(agent, places, conda_for_all, lambda: connection.agent)
     return replace(facts, shell_readers=tuple(readers))
 
 
 def read_host(target: Target, connection: Connection, neighbours: Neighbours, report: HostReport, emit: Emit) -> Host:
     """Read a host's facts, in one round trip."""
     emit(Event(target.name, "step", "reading facts"))
-    facts = _gather(target, connection.agent)
+    facts = _gather(target, connection)
     report.system = facts.system
 
     settings = target.settings

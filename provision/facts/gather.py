@@ -2,13 +2,14 @@
 
 import json
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from provision import remote
 from provision.facts import nvidia, parsers, pci
+from provision.facts.common import facts_by_account, quick_call
 from provision.facts.files import FileInfo, joined_text
 from provision.facts.kernel import KERNELS, parse_kernels, with_build_facts
 from provision.facts.origins import parse_offers
@@ -99,13 +100,22 @@ def _calls_for_account(name: str, places: Places, conda_for_all: str | None) -> 
     return {key: call.as_account(name) for key, call in calls.items()}
 
 
-def gather(agent: Agent, places: Mapping[str, Places], conda_for_all: str | None = None) -> Facts:
-    """Read a host's facts. `places` names the accounts to look at, and `conda_for_all` is a shared conda's prefix."""
+def gather(
+    agent: Agent,
+    places: Mapping[str, Places],
+    conda_for_all: str | None = None,
+    current_agent: Callable[[], Agent] | None = None,
+) -> Facts:
+    """Read a host's facts. `places` names the accounts to look at, and `conda_for_all` is a shared conda's prefix.
+
+    `current_agent` is for the facts that are fetched when they are used, since a reboot replaces the agent.
+    """
     places = {agent.login: Places(), **places}
     calls: dict[str, Call[Any]] = {}
     for name in places:
         calls[f"account {name}"] = Call(remote.probes.account, name=name)
     calls |= _PROBES
+    calls["common"] = quick_call(agent.login, "root")
     for name, own_places in places.items():
         calls |= _calls_for_account(name, own_places, conda_for_all)
     if conda_for_all:
@@ -120,6 +130,7 @@ def gather(agent: Agent, places: Mapping[str, Places], conda_for_all: str | None
             account = _account(name, entry, mounts=joined_text(found["mounts"]))
             accounts[name] = _with_envs(account, places[name], results)
     facts = _facts(found, agent.login, accounts)
+    facts = replace(facts, common=facts_by_account(unwrap(results["common"]), current_agent or (lambda: agent)))
     if conda_for_all:
         facts = _with_conda_for_all(facts, conda_for_all, unwrap(results["conda for all"]))
     return facts

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from provision.model.common_facts import CommonFacts
+
 # The CUDA runtime's package, such as cuda-cudart-12-8.
 _RUNTIME_PACKAGE = re.compile(r"cuda-cudart-(?P<major>\d+)-(?P<minor>\d+)")
 
@@ -216,6 +218,8 @@ class Facts:
     roots_condas: tuple[str, ...] = ()  # the prefixes of those of these two that are installed
     enrolments: dict[str, Enrolment] = field(default_factory=dict)  # by account
     shell_readers: tuple[str, ...] = ()  # the accounts that read our exports; known only where those are to go
+    # Ansible's facts, as the login and as root see them.
+    common: dict[str, CommonFacts] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def system(self) -> str:

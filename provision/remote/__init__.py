@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from provision.remote import relay as relay
     from provision.remote import saved as saved
     from provision.remote import space as space
+    from provision.remote import system_facts as system_facts
     from provision.remote import task_commands as task_commands
     from provision.remote import turns as turns
     from provision.remote import variables as variables

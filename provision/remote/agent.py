@@ -50,6 +50,7 @@ ACCOUNT_MODULES = [
     "relay",
     "saved",
     "space",
+    "system_facts",
     "task_commands",
     "variables",
     "venv_search",

@@ -14,7 +14,7 @@ def _escaped_byte(match: Any) -> bytes:
     return bytes([int(match.group(1), 8)])
 
 
-def _unescaped(field: bytes) -> str:
+def unescaped(field: bytes) -> str:
     return os.fsdecode(re.sub(_OCTAL_ESCAPE, _escaped_byte, field))
 
 
@@ -27,8 +27,8 @@ def mount_table() -> List[Dict[str, str]]:
     with open("/proc/self/mountinfo", "rb") as table:
         for line in table:
             own_fields, _, source_fields = line.partition(b" - ")
-            _id, _parent, device, root, path = map(_unescaped, own_fields.split(b" ")[:5])
-            fstype, source = map(_unescaped, source_fields.split(b" ")[:2])
+            _id, _parent, device, root, path = map(unescaped, own_fields.split(b" ")[:5])
+            fstype, source = map(unescaped, source_fields.split(b" ")[:2])
             mounts.append({"path": path, "source": source, "fstype": fstype, "device": device, "root": root})
     return mounts
 

@@ -93,6 +93,8 @@ class Resource:
 
     def change(self, state: State) -> Change | None:
         """Return what differs, or None. This is pure: it looks only at the results of `reads`."""
+        if self.only_reads:
+            return None
         raise NotImplementedError
 
     def possible_change(self) -> Change | None:

@@ -1,29 +1,22 @@
 """The facts that roles see, under Ansible's names."""
 
+from functools import partial
 from typing import Any
 
+from provision.facts.common import variable_name
+from provision.inventory.templating.scope import Lazy
 from provision.model.facts import Facts
 
 
-def _ansible_facts(facts: Facts) -> dict[str, Any]:
-    return {
-        "architecture": facts.arch,
-        "distribution": facts.distribution.title(),
-        "distribution_major_version": str(facts.release).split(".")[0],
-        "distribution_release": facts.codename,
-        "distribution_version": facts.release,
-        "hostname": facts.hostname.split(".")[0],
-        "kernel": facts.kernel.running,
-        "os_family": "Debian" if facts.packages else facts.distribution.title(),
-        "processor_vcpus": facts.cpus,
-        "user_dir": facts.accounts[facts.login].home,
-        "user_id": facts.login,
-    }
+def fact_variables(facts: Facts, as_root: bool = False) -> dict[str, Any]:
+    """Return each fact both as `ansible_facts.NAME` and as `ansible_NAME`.
 
-
-def fact_variables(facts: Facts) -> dict[str, Any]:
-    """Return each fact both as `ansible_facts.NAME` and as `ansible_NAME`."""
-    named = _ansible_facts(facts)
-    variables = {f"ansible_{name}": value for name, value in named.items()}
-    variables["ansible_facts"] = named
+    With `as_root`, as in a play that has `become`, `env` and the `user_*` facts are root's and not the login's.
+    `ansible_facts` is a mapping that fetches the slow facts when they are used, so add to it with `|`.
+    """
+    common = facts.common["root" if as_root else facts.login]
+    variables = {variable_name(name): value for name, value in common.known.items()}
+    for name in common.slow:
+        variables[variable_name(name)] = Lazy(partial(common.get, name))
+    variables["ansible_facts"] = common
     return variables

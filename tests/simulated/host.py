@@ -10,6 +10,7 @@ from provision.remote.agent import attempt
 from provision.remote.wire import Failure
 from provision.transport.client import Agent
 from tests.simulated.disk import IDS, Disk, home_of
+from tests.simulated.facts import fact_operations
 
 KERNEL = "6.8.0-50-generic"
 RTX_4090 = "0x2684"
@@ -77,6 +78,7 @@ class SimulatedHost:
         }
         self.operations = {
             "machine": lambda: {"name": self.name, "arch": "x86_64", "glibc": "2.39", "cpus": 8},
+            **fact_operations(self),
             "boot": lambda: {"id": self.boot_id},
             "kernels": lambda: {"lacks": {}, "boot_id": self.boot_id, **self.kernels},
             "account": self._account,
