@@ -14,6 +14,7 @@ from provision.inventory.ansible.load import load_sources
 from provision.inventory.ansible.programs import password_from
 from provision.inventory.ansible.tree import Inventory
 from provision.inventory.notices import NOTICES
+from provision.inventory.templating.evaluation import RUN
 from provision.inventory.text import read_text, shown
 from provision.inventory.yaml_file import parse_yaml
 from provision.model import vault
@@ -190,5 +191,6 @@ def open_inventory(
     use_vault_passwords(config.vault_ids, terminal)
     playbook = Path(os.path.abspath(options.playbook)) if options.playbook else None
     inventory = load_sources(sources, extra_vars, config, playbook, playbook_dir)
+    RUN.inventory = inventory
     environment = {name: options.environment[name] for name in sorted(file.used_variables)}
     return inventory, replace(options, environment=environment)

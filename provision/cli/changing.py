@@ -12,6 +12,7 @@ from provision.cli.render.plan import plan_lines
 from provision.cli.render.results import result_lines
 from provision.engine.consent import Consent
 from provision.engine.fleet import Planned
+from provision.inventory.templating.evaluation import RUN, Stage
 from provision.lockfile.file import LockFile
 from provision.saved_plan.format import SavedPlan
 
@@ -41,6 +42,7 @@ def confirm_and_carry_out(run: FleetRun, question: str = "Apply these changes?")
             _decline(run)
             return
 
+    RUN.stage = Stage.APPLYING
     has_agreed = arguments.yes or must_ask
     consent = Consent(has_agreed, arguments.force, arguments.wait, not arguments.no_reboot)
     _stop_between_steps_on_ctrl_c(consent)

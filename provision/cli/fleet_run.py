@@ -25,6 +25,7 @@ from provision.engine.targets import Request, Target, prepare
 from provision.inventory.ansible.login import read_login
 from provision.inventory.ansible.programs import password_from
 from provision.inventory.ansible.tree import Inventory
+from provision.inventory.templating.evaluation import RUN, Stage
 from provision.model.errors import InputError, Place, bad_input, merge_problems, suggest
 from provision.model.events import HostReport
 from provision.model.secrets import remember, remember_secrets_in
@@ -119,6 +120,7 @@ def prepare_hosts(arguments: Namespace, terminal: Terminal, scope: Scope, checks
 
     selection = Selection(_split_tags(arguments.tags), _split_tags(arguments.skip_tags))
     request = Request(selection, checks_only, password, become_password, arguments.local, arguments.diff)
+    RUN.stage = Stage.PLANNING
     targets = prepare(scope.inventory, scope.hosts, request)
     for target in targets:
         for env in target.settings.envs:  # an environment file's secrets are in none of the inventory's variables

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from provision.cli.render.json_output import print_json, problems_document
 from provision.cli.terminal import Terminal
 from provision.inventory.notices import NOTICES
+from provision.inventory.templating.evaluation import RUN
 from provision.model.errors import InputError, Place, Problem, bad_input
 from provision.model.events import HostReport
 from provision.model.vault import use_passwords
@@ -68,6 +69,7 @@ def run_reporting_errors(command: Callable[[Namespace, Terminal], int], argument
     """Run the command and return its exit status. An error that ends it is shown without a traceback."""
     terminal = Terminal(arguments.json)
     NOTICES.reset()
+    RUN.reset()
     use_passwords(())
     try:
         try:

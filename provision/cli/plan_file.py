@@ -14,6 +14,7 @@ from provision.cli.terminal import Terminal
 from provision.inventory.ansible.sources import is_host_list
 from provision.inventory.ansible.tree import Inventory
 from provision.inventory.settings.read import SETTING_NAMES
+from provision.inventory.templating.evaluation import RUN
 from provision.inventory.text import read_text, shown
 from provision.model.errors import Place, bad_input
 from provision.model.secrets import mask, masked_variables
@@ -117,7 +118,7 @@ def new_saved_plan(arguments: Namespace, inventory: Inventory, options: AnsibleO
     inventory_path = os.path.relpath(inventory.path, path.parent)
     saved_options = _options_to_save(options, inventory, path.parent) if options else None
     return SavedPlan(
-        inventory_path, arguments.tags, arguments.skip_tags, overrides, withheld, lock, options=saved_options
+        inventory_path, arguments.tags, arguments.skip_tags, overrides, withheld, lock, RUN.seed, options=saved_options
     )
 
 
@@ -136,6 +137,7 @@ def read_saved_plan(path: Path) -> SavedPlan | None:
 
 def restore_saved_flags(saved: SavedPlan, plan_path: Path, arguments: Namespace) -> None:
     """Put the tags and the --lock that the plan was made with into `arguments`."""
+    RUN.seed = saved.salt
     arguments.tags = saved.tags
     arguments.skip_tags = saved.skip_tags
     if saved.lock and not arguments.lock:

@@ -140,6 +140,16 @@ def decrypt_value(encrypted: str, place: Place) -> str:
     return text
 
 
+def decrypt_with(password: str, encrypted: str, place: Place) -> str:
+    """Return the text that this very password opens, which is masked from then on."""
+    plain = _open(_parse(encrypted.encode(), place), password.encode())
+    if plain is None:
+        raise bad_input("the password does not open this value", place, "check the password")
+    text = plain.decode(errors="surrogateescape")
+    remember(text)
+    return text
+
+
 def decrypt_file(encrypted: bytes, name: str, masks_whole: bool = True) -> bytes:
     """Return what an encrypted file holds. `name` is the file that errors cite.
 

@@ -18,6 +18,7 @@ def main():
     init_plugin_loader()
     asked = json.load(sys.stdin)
     loader = DataLoader()
+    loader.set_basedir(asked["folders"][0])
     variables = loader.load(trust_as_template(asked["variables"]))
     templar = Templar(loader, variables).copy_with_new_env(searchpath=asked["folders"])
     results = []

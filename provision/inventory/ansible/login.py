@@ -9,8 +9,9 @@ from pathlib import Path
 
 from provision.inventory.ansible.tree import Inventory
 from provision.inventory.fields import ACCOUNT_NAME, Field
+from provision.inventory.templating.evaluation import RUN, Stage, logging_in
 from provision.inventory.templating.host_scope import host_scope
-from provision.inventory.templating.scope import NotKnownYet
+from provision.inventory.templating.scope import NO_FACTS, NotKnownYet, needed_too_early
 from provision.model.errors import Place, bad_input
 from provision.model.secrets import remember
 from provision.model.settings import Login
@@ -57,9 +58,12 @@ def _connection_fields(inventory: Inventory, host: str, skipped: Collection[str]
         name = names[0]
         place = variables.places[name]
         try:
-            value = scope.value_of(name)
-        except NotKnownYet:
-            raise bad_input(f"`{name}` cannot depend on a host's facts", place, "set it per group or host") from None
+            with logging_in():
+                value = scope.value_of(name)
+        except NotKnownYet as unknown:
+            if RUN.stage == Stage.CHECKING and unknown.reason != NO_FACTS.reason:
+                continue  # a lookup that `validate` does not run
+            raise needed_too_early(name, unknown, place) from None
         if isinstance(value, Vault) or value not in (None, ""):
             fields[setting] = Field(name, value, place)
     return fields

@@ -22,7 +22,7 @@ from provision.inventory.settings.own_variables import (
 from provision.inventory.settings.system import read_cudnn, read_driver, read_toolkits
 from provision.inventory.size_limits import check_variables_in_one_place
 from provision.inventory.templating.host_scope import host_scope
-from provision.inventory.templating.scope import NotKnownYet, Scope
+from provision.inventory.templating.scope import NotKnownYet, Scope, needed_too_early
 from provision.model.errors import Citation, InputError, Place, Problem, bad_input
 from provision.model.settings import AUTO, DEFAULT_ROLES, UNMANAGED, CondaSettings, EnvSpec, Settings, ToolkitSpec
 from provision.model.values import NOWHERE, PlacedDict, as_typed
@@ -88,8 +88,8 @@ def evaluated(scope: Scope, name: str, place: Place) -> Field:
     """Return a setting with its templates evaluated."""
     try:
         value = scope.value_of(name)
-    except NotKnownYet:
-        raise bad_input(f"`{name}` cannot depend on a host's facts", place, "set it per group or host") from None
+    except NotKnownYet as unknown:
+        raise needed_too_early(name, unknown, place) from None
     if value is None and name not in ("envs", "shell_exports"):
         raise bad_input(f"`{name}` has no value", place, "give it one, or remove the line for the default")
     return Field(name, value, place)

@@ -6,7 +6,7 @@ A template cannot be stopped from outside, so each loop, call, filter and operat
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 MAX_SECONDS = 3
@@ -82,6 +82,23 @@ class _Meter:
         finally:
             if budget:
                 self.start(budget)
+
+    @contextmanager
+    def stepping_aside(self) -> Iterator[None]:
+        """Give up the turn during slow work that evaluates no template, such as waiting for a command."""
+        with self.turn, self.paused():
+            has_changed_a_value, self.has_changed_a_value = self.has_changed_a_value, False
+            depth = 0
+            with suppress(RuntimeError):  # raised once this thread no longer holds the lock
+                while True:
+                    self.turn.release()
+                    depth += 1
+            try:
+                yield
+            finally:
+                for _ in range(depth):
+                    self.turn.acquire()
+                self.has_changed_a_value = has_changed_a_value
 
     def tick(self) -> None:
         """Raise OverLimit if the template's time is up."""

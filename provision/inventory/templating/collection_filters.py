@@ -1,12 +1,15 @@
 """Ansible's filters for lists and mappings. Their arguments have Ansible's names and order."""
 
-from collections.abc import Callable, Iterable, Mapping
+import itertools
+import random
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import jinja2
 from jinja2.filters import make_attrgetter
 
 from provision.inventory.templating.budget import VALUE_SIZE, check_size, listed, paced
+from provision.inventory.templating.evaluation import RUN
 
 # How `combine` joins two lists under one key. With `_rp`, the old items that the new list has are removed first.
 _LIST_MERGES = ("replace", "keep", "append", "prepend", "append_rp", "prepend_rp")
@@ -150,3 +153,102 @@ def items2dict(items: Any, key_name: str = "key", value_name: str = "value") -> 
     if not isinstance(items, list | tuple):
         raise ValueError("`items2dict` takes a list")
     return {item[key_name]: item[value_name] for item in items}
+
+
+def symmetric_difference(items: Iterable[Any], other: Iterable[Any]) -> list[Any]:
+    return [*difference(items, other), *difference(other, items)]
+
+
+def subelements(elements: Any, keys: Any, skip_missing: bool = False) -> list[Any]:
+    """Return a pair for each item of the list that `keys` leads to in each element: the element, and the item."""
+    if isinstance(elements, Mapping):
+        elements = list(elements.values())
+    if not isinstance(elements, list):
+        raise ValueError("`subelements` takes a list of mappings")
+    pairs = []
+    for element in elements:
+        children = element
+        for key in keys.split(".") if isinstance(keys, str) else keys:
+            if isinstance(children, Mapping) and key not in children:
+                if not skip_missing:
+                    raise ValueError(f"an item has no `{key}`; give it one, or pass skip_missing=true")
+                children = []
+                break
+            children = children[key]
+        if not isinstance(children, list):
+            raise ValueError(f"an item's `{keys}` is not a list")
+        pairs += listed([element, child] for child in children)
+    return pairs
+
+
+def rekey_on_member(elements: Any, key: Any, duplicates: str = "error") -> dict[Any, Any]:
+    if duplicates not in ("error", "overwrite"):
+        raise ValueError("`duplicates` is error or overwrite")
+    result = {}
+    for element in elements.values() if isinstance(elements, Mapping) else elements:
+        if not isinstance(element, Mapping) or key not in element:
+            raise ValueError(f"an item has no `{key}`")
+        if element[key] in result and duplicates == "error":
+            raise ValueError(f"two items have `{element[key]}` as their `{key}`")
+        result[element[key]] = element
+    return result
+
+
+def lists_mergeby(*terms: Any, recursive: bool = False, list_merge: str = "replace") -> list[Any]:
+    """Merge the mappings in some lists that have the same value under a key, which is the last term."""
+    *lists, key = terms
+    merged: dict[Any, Any] = {}
+    for element in flatten(lists):
+        if key in element:
+            old = merged.get(element[key], {})
+            merged[element[key]] = combine(old, element, recursive=recursive, list_merge=list_merge)
+    return [merged[value] for value in sorted(merged)]
+
+
+def product(*lists: Any, repeat: int = 1) -> Iterable[Any]:
+    check_size(len(lists) * repeat * VALUE_SIZE)
+    return _sized(itertools.product(*lists, repeat=repeat))
+
+
+def permutations(items: Any, length: int | None = None) -> Iterable[Any]:
+    check_size((length or 0) * VALUE_SIZE)
+    return _sized(itertools.permutations(items, length))
+
+
+def combinations(items: Any, length: int) -> Iterable[Any]:
+    check_size(length * VALUE_SIZE)
+    return _sized(itertools.combinations(items, length))
+
+
+def _sized(rows: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+    size = 0
+    for row in rows:
+        size += len(row) * VALUE_SIZE
+        check_size(size)
+        yield row
+
+
+def random_item(end: Any, start: Any = None, step: Any = None, seed: Any = None) -> Any:
+    """Return an item of a list, or a number below `end`. With a seed, it is the one that Ansible gives."""
+
+    def choose(chance: random.Random) -> Any:
+        if isinstance(end, int):
+            return chance.randrange(start or 0, end, step or 1)
+        if start or step:
+            raise ValueError("`start` and `step` go only with a number")
+        return chance.choice(end)
+
+    if seed is not None:
+        return choose(random.Random(seed))
+    return RUN.when_applying("a random choice", lambda: choose(random.SystemRandom()), (end, start, step))
+
+
+def shuffle(items: Any, seed: Any = None) -> list[Any]:
+    def shuffled(chance: random.Random) -> list[Any]:
+        result = list(items)
+        chance.shuffle(result)
+        return result
+
+    if seed:
+        return shuffled(random.Random(seed))
+    return list(RUN.when_applying("a random order", lambda: shuffled(random.SystemRandom()), items))

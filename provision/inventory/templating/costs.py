@@ -147,7 +147,7 @@ def _indent(text: Any, width: Any = 4, *_: Any, **__: Any) -> None:
     check_size(lines * max(width, VALUE_SIZE))
 
 
-def _format(text: Any, *arguments: Any, **keywords: Any) -> None:
+def check_format(text: Any, *arguments: Any, **keywords: Any) -> None:
     _check_format(str(text), _PERCENT_FIELD, [*arguments, *keywords.values()])
 
 
@@ -195,14 +195,14 @@ METHOD_COSTS: dict[str, Callable[..., None]] = {
 }
 FILTER_COSTS: dict[str, Callable[..., None]] = {
     **dict.fromkeys(("to_json", "to_nice_json", "tojson"), _json),
-    **dict.fromkeys(("from_yaml", "pprint", "title", "urlencode"), _slow),
+    **dict.fromkeys(("from_yaml", "from_yaml_all", "pprint", "title", "urlencode"), _slow),
     **dict.fromkeys(("to_yaml", "to_nice_yaml"), _to_yaml),
     **dict.fromkeys(("striptags", "urlize", "wordwrap"), _prose),
     **dict.fromkeys(("flatten", "groupby", "list", "max", "min", "slice", "sort", "unique"), _item_by_item),
-    **dict.fromkeys(("difference", "intersect", "union"), _item_by_item),
+    **dict.fromkeys(("difference", "intersect", "symmetric_difference", "union"), _item_by_item),
     "batch": _batch,
     "center": _padding,
-    "format": _format,
+    "format": check_format,
     "indent": _indent,
     "join": _join_filter,
     "replace": _replace,
@@ -211,5 +211,5 @@ FILTER_COSTS: dict[str, Callable[..., None]] = {
 # These never look into the values that they pass on, so they need not be measured first.
 SHALLOW_FILTERS = frozenset(
     {"attr", "combine", "count", "d", "default", "dict2items", "extract", "first", "items", "last", "length", "list"}
-    | {"mandatory", "map", "reject", "rejectattr", "reverse", "select", "selectattr", "ternary"}
+    | {"mandatory", "map", "reject", "rejectattr", "reverse", "select", "selectattr", "ternary", "type_debug"}
 )

@@ -8,7 +8,9 @@ from types import TracebackType
 import jinja2
 
 from provision.inventory.templating.budget import OverLimit
-from provision.inventory.templating.jinja import Unsupported, environment_for
+from provision.inventory.templating.evaluation import Unsupported
+from provision.inventory.templating.jinja import environment_for
+from provision.inventory.templating.own_plugins import missing_plugin
 from provision.inventory.text import shown
 from provision.model.errors import InputError, Place, bad_input, suggest
 from provision.model.patterns import SlowPattern
@@ -86,8 +88,8 @@ def _undefined(message: str, place: Place, variables: Collection[str], missing_h
 def _unsupported(kind: str, name: str, place: Place) -> InputError:
     environment = environment_for(False)
     supported = environment.filters if kind == "filter" else environment.tests
-    names = [other for other in supported if other.isidentifier()]
-    return bad_input(f"the {kind} `{name}` is not supported", place, suggest(name, names))
+    message, hint = missing_plugin(kind, name, supported)
+    return bad_input(message, place, hint)
 
 
 def explain(error: Exception, place: Place, variables: Collection[str], missing_hint: str) -> InputError:

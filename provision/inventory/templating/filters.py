@@ -1,37 +1,31 @@
-"""The Ansible filters and tests that inventories and roles most often use.
+"""The Ansible filters that convert values, and the table of all filters.
 
-The tables at the end list them all. Their arguments have Ansible's names and order.
+Their arguments have Ansible's names and order.
 """
 
 import base64
 import hashlib
+import itertools
 import json
-import operator
 import os
-import re
 import shlex
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from datetime import date
+from typing import Any
 
 import jinja2
 import yaml
 from jinja2.filters import _GroupTuple as Group  # what `groupby` gives
 
 from provision.inventory.templating import collection_filters, regex_filters
+from provision.inventory.templating.address_filters import ADDRESS_FILTERS
 from provision.inventory.templating.budget import VALUE_SIZE, check_size, measure, paced, tick
+from provision.inventory.templating.password_hashes import password_hash
+from provision.inventory.templating.text_filters import TEXT_FILTERS
+from provision.inventory.templating.versions import version_sort
 from provision.model.secrets import mask, remember
-from provision.model.values import Vault, as_typed
-
-_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    **dict.fromkeys(("==", "=", "eq"), operator.eq),
-    **dict.fromkeys(("!=", "<>", "ne"), operator.ne),
-    **dict.fromkeys(("<", "lt"), operator.lt),
-    **dict.fromkeys(("<=", "le"), operator.le),
-    **dict.fromkeys((">", "gt"), operator.gt),
-    **dict.fromkeys((">=", "ge"), operator.ge),
-}
-# Splitting at this keeps the numbers and words of a version, and drops its dots.
-_VERSION_PART = re.compile(r"(\d+|[a-z]+)|\.")
+from provision.model.values import Vault
 
 
 def plain(value: Any) -> Any:
@@ -65,7 +59,7 @@ def _ternary(value: Any, true_val: Any, false_val: Any, none_val: Any = None) ->
 
 def _b64encode(value: Any, encoding: str = "utf-8") -> str:
     text = str(value)
-    encoded = base64.b64encode(text.encode(encoding)).decode()
+    encoded = base64.b64encode(text.encode(encoding, errors="surrogateescape")).decode()
     if mask(text) != text:  # as in docker's `auth`, which is a login and its password
         remember(encoded)
     return encoded
@@ -78,7 +72,7 @@ def _bool(value: Any) -> bool:
 
 
 def _b64decode(value: Any, encoding: str = "utf-8") -> str:
-    return base64.b64decode(value).decode(encoding)
+    return base64.b64decode(value).decode(encoding, errors="surrogateescape")
 
 
 def _quote(value: Any) -> str:
@@ -87,36 +81,6 @@ def _quote(value: Any) -> str:
 
 def _split(value: Any, *arguments: Any, **keywords: Any) -> list[str]:
     return str(value).split(*arguments, **keywords)
-
-
-class _VersionPart(NamedTuple):
-    """A number or a word in a version. Any word sorts before any number."""
-
-    is_number: bool
-    number: int = 0
-    word: str = ""
-
-
-def _version_parts(version: Any) -> list[_VersionPart]:
-    if version is None or not as_typed(version):
-        raise ValueError("a version to compare is empty")
-    parts = []
-    for text in _VERSION_PART.split(as_typed(version)):
-        if not text:
-            continue
-        if text.isdecimal():
-            parts.append(_VersionPart(is_number=True, number=int(text)))
-        else:
-            parts.append(_VersionPart(is_number=False, word=text))
-    return parts
-
-
-def _version(value: Any, version: Any, operator: str = "eq") -> bool:
-    left = _version_parts(value)
-    right = _version_parts(version)
-    if operator not in _COMPARISONS:
-        raise ValueError(f"`{operator}` is not a comparison")
-    return _COMPARISONS[operator](left, right)
 
 
 class _YamlLoader(yaml.SafeLoader):
@@ -139,6 +103,28 @@ def _from_yaml(text: Any) -> Any:
     return value
 
 
+def _from_yaml_all(text: Any) -> Any:
+    if not isinstance(text, str):
+        return [] if text is None else text
+    documents = list(yaml.load_all(text, _YamlLoader))
+    measure(documents)
+    return documents
+
+
+def _json_query(value: Any, expression: str) -> Any:
+    import jmespath  # slow to import
+
+    return jmespath.search(expression, plain(value))
+
+
+def _type_debug(value: Any) -> str:
+    """Name the built-in type, since ours only add the place where a value was written."""
+    for kind in (bool, str, int, float, list):
+        if isinstance(value, kind):
+            return kind.__name__
+    return "dict" if isinstance(value, Mapping) else type(value).__name__
+
+
 def _to_yaml(value: Any, *, default_flow_style: bool | None = None, **options: Any) -> str:
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     options |= {"allow_unicode": True, "default_flow_style": default_flow_style}
@@ -149,8 +135,16 @@ def _to_nice_yaml(value: Any, indent: int = 4, default_flow_style: bool = False,
     return _to_yaml(value, default_flow_style=default_flow_style, indent=indent, **options)
 
 
+def _as_json(value: Any) -> str:
+    if isinstance(value, date):
+        return value.isoformat()
+    raise ValueError(f"JSON cannot hold a {type(value).__name__}")
+
+
 def _to_json(value: Any, **options: Any) -> str:
-    return json.dumps(plain(value), **options)
+    for only_for_ansibles_types in ("vault_to_text", "preprocess_unsafe"):
+        options.pop(only_for_ansibles_types, None)
+    return json.dumps(plain(value), default=_as_json, **options)
 
 
 def _to_nice_json(value: Any, indent: int = 4, sort_keys: bool = True, **options: Any) -> str:
@@ -166,6 +160,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "b64encode": _b64encode,
     "basename": os.path.basename,
     "bool": _bool,
+    "combinations": collection_filters.combinations,
     "combine": collection_filters.combine,
     "dict2items": collection_filters.dict2items,
     "difference": collection_filters.difference,
@@ -174,30 +169,49 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "flatten": collection_filters.flatten,
     "from_json": json.loads,
     "from_yaml": _from_yaml,
+    "from_yaml_all": _from_yaml_all,
     "hash": _hash,
     "intersect": collection_filters.intersect,
     "items2dict": collection_filters.items2dict,
     "mandatory": _mandatory,
+    "password_hash": password_hash,
+    "permutations": collection_filters.permutations,
+    "product": collection_filters.product,
     "quote": _quote,
+    "random": collection_filters.random_item,
     "regex_escape": regex_filters.regex_escape,
     "regex_findall": regex_filters.regex_findall,
     "regex_replace": regex_filters.regex_replace,
     "regex_search": regex_filters.regex_search,
+    "rekey_on_member": collection_filters.rekey_on_member,
+    "shuffle": collection_filters.shuffle,
     "split": _split,
+    "subelements": collection_filters.subelements,
+    "symmetric_difference": collection_filters.symmetric_difference,
     "ternary": _ternary,
     "to_json": _to_json,
     "to_nice_json": _to_nice_json,
     "to_nice_yaml": _to_nice_yaml,
     "to_yaml": _to_yaml,
+    "type_debug": _type_debug,
     "union": collection_filters.union,
     "unique": collection_filters.unique,
+    "zip": zip,
+    "zip_longest": itertools.zip_longest,
+    **TEXT_FILTERS,
 }
 
-TESTS: dict[str, Callable[..., Any]] = {
-    "contains": lambda items, item: item in items,
-    "match": regex_filters.match,
-    "search": regex_filters.search,
-    "subset": lambda items, other: set(items) <= set(other),
-    "superset": lambda items, other: set(items) >= set(other),
-    "version": _version,
+# Those that Ansible has in a collection, by the collection. Old playbooks name them without it.
+FILTERS_OF_COLLECTIONS: dict[str, dict[str, Callable[..., Any]]] = {
+    "community.general": {
+        "counter": lambda items: dict(Counter(items)),
+        "dict": dict,
+        "dict_kv": lambda value, key: {key: value},
+        "groupby_as_dict": collection_filters.rekey_on_member,
+        "json_query": _json_query,
+        "lists_mergeby": collection_filters.lists_mergeby,
+        "version_sort": version_sort,
+    },
+    "ansible.utils": ADDRESS_FILTERS,
+    "ansible.netcommon": ADDRESS_FILTERS,
 }

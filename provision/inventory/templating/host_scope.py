@@ -1,16 +1,13 @@
 """The variables that a host's templates see: its own, and Ansible's magic ones."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
 from provision.inventory.ansible.tree import Inventory
-from provision.inventory.templating.jinja import Unsupported
+from provision.inventory.templating.evaluation import Unsupported
 from provision.inventory.templating.scope import NO_FACTS, OMIT, Lazy, Scope, Unknown
-from provision.inventory.text import read_text
 from provision.model.fact_names import FACT_NAMES
-from provision.model.secrets import remember_secrets_in
 
 
 class _OnDemand(Mapping[str, Any]):
@@ -45,17 +42,6 @@ def _in_place_of_facts(value: Lazy | Unknown) -> dict[str, Any]:
     return dict.fromkeys(names, value)
 
 
-def _lookup(inventory: Inventory, kind: str, name: str, default: str = "") -> str:
-    plugin = kind.removeprefix("ansible.builtin.")
-    if plugin == "env":
-        value = os.environ.get(name, default)
-        remember_secrets_in(value, name)
-        return value
-    if plugin == "file":
-        return read_text(inventory.folder / os.path.expanduser(name)).rstrip()
-    raise Unsupported(f"the `{kind}` lookup is not supported", "use `env` or `file`")
-
-
 def host_scope(
     inventory: Inventory,
     host: str,
@@ -71,9 +57,6 @@ def host_scope(
         their_facts = own_facts if name == host else _in_place_of_facts(Lazy(_another_hosts_fact))
         return host_scope(inventory, name, None, their_facts, as_written)
 
-    def lookup(kind: str, name: str, default: str = "") -> str:
-        return _lookup(inventory, kind, name, default)
-
     groups = [group.name for group in inventory.groups_of(host)]
     source = inventory.hosts[host].source or inventory.path
     magic = {
@@ -84,7 +67,6 @@ def host_scope(
         "group_names": sorted(groups[1:]),  # the first is `all`
         "groups": _OnDemand(inventory.groups, inventory.members),
         "hostvars": _OnDemand(inventory.hosts, variables_of),
-        "lookup": lookup,
         "omit": OMIT,
     }
     variables = {

@@ -13,20 +13,24 @@ from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment, modifies_known_mutable
 from jinja2.utils import missing
 
+from provision.inventory.notices import NOTICES
 from provision.inventory.templating import costs
 from provision.inventory.templating.budget import METER, check_size, checked, listed, measure, paced, tick
-from provision.inventory.templating.filters import FILTERS, TESTS, plain
+from provision.inventory.templating.evaluation import LookupFailed, Unsupported, current
+from provision.inventory.templating.filters import FILTERS, FILTERS_OF_COLLECTIONS, plain
 from provision.inventory.templating.metering import METERING_FILTERS, MeteringCodeGenerator, TokenLimit
 from provision.inventory.templating.result_tests import RESULT_TESTS
-from provision.inventory.text import read_text
-from provision.model.errors import suggest
+from provision.inventory.templating.text_filters import now
+from provision.inventory.templating.value_tests import TESTS
+from provision.inventory.text import read_decrypted
+from provision.model.errors import Citation, Problem, suggest
 from provision.model.values import HEADER, PlacedDict, PlacedList, TypedFloat, TypedInt, as_typed
 
 # The key of the variables in a template's context. No template can spell it.
 SCOPE = "\0scope"
 # The options of a `#jinja2:` line, as names and values. They are a tuple so that environments can be cached by them.
 Options = tuple[tuple[str, Any], ...]
-_HEADER_OPTIONS = {
+JINJA_OPTIONS = {
     "trim_blocks": bool,
     "lstrip_blocks": bool,
     "keep_trailing_newline": bool,
@@ -48,10 +52,6 @@ _TAKE_UNDEFINED = ("default", "d", "mandatory", "defined", "undefined")
 _RETURN_AN_ARGUMENT = ("default", "d", "mandatory", "ternary")
 # Jinja adds these to calls for its own use.
 _JINJAS_OWN_KEYWORDS = ("_loop_vars", "_block_vars")
-
-
-class Unsupported(Exception):
-    """A template uses something that we lack. The arguments are a message and a hint; the caller adds the place."""
 
 
 class Undefined(jinja2.StrictUndefined, jinja2.ChainableUndefined):
@@ -92,7 +92,7 @@ class _Loader(jinja2.BaseLoader):
         for folder in self.folders:
             path = folder / template
             if path.is_file():
-                return read_text(path), str(path), None
+                return read_decrypted(path), str(path), None
         raise jinja2.TemplateNotFound(template, f"{self.folders[0] / template} does not exist")
 
 
@@ -145,7 +145,50 @@ def _as_in_ansible(name: str, function: Any, is_test: bool = False) -> Callable[
     return wrapped
 
 
-def _as_data(value: Any) -> Any:
+def _with_full_names(functions: dict[str, Any]) -> dict[str, Any]:
+    named = dict(functions)
+    for name, function in functions.items():
+        named[f"ansible.builtin.{name}"] = named[f"ansible.legacy.{name}"] = function
+    return named
+
+
+def _undef(hint: str = "a variable that must be given a value has none") -> Undefined:
+    return Undefined(hint=hint)
+
+
+def _lookup(name: str, /, *terms: Any, wantlist: bool = False, errors: str = "strict", **options: Any) -> Any:
+    """Run a lookup. Unless a list is wanted, one value comes as it is, and several texts come with commas between."""
+    if errors not in ("strict", "warn", "ignore"):
+        raise Unsupported(f"`errors` cannot be `{errors}`", "write strict, warn or ignore")
+    options.pop("allow_unsafe", None)  # what a lookup gives is never evaluated again
+    needed = [name, *terms, *(value for option, value in options.items() if option != "default")]
+    undefined = _first_undefined("lookup", needed)
+    if undefined is not None:
+        return undefined
+    evaluation = current()
+    try:
+        values = evaluation.scope.look_up(name, as_data(terms), options)
+    except jinja2.UndefinedError as error:
+        return Undefined(hint=error.message)
+    except LookupFailed as error:
+        if errors == "strict":
+            raise
+        if errors == "warn":
+            NOTICES.warn(Problem(error.args[0], (Citation(evaluation.place),), hint=error.args[1]))
+        return [] if wantlist else None
+    if wantlist or not values:
+        return values
+    if len(values) == 1:
+        return values[0]
+    return ",".join(values) if all(isinstance(value, str) for value in values) else values
+
+
+def _query(name: str, /, *terms: Any, **options: Any) -> Any:
+    options["wantlist"] = True
+    return _lookup(name, *terms, **options)
+
+
+def as_data(value: Any) -> Any:
     """Return a copy in which every collection is a list or a dict. Fails on anything undefined."""
     if isinstance(value, (*_SCALARS, LazyVariables)):
         return value
@@ -153,14 +196,14 @@ def _as_data(value: Any) -> Any:
     if isinstance(value, jinja2.Undefined):
         return str(value)  # this raises, unless it is an `if` with no `else`
     if isinstance(value, Mapping):
-        mapping = {key: _as_data(item) for key, item in value.items()}
+        mapping = {key: as_data(item) for key, item in value.items()}
         return value.with_values(mapping) if isinstance(value, PlacedDict) else mapping
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
     if isinstance(value, Group):
-        return Group(_as_data(value.grouper), _as_data(value.list))
+        return Group(as_data(value.grouper), as_data(value.list))
     if isinstance(value, list | tuple | set | frozenset | range | Iterator | MappingView):
-        items = [_as_data(item) for item in value]  # type: ignore[union-attr]
+        items = [as_data(item) for item in value]  # type: ignore[union-attr]
         return value.with_values(items) if isinstance(value, PlacedList) else items
     if callable(value) and hasattr(value, "__self__"):
         hint = f"call it as `{value.__name__}()`; for a key of that name, write `['{value.__name__}']`"
@@ -175,7 +218,7 @@ def _finalize(_: Context, value: Any) -> Any:
         METER.keep(_length_of(value))
         return value
     METER.keep(measure(value))
-    return _as_data(value)
+    return as_data(value)
 
 
 def _length_of(value: Any) -> int:
@@ -227,15 +270,19 @@ class Environment(SandboxedEnvironment):
             finalize=_finalize,
             optimized=False,
             loader=_Loader(folders) if folders else None,
-            extensions=["jinja2.ext.loopcontrols", TokenLimit],
+            extensions=["jinja2.ext.loopcontrols", "jinja2.ext.do", TokenLimit],
             **{"trim_blocks": True, **dict(options)},
         )
         self.as_written = as_written
         filters = {**self.filters, **FILTERS}
-        self.filters = {name: _as_in_ansible(name, function) for name, function in filters.items()}
+        self.filters = _with_full_names({name: _as_in_ansible(name, function) for name, function in filters.items()})
+        for collection, functions in FILTERS_OF_COLLECTIONS.items():
+            for name, function in functions.items():
+                self.filters[name] = self.filters[f"{collection}.{name}"] = _as_in_ansible(name, function)
         self.filters |= METERING_FILTERS
         tests = {**self.tests, **TESTS, **RESULT_TESTS}
-        self.tests = {name: _as_in_ansible(name, function, is_test=True) for name, function in tests.items()}
+        self.tests = _with_full_names({name: _as_in_ansible(name, test, is_test=True) for name, test in tests.items()})
+        self.globals |= {"lookup": _lookup, "query": _query, "q": _query, "now": now, "undef": _undef}
         self.globals["range"] = costs.bounded_range
         del self.globals["lipsum"]
 
@@ -304,9 +351,9 @@ def environment_for(as_written: bool, folders: tuple[Path, ...] = (), options: O
 
 def _header_option(name: str, text: str) -> Any:
     """Return the value of one option of a `#jinja2:` line."""
-    if name not in _HEADER_OPTIONS:
-        raise Unsupported(f"`{name}` is not an option of `{HEADER}`", suggest(name, _HEADER_OPTIONS))
-    kind = _HEADER_OPTIONS[name]
+    if name not in JINJA_OPTIONS:
+        raise Unsupported(f"`{name}` is not an option of `{HEADER}`", suggest(name, JINJA_OPTIONS))
+    kind = JINJA_OPTIONS[name]
     if _BOOLEAN_OR_QUOTED.fullmatch(text):
         value = ast.literal_eval(text)
         if isinstance(value, kind):

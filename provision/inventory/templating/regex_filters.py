@@ -70,7 +70,11 @@ def regex_replace(
     return "".join(pieces) + text[copied_up_to:]
 
 
-def regex_escape(value: Any) -> str:
+def regex_escape(value: Any, re_type: str = "python") -> str:
+    if re_type == "posix_basic":
+        return re.sub(r"[][.^$*\\]", r"\\\g<0>", str(value))
+    if re_type != "python":
+        raise ValueError("`re_type` is python or posix_basic")
     return re.escape(str(value))
 
 

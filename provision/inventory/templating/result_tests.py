@@ -28,6 +28,15 @@ def _skipped(result: Any) -> bool:
     return _flag(result, "skipped")
 
 
+def _unreachable(result: Any) -> bool:
+    return _flag(result, "unreachable")
+
+
+def _finished(result: Any) -> bool:
+    """Only a task that was started in the background can be unfinished."""
+    return _flag(result, "finished") or "finished" not in result
+
+
 RESULT_TESTS: dict[str, Callable[..., Any]] = {
     "changed": _changed,
     "change": _changed,
@@ -38,4 +47,7 @@ RESULT_TESTS: dict[str, Callable[..., Any]] = {
     "successful": _succeeded,
     "skipped": _skipped,
     "skip": _skipped,
+    "unreachable": _unreachable,
+    "reachable": lambda result: not _unreachable(result),
+    "finished": _finished,
 }

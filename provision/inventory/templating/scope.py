@@ -1,5 +1,6 @@
 """`{{ }}` in users' values. Variables are evaluated when first used, as in Ansible."""
 
+import re
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,30 +13,32 @@ import jinja2
 
 from provision.inventory.templating.budget import METER, Budget, OverLimit, measure, tick
 from provision.inventory.templating.errors import PastLimit, UndefinedVariable, explain, place_in_file
+from provision.inventory.templating.evaluation import NotKnownYet as NotKnownYet
+from provision.inventory.templating.evaluation import evaluating
+from provision.inventory.templating.file_variables import variables_about
 from provision.inventory.templating.jinja import (
     SCOPE,
     LazyVariables,
+    Options,
     Undefined,
     environment_for,
     split_header,
 )
-from provision.inventory.text import read_text
+from provision.inventory.text import read_decrypted, shown
 from provision.model.errors import InputError, Place, bad_input
-from provision.model.secrets import remember_secrets_in
-from provision.model.values import HEADER, NOWHERE, PlacedDict, PlacedList, Template
+from provision.model.secrets import remember, remember_all_in, remember_secrets_in
+from provision.model.values import HEADER, NOWHERE, PlacedDict, PlacedList, Template, parse_bool
+from provision.model.vault import was_encrypted
 
 OMIT = "\0omit"
+# The variable that tells one task's random values from another's. No template can spell it.
+TASK_ID = "\0task"
+_STARTS_WITH_A_TAG = re.compile(r"\s*\{[{%]")
+_QUOTED = re.compile(r"""'(?:\{\{.*?\}\}|\\.|[^'\\])*'|"(?:\{\{.*?\}\}|\\.|[^"\\])*\"""")
+_EXPRESSION_TAG = re.compile(r"\{\{(.*?)\}\}")
 # The templates and variables that have gone past a limit, so that they are not tried again for the next host.
 # The key is the template's text or the variable's name, with the place where it was written.
 Refusals = dict[tuple[str, Place], PastLimit]
-
-
-class NotKnownYet(Exception):
-    """A template has used a value that is not known yet. It is no Jinja error, so `default()` does not swallow it."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(reason)
-        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,13 @@ class Unknown:
 
 
 NO_FACTS = Unknown("the host's facts")
+
+
+def needed_too_early(name: str, unknown: NotKnownYet, place: Place) -> InputError:
+    """Return the error for a setting that is not known when the plan needs it."""
+    if unknown.reason == NO_FACTS.reason:
+        return bad_input(f"`{name}` cannot depend on a host's facts", place, "set it per group or host")
+    return bad_input(f"`{name}` cannot depend on {unknown.reason}", place, "write its value, or pass it with -e")
 
 
 @lru_cache(maxsize=4096)
@@ -72,11 +82,32 @@ def _doubling_backslashes(source: str, environment: jinja2.Environment) -> str:
     return "".join(pieces)
 
 
-def _with_newlines_of(source: str, text: str) -> str:
+def _with_newlines_of(source: str, text: str, newline: str) -> str:
     """Jinja drops a closing newline; as in Ansible, the result ends with at least as many as its source."""
     wanted = len(source) - len(source.rstrip("\n"))
     present = len(text) - len(text.rstrip("\n"))
-    return text + "\n" * max(wanted - present, 0)
+    return text + newline * max(wanted - present, 0)
+
+
+def _with_tags_joined(condition: str) -> str:
+    """Turn `'{{ name }}.conf' in files`, as old roles have it, into an expression that joins the parts of the text."""
+
+    def joined(quoted: re.Match[str]) -> str:
+        quote = quoted[0][0]
+        if not _EXPRESSION_TAG.search(quoted[0]):
+            return quoted[0]
+        return "(" + _EXPRESSION_TAG.sub(lambda tag: f"{quote} ~ ({tag[1]}) ~ {quote}", quoted[0]) + ")"
+
+    return _QUOTED.sub(joined, condition) if isinstance(condition, Template) else condition
+
+
+@dataclass(frozen=True)
+class _File:
+    """A template that is a file."""
+
+    path: Path
+    folders: tuple[Path, ...]  # in which the files that it includes are looked for
+    options: Options
 
 
 class Lazy:
@@ -113,7 +144,7 @@ class Scope(LazyVariables):
     def __iter__(self) -> Iterator[str]:
         """As in Ansible, these are the variables that are plain data."""
         for name, value in self._raw.items():
-            if name not in ("hostvars", "lookup", "omit") and not isinstance(value, Lazy) and value is not NO_FACTS:
+            if name not in ("hostvars", "omit", TASK_ID) and not isinstance(value, Lazy) and value is not NO_FACTS:
                 yield name
 
     def __len__(self) -> int:
@@ -177,7 +208,10 @@ class Scope(LazyVariables):
     def resolve(self, value: Any) -> Any:
         """Return the value with every template in it evaluated."""
         if isinstance(value, Template):
-            return self._evaluate(value, value.place, literal_backslashes=True)
+            result = self._evaluate(value, value.place, literal_backslashes=True)
+            if was_encrypted(value.place):
+                remember_all_in(result)
+            return result
         if isinstance(value, dict):
             mapping = {key: self.resolve(item) for key, item in value.items()}
             return value.with_values(mapping) if isinstance(value, PlacedDict) else mapping
@@ -204,27 +238,57 @@ class Scope(LazyVariables):
                 raise self._explain(error, place) from None
         return value
 
-    def render_file(self, path: Path, name: str) -> str:
+    def search_path(self) -> list[Path]:
+        """Return the folders in which a task's files are looked for, in order."""
+        if "ansible_search_path" in self._raw:
+            folders = list(self.value_of("ansible_search_path"))
+        else:
+            names = [name for name in ("role_path", "playbook_dir", "inventory_dir") if name in self._raw]
+            folders = [self.value_of(name) for name in names]
+        return [Path(folder) for folder in folders if folder] or [Path.cwd()]
+
+    def occasion(self) -> str:
+        """Return what tells this host and this round of a loop from the others, for values that are made anew."""
+        self._uses_of_extra += 1  # so the items of a loop do not share such a value
+        loop_variable = self._raw.get("ansible_loop_var", "item")
+        names = ("inventory_hostname", TASK_ID, loop_variable, *self._extra)
+        values = [self._raw.get(name) for name in names]
+        return repr([value for value in values if not isinstance(value, Lazy)])
+
+    def look_up(self, name: str, terms: list[Any], options: dict[str, Any]) -> list[Any]:
+        from provision.inventory.templating.lookups import look_up  # slow to import
+
+        return look_up(self, name, terms, options)
+
+    def render_file(self, path: Path, name: str, options: Mapping[str, Any] | None = None) -> str:
+        """Return the text that a template file gives. `options` are Jinja's, and its own first line overrides them."""
         # Included files are looked for where Ansible looks, in its order.
-        tops = [Path(self._raw[variable]) for variable in ("role_path", "inventory_dir") if variable in self._raw]
         folders = []
-        for top in (*tops, path.parent):
+        for top in (*self.search_path(), path.parent):
             folders += [top / "templates", top]
-        return str(self._evaluate(read_text(path), Place(name), tuple(folders)))
+        file = _File(path, tuple(folders), tuple((options or {}).items()))
+        text = str(self._evaluate(read_decrypted(path), Place(name), file))
+        if was_encrypted(Place(shown(path))):
+            remember(text)
+        return text
 
     def holds(self, condition: Any, place: Place) -> bool:
         """Return whether a condition is true. A condition, as in `when`, is an expression without braces."""
-        if isinstance(condition, Template):
+        if isinstance(condition, Template) and _STARTS_WITH_A_TAG.match(condition):
             result = self.resolve(condition)
-        elif isinstance(condition, str):
-            result = self._evaluate("{{ " + condition + " }}", place)
+            if isinstance(result, str) and result and not parse_bool(result):
+                # Ansible would evaluate this text once more, though it may have come from a host.
+                hint = "write the condition without {{ }}, or end it with `| bool`"
+                raise bad_input(f"the condition `{condition}` gives text, not true or false", place, hint)
+        elif isinstance(condition, str) and condition.strip():
+            result = self._evaluate("{{ " + _with_tags_joined(condition) + " }}", place)
         else:
-            result = condition
-        if not isinstance(result, bool):
-            # The text "false" would count as true.
+            result = condition if condition not in ("", None) else True
+        if isinstance(result, str) and parse_bool(result) is False:
+            # As any other text, it would count as true.
             hint = "compare it, or end it with `| bool` or `| length > 0`"
             raise bad_input(f"the condition `{condition}` is neither true nor false", place, hint)
-        return result
+        return bool(result)
 
     def _raise_if_refused(self, subject: str, place: Place) -> None:
         if refusal := self._refusals.get((subject, place)):
@@ -247,29 +311,33 @@ class Scope(LazyVariables):
                 if is_outermost:
                     METER.finish()
 
-    def _evaluate(
-        self, source: str, place: Place, folders: tuple[Path, ...] = (), literal_backslashes: bool = False
-    ) -> Any:
-        """Only a template file has `folders`, and it always gives text."""
-        with self._metered(source, place):
-            return self._render_or_explain(source, place, folders, literal_backslashes)
+    def _evaluate(self, source: str, place: Place, file: _File | None = None, literal_backslashes: bool = False) -> Any:
+        """A template file always gives text."""
+        with self._metered(source, place), evaluating(self, place):
+            return self._render_or_explain(source, place, file, literal_backslashes)
 
-    def _render_or_explain(self, source: str, place: Place, folders: tuple[Path, ...], literal: bool) -> Any:
+    def _render_or_explain(self, source: str, place: Place, file: _File | None, literal: bool) -> Any:
         try:
-            return self._render(source, folders, literal)
+            return self._render(source, file, literal)
         except (InputError, NotKnownYet):
             raise
         except Exception as error:
-            if folders:
+            if file:
                 first_line = 2 if source.startswith(HEADER) else 1
                 place = place_in_file(error, place.file, first_line)
             raise self._explain(error, place) from None
 
-    def _render(self, source: str, folders: tuple[Path, ...], literal_backslashes: bool) -> Any:
+    def _render(self, source: str, file: _File | None, literal_backslashes: bool) -> Any:
         options, source = split_header(source)
+        folders: tuple[Path, ...] = ()
+        variables: dict[str, Any] = {SCOPE: self}
+        if file:
+            folders = file.folders
+            options = (*file.options, *options)
+            variables |= variables_about(file.path, source, self._raw.get("ansible_managed"))
         environment = environment_for(self._as_written, folders, options)
         template = _compile(str(source), environment, literal_backslashes)
-        context = template.new_context({SCOPE: self}, shared=True)
+        context = template.new_context(variables, shared=True)
         try:
             result = environment.concat(template.root_render_func(context))
         except Exception:
@@ -279,7 +347,8 @@ class Scope(LazyVariables):
         if folders:
             result = environment.text_of(result)
         METER.keep(measure(result))
-        return _with_newlines_of(source, result) if isinstance(result, str) else result
+        newline = dict(file.options).get("newline_sequence", "\n") if file else "\n"
+        return _with_newlines_of(source, result, newline) if isinstance(result, str) else result
 
     def _explain(self, error: Exception, place: Place) -> InputError:
         return explain(error, place, self._raw, self._missing_hint)
