@@ -18,7 +18,7 @@ import pytest
         ("{copy: {content: '{{ nope }}', dest: /x}}", "`nope` is undefined"),
         ("{lineinfile: {path: /x, line: a, regexp: '('}}", "regular expression"),
         ("{command: ls, notify: nobody}", "no handler `nobody`"),
-        ("{command: ls, when: inventory_hostname}", "neither true nor false"),
+        ("{command: ls, when: false | string}", "neither true nor false"),
         ("{command: ls, loop: word}", "must be a list"),
         ("{command: ls, become_user: guest}", "add `become: true`"),
         ('{lineinfile: {path: /x, line: "a\\nb"}}', "`blockinfile`"),
