@@ -25,8 +25,9 @@ from provision.engine.targets import Request, Target, prepare
 from provision.inventory.ansible.login import read_login
 from provision.inventory.ansible.programs import password_from
 from provision.inventory.ansible.tree import Inventory
+from provision.inventory.notices import NOTICES
 from provision.inventory.templating.evaluation import RUN, Stage
-from provision.model.errors import InputError, Place, bad_input, merge_problems, suggest
+from provision.model.errors import Citation, InputError, Place, Problem, bad_input, merge_problems, suggest
 from provision.model.events import HostReport
 from provision.model.secrets import remember, remember_secrets_in
 from provision.tasks.play import Selection
@@ -125,6 +126,10 @@ def prepare_hosts(arguments: Namespace, terminal: Terminal, scope: Scope, checks
     for target in targets:
         for env in target.settings.envs:  # an environment file's secrets are in none of the inventory's variables
             remember_secrets_in([env.variables, env.pip, env.pip_options, env.channels])
+    if config.skips_host_keys_at:
+        hint = "to accept new hosts without a question, put `StrictHostKeyChecking accept-new` in your SSH config"
+        cites = tuple(Citation(place) for place in config.skips_host_keys_at)
+        NOTICES.warn(Problem("host keys are checked, although Ansible is told not to", cites, hint=hint))
     show_notices(terminal)
     return PreparedHosts(scope.inventory, targets, ssh_config, password, become_password)
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from provision.model.errors import Place
+
 
 @dataclass(frozen=True)
 class AnsibleConfig:
@@ -37,6 +39,7 @@ class AnsibleConfig:
 
     # What a host gets if it has no such variable, by the variable's name: `ansible_port` and so on.
     connection_defaults: Mapping[str, object] = field(default_factory=dict, hash=False)
+    skips_host_keys_at: tuple[Place, ...] = ()  # settings that switch the check off, which we do not follow
 
     # Where passwords come from
     vault_ids: tuple[str, ...] = ()  # each is `LABEL@SOURCE` or `SOURCE`, where the source is a file or `prompt`

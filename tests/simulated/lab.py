@@ -56,7 +56,7 @@ class Lab(Project):
         on_interrupt = signal.getsignal(signal.SIGINT)
         try:
             with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-                code = main([command, str(inventory), *arguments])
+                code = main([command, *([] if inventory is None else [str(inventory)]), *arguments])
         finally:
             signal.signal(signal.SIGINT, on_interrupt)
         result = Result(code, *(self._steady(stream.buffer.getvalue().decode()) for stream in (out, err)))

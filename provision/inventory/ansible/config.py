@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from provision.inventory.ansible.config_file import ConfigFile, Setting
-from provision.inventory.notices import NOTICES
 from provision.inventory.text import shown
 from provision.model.ansible_config import AnsibleConfig
 from provision.model.errors import Citation, Place, Problem, bad_input
@@ -40,6 +39,7 @@ _LIMITED = (
     (("BECOME_FLAGS", "privilege_escalation.become_flags"), "(-[hsn]+ *)+", "-H -S -n"),
     (("SSH_EXECUTABLE", "ssh_connection.ssh_executable"), "(/usr/bin/)?ssh", "ssh"),
 )
+_BUILT_IN_INVENTORY_PLUGINS = ("host_list", "advanced_host_list", "script", "auto", "toml", "constructed", "generator")
 _SSH_ARGUMENTS = {
     "ansible_ssh_args": ("SSH_ARGS", "ssh_connection.ssh_args"),
     "ansible_ssh_common_args": ("SSH_COMMON_ARGS", "ssh_connection.ssh_common_args"),
@@ -150,22 +150,24 @@ def _connection_defaults(file: ConfigFile) -> dict[str, object]:
         defaults["ansible_connection"] = setting.text
     if setting := file.get("PYTHON_INTERPRETER", "defaults.interpreter_python"):
         defaults["ansible_python_interpreter"] = setting.text
-
-    skipping_host_keys = []
-    setting = file.get("SSH_HOST_KEY_CHECKING", "HOST_KEY_CHECKING", "ssh_connection.host_key_checking")
-    setting = setting or file.get("defaults.host_key_checking")
-    if setting and not setting.flag():
-        skipping_host_keys.append(Citation(setting.place))
     for variable, names in _SSH_ARGUMENTS.items():
         if setting := file.get(*names):
-            defaults[variable], was_skipping = _without_skipping_host_keys(setting)
-            if was_skipping:
-                skipping_host_keys.append(Citation(setting.place))
-    if skipping_host_keys:
-        message = "host keys are checked, although Ansible is told not to"
-        hint = "to accept new hosts without a question, put `StrictHostKeyChecking accept-new` in your SSH config"
-        NOTICES.warn(Problem(message, tuple(skipping_host_keys), hint=hint))
+            defaults[variable], _ = _without_skipping_host_keys(setting)
     return defaults
+
+
+def _places_that_skip_host_keys(file: ConfigFile) -> tuple[Place, ...]:
+    places = []
+    in_file = ("ssh_connection.host_key_checking", "defaults.host_key_checking")
+    setting = file.get("SSH_HOST_KEY_CHECKING", "HOST_KEY_CHECKING", *in_file)
+    if setting and not setting.flag():
+        places.append(setting.place)
+    for names in _SSH_ARGUMENTS.values():
+        if setting := file.get(*names):
+            _, was_skipping = _without_skipping_host_keys(setting)
+            if was_skipping:
+                places.append(setting.place)
+    return tuple(places)
 
 
 def read_config(file: ConfigFile) -> AnsibleConfig:
@@ -177,9 +179,25 @@ def read_config(file: ConfigFile) -> AnsibleConfig:
         path=file.path,
         plugin_folders=_plugin_folders(file),
         vault_ids=_vault_ids(file),
+        skips_host_keys_at=_places_that_skip_host_keys(file),
         connection_defaults=_connection_defaults(file),
         **fields,
     )
+
+
+def _other_inventory_plugin(setting: Setting) -> list[Problem]:
+    """Return a problem if a plugin of the lab's own gets the first try at a file, which it may read in any way."""
+    for word in setting.words():
+        name = word.removeprefix("ansible.builtin.")
+        if name in ("yaml", "ini") or "." in name:  # one from a collection reads only files that name it
+            break
+        if name not in _BUILT_IN_INVENTORY_PLUGINS:
+            hint = (
+                "set ANSIBLE_INVENTORY_ENABLED=yaml,ini to read inventories as plain files;"
+                " `ansible-inventory -i FILE --list --yaml` prints such a copy"
+            )
+            return [Problem(f"the inventory plugin `{name}` cannot be run", (Citation(setting.place),), hint=hint)]
+    return []
 
 
 def unsupported_settings(file: ConfigFile) -> list[Problem]:
@@ -197,6 +215,8 @@ def unsupported_settings(file: ConfigFile) -> list[Problem]:
             if usual:
                 hint += f', or override it for provision alone with ANSIBLE_{names[0]}="{usual}"'
             problems.append(Problem(message, (Citation(setting.place),), hint=hint))
+    if setting := file.get(*_FIELDS["inventory_plugins"][1]):
+        problems += _other_inventory_plugin(setting)
     if setting := file.get("VARS_PLUGINS", "defaults.vars_plugins"):
         for folder in setting.paths():
             problems += vars_plugins_in(folder)

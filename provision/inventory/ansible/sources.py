@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from provision.inventory.ansible.ini_format import read_ini
 from provision.inventory.ansible.programs import looks_like_a_program
@@ -22,7 +23,6 @@ _FIRST_LINE_OF_CODE = re.compile(r"(?m)^\s*([^#;\s].*)")
 _START_OF_YAML = re.compile(r"---|\{|[^\s\[=]+:(\s|$)")
 # What a folder of inventories may hold beside them: Ansible's, and then ours.
 _NOT_AN_INVENTORY = re.compile(r"\..*|group_vars|host_vars|vars_plugins|provision-tables\.yaml|.*\.(lock|plan)")
-_KNOWN_PLUGINS = ("host_list", "advanced_host_list", "script", "auto", "yaml", "ini", "toml", "constructed")
 
 
 def is_yaml(path: Path, text: str) -> bool:
@@ -42,20 +42,6 @@ def is_host_list(source: str) -> bool:
 
 def _enabled_plugins(config: AnsibleConfig) -> list[str]:
     return [name.removeprefix("ansible.builtin.") for name in config.inventory_plugins]
-
-
-def _check_no_other_plugin_reads(path: Path, config: AnsibleConfig) -> None:
-    """Refuse a file that Ansible would give to a plugin of the lab's own, which may read it in any way."""
-    for name in _enabled_plugins(config):
-        if name in ("yaml", "ini", "auto"):
-            return
-        if name not in _KNOWN_PLUGINS:
-            message = f"`enable_plugins` has this file read by the inventory plugin `{name}`, which cannot be run"
-            hint = (
-                "save a static copy with `ansible-inventory -i FILE --list --yaml`;"
-                " to read a file as plain YAML or INI, set ANSIBLE_INVENTORY_ENABLED=yaml,ini"
-            )
-            raise bad_input(message, Place(shown(path)), hint)
 
 
 def _files_in(folder: Path, config: AnsibleConfig) -> Iterator[Path]:
@@ -84,6 +70,19 @@ def _read_script(inventory: Inventory, path: Path) -> None:
         NOTICES.warn(Problem(message, (Citation(Place(shown(path))),), hint="add it to `enable_plugins`"))
 
 
+def _read_yaml_or_plugin(inventory: Inventory, document: Any, name: str) -> None:
+    plugin = document.get("plugin") if isinstance(document, PlacedDict) else None
+    if not isinstance(plugin, str):
+        read_yaml(inventory, document, name)
+    elif plugin.removeprefix("ansible.builtin.") == "constructed":
+        from provision.inventory.ansible.constructed import construct
+
+        construct(inventory, document)
+    else:
+        hint = "save a static copy: ansible-inventory -i FILE --list --yaml"
+        raise bad_input(f"the inventory plugin `{plugin}` is not supported", document.places["plugin"], hint)
+
+
 def _read_file(inventory: Inventory, path: Path) -> None:
     name = shown(path)
     inventory.current_source = path.absolute()
@@ -91,14 +90,13 @@ def _read_file(inventory: Inventory, path: Path) -> None:
         _read_script(inventory, path)
         return
     text = read_variables_text(path)
-    _check_no_other_plugin_reads(path, inventory.config)
     if text.startswith("#!") and path.suffix not in (*YAML_SUFFIXES, ".ini"):
         raise bad_input("this inventory script is not executable", Place(name, 1), f"run `chmod +x {name}`")
     if path.suffix == ".toml":
         hint = "save a copy in YAML: ansible-inventory -i FILE --list --yaml"
         raise bad_input("inventories in TOML are not supported", Place(name, 1), hint)
     if is_yaml(path, text):
-        read_yaml(inventory, parse_yaml(text, name, is_strict=True), name)
+        _read_yaml_or_plugin(inventory, parse_yaml(text, name, is_strict=True), name)
     else:
         read_ini(inventory, text, name)
 

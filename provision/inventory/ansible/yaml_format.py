@@ -70,9 +70,6 @@ def read_yaml(inventory: Inventory, document: Any, name: str) -> None:
         hint = "an inventory maps group names to `hosts:` and `vars:`; this may be a playbook"
         raise bad_input("the file is a list, not an inventory", Place(name, 1), hint)
     groups = expect_mapping(document, "an inventory", Place(name, 1))
-    if isinstance(groups.get("plugin"), str):
-        hint = "save a static copy: ansible-inventory -i FILE --list --yaml"
-        raise bad_input("inventory plugins are not supported", groups.places["plugin"], hint)
     for group, body in groups.items():
         place = groups.places[group]
         has_no_sections = isinstance(body, dict) and not any(key in SECTIONS for key in body)
