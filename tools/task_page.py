@@ -13,8 +13,8 @@ Every argument that a task takes is listed here; any other is refused. Bold ones
 
 
 def _row(argument: Argument) -> str:
-    name = f"**`{argument.name}`**" if argument.required else f"`{argument.name}`"
-    names = ", ".join([name, *(f"`{alias}`" for alias in argument.aliases)])
+    name = f"**`{argument.shown_name}`**" if argument.required else f"`{argument.shown_name}`"
+    names = ", ".join([name, *(f"`{alias}`" for alias in argument.aliases if alias != argument.shown_name)])
     default = "" if argument.required or argument.default in (None, "", ()) else argument.default
     text = " ".join(default) if isinstance(default, tuple) else str(default)
     shown = text and f"`{text.lower() if isinstance(default, bool) else text}`"

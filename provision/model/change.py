@@ -43,6 +43,7 @@ class CommandOutput:
     stdout: str = ""
     stderr: str = ""
     last_lines: tuple[str, ...] = ()  # of both streams, for an error message
+    keeps_line_ends: bool = False  # in the result's two streams
 
 
 @dataclass(frozen=True)

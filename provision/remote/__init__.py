@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from provision.remote import kernels as kernels
     from provision.remote import leftovers as leftovers
     from provision.remote import libraries as libraries
+    from provision.remote import listings as listings
     from provision.remote import packages as packages
     from provision.remote import people as people
     from provision.remote import probes as probes

@@ -44,6 +44,7 @@ ACCOUNT_MODULES = [
     "kernels",
     "leftovers",
     "libraries",
+    "listings",
     "packages",
     "people",
     "probes",
@@ -279,6 +280,13 @@ def _login_name(options: Dict[str, Any]) -> str:
     return own_name
 
 
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError:  # it has been removed
+        return "/"
+
+
 def main(payload: bytes) -> None:
     """Run the agent until its input ends. The first line of input has these options, all of them optional.
 
@@ -296,7 +304,7 @@ def main(payload: bytes) -> None:
 
     is_root = os.getuid() == 0
     login = _login_name(options)
-    hello = {"login": login, "root": is_root, "python": sys.executable}
+    hello = {"login": login, "root": is_root, "python": sys.executable, "folder": _working_folder()}
     if options.get("sudo") and not is_root:
         sudo = load("sudo")
         try:

@@ -43,6 +43,51 @@ def describe(path: str, wanted: str = "") -> Dict[str, Any]:
     return state
 
 
+def _count_unpushed(path: str, tip: str, our_commit: str) -> int:
+    elsewhere = ["--remotes", "--tags"] + ([our_commit] if our_commit else [])
+    count = _git(path, "rev-list", "--count", "--ignore-missing", tip, "--not", *elsewhere, "--")
+    return 1 if count is None else int(count)  # what cannot be read is taken for work
+
+
+def survey(path: str, remote: str) -> Dict[str, Any]:
+    """Return a folder's `path`, and whether it `exists` and `is_taken`. If it is no checkout, git's `errors`. Else:
+
+    head, branch, url: its commit, its branch or "", and the remote's address.
+    default_branch, our_commit: the remote's main branch, and where provision last put the checkout; "" if unknown.
+    is_edited, has_submodules, has_stale_submodules: the last if one is missing or at another commit.
+    unpushed: for HEAD and each branch, how many of its commits no remote or tag has.
+    """
+    path = os.path.normpath(os.path.expanduser(path))
+    exists = os.path.lexists(path)
+    is_empty_folder = os.path.isdir(path) and not os.listdir(path)
+    found = {"path": path, "exists": exists, "is_taken": exists and not is_empty_folder}  # type: Dict[str, Any]
+    if not os.path.exists(path + "/.git"):
+        return dict(found, errors=[])
+    head = run(["git", "-C", path, "rev-parse", "HEAD"], GIT_VARIABLES)
+    if head["status"]:
+        return dict(found, errors=head["stderr"].splitlines()[:1])
+
+    our_commit = _git(path, "config", "--local", "provision.commit") or ""
+    unpushed = {"HEAD": _count_unpushed(path, "HEAD", our_commit)}
+    for ref in (_git(path, "for-each-ref", "--format=%(refname)", "refs/heads") or "").splitlines():
+        unpushed[ref[len("refs/heads/") :]] = _count_unpushed(path, ref, our_commit)
+    remote_refs = "refs/remotes/{}/".format(remote)
+    has_submodules = os.path.exists(path + "/.gitmodules")
+    submodules = (_git(path, "submodule", "status", "--recursive") or "") if has_submodules else ""
+    found.update(
+        head=head["stdout"].strip(),
+        branch=(_git(path, "symbolic-ref", "--quiet", "HEAD") or "")[len("refs/heads/") :],
+        url=_git(path, "config", "--local", "remote.{}.url".format(remote)) or "",
+        default_branch=(_git(path, "symbolic-ref", "--quiet", remote_refs + "HEAD") or "")[len(remote_refs) :],
+        our_commit=our_commit,
+        is_edited=_git(path, "status", "--porcelain", "--untracked-files=no", "--ignore-submodules=untracked") != "",
+        has_submodules=has_submodules,
+        has_stale_submodules=any(line.startswith(("-", "+")) for line in submodules.splitlines()),
+        unpushed=unpushed,
+    )
+    return found
+
+
 def unsaved_work(path: str) -> Optional[Dict[str, int]]:
     """Count what a checkout has and its remotes lack. Return None if git cannot read it."""
     # A checkout's own settings could otherwise have git start a program.

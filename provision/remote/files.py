@@ -12,6 +12,7 @@ import hashlib
 import os
 import pwd
 import stat
+import time
 from typing import Any, Dict, List, Optional
 
 from provision.remote.atomic import file_that_replaces, name_that_replaces, remove_entry, temporary_name
@@ -256,13 +257,17 @@ def link(path: str, target: str, hard: bool = False) -> None:
                 os.symlink(target, temporary)
 
 
-def touch(path: str) -> None:
-    """Create an empty file, or set the times of what is there to now."""
+def touch(path: str, keep: Optional[List[str]] = None) -> None:
+    """Create an empty file, or set the times of what is there to now. `keep` may have "atime" or "mtime"."""
     with locate(path, follow=True) as place:
         if place.status is None:
             open(place.entry, "xb").close()
-        else:
+        elif not keep:
             os.utime(place.itself)
+        else:
+            atime = place.status.st_atime if "atime" in keep else time.time()
+            mtime = place.status.st_mtime if "mtime" in keep else time.time()
+            os.utime(place.itself, (atime, mtime))
 
 
 def remove(path: str) -> None:

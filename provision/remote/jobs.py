@@ -35,6 +35,8 @@ def enter():
         if job["cwd"]:
             os.write(2, "{}: {}\\n".format(job["cwd"], error.strerror).encode())
             os._exit(127)
+    if not job["cwd"] and job["usual_cwd"] and os.access(job["usual_cwd"], os.X_OK):
+        os.chdir(job["usual_cwd"])
 try:
     argv = [word.encode() for word in job["argv"]]
     env = {name.encode(): value.encode() for name, value in job["env"].items()}
@@ -169,10 +171,12 @@ def run_job(
     expand: bool,
     script: Optional[str],
     returns_output: bool,
+    usual_cwd: Optional[str] = None,
 ) -> Dict[str, Any]:
     """Run a command to its end, with its lines as events. The result has its `status`, `stdout` and `stderr`.
 
     Unless it `returns_output`, the two streams go to one log, which keeps their order, and are empty in the result.
+    With no `cwd`, it runs in `usual_cwd` if the account may enter that, and otherwise in its home.
     """
     entry = account_entry(user) if user else pwd.getpwuid(os.getuid())
     folder = os.path.join(state_folder(), "jobs")
@@ -183,6 +187,7 @@ def run_job(
         "argv": [expanded(word, environment) for word in argv] if expand else list(argv),
         "env": environment,
         "cwd": cwd,
+        "usual_cwd": usual_cwd,
         "stdin": stdin,
         "account": entry.pw_name,
         "uid": entry.pw_uid,

@@ -60,12 +60,20 @@ def whole_output(file: Any) -> str:
 
 
 def run_probe(
-    argv: List[str], env: Dict[str, str], cwd: Optional[str], stdin: str, expand: bool, script: Optional[str]
+    argv: List[str],
+    env: Dict[str, str],
+    cwd: Optional[str],
+    stdin: str,
+    expand: bool,
+    script: Optional[str],
+    usual_cwd: str = "",
 ) -> Dict[str, Any]:
     """Run a task's command that only reads, leaving no log. The result has its `status`, `stdout` and `stderr`."""
     entry = pwd.getpwuid(os.getuid())
     environment = environment_of(entry, env)
     words = [expanded(word, environment) for word in argv] if expand else list(argv)
+    if cwd is None and os.access(usual_cwd, os.X_OK):
+        cwd = usual_cwd
     if cwd is None:
         cwd = environment["HOME"] if os.path.isdir(environment["HOME"]) else "/"
 

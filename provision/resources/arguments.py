@@ -1,7 +1,9 @@
 """A task's arguments are declared once, on its class. Checking them and the reference page come from that."""
 
+import codecs
 import dataclasses
 import json
+import posixpath
 import re
 import shlex
 from collections.abc import Callable, Mapping
@@ -16,6 +18,8 @@ from provision.resources.modes import is_mode
 
 # Not the commas in `numpy>=1,<2` or `ray[tune,serve]`.
 _COMMA_BETWEEN_NAMES = re.compile(r",(?!\s*[<>=!~])(?![^\[]*\])")
+# It ends the text of an argument that provision leaves to Ansible's module. See `foreign/handover.py`.
+BY_ANSIBLE = ". With this, ansible-core runs the task"
 
 
 @cache
@@ -36,16 +40,17 @@ class Origin:
     account: str
     folders: tuple[Path, ...]  # its role's folder, then the inventory's
     read: Callable[[Path], str] = field(compare=False)
-    render: Callable[[Path], str] = field(compare=False)
+    render: Callable[[Path, Mapping[str, Any]], str] = field(compare=False)  # with these of Jinja's options
     holds: Callable[[Any], bool] = field(compare=False)
     # Fills in the `$NAME`s of a path on the host. It is for what the user wrote, once; never for a path that was read.
     expanded: Callable[[str], str] = field(default=str, compare=False)
     python: str | None = None  # the task's own `ansible_python_interpreter`, if it has one
+    playbook_folder: Path | None = None
 
     @classmethod
     def built_in(cls, account: str) -> "Origin":
         """Return the origin of a step that provision itself makes, which has no role and no templates."""
-        return cls(NOWHERE, account, (), read=str, render=str, holds=bool)
+        return cls(NOWHERE, account, (), read=str, render=lambda path, options: str(path), holds=bool)
 
     def error(self, message: str, hint: str) -> InputError:
         return bad_input(message, self.place, hint)
@@ -59,6 +64,19 @@ class Origin:
         return found
 
 
+def _from_working_folder(path: str, expanded: Callable[[str], str]) -> str:
+    """Return a path whose variables are filled in, made absolute. A relative one starts where the login does."""
+    # An empty path, or one that starts with a variable that is not set, is left to be refused.
+    if not path or path.startswith(("/", "~", "$")):
+        return path
+    return posixpath.join(expanded("$PWD"), path)
+
+
+def path_on_host(origin: Origin, path: str) -> str:
+    """Return a path as an argument of the kind `any_path` would have it."""
+    return _from_working_folder(origin.expanded(path), origin.expanded)
+
+
 @dataclass(frozen=True)
 class Argument:
     name: str
@@ -67,6 +85,11 @@ class Argument:
     default: Any
     aliases: tuple[str, ...]
     choices: tuple[str, ...]
+
+    @property
+    def shown_name(self) -> str:
+        """A field ends in `_` if a method has its name. It then has that name as an alias."""
+        return self.name.removesuffix("_")
 
     @property
     def required(self) -> bool:
@@ -116,6 +139,26 @@ def _path(value: Any) -> str:
     return text
 
 
+def _any_path(value: Any) -> str:
+    if not _text(value).startswith(("/", "~")):
+        raise ValueError("a path that is not empty, and does not start with a variable that is not set")
+    return _text(value)
+
+
+def _encoding(value: Any) -> str:
+    try:
+        return codecs.lookup(_text(value)).name
+    except LookupError:
+        raise ValueError("an encoding, such as utf-8") from None
+
+
+def _umask(value: Any) -> str:
+    text = as_typed(value)
+    if not re.fullmatch(r"0?[0-7]{1,3}", text):
+        raise ValueError('a umask such as "0022"')
+    return text
+
+
 def _content(value: Any) -> str:
     if isinstance(value, dict | list):
         return json.dumps(value)
@@ -162,6 +205,10 @@ def _texts(value: Any) -> tuple[str, ...]:
     return tuple(_text(item) for item in _as_list(value))
 
 
+def _items(value: Any) -> tuple[str, ...]:
+    return _texts(value.split(",") if isinstance(value, str) else value)
+
+
 def _names(value: Any) -> tuple[str, ...]:
     if isinstance(value, str):
         value = [name.strip() for name in _COMMA_BETWEEN_NAMES.split(value) if name.strip()]
@@ -188,15 +235,20 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "content": _content,
     "name": _word,
     "path": _path,
+    "any_path": _any_path,  # it may also be relative
+    "encoding": _encoding,
+    "umask": _umask,
     "bool": _flag,
     "number": _number,
     "mode": _mode,
     "regex": _regex,
     "names": _names,
     "list": _texts,
+    "items": _items,  # a list, or one text with commas
     "command": _command,
     "mapping": _mapping,
     "conditions": _as_list,
+    "any": lambda value: value,
 }
 
 
@@ -212,7 +264,7 @@ def check_names(task: str, resource: type, given: Mapping[str, Place], place: Pl
     spelling_used: dict[str, str] = {}
     for spelling, where in given.items():
         if spelling not in own_names:
-            hint = suggest(spelling, [argument.name for argument in arguments])
+            hint = suggest(spelling, [argument.shown_name for argument in arguments])
             problems += bad_input(f"`{task}` does not support the argument `{spelling}`", where, hint).problems
         elif own_names[spelling] in spelling_used:
             other = spelling_used[own_names[spelling]]
@@ -236,10 +288,12 @@ def convert(task: str, argument: Argument, value: Any, place: Place, expanded: C
         value.refuse()
     if argument.kind == "path" and isinstance(value, str):
         value = expanded(value)
+    if argument.kind == "any_path" and isinstance(value, str):
+        value = _from_working_folder(expanded(value), expanded)
     try:
         converted = _CONVERTERS[argument.kind](value)
     except ValueError as error:
-        raise bad_input(f"`{argument.name}` of `{task}` must be {error}", place, argument.doc) from None
+        raise bad_input(f"`{argument.shown_name}` of `{task}` must be {error}", place, argument.doc) from None
     if argument.choices and converted not in argument.choices:
         message = f"`{argument.name}` of `{task}` cannot be `{converted}`"
         raise bad_input(message, place, suggest(converted, argument.choices))

@@ -34,6 +34,7 @@ class Footprint:
     link: Mapping[str, str | None] | None = None  # an alternative: name, link, before, after
     again: tuple[str, ...] = ()  # a command to repeat after a rollback
     reversals: tuple[Reversal, ...] = ()
+    is_secret: bool = False  # a rollback must not show the files' contents
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Resource:
     fetches_ahead: ClassVar[bool] = False  # whether a change's `fetch` may be staged before its step
     makes_env: ClassVar[bool] = False  # whether a change waits for `settle`
     only_reads: ClassVar[bool] = False  # a probe such as `stat`: it has `reads` and `returned`, and never a change
+    predicts_exactly: ClassVar[bool] = False  # whether `predict` tells later steps all that the change does
 
     @property
     def account(self) -> str:

@@ -80,3 +80,10 @@ def apply_mode(text: str, current: int, is_directory: bool) -> int:
         for operator, letters in _OPERATION.findall(operations):
             mode = _apply_operation(classes, operator, letters, mode, is_directory)
     return mode
+
+
+def with_umask(command: list[str], umask: str | None) -> list[str]:
+    """Return the command as one that runs under this umask, if there is one."""
+    if umask is None:
+        return command
+    return ["sh", "-c", 'umask "$0" && exec "$@"', umask, *command]

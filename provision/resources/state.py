@@ -48,7 +48,9 @@ class State:
         # it even if the run is cut off.
         self.announce_files: Callable[[Sequence[str]], None] = lambda paths: None
         self.announce_packages: Callable[[Sequence[PackageMove]], None] = lambda moves: None
-        self.module_results: dict[str, dict[str, Any]] = {}  # of Ansible's modules that found nothing to do
+        # For `register`: what a `preview` that found nothing to do has learnt, and the backup just made of each file.
+        self.results_unchanged: dict[str, dict[str, Any]] = {}
+        self.backups: dict[str, str] = {}
         self._kernel: Kernel | None = None
         self._results: dict[Call[Any], dict[str, Any]] = {}
         self._packages: dict[str, Package] | None = None

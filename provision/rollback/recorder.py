@@ -226,7 +226,8 @@ class Recorder(Hook):
             remote.kept.keep_files, patterns=_file_patterns(footprint), folder=folder, whole_folders=change.kind == "-"
         )
         before: Fingerprints = dict.fromkeys(footprint.paths) | found
-        self._append(account=account, folder=folder, files=before, hidden=list(before) if step.secret else [])
+        is_secret = step.secret or footprint.is_secret
+        self._append(account=account, folder=folder, files=before, hidden=list(before) if is_secret else [])
         return before
 
     def _note_new_files(self, step: Step, known: Fingerprints | None, paths: Sequence[str]) -> None:

@@ -29,6 +29,7 @@ def asking(agent: Callable[[], Agent]) -> AccountVariables:
     @cache
     def variables_of(account: str) -> Mapping[str, str]:
         variables: dict[str, str] = agent().ask(Call(remote.variables.account_variables, name=account))
+        variables["PWD"] = agent().working_folder
         if account != agent().login:
             variables["SUDO_USER"] = agent().login
         return variables

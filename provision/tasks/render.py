@@ -169,8 +169,8 @@ class TaskRenderer:
         # `omit` may have taken away an argument that is required.
         check_names(task.action, task.resource, dict.fromkeys(values, task.place), task.place)
 
-        def render_file(path: Path) -> str:
-            return scope.render_file(path, shown(path))
+        def render_file(path: Path, options: Mapping[str, Any]) -> str:
+            return scope.render_file(path, shown(path), options)
 
         def holds(condition: Any) -> bool:
             return scope.holds(condition, task.place)

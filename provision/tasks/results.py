@@ -59,8 +59,9 @@ class PartlyKnown(LazyVariables):
 
 def _output_keys(output: CommandOutput) -> dict[str, Any]:
     # As in Ansible, the last line's end is dropped.
-    stdout = output.stdout.rstrip("\r\n")
-    stderr = output.stderr.rstrip("\r\n")
+    line_ends = "" if output.keeps_line_ends else "\r\n"
+    stdout = output.stdout.rstrip(line_ends)
+    stderr = output.stderr.rstrip(line_ends)
     return {
         "cmd": output.command,
         "rc": output.status,

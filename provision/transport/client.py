@@ -80,6 +80,7 @@ class Agent:
         self.login: str = hello["login"]
         self.is_root: bool = hello["root"]
         self.python: str = hello["python"]
+        self.working_folder: str = hello["folder"]  # where the login starts
         self.sudo_error: str = hello.get("sudo_error", "")
         if hello.get("wrong_password"):
             self.close()

@@ -120,11 +120,12 @@ class AgentSession:
         expand: bool = False,
         script: str | None = None,
         returns_output: bool = False,
+        like_login: bool = False,
     ) -> CommandOutput:
         """Run a command as a detached job, with its output live, whatever status it ends with.
 
         `expand` fills in `~` and `$NAME` in the words. A `script` is handed to the command as a file, so that it is
-        on no command line.
+        on no command line. With no `cwd` it runs in the account's home, or with `like_login` where the login starts.
         """
         last_lines: deque[str] = deque(maxlen=KEPT_LINES)
 
@@ -150,6 +151,7 @@ class AgentSession:
             expand=expand,
             script=script,
             returns_output=returns_output,
+            usual_cwd=self.agent.working_folder if like_login else None,
         )
         result = self.agent.ask(job, on_lines)
         command = list(argv) if script is None else script

@@ -60,7 +60,7 @@ def test_without_force_an_existing_file_is_left_alone(lab):
     [
         pytest.param({"dest": "/missing/file", "content": "a"}, 1, id="no folder"),
         pytest.param({"dest": "/opt", "content": "a"}, 1, id="no name"),
-        pytest.param({"dest": "/opt/a", "src": "/etc", "remote_src": True}, 1, id="remote folder"),
+        pytest.param({"dest": "/opt/a", "src": "/gone", "remote_src": True}, 1, id="no source"),
         pytest.param({"dest": "/opt/a", "content": "a", "validate": "true"}, 2, id="validate"),
     ],
 )

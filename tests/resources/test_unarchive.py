@@ -53,7 +53,7 @@ def test_with_creates_a_url_is_downloaded_once(lab):
     [
         pytest.param({"dest": "/missing"}, 1, id="no folder"),
         pytest.param({"dest": "/opt"}, 1, id="no archive"),
-        pytest.param({"dest": "/opt", "extra_opts": ["--overwrite"]}, 2, id="option"),
+        pytest.param({"dest": "/opt", "extra_opts": ["--touch"], "remote_src": False}, 2, id="option"),
     ],
 )
 def test_errors(lab, snapshot, arguments, status):

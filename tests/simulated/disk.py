@@ -29,6 +29,7 @@ FILE_MODULES = [
     "saved",
     "space",
     "libraries",
+    "listings",
 ]
 # The arguments of those modules' functions that are paths, or hold some.
 PATH_ARGUMENTS = {

@@ -211,6 +211,7 @@ class SimulatedAgent(Agent):
         self.login = "lab"
         self.is_root = host.has_sudo
         self.python = "/usr/bin/python3"
+        self.working_folder = home_of("lab")
         self.sudo_error = "" if host.has_sudo else "sudo: a password is required"
 
     def _answer(self, call, on_event):

@@ -5,7 +5,7 @@ import hashlib
 import posixpath
 import time
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from provision import remote
 from provision.downloads.session import Session
@@ -20,6 +20,7 @@ from provision.transport.calls import Call
 
 EDIT_LIMIT_MIB = 16
 EDIT_LIMIT = EDIT_LIMIT_MIB << 20
+_FOR_SELINUX = "It has no effect, since Ubuntu has no SELinux"
 _BACKUP_SUFFIX = ".%Y-%m-%d@%H:%M:%S~"
 
 
@@ -52,6 +53,7 @@ class AttributeDifference(NamedTuple):
 class WithAttributes(Resource):
     """A task that can set the mode, the owner and the group of what it makes."""
 
+    predicts_exactly: ClassVar[bool] = True
     mode: str | None = arg("mode", 'The permissions, such as "0644" or "u=rw,go=r"', None)
     owner: str | None = arg("name", "The account that owns it", None)
     group: str | None = arg("name", "The group that owns it", None)
@@ -94,6 +96,17 @@ class WithAttributes(Resource):
         owner = self.owner or info.owner or self.account
         group = self.group or info.group or self.account
         return replace(info, kind=kind, mode=mode, owner=owner, group=group)
+
+
+@dataclass(frozen=True, kw_only=True)
+class IdleFileOptions:
+    """The arguments of Ansible's file modules that have nothing to act on here."""
+
+    seuser: str | None = arg("text", _FOR_SELINUX, None)
+    serole: str | None = arg("text", _FOR_SELINUX, None)
+    setype: str | None = arg("text", _FOR_SELINUX, None)
+    selevel: str | None = arg("text", _FOR_SELINUX, None)
+    unsafe_writes: bool = arg("bool", "It has no effect. A file that cannot be replaced in one step is an error", False)
 
 
 @dataclass(frozen=True)
@@ -180,7 +193,9 @@ class WritesFile(WithAttributes):
         if work.source is not None:  # the contents are not known until they have arrived
             state.opaque = True
 
-    def write(self, session: Session, found: FileInfo, content: str | None = None, source: str | None = None) -> None:
+    def write(
+        self, session: Session, state: State, found: FileInfo, content: str | None = None, source: str | None = None
+    ) -> None:
         """Write the file from base64 `content` or from a `source` on the host, unless it has changed since `found`."""
         if not found.exists:
             expected: str | None = "absent"
@@ -188,6 +203,7 @@ class WritesFile(WithAttributes):
             expected = found.checksum
         else:
             expected = hashlib.sha256(found.content).hexdigest()
+        backup = found.path + time.strftime(_BACKUP_SUFFIX) if self.backup else None
         session.call(
             remote.files.write,
             path=found.path,
@@ -195,9 +211,11 @@ class WritesFile(WithAttributes):
             source=source,
             expect=expected,
             validate=list(self.validate),
-            backup=found.path + time.strftime(_BACKUP_SUFFIX) if self.backup else None,
+            backup=backup,
             attributes=self.attributes(found),
         )
+        if backup and found.exists:
+            state.backups[found.path] = backup
 
     def apply(self, session: Session, state: State, change: Change) -> None:
         work = change.work_as(FileWork)
@@ -206,4 +224,4 @@ class WritesFile(WithAttributes):
         if work.content is None:
             session.call(remote.files.set_attributes, path=work.found.path, **self.attributes(work.found))
         else:
-            self.write(session, work.found, content=base64.b64encode(work.content).decode())
+            self.write(session, state, work.found, content=base64.b64encode(work.content).decode())

@@ -23,6 +23,8 @@ class BlockInFile(PlacedText):
     marker: str = arg("text", "The marker line, with {mark} in it", "# {mark} ANSIBLE MANAGED BLOCK")
     marker_begin: str = arg("text", "What {mark} stands for in the opening line", "BEGIN")
     marker_end: str = arg("text", "What {mark} stands for in the closing line", "END")
+    prepend_newline: bool = arg("bool", "Have a blank line before the block, unless it starts the file", False)
+    append_newline: bool = arg("bool", "Have a blank line after the block, unless it ends the file", False)
 
     @property
     def _opening_marker(self) -> str:
@@ -46,20 +48,27 @@ class BlockInFile(PlacedText):
         body = self.block.removesuffix("\n")
         return [f"{self._opening_marker}\n", f"{body}\n", f"{self._closing_marker}\n"]
 
+    def _with_block(self, before: list[str], after: list[str]) -> str:
+        wanted = self._wanted_lines()
+        if wanted and self.prepend_newline and before and before[-1] != "\n":
+            wanted = ["\n", *wanted]
+        if wanted and self.append_newline and after and after[0] != "\n":
+            wanted = [*wanted, "\n"]
+        return "".join(with_lines_inserted([*before, *after], len(before), wanted))
+
     def edit(self, text: str) -> str:
         lines = split_lines(text)
         openings = _indexes_of(self._opening_marker, lines)
         closings = _indexes_of(self._closing_marker, lines)
         if not openings and not closings:
-            return "".join(with_lines_inserted(lines, self.insertion_point(lines), self._wanted_lines()))
+            position = self.insertion_point(lines)
+            return self._with_block(lines[:position], lines[position:])
 
         if len(openings) != len(closings) or openings[-1] > closings[-1]:
             # Guessing where the block ends could delete the user's own lines.
             hint = f"restore or remove the lines `{self._opening_marker}` and `{self._closing_marker}`"
             raise HostError(f"the block's markers in {self.path} do not pair up", hint=hint)
-        before_block = lines[: openings[-1]]
-        after_block = lines[closings[-1] + 1 :]
-        return "".join([*before_block, *self._wanted_lines(), *after_block])
+        return self._with_block(lines[: openings[-1]], lines[closings[-1] + 1 :])
 
 
 TASK = BlockInFile

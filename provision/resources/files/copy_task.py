@@ -1,8 +1,9 @@
 """The `copy` task."""
 
+import os
 import posixpath
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,13 +11,18 @@ from provision import remote
 from provision.downloads.session import Session
 from provision.downloads.staging import local_digest, staged
 from provision.facts.files import FileInfo
+from provision.model import vault
 from provision.model.change import DIFF_LIMIT, Change
+from provision.model.errors import HostError
 from provision.model.values import ControllerFile
-from provision.resources.arguments import arg
-from provision.resources.base import Resource
+from provision.resources.arguments import arg, path_on_host
+from provision.resources.base import Footprint, Resource
 from provision.resources.files.attributes import FileWork, WritesFile
 from provision.resources.files.delivery import Delivery
 from provision.resources.files.file_task import File
+from provision.resources.files.registered import digest_of
+from provision.resources.files.sources import content_of
+from provision.resources.files.tree_copy import TreeCopy, TreeWork
 from provision.resources.state import NotYet, State
 from provision.transport.calls import Call
 
@@ -33,7 +39,7 @@ class NewFolder(File):
 
 @dataclass(frozen=True, kw_only=True)
 class Copy(Delivery):
-    """Copies a file or a folder from the controller, copies a file within the host, or writes the given text."""
+    """Copies a file or a folder from the controller or within the host, or writes the given text."""
 
     is_in_ansible: ClassVar[bool] = True
     src: str | None = arg(
@@ -42,8 +48,12 @@ class Copy(Delivery):
         None,
     )
     content: str | None = arg("content", "The text to write, in place of `src`", None)
-    remote_src: bool = arg("bool", "`src` is a file on the host", False)
+    remote_src: bool = arg("bool", "`src` is on the host. The files in a folder there keep their modes", False)
     directory_mode: str | None = arg("mode", "The mode of the folders that the copy makes", None)
+    decrypt: bool = arg("bool", "Decrypt files that ansible-vault has encrypted. Their diffs are never shown", True)
+    local_follow: bool = arg("bool", "In a folder on the controller, copy what a link points to, not the link", True)
+    checksum: str | None = arg("name", "The SHA-1 that the source must have", None)
+    decrypted: bytes | None = field(default=None, repr=False)  # filled in by `expand`
 
     def _new_folder(self, path: str) -> NewFolder:
         return NewFolder(
@@ -55,16 +65,23 @@ class Copy(Delivery):
             group=self.group,
         )
 
+    def _copy_of(self, source: ControllerFile) -> "Copy":
+        copy = replace(self, src=source, mode=self.mode_for(source.path))
+        if self.decrypt and vault.is_encrypted_file(source.path):
+            return replace(copy, decrypted=content_of(source.path, decrypt=True), is_secret=True)
+        return copy
+
     def _copies_of_tree(self, source: Path, folder: str) -> list[Resource]:
         """Return a resource for each folder and each file of a tree on the controller."""
         resources: list[Resource] = [self._new_folder(folder)]
         for entry in sorted(source.iterdir()):
             dest = posixpath.join(folder, entry.name)
-            if entry.is_dir():
+            if entry.is_symlink() and not (self.local_follow and entry.exists()):
+                resources.append(File(origin=self.origin, path=dest, src=os.readlink(entry), state="link", force=True))
+            elif entry.is_dir():
                 resources += self._copies_of_tree(entry, dest)
             else:
-                file = self.origin.find(str(entry), "")
-                resources.append(replace(self, src=file, dest=dest, mode=self.mode_for(entry)))
+                resources.append(replace(self, dest=dest)._copy_of(self.origin.find(str(entry), "")))
         return resources
 
     def expand(self) -> Iterable[Resource]:
@@ -73,13 +90,13 @@ class Copy(Delivery):
         if self.src is None:
             return [self]
         if self.remote_src:
-            return [replace(self, src=self.origin.expanded(self.src))]
+            return [replace(self, src=path_on_host(self.origin, self.src))]
 
         source = self.origin.find(self.src, "files")
         if source.path.is_dir():
             subfolder = "" if self.src.endswith("/") else source.path.name
             return self._copies_of_tree(source.path, posixpath.join(self.dest, subfolder))
-        copy = replace(self, src=source, mode=self.mode_for(source.path))
+        copy = self._copy_of(source)
         if self.dest_has_closing_slash:
             return [self._new_folder(self.dest), copy]
         return [copy]
@@ -100,13 +117,17 @@ class Copy(Delivery):
 
     def _source(self, state: State) -> FileInfo:
         """Return the file that is copied. It has its contents only if it is small enough for a diff."""
+        if self.content is not None:
+            return FileInfo("", "file", content=self.content.encode())
+        if self.decrypted is not None:
+            return FileInfo(str(self.src), "file", content=self.decrypted)
         if isinstance(self.src, ControllerFile):
             is_small = self.src.path.stat().st_size <= DIFF_LIMIT
             content = self.src.path.read_bytes() if is_small else None
             return FileInfo(self.src, "file", content=content, checksum=local_digest(self.src))
         source = state.file(self._remote_source_read)
         if source.kind != "file":
-            raise NotYet(f"{source.path} is not a file on the host", hint="`remote_src` copies single files")
+            raise NotYet(f"{source.path} is not a file on the host", hint="correct `src`, or remove `remote_src`")
         return source
 
     def _with_mode_resolved(self, state: State) -> "Copy":
@@ -130,10 +151,33 @@ class Copy(Delivery):
             work=FileWork(info, source=source.path, make_folder=self.dest_has_closing_slash),
         )
 
+    def _tree_copy(self, state: State) -> TreeCopy | None:
+        """Return the task that does the work, if the source is a folder on the host."""
+        if not self.remote_src or not self.src:
+            return None
+        source = state.file(self._remote_source_read)
+        if source.kind != "directory":
+            return None
+        dest = state.file(self._followed_dest_read).path
+        if not self.src.endswith("/"):
+            dest = posixpath.join(dest, posixpath.basename(self.src))
+        attributes: dict[str, Any] = {"owner": self.owner, "group": self.group, "top_mode": self.mode}
+        return TreeCopy(origin=self.origin, source=source.path, dest=dest, force=self.force, **attributes)
+
+    def _check_source(self, state: State, source: FileInfo) -> None:
+        if isinstance(source.path, ControllerFile):
+            actual: str | None = local_digest(source.path, "sha1")
+        else:
+            actual = digest_of(state, source, "sha1", self.account)
+        if actual != str(self.checksum).lower():
+            raise HostError(f"the source's SHA-1 is {actual}, not {self.checksum}", hint="correct `checksum`")
+
     def change(self, state: State) -> Change | None:
-        if self.content is not None:
-            return self.deliver(state, self.content.encode())
+        if tree_copy := self._tree_copy(state):
+            return tree_copy.change(state)
         source = self._source(state)
+        if self.checksum:
+            self._check_source(state, source)
         if source.content is None:
             return self._large_file_change(state, source)
         change = self._with_mode_resolved(state).deliver(state, source.content)
@@ -141,17 +185,36 @@ class Copy(Delivery):
             return replace(change, copied_from=source.resolved or source.path)
         return change
 
+    def footprint(self, change: Change) -> Footprint | None:
+        if isinstance(change.work, TreeWork):
+            return Footprint(paths=change.work.paths)
+        return super().footprint(change)
+
+    def predict(self, state: State, change: Change) -> None:
+        if isinstance(change.work, TreeWork):
+            state.opaque = True
+        else:
+            super().predict(state, change)
+
+    def returned(self, state: State) -> Mapping[str, Any]:
+        if tree_copy := self._tree_copy(state):
+            return {"src": self.src, "dest": tree_copy.dest}
+        return super().returned(state)
+
     def apply(self, session: Session, state: State, change: Change) -> None:
+        if tree_copy := self._tree_copy(state):
+            tree_copy.apply(session, state, change)
+            return
         work = change.work_as(FileWork)
         task = self._with_mode_resolved(state)
         if work.source is None:
             WritesFile.apply(task, session, state, change)
         elif isinstance(work.source, ControllerFile):
             with staged(session, [work.source]) as uploaded:
-                task.write(session, work.found, source=uploaded)
+                task.write(session, state, work.found, source=uploaded)
         else:
             session.call(remote.files.make_directory, path=posixpath.dirname(work.found.path))
-            task.write(session, work.found, source=work.source)
+            task.write(session, state, work.found, source=work.source)
 
 
 TASK = Copy

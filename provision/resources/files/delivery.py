@@ -1,7 +1,8 @@
 """The base class of `copy` and `template`, which each put a whole file on the host."""
 
 import posixpath
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +10,21 @@ from provision.facts.files import FileInfo
 from provision.model.change import DIFF_LIMIT, Change
 from provision.model.errors import HostError
 from provision.resources.arguments import arg
-from provision.resources.files.attributes import WritesFile
+from provision.resources.base import Footprint
+from provision.resources.files.attributes import IdleFileOptions, WritesFile
+from provision.resources.files.registered import OnDemand, attribute_values, backup_values, digest_of
 from provision.resources.state import State
 from provision.transport.calls import Call
 
 
 @dataclass(frozen=True, kw_only=True)
-class Delivery(WritesFile):
+class Delivery(IdleFileOptions, WritesFile):
     """A task that puts a whole file at `dest`, or inside `dest` if that is a folder."""
 
-    dest: str = arg("path", "The path on the host. With a closing slash, it is a folder to put the file in")
+    dest: str = arg("any_path", "The path on the host. With a closing slash, it is a folder to put the file in")
     force: bool = arg("bool", "Replace a file whose content differs", True)
     follow: bool = arg("bool", "If `dest` is a link, write to its target instead of replacing the link", False)
+    is_secret: bool = False  # its source is encrypted
 
     @property
     def target_path(self) -> str | None:
@@ -72,7 +76,23 @@ class Delivery(WritesFile):
         info = self.destination(state)
         if info.exists and not self.force:
             return None
-        return self.content_change(info, content, make_folder=self.dest_has_closing_slash)
+        change = self.content_change(info, content, make_folder=self.dest_has_closing_slash)
+        if change and self.is_secret:
+            return replace(change, before=None, after=None)
+        return change
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint(paths=(str(change.path),), is_secret=self.is_secret)
+
+    def returned(self, state: State) -> Mapping[str, Any]:
+        info = self.destination(state)
+        values = {**attribute_values(info), **backup_values(state, info), "dest": info.path, "path": info.path}
+
+        def with_digests() -> dict[str, Any]:
+            checksum = digest_of(state, info, "sha1", self.account)
+            return {**values, "checksum": checksum, "md5sum": digest_of(state, info, "md5", self.account)}
+
+        return OnDemand(with_digests)
 
     def mode_for(self, source: Path) -> str | None:
         """Return the task's mode, with `preserve` replaced by the mode of this file on the controller."""

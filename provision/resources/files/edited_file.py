@@ -1,14 +1,17 @@
 """The base classes and helpers of the tasks that edit part of a text file."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
+from provision.facts.files import FileInfo
 from provision.model.change import Change
 from provision.model.errors import HostError
 from provision.model.patterns import Pattern, SlowPattern
 from provision.resources.arguments import arg
-from provision.resources.files.attributes import EDIT_LIMIT, WritesFile
+from provision.resources.files.attributes import EDIT_LIMIT, IdleFileOptions, WritesFile
+from provision.resources.files.registered import attribute_values, backup_values
 from provision.resources.state import NotYet, State
 from provision.transport.calls import Call
 
@@ -40,6 +43,7 @@ def with_lines_inserted(lines: list[str], position: int, new: list[str]) -> list
 class EditedFile(WritesFile):
     """A task that makes a file's new text from its old text. A subclass defines `edit`."""
 
+    hint_if_missing: ClassVar[str] = "set `create: true`"
     path: str = arg("path", "The file on the host. A link is followed, and stays a link", aliases=("dest", "name"))
 
     @property
@@ -70,13 +74,44 @@ class EditedFile(WritesFile):
         if not info.exists and self.if_missing() == "skip":
             return None
         if not info.exists and self.if_missing() == "fail":
-            raise NotYet(f"{info.path} does not exist", hint="set `create: true`")
-        new_text = self.edit(self.editable(info))
-        return self.text_change(info, new_text, make_folder=not info.exists)
+            raise NotYet(f"{info.path} does not exist", hint=self.hint_if_missing)
+        return self.edit_change(info)
+
+    def edit_change(self, info: FileInfo) -> Change | None:
+        return self.text_change(info, self.edit(self.editable(info)), make_folder=not info.exists)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlacedText(EditedFile):
+class UsersEdit(IdleFileOptions, EditedFile):
+    """An edit that a role asks for with one of Ansible's tasks."""
+
+    path: str = arg(
+        "any_path", "The file on the host. A link is followed, and stays a link", aliases=("dest", "destfile", "name")
+    )
+    encoding: str = arg("encoding", "The file's encoding", "utf-8")
+
+    def edit_change(self, info: FileInfo) -> Change | None:
+        self.editable(info)  # which refuses a folder, or a file that was too large to read
+        content = info.content or b""
+        try:
+            text = content.decode(self.encoding, errors="surrogateescape")
+            edited = self.edit(text)
+            if edited != text:
+                content = edited.encode(self.encoding, errors="surrogateescape")
+        except UnicodeError as error:
+            message = f"{info.path} cannot be edited as {self.encoding}: {getattr(error, 'reason', error)}"
+            raise HostError(message, hint="correct `encoding`") from None
+        return self.content_change(info, content, make_folder=not info.exists)
+
+    def returned(self, state: State) -> Mapping[str, Any]:
+        info = state.file(self.file_read)
+        backup = backup_values(state, info)
+        # `lineinfile` has always called it `backup`.
+        return {**attribute_values(info), **backup, "backup": backup.get("backup_file", ""), "path": info.path}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlacedText(UsersEdit):
     """A task that adds or removes some text, and lets the user say where in the file it goes."""
 
     state: str = arg("name", "Whether the text should be there", "present", choices=("present", "absent"))

@@ -1,7 +1,7 @@
 """The `file` task."""
 
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
@@ -10,13 +10,17 @@ from provision.downloads.session import Session
 from provision.facts.files import FUTURE, FileInfo
 from provision.model.change import Change
 from provision.model.errors import HostError
-from provision.resources.arguments import arg
+from provision.resources.arguments import BY_ANSIBLE, arg
 from provision.resources.base import Footprint, Resource
-from provision.resources.files.attributes import WithAttributes
+from provision.resources.files.attributes import IdleFileOptions, WithAttributes
+from provision.resources.files.registered import attribute_values
+from provision.resources.foreign.handover import handed_over
 from provision.resources.state import NotYet, State
 from provision.transport.calls import Call
 
 _STATES = ("absent", "directory", "file", "hard", "link", "touch")
+_TIME_FORMAT = "%Y%m%d%H%M.%S"
+_TIME_VALUES = "`preserve`, or with `state: touch` the default, `now`. Any other value needs ansible-core"
 
 
 @dataclass(frozen=True)
@@ -29,16 +33,23 @@ class PathWork:
 
 
 @dataclass(frozen=True, kw_only=True)
-class File(WithAttributes):
+class File(IdleFileOptions, WithAttributes):
     """Makes a folder or a link, sets the attributes of a path, or removes it."""
 
     is_in_ansible: ClassVar[bool] = True
-    path: str = arg("path", "The path on the host", aliases=("dest", "name"))
+    path: str = arg("any_path", "The path on the host", aliases=("dest", "name"))
     state: str | None = arg("name", "What should be there; by default, whatever is there now", None, choices=_STATES)
     src: str | None = arg("text", "What a link points to", None)
     recurse: bool = arg("bool", "Set the attributes on everything in a folder", False)
     force: bool = arg("bool", "Make a link even if a file is in its place, or if `src` does not exist", False)
     follow: bool = arg("bool", "Set the attributes on a link's target", True)
+    modification_time: str | None = arg("name", f"The mtime: {_TIME_VALUES}", None)
+    access_time: str | None = arg("name", f"The atime: {_TIME_VALUES}", None)
+    modification_time_format: str = arg("text", "How `modification_time` is written", _TIME_FORMAT)
+    access_time_format: str = arg("text", "How `access_time` is written", _TIME_FORMAT)
+    attributes_: str | None = arg(
+        "text", f"Flags for chattr, such as +i{BY_ANSIBLE}", None, aliases=("attributes", "attr")
+    )
 
     @property
     def target_path(self) -> str | None:
@@ -48,6 +59,15 @@ class File(WithAttributes):
     def _makes_link(self) -> bool:
         return self.state in ("link", "hard")
 
+    @property
+    def _has_plain_times(self) -> bool:
+        plain = (None, "preserve", "now") if self.state == "touch" else (None, "preserve")
+        return self.modification_time in plain and self.access_time in plain
+
+    @property
+    def _keeps_times(self) -> bool:
+        return self.modification_time == self.access_time == "preserve"
+
     def expand(self) -> Iterable[Resource]:
         has_src = self.src is not None
         if has_src != self._makes_link:
@@ -55,9 +75,13 @@ class File(WithAttributes):
         if self.recurse and self.state not in (None, "directory"):
             raise self.origin.error("`recurse` is for folders", "set `state: directory`")
         is_root_or_home = posixpath.normpath(self.path).strip("/") in ("", "~")
-        if self.state == "absent" and is_root_or_home:
+        # A relative path such as "./{{ name }}" ends like this when its variable is empty.
+        ends_in_dots = posixpath.basename(self.path.rstrip("/")) in (".", "..")
+        if self.state == "absent" and (is_root_or_home or ends_in_dots):
             raise self.origin.error(f"refusing to remove {self.path}", "a variable in the path may be empty")
 
+        if self.attributes_ or not self._has_plain_times:
+            return [handed_over(self, "file")]
         if self.src is not None:
             return [replace(self, src=self.origin.expanded(self.src))]
         if self.recurse:
@@ -143,6 +167,8 @@ class File(WithAttributes):
             return Change("-", path, path, actions=("remove",), work=PathWork("remove", info))
         if self._makes_link:
             return self._link_change(state, info)
+        if self.state == "touch" and info.exists and self._keeps_times:
+            return self._attribute_change(info)
         if self.state == "touch":
             return Change(
                 "~" if info.exists else "+", f"touch {path}", path, actions=("touch",), work=PathWork("touch", info)
@@ -212,12 +238,22 @@ class File(WithAttributes):
             case "link":
                 self._make_link(session, path, work.found)
             case "touch":
-                session.call(remote.files.touch, path=path)
+                kept_times = {"atime": self.access_time, "mtime": self.modification_time}
+                keep = [name for name, value in kept_times.items() if value == "preserve"]
+                session.call(remote.files.touch, path=path, keep=keep)
                 self._set_attributes(session, [work.found])
             case "make_directory":
                 session.call(remote.files.make_directory, path=path, **self.attributes(work.found, is_directory=True))
             case "set_attributes":
                 self._set_attributes(session, work.differing)
+
+    def returned(self, state: State) -> Mapping[str, Any]:
+        info = state.file(self.path_read)
+        path = info.path if self.path.startswith("~") else self.path
+        values = {**attribute_values(info), "path": path, "dest": path}
+        if self.src:
+            values["src"] = self.src
+        return values
 
     def remaining(self, session: Session, state: State) -> Change | None:
         if self.state == "touch":  # which always has something to do, so only the attributes are checked

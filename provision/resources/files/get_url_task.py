@@ -6,32 +6,53 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
+from urllib.parse import quote
 
 from provision import remote
 from provision.downloads.session import Session
 from provision.downloads.staging import Checksum, fetch_into, file_name, published_digest, scratch_folder, staged
-from provision.facts.files import FileInfo
+from provision.facts.files import FUTURE, FileInfo
 from provision.model.change import Change
-from provision.resources.arguments import arg
+from provision.model.secrets import remember
+from provision.remote.addresses import site_of
+from provision.resources.arguments import BY_ANSIBLE, arg
 from provision.resources.base import Download, Resource
-from provision.resources.files.attributes import FileWork, WritesFile
+from provision.resources.files.attributes import FileWork, IdleFileOptions, WritesFile
+from provision.resources.files.registered import OnDemand, attribute_values, backup_values, digest_of
+from provision.resources.foreign.handover import handed_over, needs_ansible
 from provision.resources.state import State
 from provision.transport.calls import Call
 
 _DIGEST_OR_URL = re.compile(r"[0-9a-fA-F]+|\w+://.+")
 
 
+def _is_empty(info: FileInfo) -> bool:
+    is_size_known = info.modified != FUTURE or info.content is not None
+    return info.kind == "file" and is_size_known and info.size == 0
+
+
 @dataclass(frozen=True, kw_only=True)
-class GetUrl(WritesFile):
+class GetUrl(IdleFileOptions, WritesFile):
     """Downloads a file to the host."""
 
     is_in_ansible: ClassVar[bool] = True
-    url: str = arg("text", "An http, https or file URL")
-    dest: str = arg("path", "The path on the host, or a folder to put the file in")
+    url: str = arg("text", "An http, https or file URL. An ftp one needs ansible-core")
+    dest: str = arg("any_path", "The path on the host, or a folder to put the file in")
     checksum: str = arg("text", "ALGORITHM:DIGEST, or ALGORITHM:URL where the URL is a list of digests", "")
     force: bool = arg("bool", "Download it every time, and replace the file if it differs", False)
     headers: Mapping[str, Any] | None = arg("mapping", "HTTP headers to send", None)
     timeout: int = arg("number", "The seconds of silence after which an attempt is given up", 10)
+    http_agent: str | None = arg("text", "The User-Agent header", None)
+    url_username: str | None = arg("text", "The name to log in with", None, aliases=("username",))
+    url_password: str = arg("text", "Its password", "", aliases=("password",))
+    force_basic_auth: bool = arg("bool", "It has no effect, since a login is always sent at once", False)
+    tmp_dest: str | None = arg("text", "It has no effect. The file is downloaded into provision's cache", None)
+    validate_certs: bool = arg("bool", f"Set it to false to accept any certificate{BY_ANSIBLE}", True)
+    use_proxy: bool = arg("bool", f"Set it to false to go past the proxy{BY_ANSIBLE}", True)
+    use_netrc: bool | None = arg("bool", f"Take the login from ~/.netrc{BY_ANSIBLE}", None)
+    decompress: bool = arg("bool", f"Set it to false to keep a gzip encoding{BY_ANSIBLE}", True)
+    client_cert: str | None = arg("any_path", f"A certificate to log in with{BY_ANSIBLE}", None)
+    client_key: str | None = arg("any_path", f"Its key{BY_ANSIBLE}", None)
 
     def source_urls(self) -> list[str]:
         return [self.url, self.checksum or ""]
@@ -60,16 +81,34 @@ class GetUrl(WritesFile):
 
     @property
     def _headers(self) -> dict[str, str]:
-        return {str(name): str(value) for name, value in (self.headers or {}).items()}
+        headers = {str(name): str(value) for name, value in (self.headers or {}).items()}
+        if self.http_agent:
+            headers.setdefault("User-Agent", self.http_agent)
+        return headers
+
+    def _with_login(self, url: str) -> str:
+        scheme, _, rest = url.partition("://")
+        site, slash, path = rest.partition("/")
+        login = f"{quote(str(self.url_username), safe='')}:{quote(self.url_password, safe='')}"
+        return f"{scheme}://{login}@{site.rpartition('@')[2]}{slash}{path}"
 
     def expand(self) -> Iterable[Resource]:
+        remember(self.url_password)
+        if needs_ansible(self) or self.url.startswith("ftp://"):
+            return [handed_over(self, "get_url")]
         if not self.url.startswith(("http://", "https://", "file://")):
             raise self.origin.error("`url` is not a URL", "start it with https://")
         if self.checksum:
             is_known_algorithm = self._algorithm in hashlib.algorithms_guaranteed
             if not is_known_algorithm or not _DIGEST_OR_URL.fullmatch(self._digest_or_url):
                 raise self.origin.error("`checksum` is not ALGORITHM:DIGEST", "write it as sha256:9f86d0...")
-        return [self]
+        if not self.url_username or self.url.startswith("file://"):
+            return [self]
+
+        checksum = self.checksum
+        if site_of(self._digest_or_url) == site_of(self.url):
+            checksum = f"{self._algorithm}:{self._with_login(self._digest_or_url)}"
+        return [replace(self, url=self._with_login(self.url), checksum=checksum)]
 
     def _file_read(self, path: str) -> Call[Any]:
         # Hashing a large file is slow, so it is done only if there will be a digest to compare with.
@@ -93,7 +132,9 @@ class GetUrl(WritesFile):
         self.need_folder(state, self.dest)
         info = state.file(self._dest_read)
         if info.kind == "directory":
-            return state.file(self._inside_dest_read)
+            info = state.file(self._inside_dest_read)
+        if _is_empty(info):
+            return replace(info, checksum=hashlib.new(self._algorithm).hexdigest())
         return info
 
     def _is_known_to_be_right(self, info: FileInfo) -> bool:
@@ -102,7 +143,7 @@ class GetUrl(WritesFile):
             return False
         if self._digest_or_url:
             return info.checksum == self._digest_or_url.lower()
-        return not self.force
+        return not self.force and not _is_empty(info)  # as `tempfile` leaves one to download to
 
     def change(self, state: State) -> Change | None:
         info = self._destination(state)
@@ -150,7 +191,17 @@ class GetUrl(WritesFile):
             super().apply(session, state, change)
             return
         with staged(session, [self.url], self._expected_checksum(session), self._headers, self.timeout) as path:
-            self.write(session, change.work_as(FileWork).found, source=path)
+            self.write(session, state, change.work_as(FileWork).found, source=path)
+
+    def returned(self, state: State) -> Mapping[str, Any]:
+        info = self._destination(state)
+        values = {**attribute_values(info), **backup_values(state, info), "dest": info.path, "url": self.url}
+
+        def with_digests() -> dict[str, Any]:
+            checksum = digest_of(state, info, "sha1", self.account)
+            return {**values, "checksum_src": checksum, "checksum_dest": checksum}
+
+        return OnDemand(with_digests)
 
     def remaining(self, session: Session, state: State) -> Change | None:
         info = self._destination(state)

@@ -1,31 +1,33 @@
 """The `unarchive` task."""
 
 import posixpath
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any, ClassVar
 
 from provision import remote
 from provision.downloads.session import Session
 from provision.downloads.staging import fetch_into, file_name, scratch_folder, staged
 from provision.facts.files import FileInfo
+from provision.model import vault
 from provision.model.change import Change
 from provision.model.values import ControllerFile
 from provision.remote.archives import list_on_controller
 from provision.remote.wire import Failure
-from provision.resources.arguments import arg
+from provision.resources.arguments import BY_ANSIBLE, arg, path_on_host
 from provision.resources.base import Resource
-from provision.resources.files.attributes import WithAttributes, require_folder
+from provision.resources.files.attributes import IdleFileOptions, WithAttributes, require_folder
+from provision.resources.files.registered import attribute_values
+from provision.resources.files.tar_options import TarOptions, parse_tar_options
+from provision.resources.foreign.handover import handed_over
 from provision.resources.modes import UMASK
 from provision.resources.state import NotYet, State
 from provision.transport.calls import Call
 
 Member = dict[str, Any]  # one entry of an archive, as `remote.archives` lists it
-
-_STRIP_OPTION = re.compile(r"--strip(?:-components)?[= ](\d+)")
 
 
 def _matches_any(name: str, patterns: tuple[str, ...]) -> bool:
@@ -42,17 +44,25 @@ def _has_same_size_and_time(member: Member, info: FileInfo) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Unarchive(WithAttributes):
+class Unarchive(IdleFileOptions, WithAttributes):
     """Unpacks a tar or zip archive into a folder. A file that it would replace with other contents is saved first."""
 
     is_in_ansible: ClassVar[bool] = True
     src: str = arg("text", "A file in the role's files/; with `remote_src`, a path on the host or a URL")
-    dest: str = arg("path", "The folder to unpack into, which must exist")
+    dest: str = arg("any_path", "The folder to unpack into, which must exist")
     remote_src: bool = arg("bool", "`src` is on the host, or a URL", False)
-    creates: str | None = arg("path", "Do nothing if this exists. Without it, a URL is downloaded on every run", None)
+    creates: str | None = arg("any_path", "Do nothing if this exists. Without it, each run downloads a URL", None)
     include: tuple[str, ...] = arg("list", "Unpack only these members", ())
     exclude: tuple[str, ...] = arg("list", "Do not unpack these members", ())
-    extra_opts: tuple[str, ...] = arg("list", "Options for tar. Only --strip-components=N is supported", ())
+    extra_opts: tuple[str, ...] = arg(
+        "list",
+        "Options. Any but --strip-components, --exclude, --no-same-owner and -j needs ansible-core",
+        (),
+    )
+    copy: bool | None = arg("bool", "The opposite of `remote_src`", None)
+    keep_newer: bool = arg("bool", "Leave a file that is newer than the archive's", False)
+    list_files: bool = arg("bool", "Give the archive's members as `files` in the result", False)
+    validate_certs: bool = arg("bool", f"Set it to false to accept any certificate{BY_ANSIBLE}", True)
 
     def source_urls(self) -> list[str]:
         return [self.src]
@@ -65,18 +75,31 @@ class Unarchive(WithAttributes):
     def _is_url(self) -> bool:
         return "://" in self.src
 
+    @cached_property
+    def _options(self) -> TarOptions:
+        return parse_tar_options(self.extra_opts)
+
     def expand(self) -> Iterable[Resource]:
         self.exclusive("include", "exclude")
-        options = " ".join(self.extra_opts)
-        if options and not _STRIP_OPTION.fullmatch(options):
-            hint = "for tar's other options, run it in a `command` task"
-            raise self.origin.error("`extra_opts` supports only --strip-components=N", hint)
+        if self.copy is not None:
+            if self.remote_src and self.copy:
+                raise self.origin.error("`copy` and `remote_src` contradict each other", "remove `copy`")
+            return replace(self, copy=None, remote_src=not self.copy).expand()
+        unknown = self._options.unknown
+        if self.remote_src and (unknown or (self._is_url and not self.validate_certs)):
+            return [handed_over(self, "unarchive")]
+        if unknown:
+            hint = "`copy` the archive to the host first, and add `remote_src: true`"
+            raise self.origin.error(f"`{unknown[0]}` in `extra_opts` needs an archive that is on the host", hint)
         if self.remote_src and self._is_url:
             return [self]
         if self.remote_src:
-            return [replace(self, src=self.origin.expanded(self.src))]
+            return [replace(self, src=path_on_host(self.origin, self.src))]
 
         source = self.origin.find(self.src, "files")
+        if source.path.is_file() and vault.is_encrypted_file(source.path):
+            hint = "`copy` it to the host, which decrypts it, and add `remote_src: true`"
+            raise self.origin.error(f"`unarchive` cannot open {source}, which is encrypted", hint)
         try:
             list_on_controller(source)
         except (Failure, OSError, EOFError) as error:
@@ -112,14 +135,18 @@ class Unarchive(WithAttributes):
         )
 
     def _is_wanted(self, name: str) -> bool:
-        if _matches_any(name, self.exclude):
+        # tar's own --exclude matches from any folder on.
+        anywhere = tuple(f"*/{pattern}" for pattern in self._options.excluded)
+        if _matches_any(name, self.exclude) or _matches_any(f"/{name}", anywhere):
             return False
         return not self.include or _matches_any(name, self.include)
 
     def _names_in_dest(self, members: list[Member]) -> dict[str, str]:
         """Return the path within `dest` of each member that is to be unpacked, by its name in the archive."""
-        strip_option = _STRIP_OPTION.fullmatch(" ".join(self.extra_opts))
-        levels_to_strip = int(strip_option[1]) if strip_option else 0
+        if self._options.drops_folders:
+            files = [member["name"] for member in members if member["kind"] != "directory"]
+            return {name: posixpath.basename(name) for name in files if self._is_wanted(name)}
+        levels_to_strip = self._options.levels_to_strip
         # Of a name that the archive has twice, the last one counts.
         as_written = {member["name"]: member["written"] for member in members}
         names = {}
@@ -144,8 +171,28 @@ class Unarchive(WithAttributes):
             attributes["mode"] = mode
         return attributes
 
+    def _is_newer(self, member: Member, info: FileInfo) -> bool:
+        """Return whether `keep_newer` keeps what is at the member's path."""
+        return self.keep_newer and info.kind == "file" and int(info.modified) > int(member["modified"])
+
+    def _member_reads(self, state: State, names: Mapping[str, str]) -> dict[str, Call[Any]]:
+        """Read what is at each member's path, and return the calls by the members' names."""
+        reads = {name: self.describe(posixpath.join(self.dest, in_dest)) for name, in_dest in names.items()}
+        state.load(reads.values())
+        return reads
+
+    def _note_members(self, state: State, members: list[Member]) -> None:
+        if self.list_files:
+            files = []
+            for member in members:
+                if self._is_wanted(member["name"]):
+                    files.append(member["written"].rstrip("/") + ("/" if member["kind"] == "directory" else ""))
+            state.results_unchanged[self.src] = {"files": files}
+
     def _differs(self, member: Member, info: FileInfo) -> bool:
         """Return whether unpacking the member would change what is at its path."""
+        if self._is_newer(member, info):
+            return False
         if member["kind"] == "link":
             return bool(info.target != member["target"])
         if not info.exists:
@@ -172,8 +219,8 @@ class Unarchive(WithAttributes):
             return change
         members = self._list_members(session)
         names = self._names_in_dest(members)
-        reads = {name: self.describe(posixpath.join(self.dest, in_dest)) for name, in_dest in names.items()}
-        state.load(reads.values())
+        reads = self._member_reads(state, names)
+        self._note_members(state, members)
 
         details = []
         actions = list(change.actions)
@@ -194,6 +241,15 @@ class Unarchive(WithAttributes):
             return None
         return replace(change, details=tuple(details), actions=tuple(actions))
 
+    def _names_to_unpack(self, state: State, members: list[Member]) -> dict[str, str]:
+        names = self._names_in_dest(members)
+        if self.keep_newer:
+            reads = self._member_reads(state, names)
+            for member in members:
+                if member["name"] in reads and self._is_newer(member, state.file(reads[member["name"]])):
+                    names.pop(member["name"], None)
+        return names
+
     @contextmanager
     def _archive_on_host(self, session: Session) -> Iterator[str]:
         """Give the archive's path on the host, after uploading or downloading it if it is not there."""
@@ -206,19 +262,28 @@ class Unarchive(WithAttributes):
     def apply(self, session: Session, state: State, change: Change) -> None:
         folder = str(change.path)
         with self._archive_on_host(session) as archive:
-            names = self._names_in_dest(session.call(remote.archives.list_archive, path=archive))
+            members = session.call(remote.archives.list_archive, path=archive)
+            self._note_members(state, members)
+            names = self._names_to_unpack(state, members)
             state.note_saved(session.call(remote.archives.save_overwritten, path=archive, folder=folder, names=names))
-            members = session.call(remote.archives.unpack, path=archive, folder=folder, names=names, keep_owners=True)
+            members = session.call(
+                remote.archives.unpack, path=archive, folder=folder, names=names, keep_owners=self._options.keeps_owners
+            )
 
         calls = []
         # A folder comes after what is in it, since its new mode may shut this account out.
         for member in reversed(members):
             path = posixpath.join(folder, names[member["name"]])
             calls.append(Call(remote.files.set_attributes, path=path, **self._attributes_of(member, path)))
-        if self.extra_opts:  # as in Ansible, `dest` stands for the folder that was stripped
+        if self._options.levels_to_strip:  # as in Ansible, `dest` stands for the folder that was stripped
             attributes = self.attributes(state.file(self._dest_read))
             calls.append(Call(remote.files.set_attributes, path=folder, **attributes))
         session.agent.ask_all([call.as_account(self.account) for call in calls])
+
+    def returned(self, state: State) -> Mapping[str, Any]:
+        folder = state.file(self._dest_read)
+        listing = state.results_unchanged.pop(self.src, {})
+        return {**attribute_values(folder), **listing, "dest": self.dest, "src": str(self.src)}
 
     def remaining(self, session: Session, state: State) -> Change | None:
         if self.creates or self._is_url:

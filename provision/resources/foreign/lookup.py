@@ -34,7 +34,7 @@ def _action_adds_nothing(name: str, arguments: Mapping[str, Any]) -> bool:
     is_remote = parse_bool(arguments.get("remote_src", name == "ansible.builtin.assemble"))
     if name == "ansible.builtin.uri":
         return bool(is_remote) or not (arguments.get("src") or arguments.get("body_format") == "form-multipart")
-    if name in ("ansible.builtin.assemble", "ansible.posix.patch"):
+    if name in ("ansible.builtin.assemble", "ansible.builtin.unarchive", "ansible.posix.patch"):
         return bool(is_remote)
     if name.startswith("kubernetes.core."):
         return "template" not in arguments and (bool(is_remote) or "src" not in arguments)

@@ -19,6 +19,7 @@ from provision.resources.foreign.diffs import with_diff
 from provision.resources.foreign.lookup import FoundModule, find_module
 from provision.resources.foreign.payload import program_for, result_in
 from provision.resources.state import NotYet, State
+from provision.transport.calls import Call
 
 # The arguments that say what a task is about. Any other may be a password, so no other is shown.
 _SUBJECT_ARGUMENTS = ("name", "path", "dest")
@@ -48,6 +49,7 @@ class ForeignModule(Resource):
     libraries: tuple[Path, ...] = ()  # folders of the lab's own modules
     collection_folders: tuple[Path, ...] = ()
     collections: tuple[str, ...] = ()  # where a short name is looked for first
+    creates: str | None = None  # a path; if it exists, the module is not run
 
     @cached_property
     def _search(self) -> dict[str, Any]:
@@ -92,7 +94,14 @@ class ForeignModule(Resource):
     def _may_run(self, reason: str) -> Change:
         return replace(self._running("may run"), details=(reason,), may_run=True, provisional=True)
 
+    def reads(self) -> list[Call[Any]]:
+        if self.creates is None:
+            return []
+        return [Call(remote.files.describe, path=self.creates).as_account(self.account)]
+
     def change(self, state: State) -> Change | None:
+        if any(state.file(read).exists for read in self.reads()):
+            return None
         return self._running("run")  # only the module can tell, in `preview`
 
     def preview(self, session: Session, state: State, change: Change) -> Change | None:
@@ -118,16 +127,17 @@ class ForeignModule(Resource):
             return self._may_run("its check mode cannot tell")
         if is_host_stale and not state.uncertain:  # after an uncertain step, the planner lists it by itself
             return self._may_run("it has nothing to do unless the earlier steps change that")
-        state.module_results[self._digest] = _registered(result)
+        state.results_unchanged[self._digest] = _registered(result)
         return None
 
     def returned(self, state: State) -> Mapping[str, Any]:
-        return state.module_results.get(self._digest, {})
+        return state.results_unchanged.get(self._digest, {})
 
     def apply(self, session: Session, state: State, change: Change) -> Outcome:
         program = self._program(check_mode=False)
         # What a module prints repeats its arguments, so it goes neither to the screen nor to a log.
-        output = replace(session, secret=True).try_job([self._python(session)], stdin=program, returns_output=True)
+        silent = replace(session, secret=True)
+        output = silent.try_job([self._python(session)], stdin=program, returns_output=True, like_login=True)
         result = self._checked(output.status, output.stdout, output.stderr)
         return Outcome(_registered(result), changed=bool(parse_bool(result.get("changed"))))
 
@@ -162,6 +172,7 @@ class ForeignModule(Resource):
             stdin=self._program(check_mode),
             expand=False,
             script=None,
+            usual_cwd=session.agent.working_folder,
         )
         return self._checked(answer["status"], answer["stdout"], answer["stderr"])
 

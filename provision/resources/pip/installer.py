@@ -17,6 +17,7 @@ from provision.model.pip_spec import is_met, is_pinned, name_of
 from provision.model.versions import Version
 from provision.model.wheels import Wheel
 from provision.remote.wire import encode
+from provision.resources.modes import with_umask
 from provision.resources.pip.hashes import REQUIRE_HASHES, run_with_hashes
 from provision.resources.pip.locked import LockedInstall
 from provision.resources.pip.request import PipRequest, without_extras
@@ -36,6 +37,7 @@ class PipInstaller:
         self.session = session
         self.state = state
         self.env_folder = env_folder  # None for the system's pip, or for the task's `executable`
+        self.last_lines: list[str] = []  # of each run of pip
 
     def uninstall(self, names: Sequence[str]) -> None:
         with self._pip() as pip:
@@ -73,11 +75,6 @@ class PipInstaller:
         self.state.forget()
         self.state.load(self.request.reads())
 
-    @property
-    def _is_env_of_the_inventory(self) -> bool:
-        """The bundled roles make their envs in a task of their own, and so give the task no command to make one."""
-        return bool(self.request.virtualenv) and not self.request.virtualenv_command
-
     def _working_folder(self) -> str | None:
         """Return `chdir` with any `~` expanded."""
         if not self.request.chdir:
@@ -88,7 +85,9 @@ class PipInstaller:
         command = list(self.request.virtualenv_command)
         if self.request.virtualenv_python:
             command.append(f"-p{self.request.virtualenv_python}")
-        self.session.run_job([*command, str(self.env_folder)], cwd=working_folder)
+        if self.request.virtualenv_site_packages:
+            command.append("--system-site-packages")
+        self.session.run_job(with_umask([*command, str(self.env_folder)], self.request.umask), cwd=working_folder)
 
     def _variables(self, env: InstalledEnv | None) -> dict[str, str]:
         variables = QUIET_VARIABLES | SLOW_NETWORK_VARIABLES
@@ -96,7 +95,7 @@ class PipInstaller:
             variables["PIP_BREAK_SYSTEM_PACKAGES"] = "1"
         if env and Version(env.pip.get("pip", "0")) >= Version(_FIRST_PIP_WITH_RAW_PROGRESS):
             variables["PIP_PROGRESS_BAR"] = "raw"
-        if self._is_env_of_the_inventory:
+        if self.request.is_for_env_of_inventory:
             variables |= _DEFAULTS_OF_PIP
         return variables
 
@@ -131,7 +130,7 @@ class PipInstaller:
             variables = self._variables(env) | confinement
             constraints = self._constraints(env)
             # Even an empty file takes the place of one in the account's pip.conf.
-            if constraints or self._is_env_of_the_inventory:
+            if constraints or self.request.is_for_env_of_inventory:
                 constraints_file = f"{confinement['TMPDIR']}/constraints.txt"
                 text = without_logins(self.session, "".join(f"{line}\n" for line in constraints))
                 self.session.call(remote.files.write, path=constraints_file, content=encode(text.encode()))
@@ -140,7 +139,8 @@ class PipInstaller:
                     f"file://{quote(constraints_file)}" if " " in constraints_file else constraints_file
                 )
             program = request.pip_program(self.env_folder)
-            yield PipRun(self.session, program, variables, working_folder, env, request.specs(self.state))
+            wanted = request.specs(self.state)
+            yield PipRun(self.session, program, variables, working_folder, env, wanted, request.umask, self.last_lines)
 
     def _packages_in_the_way(self, env: InstalledEnv | None, wheels: list[Wheel]) -> list[str]:
         """Return the installed packages that have to be uninstalled before `wheels` and `first` are installed."""

@@ -4,13 +4,14 @@ Its arguments are in `request.py`, and the runs of pip are in `installer.py`.
 """
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from provision.downloads.credentials import hiding_credentials
 from provision.downloads.session import Session
 from provision.model.builds import BuildHost, Recipe
-from provision.model.change import Change, abridged
+from provision.model.change import Change, Outcome, abridged
 from provision.model.errors import HostError
 from provision.model.facts import InstalledEnv
 from provision.model.lock import Entries
@@ -18,6 +19,7 @@ from provision.model.paths import env_label
 from provision.model.pip_spec import is_installed, is_met, name_of, parse
 from provision.model.solution import UNKNOWN_VERSION
 from provision.model.wheels import Wheel
+from provision.resources.arguments import path_on_host
 from provision.resources.base import Download, Footprint, Resource
 from provision.resources.conda.env_status import Detail, with_details, with_edited_files
 from provision.resources.pip.installer import PipInstaller
@@ -118,6 +120,28 @@ class Pip(PipRequest):
     def target_path(self) -> str | None:
         return self.virtualenv
 
+    def _on_host(self, path: str | None) -> str | None:
+        """Return one of the task's paths in full. A relative one starts from `chdir`."""
+        if path is None:
+            return None
+        if path and self.chdir and not path.startswith(("/", "~", "$")):
+            return posixpath.join(self.chdir, self.origin.expanded(path))
+        found = path_on_host(self.origin, path)
+        if not found.startswith(("/", "~")):
+            raise self.origin.error(f"`{path}` is not a path", "a variable in it may be empty or not set")
+        return found
+
+    @property
+    def _state_with_options(self) -> str:
+        """Return the state, counting the `extra_args` under which pip acts although a package is there."""
+        if self.state != "present" or self.is_for_env_of_inventory:
+            return self.state
+        if {"--force-reinstall", "--ignore-installed", "-I"} & set(self.extra_args):
+            return "forcereinstall"
+        if {"--upgrade", "-U"} & set(self.extra_args):
+            return "latest"
+        return self.state
+
     def expand(self) -> Iterable[Resource]:
         needs_an_env = self.first or self.wheels or self.constraints or self.replaces
         if needs_an_env and not self.virtualenv:
@@ -129,13 +153,27 @@ class Pip(PipRequest):
                 raise self.origin.error(str(error), "keep the name that the wheel was published under") from None
         self.exclusive("name", "requirements")
         self.exclusive("executable", "virtualenv")
+        if self.virtualenv_python and self.virtualenv_command[-2:] == ("-m", "venv"):
+            hint = "name the Python in `virtualenv_command`, as in `python3.12 -m venv`"
+            raise self.origin.error("`virtualenv_python` does not work with venv", hint)
+        if self.editable and self.requirements:
+            raise self.origin.error("`editable` is for `name`", "write `-e` before the lines in the requirements file")
+        if self.requirements and "://" in self.requirements:
+            raise self.origin.error("`requirements` must be a file on the host", "download it with `get_url` first")
+
+        task = replace(
+            self,
+            state=self._state_with_options,
+            virtualenv=self._on_host(self.virtualenv),
+            requirements=self._on_host(self.requirements),
+        )
         if self.version is None:
-            return [self]
+            return [task]
 
         if len(self.name) != 1 or self.state == "latest":
             raise self.origin.error("`version` goes with one name, and not with `latest`", "write `name==version`")
         operator = "==" if self.version[0].isdigit() else ""  # or it has its own, as in `>=1.2`
-        return [replace(self, name=(f"{self.name[0]}{operator}{self.version}",))]
+        return [replace(task, name=(f"{self.name[0]}{operator}{self.version}",))]
 
     def _uninstall_change(self, path: str | None, env: InstalledEnv | None, specs: list[str]) -> Change | None:
         installed = env.pip if env else {}
@@ -168,8 +206,8 @@ class Pip(PipRequest):
         asked = {name_of(spec) for spec in self.declared} | framework_packages()
         lock_specs.sort(key=lambda spec: name_of(spec) not in asked)
         locked_names = {name_of(spec) for spec in lock_specs}
-        # With `latest` and `forcereinstall`, every requirement goes to pip.
-        unmet = self.unmet(specs, env) if self.state == "present" else specs
+        # With `latest`, `forcereinstall` or `editable`, every requirement goes to pip.
+        unmet = self.unmet(specs, env) if self.state == "present" and not self.editable else specs
         others = dict.fromkeys([*unmet, *self.specs_only_pip_can_judge(specs), *self.extras_left_out_of_lock(env)])
         return lock_specs + [spec for spec in others if name_of(spec) not in locked_names]
 
@@ -299,13 +337,29 @@ class Pip(PipRequest):
     def predict(self, state: State, change: Change) -> None:
         state.packages_will_change = True
 
-    def apply(self, session: Session, state: State, change: Change) -> None:
+    def apply(self, session: Session, state: State, change: Change) -> Outcome | None:
         work = change.work_as(PipWork)
+        had_env = self.installed_env(state) is not None
         installer = PipInstaller(self, session, state, change.path)
         if self.state == "absent":
             installer.uninstall(work.uninstall)
         else:
             installer.install(work.locked, change.removals)
+        if self.is_for_env_of_inventory:
+            return None
+
+        # A plan cannot always tell, as when an old pip has no --dry-run, so pip's own words decide.
+        lines = installer.last_lines
+        has_found_some = any(line.startswith("Requirement already") for line in lines)
+        has_acted = any(line.lstrip().startswith("Successfully ") for line in lines)
+        was_idle = had_env and has_found_some and not has_acted and change.actions != ("finish",)
+        values = {**self.returned(state), "stdout": "\n".join(lines), "stdout_lines": lines}
+        return Outcome(values, changed=not was_idle)
+
+    def returned(self, state: State) -> Mapping[str, Any]:
+        arguments = {name: getattr(self, name) for name in ("version", "state", "requirements", "virtualenv")}
+        no_output = {"stdout": "", "stdout_lines": [], "stderr": "", "stderr_lines": []}
+        return {**arguments, **no_output, "name": list(self.name)}
 
     def remaining(self, session: Session, state: State) -> Change | None:
         if self.state == "absent":

@@ -80,18 +80,21 @@ class PipRequest(Resource):
 
     name: tuple[str, ...] = arg("names", "Requirements, or URLs", ())
     version: str | None = arg("name", "The version, if `name` is one package", None)
-    requirements: str | None = arg("path", "A requirements file on the host", None)
+    requirements: str | None = arg("text", "A requirements file on the host, which may be relative to `chdir`", None)
     state: str = arg(
         "name", "How the packages should be", "present", choices=("present", "absent", "latest", "forcereinstall")
     )
-    virtualenv: str | None = arg("path", "The env's folder. It is made if it is missing", None)
+    virtualenv: str | None = arg("text", "The env's folder. It is made if it is missing", None)
     virtualenv_command: tuple[str, ...] = arg(
         "command", "The command that makes the env. If it is empty, a missing env is an error", ("virtualenv",)
     )
     virtualenv_python: str | None = arg("name", "The Python that a new env is made with", None)
+    virtualenv_site_packages: bool = arg("bool", "Let a new env see the system's packages", False)
+    editable: bool = arg("bool", "Install what `name` lists as editable. pip then runs every time", False)
+    umask: str | None = arg("umask", "The umask to run pip with", None)
     executable: str | None = arg("name", "The pip to use, in place of `virtualenv`", None)
     extra_args: tuple[str, ...] = arg("command", "More arguments for pip", ())
-    chdir: str | None = arg("path", "The folder to run pip in", None)
+    chdir: str | None = arg("any_path", "The folder to run pip in", None)
     break_system_packages: bool = arg("bool", "Allow changes to the system's Python", False)
     first: tuple[str, ...] = arg("list", "Requirements to install before the others, which may need them to build", ())
     wheels: tuple[str, ...] = arg("list", "URLs of wheels to install first. An interrupted download is resumed", ())
@@ -149,13 +152,18 @@ class PipRequest(Resource):
     def _wants_dependencies(self) -> bool:
         return "--no-deps" not in self.extra_args and "--no-dependencies" not in self.extra_args
 
+    @property
+    def is_for_env_of_inventory(self) -> bool:
+        """The bundled roles make their envs in a task of their own, and so give the task no command to make one."""
+        return bool(self.virtualenv) and not self.virtualenv_command
+
     def pip_program(self, env_folder: str | None) -> list[str]:
         """Return the command that starts the pip of this env, or with no env the task's or the system's pip."""
         if env_folder:
             return [f"{env_folder}/bin/python", "-m", "pip"]
         if self.executable:
             return [self.executable]
-        return ["python3", "-m", "pip"]
+        return [self.origin.python or "python3", "-m", "pip"]
 
     @property
     def _listing_read(self) -> Call[Any]:
@@ -297,7 +305,9 @@ class PipRequest(Resource):
         for spec in self.named_specs:
             # pip would fetch a URL again. The other requirements that are met are named so that they stay met.
             is_installed_url = "://" in spec and env is not None and is_met(spec, env)
-            if flags or not is_installed_url:
+            if self.editable:
+                wanted += ["-e", spec]
+            elif flags or not is_installed_url:
                 wanted.append(spec)
         wanted += [constraint for constraint in self._broken_constraints(env) if constraint not in wanted]
         wanted += self.extras_left_out_of_lock(env)

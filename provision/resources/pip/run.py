@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 from provision import remote
 from provision.downloads.credentials import hiding_credentials
@@ -11,6 +12,7 @@ from provision.downloads.session import Session
 from provision.downloads.tools import fetching, variables_for
 from provision.model.facts import InstalledEnv
 from provision.remote.env_places import PIP_SCRATCH
+from provision.resources.modes import with_umask
 from provision.resources.pip.causes import explain_failure
 from provision.transport.session import CommandFailed
 
@@ -77,6 +79,8 @@ class PipRun:
     working_folder: str | None = None
     env: InstalledEnv | None = None
     wanted: Sequence[str] = ()  # all that the task asks for, so that one failure can report on them all
+    umask: str | None = None
+    last_lines: list[str] = field(default_factory=list)  # each run adds its own
 
     @property
     def downloads_folder(self) -> str:
@@ -87,7 +91,9 @@ class PipRun:
         session = self.session
         variables = {**self.variables, **network_variables(session, arguments)}
         with hiding_credentials(session, "pip", [*self.program, *arguments], variables) as (command, variables):
-            fetching(session, lambda: session.run_job(command, variables, self.working_folder, progress=_read_progress))
+            command = with_umask(command, self.umask)
+            run = partial(session.run_job, command, variables, self.working_folder, progress=_read_progress)
+            self.last_lines.extend(fetching(session, run))
 
     def __call__(self, *arguments: str) -> None:
         try:

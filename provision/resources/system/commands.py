@@ -22,10 +22,9 @@ class Runs(Resource):
     """A task that runs a command. These are the only tasks whose result has a status and output."""
 
     free_form: ClassVar[bool] = True
-    chdir: str | None = arg("path", "The folder to run in", None)
+    chdir: str | None = arg("any_path", "The folder to run in. By default, the one that the login starts in", None)
     creates: str | None = arg("text", "Do nothing if this path or pattern exists", None)
     removes: str | None = arg("text", "Do nothing unless this path or pattern exists", None)
-    stdin: str | None = arg("text", "The command's input", None)
 
     @property
     def words(self) -> list[str]:
@@ -47,13 +46,17 @@ class Runs(Resource):
         return self.words if self.script is None else self.script
 
     @property
-    def _input(self) -> str:
-        return "" if self.stdin is None else self.stdin + "\n"
+    def input(self) -> str:
+        return ""
+
+    @property
+    def shown_text(self) -> str:
+        return shlex.join(self.words) if self.script is None else self.script
 
     def _find(self, pattern: str) -> Call[Any]:
         pattern = self.origin.expanded(pattern)
-        if not pattern.startswith("~"):
-            pattern = posixpath.join(glob.escape(self.chdir or "~"), pattern)
+        if not pattern.startswith(("/", "~")):
+            pattern = posixpath.join(glob.escape(self.chdir or self.origin.expanded("$PWD")), pattern)
         return Call(remote.files.find, patterns=[pattern]).as_account(self.account)
 
     def _exists(self, state: State, pattern: str) -> bool:
@@ -71,12 +74,11 @@ class Runs(Resource):
         return None
 
     def _running(self, verb: str) -> Change:
-        text = shlex.join(self.words) if self.script is None else self.script
-        lines = text.strip().splitlines() or [""]
+        lines = self.shown_text.strip().splitlines() or [""]
         summary = f"{verb} {lines[0]}"
         if len(lines) > 1:
             summary += " ..."
-        actions = ("run", *self.words, self.script or "", self.chdir or "", self._input)
+        actions = ("run", *self.words, self.script or "", self.chdir or "", self.input)
         return Change("~", summary, details=tuple(lines[1:]), actions=actions)
 
     def reads(self) -> list[Call[Any]]:
@@ -106,10 +108,11 @@ class Runs(Resource):
         return session.try_job(
             self.words,
             cwd=folder,
-            stdin=self._input,
+            stdin=self.input,
             expand=self.expands,
             script=self.script,
             returns_output=returns_output,
+            like_login=True,
         )
 
     def failure(self, output: CommandOutput) -> CommandFailed:
@@ -126,9 +129,10 @@ class Runs(Resource):
             argv=self.words,
             env=dict(session.environment),
             cwd=self.chdir,
-            stdin=self._input,
+            stdin=self.input,
             expand=self.expands,
             script=self.script,
+            usual_cwd=session.agent.working_folder,
         )
         return call.as_account(self.account)
 
@@ -139,3 +143,23 @@ class Runs(Resource):
         answer = session.logged(call, state.value(call))
         last_lines = tuple((answer["stdout"] + answer["stderr"]).splitlines()[-200:])
         return CommandOutput(self._command, answer["status"], answer["stdout"], answer["stderr"], last_lines)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunsWithInput(Runs):
+    stdin: str | None = arg("text", "The command's input", None)
+    stdin_add_newline: bool = arg("bool", "End `stdin` with a newline", True)
+    strip_empty_ends: bool = arg("bool", "Drop the newlines at the end of the result's `stdout` and `stderr`", True)
+    warn: bool = arg("bool", "It has no effect. Old roles use it to silence Ansible's advice", False)
+
+    @property
+    def input(self) -> str:
+        if self.stdin is None:
+            return ""
+        return self.stdin + "\n" if self.stdin_add_newline else self.stdin
+
+    def run(self, session: Session, returns_output: bool) -> CommandOutput:
+        return replace(super().run(session, returns_output), keeps_line_ends=not self.strip_empty_ends)
+
+    def probe_output(self, session: Session, state: State) -> CommandOutput:
+        return replace(super().probe_output(session, state), keeps_line_ends=not self.strip_empty_ends)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from provision.resources.arguments import arg
-from provision.resources.system.commands import Runs
+from provision.resources.system.commands import RunsWithInput
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shell(Runs):
+class Shell(RunsWithInput):
     """A shell script. Put variables through `| quote`."""
 
     is_in_ansible: ClassVar[bool] = True
