@@ -42,6 +42,7 @@ class AnsibleOptions:
     become: bool = False
     become_user: str | None = None
     private_key: str | None = None
+    connection: str | None = None
     force_handlers: bool = False
     vault_ids: list[str] = field(default_factory=list)
     current_folder: str = "."
@@ -75,6 +76,7 @@ def flags_given(arguments: Namespace) -> AnsibleOptions:
         become=arguments.become,
         become_user=arguments.become_user,
         private_key=arguments.private_key,
+        connection=arguments.connection,
         force_handlers=arguments.force_handlers,
         vault_ids=vault_ids,
         environment={name: value for name, value in os.environ.items() if name.startswith("ANSIBLE_")},
@@ -98,6 +100,8 @@ def options_given(arguments: Namespace) -> AnsibleOptions:
 def with_flags(config: AnsibleConfig, options: AnsibleOptions) -> AnsibleConfig:
     """Return the config with the flags in the place of its own settings."""
     connection_defaults = dict(config.connection_defaults)
+    if options.connection:
+        connection_defaults["ansible_connection"] = options.connection
     if options.private_key:
         key = os.path.abspath(os.path.expanduser(options.private_key))
         if not os.path.isfile(key):
@@ -156,7 +160,7 @@ def _check_needs_no_inventory(playbook: str | None) -> None:
         raise bad_input("this is a playbook, and no inventory is named", Place(playbook, 1), hint)
 
 
-def _playbook_dir(options: AnsibleOptions, config: AnsibleConfig) -> Path:
+def _playbook_dir(options: AnsibleOptions) -> Path | None:
     if options.playbook and options.playbook_dir:
         raise bad_input("a playbook's own folder is used", Place("--playbook-dir"), "leave out --playbook-dir")
     if options.playbook:
@@ -165,7 +169,7 @@ def _playbook_dir(options: AnsibleOptions, config: AnsibleConfig) -> Path:
         if not os.path.isdir(options.playbook_dir):
             raise bad_input(f"{options.playbook_dir} is not a folder", Place("--playbook-dir"), "check the path")
         return Path(os.path.abspath(options.playbook_dir))
-    return config.playbook_dir or Path(os.path.abspath(options.current_folder))
+    return None
 
 
 def open_inventory(
@@ -175,11 +179,12 @@ def open_inventory(
     current_folder = Path(os.path.abspath(options.current_folder))
     file = ConfigFile(current_folder, options.environment)
     config = with_flags(read_config(file), options)
-    playbook_dir = _playbook_dir(options, config)
+    playbook_dir = _playbook_dir(options)
+    project_folder = playbook_dir or config.playbook_dir or current_folder
     has_own_config = file.path is not None and file.path.parent == current_folder
     NOTICES.is_ansible_project = has_own_config or not options.is_plain
 
-    problems = unsupported_settings(file) + vars_plugins_in(playbook_dir / "vars_plugins")
+    problems = unsupported_settings(file) + vars_plugins_in(project_folder / "vars_plugins")
     if problems and not options.is_plain:
         raise InputError(*problems)
     for problem in problems:
@@ -190,7 +195,7 @@ def open_inventory(
         _check_needs_no_inventory(options.playbook)
     use_vault_passwords(config.vault_ids, terminal)
     playbook = Path(os.path.abspath(options.playbook)) if options.playbook else None
-    inventory = load_sources(sources, extra_vars, config, playbook, playbook_dir)
+    inventory = load_sources(sources, extra_vars, config, playbook, playbook_dir, project_folder)
     RUN.inventory = inventory
     environment = {name: options.environment[name] for name in sorted(file.used_variables)}
     return inventory, replace(options, environment=environment)

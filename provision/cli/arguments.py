@@ -37,6 +37,7 @@ _DEFAULTS = {
     "playbook_dir": None,
     "user": None,
     "private_key": None,
+    "connection": None,
     "become": False,
     "become_user": None,
     "force_handlers": False,

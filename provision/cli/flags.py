@@ -46,6 +46,7 @@ def _add_ansible_flags(parser: ArgumentParser) -> None:
     group.add_argument("--playbook-dir", metavar="FOLDER", help="with no playbook: read group_vars and host_vars here")
     group.add_argument("-u", "--user", metavar="USER", help="log in as this account, unless ansible_user is set")
     group.add_argument("--private-key", "--key-file", metavar="FILE", help="log in with this key")
+    group.add_argument("-c", "--connection", choices=("ssh", "local"), help="unless ansible_connection is set")
     add_switch(group, "-b", "--become", help="run as root, unless a play or task says otherwise")
     group.add_argument("--become-user", metavar="USER", help="become this account in the place of root")
     add_switch(group, "--force-handlers", help="run the notified handlers even after a task has failed")

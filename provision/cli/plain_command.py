@@ -19,7 +19,7 @@ _ASKS_FOR_THE_STACK = {"driver", "cudnn", "conda", "envs", "extra_roles"}
 
 def _nearby_variables(inventory: Inventory, host: str) -> Iterator[Place]:
     """Yield the places of the host's variables that are not beside the inventory, but in the current folder."""
-    folder = inventory.playbook_dir
+    folder = inventory.project_folder
     if folder is None or any(folder.samefile(other) for other in inventory.source_folders):
         return
     if not (folder / "group_vars").is_dir() and not (folder / "host_vars").is_dir():
@@ -46,6 +46,9 @@ def _surprises(arguments: Namespace, inventory: Inventory, host: str) -> Iterato
         yield "`become` makes every task run as root", in_config
     if config.become_user not in (None, "root") and not arguments.become_user:
         yield f"`become_user` makes tasks run as {config.become_user}", in_config
+    is_local = "local" in str(config.connection_defaults.get("ansible_connection"))
+    if is_local and not arguments.connection and "ansible_connection" not in variables:
+        yield "`transport` makes every task run on this machine", in_config
     if config.tags or config.skip_tags:
         yield "tags leave some tasks out", in_config
     if not arguments.playbook_dir and (place := next(_nearby_variables(inventory, host), None)):

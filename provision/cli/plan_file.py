@@ -79,9 +79,9 @@ def _restored_options(saved: SavedPlan, plan_path: Path, given: AnsibleOptions) 
         hint = "save it again with `provision plan --out`"
         raise bad_input("the saved plan is damaged", Place(shown(plan_path)), hint) from None
 
-    for name in ("sources", "playbook_dir", "user", "become", "become_user", "force_handlers"):
+    for name in ("sources", "playbook_dir", "user", "connection", "become", "become_user", "force_handlers"):
         if getattr(given, name) and getattr(given, name) != getattr(options, name):
-            hint = "leave out -i, -u, -b, --become-user, --force-handlers and --playbook-dir, or plan again"
+            hint = "leave out -i, -u, -c, -b, --become-user, --force-handlers and --playbook-dir, or plan again"
             raise bad_input("a saved plan keeps the flags that it was made with", Place(shown(plan_path)), hint)
     environment = {name: value for name, value in given.environment.items() if "VAULT" in name or mask(value) != value}
     options = replace(

@@ -1,5 +1,6 @@
 """Which hosts a command works on: those of an inventory, of a saved plan, or named on the command line."""
 
+import os
 import re
 from argparse import Namespace
 from dataclasses import dataclass
@@ -95,7 +96,8 @@ def inventory_or_host_scope(arguments: Namespace, terminal: Terminal) -> Scope:
     """Return the hosts of a command that takes an inventory, `user@host`, or only --local."""
     _check_own_name(arguments)
     given = arguments.inventory
-    if arguments.inventories:
+    has_config = os.path.exists("ansible.cfg") or os.environ.keys() & {"ANSIBLE_CONFIG", "ANSIBLE_INVENTORY"}
+    if arguments.inventories or (given is None and has_config and not arguments.local):
         return inventory_scope(arguments, terminal)
     if given is None:
         return named_hosts_scope(arguments, [])

@@ -118,6 +118,7 @@ def test_a_broken_config_is_an_error(lab, refusal, text, line):
     [
         ("ansible.cfg", "[defaults]\nremote_user = root\n"),
         ("ansible.cfg", "[privilege_escalation]\nbecome = true\n"),
+        ("ansible.cfg", "[defaults]\ntransport = local\n"),
         ("group_vars/all.yml", "word: nearby\n"),
     ],
 )
@@ -129,6 +130,10 @@ def test_files_that_lie_nearby_change_no_host_until_the_command_has_dash_i(lab, 
     assert "write `-i lab/hosts.yaml`" in lab.run("plan", inventory="lab/hosts.yaml").err
     lab.apply("-i", "lab/hosts.yaml", inventory=None)
     assert lab.box.read("/etc/word") == "x"
+
+
+def test_a_host_in_the_place_of_the_inventory_is_pointed_to_init(lab):
+    assert "`provision init mybox`" in lab.run("apply", inventory="mybox", expect=2).err
 
 
 def test_a_saved_plan_remembers_its_sources_flags_and_config(lab, logins, monkeypatch):

@@ -64,6 +64,13 @@ def test_each_host_and_item_gets_its_own_random_password(lab):
     assert len({host.read(f"/etc/out{item}") for host in lab.hosts.values() for item in (1, 2)}) == 4
 
 
+def test_a_random_string_has_the_characters_that_are_asked_for(lab):
+    writes(lab, "{{ lookup('random_string', length=9, min_numeric=4, numbers=false, special=false) }}")
+    lab.apply()
+    text = lab.box.read("/etc/out")
+    assert (sum(map(str.isdigit, text)), sum(map(str.isalpha, text))) == (4, 5)
+
+
 def test_a_saved_plan_can_promise_a_hash_with_a_random_salt(lab):
     writes(lab, "{{ 'word' | password_hash('sha512', rounds=1000) }}")
     lab.plan("--out", "saved.plan")

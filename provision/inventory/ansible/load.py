@@ -93,6 +93,7 @@ def load_sources(
     config: AnsibleConfig,
     playbook: Path | None = None,
     playbook_dir: Path | None = None,
+    project_folder: Path | None = None,
 ) -> Inventory:
     """Return the inventory that these sources make up together. `extra_vars` has the argument of each `-e`."""
     paths = [Path(os.path.abspath(source)) for source in sources if not is_host_list(source)]
@@ -101,6 +102,7 @@ def load_sources(
     inventory.config = config
     inventory.playbook = playbook
     inventory.playbook_dir = playbook_dir
+    inventory.project_folder = playbook_dir or project_folder
     inventory.source_folders = [path if path.is_dir() else path.parent for path in paths]
     for source in sources:
         read_source(inventory, source)

@@ -22,7 +22,7 @@ _FIRST_LINE_OF_CODE = re.compile(r"(?m)^\s*([^#;\s].*)")
 # `---`, `{` or `all:`.
 _START_OF_YAML = re.compile(r"---|\{|[^\s\[=]+:(\s|$)")
 # What a folder of inventories may hold beside them: Ansible's, and then ours.
-_NOT_AN_INVENTORY = re.compile(r"\..*|group_vars|host_vars|vars_plugins|provision-tables\.yaml|.*\.(lock|plan)")
+_NOT_AN_INVENTORY = re.compile(r"\..*|group_vars|host_vars|vars_plugins|roles|provision-tables\.yaml|.*\.(lock|plan)")
 
 
 def is_yaml(path: Path, text: str) -> bool:

@@ -52,7 +52,9 @@ class Inventory:
         self.path = path  # the file or folder that the lock is named after; of several, the last
         self.folder = path if path.is_dir() else path.parent  # from which the paths in settings start
         self.source_folders: list[Path] = []  # those that may have group_vars/ and host_vars/, in order
-        self.playbook_dir: Path | None = None  # it may have them too, and its own win
+        self.playbook_dir: Path | None = None  # the playbook's folder, or the one that --playbook-dir names
+        # One more that may have them, and whose own win: the playbook's folder, or else the current one.
+        self.project_folder: Path | None = None
         self.current_source: Path | None = None  # the file that is being read
         self.playbook: Path | None = None  # with one, its plays say what each host gets
         self.config = AnsibleConfig()
@@ -191,7 +193,7 @@ class Inventory:
         everyone, *others = self.groups_of(host)
         layers = [(group, group.vars) for group in (everyone, *others)]
         for groups in ([everyone], others):
-            for folder in (*self.source_folders, self.playbook_dir):
+            for folder in (*self.source_folders, self.project_folder):
                 layers += [(group, group.file_vars[folder]) for group in groups if folder in group.file_vars]
         return layers
 

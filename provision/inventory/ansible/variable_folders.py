@@ -108,7 +108,7 @@ def read_variable_folders(inventory: Inventory) -> None:
         hosts["localhost"] = inventory.localhost_vars
 
     host_files: dict[Path, dict[str, PlacedDict]] = {}
-    for folder in (*inventory.source_folders, inventory.playbook_dir):
+    for folder in (*inventory.source_folders, inventory.project_folder):
         if folder is None:
             continue
         if folder not in host_files:

@@ -34,6 +34,7 @@ _LOOKUPS: dict[str, tuple[Callable[[LookupCall], list[Any]], Collection[str]]] =
     "password": (outside_lookups.password, outside_lookups.PASSWORD_OPTIONS),
     "pipe": (outside_lookups.pipe, ()),
     "random_choice": (outside_lookups.random_choice, ()),
+    "random_string": (outside_lookups.random_string, outside_lookups.RANDOM_STRING_OPTIONS),
     "sequence": (list_lookups.sequence, list_lookups.SEQUENCE_OPTIONS),
     "subelements": (list_lookups.subelements, ("skip_missing",)),
     "template": (file_lookups.template, ("template_vars", "convert_data", "jinja2_native", *JINJA_OPTIONS)),

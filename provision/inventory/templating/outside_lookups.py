@@ -20,6 +20,12 @@ from provision.inventory.text import read_decrypted, shown
 from provision.model.secrets import redact, remember, remember_secrets_in
 
 PASSWORD_OPTIONS = {"length": 20, "chars": "ascii_letters,digits,.,,:-_", "encrypt": None, "ident": None, "seed": None}
+RANDOM_STRING_OPTIONS = {
+    **{"length": 8, "base64": False, "override_all": "", "override_special": ""},
+    **{"ignore_similar_chars": False, "similar_chars": "il1LoO0"},
+    **dict.fromkeys(("numbers", "lower", "upper", "special"), True),
+    **dict.fromkeys(("min_numeric", "min_lower", "min_upper", "min_special"), 0),
+}
 URL_OPTIONS = (
     *("split_lines", "validate_certs", "ca_path", "use_proxy", "headers", "username", "password", "timeout"),
     *("http_agent", "force", "force_basic_auth"),
@@ -139,6 +145,41 @@ def _new_password(options: dict[str, Any]) -> str:
     length = int(options["length"])
     check_size(length)
     return "".join(chance.choice(alphabet) for _ in range(length))
+
+
+def _new_random_string(options: dict[str, Any]) -> str:
+    chance = random.SystemRandom()
+    alphabets = {
+        "numeric": string.digits,
+        "lower": string.ascii_lowercase,
+        "upper": string.ascii_uppercase,
+        "special": options["override_special"] or string.punctuation,
+    }
+    unwanted = options["similar_chars"] if is_on(options["ignore_similar_chars"]) else ""
+    length = int(options["length"])
+    check_size(length + sum(int(options[f"min_{kind}"]) for kind in alphabets))
+
+    characters: list[str] = []
+    allowed: list[str] = list(options["override_all"])
+    if not allowed:
+        for kind, alphabet in alphabets.items():
+            usable = [character for character in alphabet if character not in unwanted]
+            characters += chance.choices(usable, k=int(options[f"min_{kind}"]))
+            if is_on(options["numbers" if kind == "numeric" else kind]):
+                allowed += usable
+    if not allowed:
+        raise LookupFailed("`random_string` has no characters to choose from", "allow one kind at least")
+    characters += chance.choices(allowed, k=max(length - len(characters), 0))
+    chance.shuffle(characters)
+    text = "".join(characters)
+    return base64.b64encode(text.encode()).decode() if is_on(options["base64"]) else text
+
+
+def random_string(call: LookupCall) -> list[Any]:
+    options = RANDOM_STRING_OPTIONS | call.options
+    text = RUN.when_applying("a random password", partial(_new_random_string, options), options)
+    remember(text)
+    return [text]
 
 
 def _read_password_file(path: Path) -> tuple[str, str | None, str | None]:

@@ -15,7 +15,7 @@ def _plugin_files(kind: str) -> Iterator[Path]:
         return
     for folder in inventory.config.plugin_folders:
         yield from sorted(folder.glob("*.py"))
-    tops = [top for top in (inventory.playbook_dir, inventory.folder) if top]
+    tops = [top for top in (inventory.project_folder, inventory.folder) if top]
     for top in tops:
         yield from sorted(top.glob(f"{kind}_plugins/*.py"))
     for roles in (*(top / "roles" for top in tops), *inventory.config.roles_path):
