@@ -43,7 +43,7 @@ def describe(path: str, wanted: str = "") -> Dict[str, Any]:
     return state
 
 
-def _count_unpushed(path: str, tip: str, our_commit: str) -> int:
+def _count_unpushed(path: str, tip: str, our_commit: str = "") -> int:
     elsewhere = ["--remotes", "--tags"] + ([our_commit] if our_commit else [])
     count = _git(path, "rev-list", "--count", "--ignore-missing", tip, "--not", *elsewhere, "--")
     return 1 if count is None else int(count)  # what cannot be read is taken for work
@@ -55,7 +55,7 @@ def survey(path: str, remote: str) -> Dict[str, Any]:
     head, branch, url: its commit, its branch or "", and the remote's address.
     default_branch, our_commit: the remote's main branch, and where provision last put the checkout; "" if unknown.
     is_edited, has_submodules, has_stale_submodules: the last if one is missing or at another commit.
-    unpushed: for HEAD and each branch, how many of its commits no remote or tag has.
+    unpushed: for HEAD and each branch, how many of its commits no remote or tag has. HEAD's leave out ours.
     """
     path = os.path.normpath(os.path.expanduser(path))
     exists = os.path.lexists(path)
@@ -70,7 +70,7 @@ def survey(path: str, remote: str) -> Dict[str, Any]:
     our_commit = _git(path, "config", "--local", "provision.commit") or ""
     unpushed = {"HEAD": _count_unpushed(path, "HEAD", our_commit)}
     for ref in (_git(path, "for-each-ref", "--format=%(refname)", "refs/heads") or "").splitlines():
-        unpushed[ref[len("refs/heads/") :]] = _count_unpushed(path, ref, our_commit)
+        unpushed[ref[len("refs/heads/") :]] = _count_unpushed(path, ref)
     remote_refs = "refs/remotes/{}/".format(remote)
     has_submodules = os.path.exists(path + "/.gitmodules")
     submodules = (_git(path, "submodule", "status", "--recursive") or "") if has_submodules else ""

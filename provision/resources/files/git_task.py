@@ -155,10 +155,13 @@ class GitTask(Resource):
 
     def _lost_commits(self, found: Checkout, wanted: Revision) -> int:
         """Return how many unpushed commits no branch would have any more."""
-        if found["head"] == wanted.commit:
+        stays_at_commit = found["head"].startswith(wanted.commit)
+        if stays_at_commit and wanted.branch in (None, found["branch"]):
             return 0
-        on_no_branch = 0 if found["branch"] else found["unpushed"]["HEAD"]
-        return int(on_no_branch + found["unpushed"].get(wanted.branch, 0))
+        lost: int = found["unpushed"].get(wanted.branch, 0)
+        if not found["branch"] and not stays_at_commit:
+            lost += found["unpushed"]["HEAD"]
+        return lost
 
     def _move(self, change: Change, found: Checkout, wanted: Revision) -> Change | None:
         is_at_commit = found["head"].startswith(wanted.commit) and wanted.branch in (None, found["branch"])
@@ -169,6 +172,8 @@ class GitTask(Resource):
             raise HostError(f"{found['path']} has commits that {self.remote} lacks", hint=_SAVE_OR_FORCE)
 
         details = []
+        if wanted.branch not in (None, found["branch"]):
+            details.append(f"~ on the branch {wanted.branch}")
         if found["is_edited"]:
             details.append("- the edits that are not committed")
         if lost:

@@ -27,6 +27,7 @@ test "$1" = keep-folder || { cd / && rmdir "$0"; }
 _HAS_NO_EDITS = """
 test -z "$(git status --porcelain --untracked-files=no)" || exit 1
 test "$(git rev-parse HEAD) $(git config "remote.$3.url")" != "$1 $4" || exit 1
+test -z "$2" || test -z "$(git rev-list --ignore-missing "refs/heads/$2" --not HEAD "$1" --)" || exit 1
 """
 _MOVE_BACK = """
 set -e

@@ -83,7 +83,12 @@ class TreeCopy(WithAttributes):
         copies = tuple((source, dest) for source, dest in pairs if self._differs(state, source, dest))
         misowned = tuple(info for info in existing.values() if info.exists and self.differences(info))
         top_mode = self._new_top_mode(sources[""], existing[""])
-        paths = [] if top_mode is None else [self.dest]
+        parent_read = self.describe(posixpath.dirname(self.dest), follow=True)
+        state.load([parent_read])
+        parent = state.file(parent_read)
+        paths = [] if parent.exists else [parent.path]
+        if top_mode is not None:
+            paths.append(self.dest)
         paths = list(dict.fromkeys([*paths, *(dest.path for _, dest in copies), *(info.path for info in misowned)]))
         # The folders were read as they are now, and not as the plan's earlier steps will leave them.
         is_stale = any(is_within(path, self.source) or is_within(path, self.dest) for path in state.files)

@@ -183,10 +183,11 @@ class Unarchive(IdleFileOptions, WithAttributes):
 
     def _note_members(self, state: State, members: list[Member]) -> None:
         if self.list_files:
+            names = self._names_in_dest(members)
             files = []
             for member in members:
-                if self._is_wanted(member["name"]):
-                    files.append(member["written"].rstrip("/") + ("/" if member["kind"] == "directory" else ""))
+                if member["name"] in names:
+                    files.append(names[member["name"]] + ("/" if member["kind"] == "directory" else ""))
             state.results_unchanged[self.src] = {"files": files}
 
     def _differs(self, member: Member, info: FileInfo) -> bool:
