@@ -166,3 +166,15 @@ def test_a_repeated_key_in_an_ansible_project_is_a_warning_outside_the_inventory
     assert lab.box.read("/etc/word") == "last"
     lab.write("inventory.yaml", "all:\n  hosts: {box: }\n  hosts: {other: }\n")
     assert "error: `hosts` is given twice" in lab.run("validate", "-i", "inventory.yaml", inventory=None, expect=2).err
+
+
+def test_a_playbook_takes_the_configs_inventory_and_brings_its_own_variables(lab):
+    lab.write("ansible.cfg", "[defaults]\ninventory = inventory.yaml\n")
+    lab.write("plays/site.yml", "---\n# The whole lab\n- hosts: all\n")
+    lab.write("group_vars/all.yml", "a: inventory\nb: inventory\n")
+    lab.write("plays/group_vars/all.yml", "b: playbook\n")
+    lab.write("plays/host_vars/localhost.yml", "a: controller\n")
+    for limit, host, wanted in [("all", "box", "inventory"), ("localhost", "localhost", "controller")]:
+        listing = lab.run("inventory", "--json", "--limit", limit, inventory="plays/site.yml").json
+        [(name, variables)] = listing["_meta"]["hostvars"].items()
+        assert (name, variables["a"], variables["b"]) == (host, wanted, "playbook")

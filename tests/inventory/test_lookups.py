@@ -171,3 +171,11 @@ def test_a_file_tree_lists_a_folder_before_its_contents(lab):
 )
 def test_filters_of_collections(expression, value):
     assert Scope({}).resolve(parse_yaml(f'"{{{{ {expression} }}}}"', "case")) == value
+
+
+def test_hosts_are_looked_up_by_pattern(lab):
+    lab.add_host("other")
+    lab.variables()
+    writes(lab, "{{ lookup('inventory_hostnames', 'all:!box') }}")
+    lab.apply()
+    assert lab.box.read("/etc/out") == "other"
