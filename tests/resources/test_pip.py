@@ -51,6 +51,26 @@ def test_a_lost_dependency_is_installed_again(lab, pip):
     assert "idna" in pip.installed(ENV)
 
 
+def test_upgrade_among_the_extra_args_counts_as_latest(lab, pip):
+    pip.add(ENV, "idna", "3.6")
+    declare(lab, name="idna", extra_args="--upgrade")
+    lab.converge()
+    assert pip.installed(ENV)["idna"] != "3.6"
+
+
+def test_a_pip_with_no_dry_run_reports_a_change_only_if_it_made_one(lab, pip):
+    def old_pip(command):
+        if "--dry-run" in command.argv:
+            return Output(stderr="no such option: --dry-run\n", status=2)
+        return "Requirement already satisfied: idna\n"
+
+    pip.add(ENV, "idna", "3.6")
+    lab.box.programs[f"{ENV}/bin/python"] = old_pip
+    declare(lab, name="idna", state="latest")
+    assert lab.apply().summaries() == []
+    assert pip_runs(lab) == ["install -U idna"]
+
+
 def test_latest_asks_pip_whether_there_is_anything_newer(lab, pip):
     pip.add(ENV, "idna", "3.6")
     declare(lab, name="idna", state="latest")

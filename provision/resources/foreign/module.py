@@ -92,7 +92,8 @@ class ForeignModule(Resource):
         return Change("~", summary, actions=("module", self.module, self._digest))
 
     def _may_run(self, reason: str) -> Change:
-        return replace(self._running("may run"), details=(reason,), may_run=True, provisional=True)
+        change = self._running("may run")
+        return replace(change, summary=f"{change.summary}: {reason}", may_run=True, provisional=True)
 
     def reads(self) -> list[Call[Any]]:
         if self.creates is None:
