@@ -13,7 +13,6 @@ from provision.model.our_files import DRIVER_PIN
 from provision.model.settings import OPTIONAL_ROLES
 from provision.model.ssh_keys import key_in
 from provision.model.values import NOWHERE, as_typed
-from provision.tasks.load import BUNDLED, load_role
 from provision.transport.calls import Call
 
 
@@ -101,7 +100,7 @@ class AddedRoles(Comparison):
         """Return whether the lab has another role, or other variables, by the names that ours has."""
         if role in self.settings.optional:
             return False
-        is_bundled = load_role(Citation(NOWHERE, role), self.host.target.inventory.folder).folder.parent == BUNDLED
+        is_bundled = self.host.target.playbook.library.role(Citation(NOWHERE, role)).is_bundled
         return not is_bundled or any(name in self.written for name in OPTIONAL_ROLES.get(role, ()))
 
     def additions(self) -> Iterator[Addition]:
@@ -112,7 +111,7 @@ class AddedRoles(Comparison):
             "docker": self._docker,
             "gpu_settings": self._gpu_settings,
         }
-        running = [role.name for role in self.host.target.play.roles]
+        running = [role.name for role in self.host.target.playbook.roles]
         for role in dict.fromkeys([*self.found.get("extra_roles", ()), *self.settings.optional]):
             if self._is_labs_own(role):
                 self.notes.append(f"nothing is recorded for the `{role}` role, since its names have another use here")

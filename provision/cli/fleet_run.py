@@ -30,7 +30,7 @@ from provision.inventory.templating.evaluation import RUN, Stage
 from provision.model.errors import Citation, InputError, Place, Problem, bad_input, merge_problems, suggest
 from provision.model.events import HostReport
 from provision.model.secrets import remember, remember_secrets_in
-from provision.tasks.play import Selection
+from provision.tasks.playbook import Selection
 from provision.transport.connector import Connector
 
 _DEFAULT_FORKS = 20

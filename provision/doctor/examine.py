@@ -30,7 +30,7 @@ from provision.stack.frameworks.registry import check_source, definition_of
 from provision.stack.impact import installed_frameworks
 from provision.stack.nvidia.cards import identify
 from provision.stack.nvidia.cudnn import installed_cudnn
-from provision.tasks.load import BUNDLED
+from provision.tasks.tree import BUNDLED
 from provision.transport.calls import Call
 
 _CHECK_TIMEOUT = 1800

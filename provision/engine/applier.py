@@ -1,4 +1,4 @@
-"""Carries a plan out on one host: its tasks, its handlers and at most one reboot. Then it closes the run."""
+"""Carries a plan out on one host: its tasks, its handlers and its reboot. Then it closes the run."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -7,6 +7,7 @@ from dataclasses import replace
 from provision.engine.consent import Consent, HeldBack
 from provision.engine.desired_state import DesiredState
 from provision.engine.fetch_ahead import fetching_ahead
+from provision.engine.first_reads import reads_of
 from provision.engine.guard import stop_if_in_use
 from provision.engine.hooks.base import Hook
 from provision.engine.hooks.downloads_first import DownloadsFirst
@@ -17,6 +18,7 @@ from provision.engine.hooks.reboot_requests import RebootRequests
 from provision.engine.hooks.shared_turns import SharedTurns
 from provision.engine.hooks.write_ahead import WriteAhead
 from provision.engine.host import Host
+from provision.engine.item_runner import ItemRunner
 from provision.engine.next_boot import (
     has_brought_a_kernel,
     hold_back_if_menu_has_shifted,
@@ -31,14 +33,15 @@ from provision.engine.step_runner import StepRunner
 from provision.engine.verifier import NotVerified
 from provision.facts.kernel import KERNELS
 from provision.model.change import abridged
-from provision.model.errors import HostError, InputError, Unreachable
+from provision.model.errors import HostError, InputError, Unreachable, as_host_error
 from provision.model.facts import Kernel
 from provision.resources.apt.index import AptIndex
 from provision.resources.state import State
 from provision.resources.system.kernel_module_task import KernelModule
 from provision.resources.system.reboot_task import Reboot
 from provision.tasks.outline import Outline
-from provision.tasks.steps import Step
+from provision.tasks.results import Result
+from provision.tasks.steps import Item, Step
 
 
 class Applier:
@@ -55,7 +58,7 @@ class Applier:
         self.history = history
         self.is_rollback = is_rollback
 
-        self.variables_at_checks = plan.variables_at_checks
+        self.due_checks = plan.due_checks
         self.kernel: Kernel = host.facts.kernel  # as it is after the changes
         self.is_complete = False  # all changes were made, and no check failed
         self._state: State | None = None  # None until the host's lock has been taken
@@ -78,7 +81,7 @@ class Applier:
         if not is_rollback:  # a rollback restores from the copies that the apply has kept
             hooks.append(DownloadsFirst(host, plan, self._to_do, self._envs.is_held))
         hooks.append(self._drain)
-        self._runner = StepRunner(host, desired, plan, hooks, self._promise.check)
+        self.runner = StepRunner(host, desired, plan, hooks, self._promise.check)
 
         # The drain and resume roles run inside another step, which has the turn at a shared path. What they do is
         # no part of the stack, so it is neither recorded nor held against the plan.
@@ -101,11 +104,12 @@ class Applier:
         try:
             yield
         except HeldBack as reason:
+            self.host.meetings.note_stopped(self.host.name)
             self.host.report.pending += [str(reason), *self._settle(self._to_do.values()), *self._drain.notes()]
         except Unreachable:
             raise
         except (HostError, InputError) as error:
-            failure = _as_host_error(error)
+            failure = as_host_error(error)
             failure.problem = replace(failure.problem, causes=(*failure.problem.causes, *self._after_failure(failure)))
             raise failure from None
         finally:
@@ -119,16 +123,14 @@ class Applier:
             self._require_consent()
             self._begin()
             self._run_tasks_and_handlers()
-            self._follow_new_kernel()
-            if self._reboots.steps or self.host.journal.reboot_asked_in == self.host.facts.boot_id:
-                self._reboot()
+            self._reboot_if_due()
             self._note_next_boot()
         self._interruption.stop_if_asked("the checks")
 
     def finish(self, unproven: list[Step]) -> None:
         """Close the run once no check has failed. `unproven` are the checks that could not prove their subject."""
         report = self.host.report
-        report.pending += self._settle(unproven, is_checked=self.desired.main.play.has_all_checks)
+        report.pending += self._settle(unproven, is_checked=self.desired.main.playbook.has_all_checks)
         if not unproven or self.is_rollback:
             self._close()
         report.has_passed_checks = not unproven
@@ -177,45 +179,81 @@ class Applier:
         self.host.journal.notify(self.desired.due_handlers)
 
     def _run_tasks_and_handlers(self) -> None:
-        state = self.state
-        walker = self.desired.main.walker()
+        report = self.host.report
+        report.messages = []
+        report.has_run_tasks = True
+        walker = self.desired.main.walker(_MainRunner(self))
         try:
             with fetching_ahead(self.host, self.plan, self._to_do):
-                for item in walker.tasks():
-                    self._runner.run_item(walker, item, state)
-                    for step in item.steps:
-                        self._to_do.pop(step.id, None)
-                for step in self.desired.own_steps:
-                    self._runner.run_step(step, state)
-                    del self._to_do[step.id]
+                walker.walk()
         finally:
-            note_left_undone(self.host, state.left_undone)
+            note_left_undone(self.host, self.state.left_undone)
+        self.due_checks = walker.due_checks
+
+    def read_ahead(self, items: list[Item]) -> None:
+        """Read in one round trip for these items, and for all the steps that follow as far as the next change."""
+        calls = reads_of(self.host, items)
+        if self.state.has_read(calls):
+            return
+        has_passed_items = False
+        own_ids = {step.id for item in items for step in item.steps}
+        for step in self._to_do.values():
+            has_passed_items = has_passed_items or step.id in own_ids
+            if has_passed_items:
+                calls += step.resource.reads()
+                if step.id in self.plan.by_id:
+                    break
+        self.state.load(calls)
+
+    def note_done(self, item: Item) -> None:
+        for step in item.steps:
+            self._to_do.pop(step.id, None)
+
+    def finish_tasks(self) -> None:
+        """Do what comes between the last task and the last handlers."""
+        for step in self.desired.own_steps:
+            self.runner.run_step(step, self.state)
+            del self._to_do[step.id]
         self._to_do.clear()  # those whose condition turned out to be false
-        self.variables_at_checks = walker.variables_at_checks
 
         journal = self.host.journal
         if journal.marks:
             journal.marks = None
             journal.save()
-        if self.desired.main.play.has_all_checks:
-            self._envs.complete(state)
-        self._runner.run_handlers(walker, state)
+        if self.desired.main.playbook.has_all_checks:
+            self._envs.complete(self.state)
 
     def _run_apart(self, outline: Outline) -> None:
-        walker = outline.walker()
-        for item in walker.tasks():
-            self._runner_apart.run_item(walker, item, self.state)
-        self._runner_apart.run_handlers(walker, self.state)
+        outline.walker(ItemRunner(self._runner_apart, outline.playbook, self.consent, lambda: self.state)).walk()
+
+    def reboot_in_the_middle(self, is_end_of_play: bool) -> None:
+        if is_end_of_play or self.host.journal.reboot_asked_in == self.host.boot_id:
+            self._reboot_if_due()
+
+    def _reboot_if_due(self) -> None:
+        self._follow_new_kernel()
+        if self._reboots.steps or self.host.journal.reboot_asked_in == self.host.boot_id:
+            note_left_undone(self.host, self.state.left_undone)
+            self._reboot()
+            self.state.reboot_due = self._is_reboot_to_come()
+
+    def _is_reboot_to_come(self) -> bool:
+        return any(change.reboot and not change.may_run and change.id in self._to_do for change in self.plan.changes)
 
     def _follow_new_kernel(self) -> None:
         """A step may have installed a kernel, and that is the one whose modules must be there."""
         host = self.host
         if self.state.kernel.next != host.facts.kernel.next:
             for step in self.plan.steps:
-                if is_module_build(step):
-                    self._runner.run_step(step, self.state)
-        if OWED_REBOOT in self.plan.by_id and has_brought_a_kernel(host, self.desired, self.state.kernel):
-            host.journal.reboot_asked_in = host.facts.boot_id
+                if is_module_build(step) and step.id not in self._to_do:
+                    self.runner.run_step(step, self.state)
+        is_first_boot = host.boot_id == host.facts.boot_id
+        if (
+            is_first_boot
+            and OWED_REBOOT in self.plan.by_id
+            and has_brought_a_kernel(host, self.desired, self.state.kernel)
+        ):
+            host.journal.reboot_asked_in = host.boot_id
             host.journal.save()
 
     def _prepare_reboot(self) -> None:
@@ -225,7 +263,7 @@ class Applier:
         require_safe_boot(host, self.desired, state.kernel)
         hold_back_if_menu_has_shifted(host, state.kernel)
         if any(isinstance(step.resource, KernelModule) for step in self._reboots.steps):
-            host.journal.awaited_boot = {"after": host.facts.boot_id, "inputs": state.kernel.inputs}
+            host.journal.awaited_boot = {"after": host.boot_id, "inputs": state.kernel.inputs}
             host.journal.save()
 
         host.report.awaits_users_reboot = why_the_user_must_reboot(host, self.consent) is not None
@@ -253,7 +291,7 @@ class Applier:
         self._reboots.clear()
         self._take_lock()
         for step in waiting:
-            self._runner.run_step(step, self.state)
+            self.runner.run_step(step, self.state)
         if self._reboots.changes:
             causes = [change.summary for change in self._reboots.changes]
             raise HostError("the reboot did not bring what it was for", causes, "see `dmesg` on the host")
@@ -275,7 +313,7 @@ class Applier:
     def _close(self) -> None:
         """Close the run's record. After all the checks, the host may also take work again."""
         journal = self.host.journal
-        has_all_checks = self.desired.main.play.has_all_checks
+        has_all_checks = self.desired.main.playbook.has_all_checks
         self.host.end_downloads(discard_parts=True)
         if not (journal.open_record or journal.drained or journal.awaited_boot):
             return
@@ -307,10 +345,24 @@ class Applier:
         return notes
 
 
-def _as_host_error(error: HostError | InputError) -> HostError:
-    """A task that uses a result is rendered in the middle of the run. An error in it then fails this host alone."""
-    if isinstance(error, HostError):
-        return error
-    failure = HostError(error.problems[0].message)
-    failure.problem = error.problems[0]
-    return failure
+class _MainRunner(ItemRunner):
+    """Runs the host's own plays, and hands the applier what concerns the run as a whole."""
+
+    def __init__(self, applier: Applier) -> None:
+        super().__init__(applier.runner, applier.desired.main.playbook, applier.consent, lambda: applier.state)
+        self.applier = applier
+
+    def run(self, item: Item) -> Result:
+        self.applier.read_ahead([item])
+        return super().run(item)
+
+    def conclude(self, item: Item, result: Result) -> None:
+        super().conclude(item, result)
+        if not result.failed or item.may_fail:
+            self.applier.note_done(item)
+
+    def before_last_handlers(self) -> None:
+        self.applier.finish_tasks()
+
+    def reboot_here(self, is_end_of_play: bool) -> None:
+        self.applier.reboot_in_the_middle(is_end_of_play)

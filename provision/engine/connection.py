@@ -2,6 +2,7 @@
 
 import getpass
 import socket
+import threading
 import time
 
 from provision import remote
@@ -27,6 +28,8 @@ class Connection:
         self._connector = connector
         self._login = login
         self._agent_with_lock: Agent | None = None
+        self._taking_lock = threading.Lock()  # another host's thread may delegate a task to this one
+        self.new_boot_id: str | None = None  # after a reboot
         self.route = connector.route(login)
         self.agent = self._first_agent()
 
@@ -53,11 +56,12 @@ class Connection:
 
     def take_lock(self, folder: str, on_event: OnEvent) -> None:
         """Take the host's lock, so that no other run changes it. The lock lasts as long as the agent does."""
-        if self._agent_with_lock is self.agent:
-            return
-        holder = f"{this_person()} at {time.strftime('%Y-%m-%d %H:%M:%S %Z')}"
-        self.agent.ask(Call.with_events(remote.jobs.lock, holder=holder, folder=folder), on_event)
-        self._agent_with_lock = self.agent
+        with self._taking_lock:
+            if self._agent_with_lock is self.agent:
+                return
+            holder = f"{this_person()} at {time.strftime('%Y-%m-%d %H:%M:%S %Z')}"
+            self.agent.ask(Call.with_events(remote.jobs.lock, holder=holder, folder=folder), on_event)
+            self._agent_with_lock = self.agent
 
     def close(self) -> None:
         self.agent.close()

@@ -1,17 +1,18 @@
 """What a host's roles ask for, as far as that is known before any task has run."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from provision.engine.host import Host
 from provision.inventory.templating.scope import Lazy, NotKnownYet
-from provision.model.errors import InputError
+from provision.model.errors import InputError, Unreachable
+from provision.tasks.context import RenderContext
 from provision.tasks.fact_variables import fact_variables
 from provision.tasks.outline import Outline, outline
 from provision.tasks.path_variables import asking
-from provision.tasks.render import RenderContext
 from provision.tasks.steps import Step
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class DesiredState:
 
     @property
     def every_step(self) -> list[Step]:
-        """The steps of all three plays, with their handlers."""
+        """The steps of the plays and of the drain and resume roles, with their handlers."""
         steps = list(self.own_steps)
         for play in (self.main, self.drain, self.resume):
             steps += play.steps + play.handler_steps
@@ -47,12 +48,40 @@ class DesiredState:
         return self.resolution.foreign_envs if self.resolution else {}
 
 
+def _facts_of(host: Host, other: str) -> Mapping[str, Any]:
+    """Return another host's facts. As in Ansible, one that is not in the run, or was not reached, has none."""
+    facts = host.meetings.facts.get(other)
+    return facts() if facts else {}
+
+
+def _login_on(host: Host, delegate: str) -> str:
+    try:
+        return host.other_host(delegate).agent.login
+    except Unreachable:
+        return ""  # the step reports that, if it does run
+
+
 def _render(host: Host, stack_variable: Lazy, resolution: "Resolution | None") -> DesiredState:
     target = host.target
     variables = {**fact_variables(host.facts), "provision": stack_variable}
-    context = RenderContext(target.inventory, target.name, variables, host.agent.login, asking(lambda: host.agent))
-    main = outline(target.play, context)
-    desired = DesiredState(main, outline(target.drain_play, context), outline(target.resume_play, context), resolution)
+    facts_as_root = None
+    if target.inventory.playbook and host.agent.is_root:
+        facts_as_root = {**fact_variables(host.facts, as_root=True), "provision": stack_variable}
+    if target.playbook.fleetwide.reads_hostvars:
+        host.meetings.wait_for_facts(host.meetings.names)
+    context = RenderContext(
+        target.inventory,
+        target.name,
+        variables,
+        host.agent.login,
+        asking(lambda: host.agent),
+        facts_as_root=facts_as_root,
+        facts_of=partial(_facts_of, host),
+        login_on=partial(_login_on, host),
+        is_local=target.login.local,
+    )
+    main = outline(target.playbook, context)
+    desired = DesiredState(main, outline(target.drain, context), outline(target.resume, context), resolution)
 
     urls = []
     for step in desired.every_step:
@@ -71,8 +100,7 @@ def _mentions_the_stack(host: Host) -> bool:
     target = host.target
     if _USE_OF_THE_STACK.search(repr([target.inventory.variables(host.name), target.inventory.extra_vars])):
         return True
-    roles = (*target.play.roles, *target.drain_play.roles, *target.resume_play.roles)
-    return any(role.mentions(_USE_OF_THE_STACK) for role in roles)
+    return any(playbook.survey.mentions(_USE_OF_THE_STACK) for playbook in target.playbooks)
 
 
 def desired_state_without_stack(host: Host) -> DesiredState | None:
@@ -97,7 +125,6 @@ def desired_state_without_stack(host: Host) -> DesiredState | None:
         return None
 
     # Where a result decides what is rendered, the stack may be used in a part that has not been reached.
-    plays = (desired.main.play, desired.drain.play, desired.resume.play)
-    if any(play.uses_results for play in plays) and _mentions_the_stack(host):
+    if any(playbook.survey.uses_results for playbook in host.target.playbooks) and _mentions_the_stack(host):
         return None
     return desired

@@ -1,6 +1,7 @@
 """Finds one step's change. Planning and applying both start here."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from provision.engine.host import Host
@@ -9,7 +10,7 @@ from provision.model.errors import HostError, InputError
 from provision.model.paths import is_within
 from provision.resources.state import NotYet, State
 from provision.resources.system.commands import Runs
-from provision.tasks.results import Result
+from provision.tasks.results import SKIPPED, Result
 from provision.tasks.steps import Item, Step
 
 
@@ -80,15 +81,32 @@ def run_probe(host: Host, state: State, step: Step) -> Result:
     return Result(output=step.resource.probe_output(host.session(step), state))
 
 
-def raise_if_failed(host: Host, item: Item, result: Result) -> None:
-    """Raise the error of a command that has failed, by its status or by its task's `failed_when`."""
-    if not result.failed:
-        return
-    [step] = item.steps  # only a command fails in this way, and that is one step
+def look_only(host: Host, state: State, step: Step) -> Result:
+    """Return the result of a task with `check_mode: true`, which tells whether it would change anything."""
+    if isinstance(step.resource, Runs):
+        return SKIPPED
+    if examine(host, state, step, {}) is None:
+        return result_without_change(state, step)
+    return Result(changed=True)
+
+
+def failure_of(host: Host, item: Item, result: Result) -> HostError:
+    """Return the error of an item that has failed, by itself, by a command's status or by its task's keywords."""
+    if result.error:
+        return result.error
     output = result.output
-    with host.blaming(step):
-        if not isinstance(output, CommandOutput):
-            raise HostError("the task's `failed_when` is true")
-        if isinstance(step.resource, Runs) and output.status:
-            raise step.resource.failure(output)
-        raise HostError("the task's `failed_when` is true", output.last_lines[-12:])
+    reason = "the task's `failed_when` is true"
+    if result.attempts and "until" in item.task.written.keywords:
+        reason = f"the task's `until` is still false after {result.attempts} tries"
+    resource = item.steps[0].resource if item.steps else None
+
+    if not isinstance(output, CommandOutput):
+        error = HostError(reason)
+    elif isinstance(resource, Runs) and output.status:
+        error = resource.failure(output)
+    else:
+        error = HostError(reason, output.last_lines[-12:])
+    if item.steps:
+        with suppress(HostError), host.blaming(item.steps[0]):  # this puts the task's place in it
+            raise error
+    return error

@@ -1,19 +1,22 @@
 """Reads, in one round trip, all that planning is known to need."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 from provision.engine.desired_state import DesiredState
 from provision.engine.host import Host
+from provision.inventory.templating.scope import Unknown
 from provision.model.change import CommandOutput
 from provision.model.errors import HostError
 from provision.resources.apt.index import ScratchAptIndex
 from provision.resources.state import State
 from provision.resources.system.commands import Runs
+from provision.tasks.one_task import Findings
 from provision.tasks.outline import Outline
 from provision.tasks.results import Result
+from provision.tasks.runner import Runner
 from provision.tasks.steps import Item
-from provision.tasks.walker import Walker
 from provision.transport.calls import Call
 
 
@@ -22,12 +25,30 @@ def reads_of(host: Host, items: list[Item]) -> list[Call[Any]]:
     calls = []
     for item in items:
         for step in item.steps:
+            if step.delegate:
+                continue
             reads = step.resource.reads()
             calls += reads
             # A probe with reads has a `creates` or `removes`, which may forbid it to run.
             if step.is_probe and isinstance(step.resource, Runs) and not reads and not item.depends_on:
                 calls.append(step.resource.probe_call(host.session(step)))
     return calls
+
+
+class _Guesser(Runner):
+    def __init__(self) -> None:
+        self.calls: list[Call[Any]] = []
+
+    def run(self, item: Item) -> Result:
+        for step in item.steps:
+            if not step.delegate:
+                self.calls += [read for read in step.resource.reads() if read.op == "describe"]
+        if issubclass(item.task.written.resource, Runs):
+            return Result(output=CommandOutput("", 0))
+        return Result(values=Unknown(item.task.result_name))
+
+    def is_notified(self, names: Collection[str]) -> bool:
+        return False
 
 
 def _likely_reads(outline: Outline) -> list[Call[Any]]:
@@ -38,13 +59,10 @@ def _likely_reads(outline: Outline) -> list[Call[Any]]:
     """
     if all(item.is_rendered for item in outline.task_items):
         return []
-    calls = []
-    walker = Walker(outline.play, outline.context, outline.rendered, problems=[])
-    for item in walker.tasks():
-        for step in item.steps:
-            calls += [read for read in step.resource.reads() if read.op == "describe"]
-        walker.record(item, Result(output=CommandOutput("", 0)))
-    return calls
+    guesser = _Guesser()
+    with suppress(HostError):  # a guess may make a task fail
+        outline.walker(guesser, Findings()).walk()
+    return guesser.calls
 
 
 def _require_sudo(host: Host, desired: DesiredState) -> None:

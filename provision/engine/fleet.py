@@ -1,26 +1,31 @@
 """Works on all hosts in parallel, and owns their connections. A host that fails stops no other.
 
-Hosts wait for each other only between two calls of this class, never inside the pool of threads.
+Hosts wait for each other between two calls of this class. Where plays make them wait in mid-run, each has a thread of
+its own, and `Meetings` keeps to `--forks`.
 """
 
+import threading
 import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 from provision.engine.connection import Connection, StartAgain
 from provision.engine.consent import Consent
 from provision.engine.host import Host, read_host
 from provision.engine.in_service import candidate, outcome, was_left_out_of_service
+from provision.engine.meetings import Meetings
 from provision.engine.neighbours import Neighbours
+from provision.engine.peers import hosts_to_follow
 from provision.engine.plan import Plan
 from provision.engine.rollout import Outcome, Rollout
-from provision.engine.targets import Target
+from provision.engine.targets import Target, as_delegate
 from provision.model.errors import HostError, InputError, Problem, Unreachable, merge_problems
 from provision.model.events import Emit, Event, HostReport
+from provision.tasks.fact_variables import fact_variables
 
 
 class Planned(NamedTuple):
@@ -32,17 +37,25 @@ class Planned(NamedTuple):
 HostRun = Generator[Planned, Consent, None]
 
 
+def _ignore(event: Event) -> None:
+    """Take the events of a host that is not one of the run's own."""
+
+
 class Fleet:
     def __init__(self, targets: list[Target], neighbours: Neighbours, emit: Emit, forks: int) -> None:
         self.targets = {target.name: target for target in targets}
         self.reports = {
-            target.name: HostReport(target.name, has_all_checks=target.play.has_all_checks) for target in targets
+            target.name: HostReport(target.name, has_all_checks=target.playbook.has_all_checks) for target in targets
         }
         self.hosts: dict[str, Host] = {}  # those whose facts have been read
         self.connector = neighbours.connector
         self.emit = emit
         self._neighbours = neighbours
-        self._pool = ThreadPoolExecutor(forks)
+        self._meetings = Meetings(self.targets, forks)
+        may_wait = any(playbook.may_wait for target in targets for playbook in target.playbooks)
+        self._pool = ThreadPoolExecutor(len(targets) if may_wait else forks)
+        self._delegates: dict[str, Host] = {}  # those that are not among the targets
+        self._opening_delegate = threading.Lock()
         self._connections: list[Connection] = []
         self._runs: dict[str, HostRun] = {}
         self._planned: dict[str, Planned] = {}
@@ -66,9 +79,29 @@ class Fleet:
         return connection
 
     def read_facts(self, target: Target, connection: Connection) -> Host:
-        host = read_host(target, connection, self._neighbours, self.reports[target.name], self.emit)
+        report = self.reports[target.name]
+        host = read_host(target, connection, self._neighbours, report, self.emit, self._meetings, self._other_host)
         self.hosts[target.name] = host
+        self._meetings.note_facts(target.name, cache(partial(fact_variables, host.facts)))
         return host
+
+    def _other_host(self, name: str) -> Host:
+        """Return a host that a task is delegated to. One of this run's own is shared, since that holds its lock."""
+        if name in self.targets:
+            self._meetings.wait_for_facts([name])
+            if name not in self.hosts:
+                raise Unreachable("its facts could not be read")
+            return self.hosts[name]
+
+        with self._opening_delegate:
+            if name not in self._delegates:
+                target = as_delegate(next(iter(self.targets.values())), name, self._neighbours.login_of)
+                connection = Connection(self.connector, target.login)
+                self._connections.append(connection)
+                self._delegates[name] = read_host(
+                    target, connection, self._neighbours, HostReport(name), _ignore, self._meetings, self._other_host
+                )
+            return self._delegates[name]
 
     def open(self, name: str, wants_root: bool = False) -> Host:
         """Connect to a host and read its facts."""
@@ -77,8 +110,15 @@ class Fleet:
 
     def each(self, names: Iterable[str], work: Callable[[str], None], bad_input_stops_all: bool = True) -> None:
         """Do the work for each host, and put its outcome in the host's report. Return when all have ended."""
+        names = list(names)
+        self._meetings.expect(names)
+
+        def take_turn(name: str) -> list[Problem]:
+            with self._meetings.working_on(name):
+                return self._attempt(work, name)
+
         problems = []
-        for own_problems in self._pool.map(partial(self._attempt, work), names):
+        for own_problems in self._pool.map(take_turn, names):
             problems += own_problems
         if problems and bad_input_stops_all:
             raise self._input_error(problems)
@@ -109,8 +149,12 @@ class Fleet:
             return dict(zip(batch, outcomes, strict=True))
 
         rollout = Rollout(serial, [name for name, host in self.hosts.items() if was_left_out_of_service(host)])
-        for wave in self._waves():
-            candidates = [candidate(*self._planned[name]) for name in wave]
+        follows = {
+            name: hosts_to_follow(self._meetings, name, self.targets[name].playbook.fleetwide) for name in self._planned
+        }
+        self._meetings.start_applying(name for name in self.targets if name not in self._planned)
+        for wave in self._waves(frozenset().union(*follows.values())):
+            candidates = [replace(candidate(*self._planned[name]), follows=follows[name]) for name in wave]
             for name, reason in rollout.run(candidates, change).items():
                 self.leave_pending(name, f"not started, since {reason}")
 
@@ -125,8 +169,11 @@ class Fleet:
         self.reports[name].changes = []
         self.reports[name].reboot = False
 
-    def _waves(self) -> Iterator[list[str]]:
-        """Yield the planned hosts in groups. A jump host goes after those behind it, whom its reboot would cut off."""
+    def _waves(self, awaited: frozenset[str]) -> Iterator[list[str]]:
+        """Yield the planned hosts in groups. A jump host goes after those behind it, whom its reboot would cut off.
+
+        That gives way to the order of the plays, which has others wait for the `awaited` hosts.
+        """
         routes = {name: self._planned[name].host.connection.route for name in self.targets if name in self._planned}
         while routes:
             jump_hosts: set[tuple[str, int]] = set()
@@ -134,7 +181,7 @@ class Fleet:
                 jump_hosts.update((hop.hostname, hop.port) for hop in route[:-1])
             wave = []
             for name, route in routes.items():
-                if not route or (route[-1].hostname, route[-1].port) not in jump_hosts:
+                if not route or name in awaited or (route[-1].hostname, route[-1].port) not in jump_hosts:
                     wave.append(name)
             wave = wave or list(routes)  # they are each other's jump hosts, so no order helps
             yield wave
@@ -146,7 +193,7 @@ class Fleet:
         except StartAgain:
             self.hosts.pop(name, None)
             report = self.reports[name]
-            for remarks in (report.warnings, report.notes, report.pending):
+            for remarks in (report.warnings, report.notes, report.pending, report.messages):
                 remarks.clear()
             work(name)
 
@@ -160,6 +207,7 @@ class Fleet:
         except Exception as error:  # even a fault of ours must not take the other hosts down half-changed
             report.status = "unreachable" if isinstance(error, Unreachable) else "failed"
             report.error = self._problem_in(name, error).on(name)
+            self._meetings.note_stopped(name)
             if isinstance(error, InputError):
                 bad_input = [problem.on(name) for problem in error.problems]
 

@@ -1,6 +1,6 @@
 """A host that has been connected to and read: the first stage of every run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -11,6 +11,7 @@ from provision.downloads.routes import routes_for
 from provision.downloads.session import Session
 from provision.engine.connection import Connection
 from provision.engine.journal import Journal
+from provision.engine.meetings import Meetings
 from provision.engine.neighbours import Neighbours
 from provision.engine.remedies import with_remedy
 from provision.engine.targets import Target
@@ -43,6 +44,8 @@ class Host:
     neighbours: Neighbours
     report: HostReport
     emit: Emit
+    meetings: Meetings
+    other_host: Callable[[str], "Host"]  # connects to it, if this run has not done so
 
     @property
     def name(self) -> str:
@@ -51,6 +54,11 @@ class Host:
     @property
     def agent(self) -> Agent:
         return self.connection.agent
+
+    @property
+    def boot_id(self) -> str:
+        """The id of the boot that is running now, which is not the facts' once this run has rebooted the host."""
+        return self.connection.new_boot_id or self.facts.boot_id
 
     def with_fresh_facts(self) -> "Host":
         self.announce("reading facts")
@@ -133,7 +141,15 @@ def _gather(target: Target, connection: Connection) -> Facts:
     return replace(facts, shell_readers=tuple(readers))
 
 
-def read_host(target: Target, connection: Connection, neighbours: Neighbours, report: HostReport, emit: Emit) -> Host:
+def read_host(
+    target: Target,
+    connection: Connection,
+    neighbours: Neighbours,
+    report: HostReport,
+    emit: Emit,
+    meetings: Meetings,
+    other_host: Callable[[str], Host],
+) -> Host:
     """Read a host's facts, in one round trip."""
     emit(Event(target.name, "step", "reading facts"))
     facts = _gather(target, connection)
@@ -146,4 +162,6 @@ def read_host(target: Target, connection: Connection, neighbours: Neighbours, re
     routes = routes_for(settings.mirror, facts.arch, facts.apt_sources, channels)
     network = Network(settings.mirror, facts, routes)
 
-    return Host(target, facts, connection, Journal(connection, facts), network, neighbours, report, emit)
+    return Host(
+        target, facts, connection, Journal(connection, facts), network, neighbours, report, emit, meetings, other_host
+    )

@@ -1,6 +1,6 @@
 """What applying would do to one host."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,7 +9,7 @@ from provision.model.change import Change
 from provision.model.summary import MayRun
 from provision.resources.state import State
 from provision.tasks.steps import Step
-from provision.tasks.walker import TaskVariables
+from provision.tasks.walker import DueCheck
 
 # The id of a reboot that no task of this run asks for.
 OWED_REBOOT = ""
@@ -24,7 +24,7 @@ class Plan:
     from_results: Mapping[str, Step]  # by id, the steps that were rendered from results that the plan took as known
     unrendered: tuple[str, ...]  # the names of the tasks and handlers whose arguments depend on an unknown result
     state: State  # what was read
-    variables_at_checks: Mapping[str, TaskVariables]  # these hold if there is nothing to change
+    due_checks: Sequence[DueCheck]  # these hold if there is nothing to change
     left_undone: tuple[str, ...]  # updates that cannot be made, each with its reason
     boot_warnings: tuple[str, ...]
     # The rest comes from a saved plan.
@@ -41,11 +41,10 @@ class Plan:
         return any(change.reboot for change in self.changes)
 
     def change_for(self, step: Step) -> Change | None:
-        """Return the step's planned change. A task that could not be rendered has one for all its steps."""
-        if step.id in self.by_id:
-            return self.by_id[step.id]
-        if step.task_id:
-            return self.by_id.get(step.task_id)
+        """Return the step's planned change. A task or include that could not be rendered has one for all in it."""
+        for id in step.ids_outwards():
+            if id in self.by_id:
+                return self.by_id[id]
         return None
 
     def add_to_report(self, host: Host) -> None:

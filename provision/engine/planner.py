@@ -38,8 +38,12 @@ def _roles_that_cannot_update(host: Host) -> list[str]:
     """`update` moves the driver through the `driver` role, which may be an old copy of the lab's own."""
     if not host.target.is_update or not host.facts.driver:
         return []
-    for role in host.target.play.roles:
-        if role.name == "driver" and not any(task.action == "driver_update" for task in tasks_in(role.tasks)):
+    for role in host.target.playbook.roles:
+        if (
+            role.name == "driver"
+            and host.target.playbook.runs_tasks_of(role)
+            and not any(task.action == "driver_update" for task in tasks_in(role.tasks))
+        ):
             return [f"the driver is not updated, since {role.folder} has no `driver_update` task; copy that role again"]
     return []
 
@@ -101,7 +105,7 @@ def make_plan(host: Host, desired: DesiredState, state: State) -> Plan:
     may_run: list[MayRun] = []
     unrendered: list[str] = []
     for play_planner in planners:
-        may_run += play_planner.may_run
+        may_run += play_planner.possible
         unrendered += play_planner.unrendered
 
     return Plan(
@@ -112,7 +116,7 @@ def make_plan(host: Host, desired: DesiredState, state: State) -> Plan:
         from_results=planner.from_results,
         unrendered=tuple(unrendered),
         state=state,
-        variables_at_checks=planner.walker.variables_at_checks,
+        due_checks=planner.walker.due_checks,
         left_undone=(*_roles_that_cannot_update(host), *state.left_undone),
         boot_warnings=tuple(boot_warnings),
     )

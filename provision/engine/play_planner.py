@@ -1,34 +1,36 @@
-"""Plans one play, with each step examined against what the earlier ones will have done."""
+"""Plans a host's plays, with each step examined against what the earlier ones will have done."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from provision.engine.delegation import on_delegate, refuse_disturbance
 from provision.engine.download_sizes import with_download_sizes
 from provision.engine.examine import (
     examine,
     examine_and_predict,
-    raise_if_failed,
+    look_only,
     result_without_change,
     run_probe,
     unknown_change,
 )
 from provision.engine.first_reads import reads_of
 from provision.engine.host import Host
+from provision.engine.host_runner import HostRunner
 from provision.engine.next_boot import for_next_kernel
 from provision.engine.private_files import with_privacy
 from provision.inventory.templating.scope import Unknown
 from provision.model.change import Change
 from provision.model.errors import HostError, InputError, Unreachable
 from provision.model.summary import MayRun
+from provision.resources.apt.index import ScratchAptIndex
+from provision.resources.control.base import Control
 from provision.resources.files.attributes import WithAttributes
 from provision.resources.state import State
 from provision.resources.system.commands import Runs
 from provision.tasks.outline import Outline
-from provision.tasks.play import PlayTask
 from provision.tasks.results import Result
 from provision.tasks.steps import Item, Step
-from provision.tasks.walker import result_of
 
 
 def _expected_result(step: Step, change: Change | None, unknown: Unknown) -> Result:
@@ -40,107 +42,198 @@ def _expected_result(step: Step, change: Change | None, unknown: Unknown) -> Res
     return Result(changed=True if is_certain or always_runs else unknown, output=unknown)
 
 
-class PlayPlanner:
+class PlayPlanner(HostRunner):
     """Call `plan` once. The public attributes then hold the parts of a `Plan`, which describes them."""
 
     def __init__(self, host: Host, outline: Outline, state: State, foreign_envs: Mapping[str, InputError]) -> None:
-        self.host = host
+        super().__init__(host, outline.playbook)
         self.outline = outline
         self.state = state
         self.foreign_envs = foreign_envs
-        self.walker = outline.walker()
+        self.walker = outline.walker(self)
         self.changes: list[Change] = []
-        self.may_run: list[MayRun] = []
+        self.possible: list[MayRun] = []
         self.steps: list[Step] = []
         self.foreseen: set[str] = set()
         self.from_results: dict[str, Step] = {}
         self.unrendered: list[str] = []
+        self._own_steps: Iterable[Step] = ()
         self._notified: set[str] = set()
         self._perhaps_notified: dict[str, str] = {}  # by handler, the task that may notify it
         self._first_unforeseeable: str | None = None  # the first task whose effects are not known exactly
+        self._will_change = False  # by the time of the current task; a reboot that waits for the end does not count
+        self._waiting_reboots: list[Change] = []
+        self._first_change_of_item = 0
+        self._cause_of_handler = ""  # the task that may notify the current handler
+        self._states_of_delegates: dict[str, State] = {}
 
     def plan(self, own_steps: Iterable[Step] = (), due_handlers: Iterable[str] = ()) -> None:
+        self._own_steps = own_steps
         self._notified.update(due_handlers)
         try:
-            self._read_ahead(self.outline.task_items)
-            for item in self.walker.tasks(self._read_ahead):
-                self.steps += item.steps
-                self._plan_item(item)
-            for step in own_steps:
-                self.steps.append(step)
-                self._plan_step(step)
-            for handler in self.outline.play.handlers:
-                self._plan_handler(handler)
+            self.look_ahead(self.outline.task_items)
+            self.walker.walk()
         finally:
             with suppress(Unreachable):
                 self.state.apt.close(self.host.session())
+                for name, state in self._states_of_delegates.items():
+                    state.apt.close(self.host.other_host(name).session())
         self.changes = with_privacy(self.host, self.state, self.changes)
 
-    def _read_ahead(self, items: list[Item]) -> None:
+    def look_ahead(self, items: list[Item]) -> None:
         self.state.load(reads_of(self.host, items))
 
-    def _plan_handler(self, handler: PlayTask) -> None:
-        name = handler.name
-        if name in self._notified:
-            for item in self.walker.items(handler):
-                self._plan_item(item)
-            return
+    def before_last_handlers(self) -> None:
+        for step in self._own_steps:
+            self.steps.append(step)
+            self._plan_step(step)
 
-        cause = self._first_unforeseeable or self._perhaps_notified.get(name)
+    def is_notified(self, names: Collection[str]) -> bool | Unknown:
+        if not self._notified.isdisjoint(names):
+            return True
+        causes = [self._perhaps_notified[name] for name in sorted(names) if name in self._perhaps_notified]
+        cause = self._first_unforeseeable or next(iter(causes), None)
         if cause is None:
-            return
-        self.walker.leave_unknown(handler)
-        for item in self.outline.handler_items:
-            if item.task is handler and (item.steps or item.depends_on):
-                self.may_run.append(MayRun(handler.id, handler.role.name, item.title, cause))
-                self._perhaps_notified.update(dict.fromkeys(item.notify, cause))
-                if not item.is_rendered:
-                    self.unrendered.append(item.title)
-                return
+            return False
+        self._cause_of_handler = cause
+        return Unknown(f"whether `{cause}` notifies it")
 
-    def _plan_item(self, item: Item) -> None:
-        if item.depends_on:
-            self._plan_open_item(item)
+    def may_be_notified(self, item: Item) -> None:
+        task = item.task
+        if any(entry.id == task.id for entry in self.possible) or (item.is_rendered and not item.steps):
             return
+        self.possible.append(MayRun(task.id, task.role.name, item.title, self._cause_of_handler))
+        self._perhaps_notified.update(dict.fromkeys(item.notify, self._cause_of_handler))
+        if not item.is_rendered:
+            self.unrendered.append(item.title)
+        if "@" in task.id:  # tasks follow it
+            self._after_something_unforeseeable(item.title)
 
-        first_change = len(self.changes)
+    def handled(self, names: Collection[str]) -> None:
+        self._notified.difference_update(names)
+
+    def reboot_here(self, is_end_of_play: bool) -> None:
+        is_owed = self.host.journal.reboot_asked_in == self.host.boot_id
+        is_asked_for = any(change.actions == ("reboot",) for change in self._waiting_reboots)
+        if is_owed or is_asked_for or (is_end_of_play and self._waiting_reboots):
+            self._waiting_reboots = []
+            self._after_something_unforeseeable("the reboot")
+
+    def _after_something_unforeseeable(self, title: str) -> None:
+        self.state.opaque = True
+        self._will_change = True
+        self._first_unforeseeable = self._first_unforeseeable or title
+
+    def run(self, item: Item) -> Result:
+        self._first_change_of_item = len(self.changes)
+        self._list_steps(item)
         result = Result()
         for step in item.steps:
-            result = result.followed_by(self._plan_step(step, result_of(item.task)))
-        result = self.walker.record(item, result)
-        raise_if_failed(self.host, item, result)
-
-        own_changes = self.changes[first_change:]
-        self._note_notifications(item, result, own_changes)
-        if item.reports_no_change:
-            self.changes[first_change:] = [replace(change, reports_no_change=True) for change in own_changes]
+            try:
+                result = result.followed_by(self._plan_step(step, item.task.result_name))
+            except Unreachable:
+                raise
+            except HostError:
+                # Where a failure is provided for, one that an earlier step may yet take away is not counted on.
+                is_provided_for = item.may_fail or "failed_when" in item.task.written.keywords
+                if not is_provided_for or not self._will_change or item.task.written.action in ("assert", "fail"):
+                    raise
+                self._add(step, replace(unknown_change(step), may_run=True))
+                self.state.opaque = True
+                result = Result.unknown(item.task.result_name)
 
         # A task that the outline could not render has used a result. The promise holds it to what that gave.
         if item.task.id not in self.outline.rendered:
             for step in item.steps:
                 self.from_results[step.id] = step
+        return result
+
+    def _list_steps(self, item: Item) -> None:
+        if not item.task.is_handler:
+            self.steps += [step for step in item.steps if not step.delegate]
+
+    def try_again(self, item: Item, delay: float) -> bool:
+        self._add_unrendered(replace(item, depends_on="its `until` or `retries`"))
+        return False
+
+    def conclude(self, item: Item, result: Result) -> None:
+        has_run_here = not item.error and not issubclass(item.task.written.resource, Control)
+        first_change = self._first_change_of_item if has_run_here else len(self.changes)
+        own_changes = self.changes[first_change:]
+        if result.failed is not True:
+            self._note_notifications(item, result, own_changes)
+        if isinstance(result.failed, Unknown):  # what the plan has predicted of it may not come about
+            self._first_unforeseeable = self._first_unforeseeable or item.title
+        if item.reports_no_change:
+            self.changes[first_change:] = [replace(change, reports_no_change=True) for change in own_changes]
 
     def _note_notifications(self, item: Item, result: Result, changes: list[Change]) -> None:
         """Note the handlers that the item will notify, or may."""
         if result.changed is False:
             return
         # A provisional change counts as one that will be made, unless `changed_when` has the last word.
-        will_act = any(not change.may_run for change in changes) and not item.has_changed_when
-        if result.changed is True or will_act:
+        will_act = (
+            any(not change.may_run for change in changes) and result.failed is False and not item.has_changed_when
+        )
+        if (result.changed is True and result.failed is False) or will_act:
             self._notified.update(item.notify)
         else:
             self._perhaps_notified.update(dict.fromkeys(item.notify, item.title))
 
+    def _is_answer_in_doubt(self, step: Step) -> bool:
+        """Return whether a change that comes before a probe might alter its answer."""
+        if isinstance(step.resource, Runs) and self.peers and self.peers.others_will_have_changed():
+            self._add_unrendered_step(step, "the changes on the hosts of an earlier play")
+            return True
+        if not self._will_change:
+            return False
+        return self._first_unforeseeable is not None or not step.resource.answer_holds(self.state)
+
+    def _add_unrendered_step(self, step: Step, reason: str) -> None:
+        """List a probe that only `apply` can run, so that it does go through this host's tasks."""
+        if not self.changes:
+            self.changes.append(step.label(replace(unknown_change(step), may_run=True, depends_on=reason)))
+
     def _plan_probe(self, step: Step, reason: str) -> Result:
-        will_host_change = any(not change.reboot for change in self.changes)  # the reboot comes after all tasks
-        if will_host_change and (self._first_unforeseeable or not step.resource.answer_holds(self.state)):
-            return Result(output=Unknown(reason))
+        unknown = Unknown(reason)
+        if self._is_answer_in_doubt(step):
+            return Result(output=unknown) if step.is_probe else Result(changed=unknown, values=unknown)
         with self.host.blaming(step):
-            return run_probe(self.host, self.state, step)
+            if step.is_probe:
+                return run_probe(self.host, self.state, step)
+            return look_only(self.host, self.state, step)
+
+    def _plan_delegated(self, step: Step, reason: str) -> Result:
+        name = str(step.delegate)
+        unknown = Unknown(reason)
+        progress = self.host.meetings.planning.get(name)
+        # Nothing here predicts what that host's own run, or this one's tasks so far, will have done to it.
+        is_in_doubt = self._first_unforeseeable is not None or (progress is not None and progress.has_changes)
+        with on_delegate(self.host, step) as delegate:
+            state = self._states_of_delegates.setdefault(name, State(delegate.agent, ScratchAptIndex({})))
+            state.opaque = state.opaque or is_in_doubt
+            if step.is_probe or step.only_looks:
+                if state.uncertain or state.files:
+                    self._add_unrendered_step(step, f"the changes on {name}")
+                    return Result(changed=unknown if step.only_looks else False, output=unknown)
+                return run_probe(delegate, state, step) if step.is_probe else look_only(delegate, state, step)
+
+            change = examine_and_predict(delegate, state, step, {})
+            if change is None and not is_in_doubt:
+                return result_without_change(state, step)
+            if change is None:
+                change = replace(unknown_change(step), may_run=True)
+            refuse_disturbance(step, change)
+            [change] = with_privacy(delegate, state, [replace(change, account=step.resource.account)])
+        self._add(step, change)
+        # Other hosts may delegate the same change, and only the first to come makes it.
+        return _expected_result(step, replace(change, provisional=True), unknown)
 
     def _plan_step(self, step: Step, reason: str = "") -> Result:
         """Add the step's change to the plan, and return its result. `reason` is for what is unknown about that."""
-        if step.is_probe:
+        if step.delegate:
+            return self._plan_delegated(step, reason)
+        if step.is_probe or step.only_looks:
             return self._plan_probe(step, reason)
 
         with self.host.blaming(step):
@@ -161,6 +254,11 @@ class PlayPlanner:
 
     def _add(self, step: Step, change: Change) -> None:
         self.changes.append(step.label(change))
+        if change.reboot:
+            self._waiting_reboots.append(change)
+        else:
+            self._will_change = True
+        self.host.meetings.planning[self.host.name].has_changes = True
         is_exact = change.reboot or (isinstance(step.resource, WithAttributes) and not self.state.uncertain)
         if not is_exact and self._first_unforeseeable is None:
             self._first_unforeseeable = step.title
@@ -171,18 +269,23 @@ class PlayPlanner:
         if change:
             self._add(step, change)
         else:
-            self.may_run.append(MayRun(step.id, step.role, step.title, after))
+            self.possible.append(MayRun(step.id, step.role, step.title, after))
 
-    def _plan_open_item(self, item: Item) -> None:
-        """Plan an item that depends on a result which only applying will give."""
+    def may_notify(self, item: Item) -> None:
         self._perhaps_notified.update(dict.fromkeys(item.notify, item.title))
-        if item.task.written.is_probe:
+
+    def may_run(self, item: Item) -> None:
+        """Plan an item that depends on a result which only applying will give."""
+        self.may_notify(item)
+        self._list_steps(item)
+        changes_nothing = item.task.written.resource.only_reads or item.task.written.action == "fail"
+        if changes_nothing or item.task.is_probe_command or any(step.only_looks for step in item.steps):
             return
         if not item.is_rendered:
             self._add_unrendered(item)
             return
         for step in item.steps:
-            change = self._change_if_it_runs(step)
+            change = unknown_change(step) if step.delegate else self._change_if_it_runs(step)
             if change:
                 self.state.opaque = self.state.opaque or not change.reboot
                 self._add(step, replace(change, may_run=True, provisional=True, depends_on=item.depends_on))
@@ -218,5 +321,5 @@ class PlayPlanner:
         )
         self.changes.append(change)
         self.unrendered.append(item.title)
-        self.state.opaque = True
-        self._first_unforeseeable = self._first_unforeseeable or item.title
+        self.host.meetings.planning[self.host.name].has_changes = True
+        self._after_something_unforeseeable(item.title)

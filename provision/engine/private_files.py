@@ -37,7 +37,7 @@ def _shown_paths(changes: list[Change]) -> dict[str, list[str]]:
 def with_privacy(host: Host, state: State, changes: list[Change]) -> list[Change]:
     """Return the changes, with those marked whose file is private now or will be."""
     if host.target.shows_private:
-        return [replace(change, private=False) for change in changes]
+        return changes
 
     private: set[str | None] = set()
     calls = []

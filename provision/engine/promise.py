@@ -60,14 +60,14 @@ class Promise:
         surprise = self._surprise(step, change, planned)
         if surprise is None:
             return
-        was_unrendered = planned is not None and planned.id == step.task_id
+        was_unrendered = planned is not None and planned.id != step.id
         advice = _NEEDS_A_PROBE.format(planned.depends_on) if planned and was_unrendered else _AGAIN
         raise HeldBack(f"`{step.title}` would now {surprise}, {advice}")
 
     def _surprise(self, step: Step, change: Change, planned: Change | None) -> str | None:
         """Return what the change would do that was not planned, in words that follow "would now"."""
         if planned is None:
-            if step.id not in self._may_run and step.task_id not in self._may_run:
+            if self._may_run.isdisjoint(step.ids_outwards()):
                 return f"make a change ({step.label(change).summary})"
             planned = Change("~", "nothing in particular")
 

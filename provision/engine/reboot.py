@@ -1,4 +1,4 @@
-"""The one reboot. Only a new boot id proves it, since an open port may still be the old system's."""
+"""Reboots a host. Only a new boot id proves it, since an open port may still be the old system's."""
 
 import time
 from contextlib import suppress
@@ -63,7 +63,9 @@ def _reconnect(host: Host, timeout: int) -> None:
         pause = min(pause * 1.5, 8)
         try:
             host.connection.reconnect()
-            if host.agent.ask(BOOT)["id"] != host.facts.boot_id:
+            boot_id = host.agent.ask(BOOT)["id"]
+            if boot_id != host.boot_id:
+                host.connection.new_boot_id = boot_id
                 return
             obstacle = "it is still running the old boot"
         except Untrusted:

@@ -12,6 +12,7 @@ class Candidate:
     kind: Hashable | None = None  # what it is alike in, if its plan is disruptive
     goes_out_of_service: bool = False  # its plan drains it, stops its GPU or reboots it
     is_busy: bool = False
+    follows: frozenset[str] = frozenset()  # the hosts whose changes a playbook puts before its own
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,17 @@ class Outcome:
     is_out_of_service: bool = False
 
 
+def _in_order_of_plays(batch: list[Candidate], waiting: Sequence[Candidate]) -> list[Candidate]:
+    """Take out the hosts that follow one which has to wait. If they all follow each other, no order helps."""
+    ready = batch
+    while True:
+        left_waiting = {host.name for host in waiting} - {host.name for host in ready}
+        still_ready = [host for host in ready if not host.follows & left_waiting]
+        if len(still_ready) == len(ready):
+            return ready or batch
+        ready = still_ready
+
+
 class Rollout:
     """A disruptive plan goes to one host of each kind first, and `serial` bounds the hosts that are out of service."""
 
@@ -29,6 +41,7 @@ class Rollout:
         self.serial = serial
         self.out_of_service = dict.fromkeys(out_of_service)
         self.failed: list[str] = []  # the failures that stop other hosts
+        self.blocked: set[str] = set()  # the hosts that cannot be started now
         self.proven: set[Hashable] = set()
         self.in_doubt: dict[Hashable, str] = {}  # by kind, the first host that was changed and has not verified
 
@@ -40,6 +53,8 @@ class Rollout:
             return f"{self.in_doubt[host.kind]}, which was changed first, has not verified"
         if self._needs_room(host) and self.serial and len(self.out_of_service) >= self.serial:
             return f"--serial {self.serial} allows no more hosts out of service than {abridged([*self.out_of_service])}"
+        if blocked := sorted(host.follows & self.blocked):
+            return f"the playbook has {abridged(blocked)} go first"
         return None
 
     def _needs_room(self, host: Candidate) -> bool:
@@ -47,6 +62,10 @@ class Rollout:
 
     def _next_batch(self, waiting: Sequence[Candidate]) -> list[Candidate]:
         """Return the hosts that may be changed side by side. It has one of each kind that is not proven yet."""
+        self.blocked = set()
+        for host in waiting:  # those that others follow come first
+            if self._obstacle(host):
+                self.blocked.add(host.name)
         batch: list[Candidate] = []
         on_trial: set[Hashable] = set()
         going_out = len(self.out_of_service)
@@ -62,7 +81,7 @@ class Rollout:
             if host.kind is not None and host.kind not in self.proven:
                 on_trial.add(host.kind)
             batch.append(host)
-        return batch
+        return _in_order_of_plays(batch, waiting)
 
     def _note_outcome(self, host: Candidate, outcome: Outcome) -> None:
         if outcome.has_failed and (self.serial or host.kind is not None):
@@ -81,7 +100,9 @@ class Rollout:
     def run(self, hosts: Iterable[Candidate], change: Callable[[list[str]], Mapping[str, Outcome]]) -> dict[str, str]:
         """Change the hosts batch by batch. Return those that were not started, each with the reason."""
         # Bringing a host back makes room, and an idle host proves more than one that holds its changes back.
-        waiting = sorted(hosts, key=lambda host: (host.name not in self.out_of_service, host.is_busy))
+        waiting = sorted(
+            hosts, key=lambda host: (len(host.follows), host.name not in self.out_of_service, host.is_busy)
+        )
         while batch := self._next_batch(waiting):
             outcomes = change([host.name for host in batch])
             for host in batch:

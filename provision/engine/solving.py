@@ -18,7 +18,6 @@ from provision.solver.stack import Solved, StackSolver
 from provision.solver.web import ControllerWeb, HostWeb
 from provision.stack.envs.recipes import cuda_for_builds, has_toolkit_for
 from provision.stack.tables import NewRow
-from provision.tasks.load import BUNDLED
 
 _solved: Once[Solved] = Once()  # alike hosts are solved once
 
@@ -84,7 +83,7 @@ class HostSolver:
     def _may_change(self, spec: EnvSpec) -> bool:
         """Return whether pip may find more than the solver did, as after one of the user's roles has set it up."""
         session = self.host.session().as_account(str(account_to_ask_as(self.host, spec)))
-        has_own_roles = any(role.folder.parent != BUNDLED for role in self.host.target.play.roles)
+        has_own_roles = any(not role.is_bundled for role in self.host.target.playbook.roles)
         return has_own_roles or self.host.network.own(session).pip_looks_elsewhere
 
     def _kind_of_host(self, solver: StackSolver, spec: EnvSpec, start: Start) -> str:

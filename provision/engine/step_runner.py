@@ -4,21 +4,21 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
+from provision.engine.delegation import on_delegate, refuse_disturbance
 from provision.engine.desired_state import DesiredState
-from provision.engine.examine import examine, raise_if_failed, result_without_change, run_probe
+from provision.engine.examine import examine, look_only, result_without_change, run_probe
 from provision.engine.hooks.base import Hook, Postponed
 from provision.engine.hooks.reboot_requests import AwaitsReboot
 from provision.engine.host import Host
 from provision.engine.next_boot import for_next_kernel
 from provision.engine.plan import Plan
 from provision.model.change import Change
-from provision.model.errors import HostError, bad_input
+from provision.model.errors import HostError
+from provision.resources.apt.index import AptIndex
 from provision.resources.state import LeftAsItWas, State
 from provision.resources.system.commands import Runs
-from provision.tasks.play import PlayTask
 from provision.tasks.results import SKIPPED, Result
-from provision.tasks.steps import Item, Step
-from provision.tasks.walker import Walker
+from provision.tasks.steps import Step
 
 
 class StepRunner:
@@ -36,55 +36,9 @@ class StepRunner:
         self.hooks = hooks
         self.check_promise = check_promise
 
-    def run_item(self, walker: Walker, item: Item, state: State) -> None:
-        """Run the steps of an item, and give the walker its result."""
-        if item.depends_on:  # as under `update`, which passes over most roles' tasks
-            message = f"`{item.title}` depends on {item.depends_on}, which this run does not have"
-            raise bad_input(message, item.task.written.place, "move that task into this role")
-
-        journal = self.host.journal
-        newly_notified = [name for name in item.notify if name not in journal.handlers]
-        result = Result()
-        for step in item.steps:
-            result = result.followed_by(self.run_step(step, state))
-        result = walker.record(item, result)
-
-        # Only its task's keywords can tell whether a command has changed anything.
-        if result.output and (result.failed or result.changed is False):
-            report = self.host.report
-            report.changes = [change for change in report.changes if change.id != item.steps[0].id]
-        raise_if_failed(self.host, item, result)
-
-        # Handlers are noted before a change is made, when nobody knows yet what `changed_when` will say.
-        if item.has_changed_when and result.changed is False:
-            journal.forget_handlers(newly_notified)
-        elif item.has_changed_when:
-            journal.notify(item.notify)
-            for hook in self.hooks:
-                hook.after_changed_when(item.notify)
-
-    def run_handlers(self, walker: Walker, state: State) -> None:
-        """Run the handlers that this run or an earlier one has notified. One may notify a later one."""
-        journal = self.host.journal
-        handlers = walker.play.handlers
-        for name in dict.fromkeys(handler.name for handler in handlers):
-            if name not in journal.handlers:
-                continue
-            have_run = [self._run_handler(walker, handler, state) for handler in handlers if handler.name == name]
-            if all(have_run):
-                journal.forget_handlers([name])
-
-    def _run_handler(self, walker: Walker, handler: PlayTask, state: State) -> bool:
-        """Return False if the handler needs the result of a task that this run has left out. It then stays owed."""
-        for item in walker.items(handler):
-            if item.depends_on:
-                warning = f"the handler `{handler.name}` has not run, since it depends on {item.depends_on}"
-                self.host.report.warnings.append(f"{warning}; the next whole apply runs it")
-                return False
-            self.run_item(walker, item, state)
-        return True
-
     def run_step(self, step: Step, state: State) -> Result:
+        if step.delegate:
+            return self._run_delegated(step, state)
         try:
             with ExitStack() as hooks:
                 for hook in self.hooks:
@@ -99,9 +53,35 @@ class StepRunner:
             state.left_undone.append(str(reason))
             return SKIPPED
 
+    def _run_delegated(self, step: Step, own_state: State) -> Result:
+        """The hooks look after this host, so they have no part in a step on another."""
+        with on_delegate(self.host, step) as delegate:
+            state = State(delegate.agent, AptIndex({}))
+            if step.is_probe:
+                return run_probe(delegate, state, step)
+            if step.only_looks:
+                return look_only(delegate, state, step)
+
+            def check(step: Step, change: Change) -> None:
+                refuse_disturbance(step, change)
+                if self.check_promise:
+                    self.check_promise(step, change)
+                if not delegate.target.login.local:
+                    delegate.connection.take_lock(delegate.journal.folder, delegate.session().relay)
+                self.host.journal.notify(step.notify)
+
+            own_state.forget()
+            runner = StepRunner(replace(delegate, report=self.host.report), self.desired, self.plan, (), check)
+            try:
+                return runner._examine_and_change(step, state)
+            finally:
+                state.apt.close(delegate.session())
+
     def _examine_and_change(self, step: Step, state: State) -> Result:
         if step.is_probe:
             return run_probe(self.host, state, step)
+        if step.only_looks:
+            return look_only(self.host, state, step)
 
         change = self._promised_change(step, state)
         for hook in self.hooks:
@@ -150,4 +130,4 @@ class StepRunner:
         is_private = not self.host.target.shows_private
         if planned and (planned.diff or planned.private):
             is_private = planned.private
-        return replace(step.label(change), private=is_private)
+        return replace(step.label(change), private=is_private or step.hides_diff)

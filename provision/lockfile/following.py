@@ -45,7 +45,7 @@ def resolve_under_lock(host: Host, lock: LockFile | None, refuses_differences: b
     """Resolve the host's stack, keeping to its entry in the lock where the inventory allows."""
     from provision.lockfile.resolve_host import resolve_host, with_hosts_driver
 
-    may_solve = refuses_differences and not host.target.is_update and host.target.play.runs_any("conda_env", "pip")
+    may_solve = refuses_differences and not host.target.is_update and host.target.playbook.runs_any("conda_env", "pip")
     if lock is None:
         return resolve_host(host, None, may_solve=may_solve)
     entry = lock.hosts.get(host.name)
@@ -58,7 +58,7 @@ def resolve_under_lock(host: Host, lock: LockFile | None, refuses_differences: b
     if not differences:
         return resolution
     warning = f"{lock.name} is out of date: {'; '.join(differences)}"
-    if not _is_overridden(host) and host.target.play.has_all_checks:
+    if not _is_overridden(host) and host.target.playbook.has_all_checks:
         warning += ". It is updated once an apply has verified"
     return replace(resolution, lock_warnings=(warning,))
 
@@ -109,7 +109,7 @@ def record_versions(host: Host, resolution: "Resolution", lock: LockFile) -> Non
     """Write the host's entry after a whole apply, unless the entry says all there is to say."""
     target = host.target
     report = host.report
-    if lock.strict or target.is_update or report.pending or not target.play.has_all_checks:
+    if lock.strict or target.is_update or report.pending or not target.playbook.has_all_checks:
         return
     if resolution.locked and (resolution.locked.is_whole or _is_overridden(host)):
         return

@@ -84,6 +84,10 @@ class MissingModule(InputError):
     """A task names a module that cannot be found or cannot be run. That matters only on a host that runs the task."""
 
 
+class MissingFile(InputError):
+    """A task names a file or a role that is not on the controller."""
+
+
 class HostError(Exception):
     """One host cannot go on; the others can."""
 
@@ -149,3 +153,12 @@ def merge_problems(problems: Iterable[Problem]) -> list[Problem]:
         hosts = hosts_by_problem.setdefault(replace(problem, hosts=()), [])
         hosts.extend(problem.hosts)
     return [replace(problem, hosts=tuple(dict.fromkeys(hosts))) for problem, hosts in hosts_by_problem.items()]
+
+
+def as_host_error(error: HostError | InputError) -> HostError:
+    """A task that uses a result is rendered in the middle of the run. An error in it then fails this host alone."""
+    if isinstance(error, HostError):
+        return error
+    failure = HostError(error.problems[0].message)
+    failure.problem = error.problems[0]
+    return failure

@@ -49,6 +49,8 @@ class HostReport:
     preliminaries: list[str] = field(default_factory=list)  # what was done in order to connect
     warnings: list[str] = field(default_factory=list)  # what the user may need to act on
     notes: list[str] = field(default_factory=list)  # what is only worth knowing
+    messages: list[str] = field(default_factory=list)  # from `debug` tasks, and of failures that the tasks provide for
+    has_run_tasks: bool = False  # so the messages are no longer the plan's
     locked: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)  # what moved in the lock
     reboot: bool = False  # planned, or done
     error: Problem | None = None

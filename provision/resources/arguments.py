@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from provision.model.errors import InputError, Place, Problem, bad_input, suggest
+from provision.model.errors import InputError, MissingFile, Place, Problem, bad_input, suggest
 from provision.model.values import NOWHERE, ControllerFile, TypedFloat, TypedInt, Vault, as_typed, parse_bool
 from provision.resources.modes import is_mode
 
@@ -22,7 +22,6 @@ _COMMA_BETWEEN_NAMES = re.compile(r",(?!\s*[<>=!~])(?![^\[]*\])")
 BY_ANSIBLE = ". With this, ansible-core runs the task"
 
 
-@cache
 def _find_on_controller(folders: tuple[Path, ...], subfolder: str, name: str) -> ControllerFile | None:
     for folder in folders:
         for parent in (folder / subfolder, folder):
@@ -38,7 +37,7 @@ class Origin:
 
     place: Place
     account: str
-    folders: tuple[Path, ...]  # its role's folder, then the inventory's
+    folders: tuple[Path, ...]  # where its files are looked for, its role's folder first
     read: Callable[[Path], str] = field(compare=False)
     render: Callable[[Path, Mapping[str, Any]], str] = field(compare=False)  # with these of Jinja's options
     holds: Callable[[Any], bool] = field(compare=False)
@@ -60,7 +59,7 @@ class Origin:
         found = _find_on_controller(self.folders, subfolder, name)
         if found is None:
             usual_place = self.folders[0] / subfolder / Path(name).expanduser()
-            raise self.error(f"the file `{name}` does not exist", f"put it at {usual_place}")
+            raise MissingFile(*self.error(f"the file `{name}` does not exist", f"put it at {usual_place}").problems)
         return found
 
 
@@ -252,7 +251,9 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def check_names(task: str, resource: type, given: Mapping[str, Place], place: Place) -> dict[str, str]:
+def check_names(
+    task: str, resource: type, given: Mapping[str, Place], place: Place, is_whole: bool = True
+) -> dict[str, str]:
     """Refuse unknown, repeated and missing arguments. Return each argument's own name, by each of its spellings."""
     arguments = declared(resource)
     own_names = {}
@@ -275,7 +276,7 @@ def check_names(task: str, resource: type, given: Mapping[str, Place], place: Pl
         raise InputError(*problems)
 
     for argument in arguments:
-        if argument.required and argument.name not in spelling_used:
+        if is_whole and argument.required and argument.name not in spelling_used:
             problems += bad_input(f"`{task}` needs `{argument.name}`", place, argument.doc).problems
     if problems:
         raise InputError(*problems)

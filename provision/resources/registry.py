@@ -14,7 +14,7 @@ ANSIBLE_PREFIX = "ansible.builtin."
 _ANSIBLE_PREFIXES = (ANSIBLE_PREFIX, "ansible.legacy.")
 
 # A name's last part says which file to import. These are the `ansible_names` whose last part is not their file's.
-_FILES_OF_OTHER_NAMES = {"systemd_service": "systemd", "gather_facts": "setup"}
+_FILES_OF_OTHER_NAMES = {"systemd_service": "systemd", "gather_facts": "setup", "include": "import_tasks"}
 
 
 @cache

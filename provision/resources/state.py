@@ -71,6 +71,9 @@ class State:
         if missing:
             self._results.update(zip(missing, self.agent.batch(missing), strict=True))
 
+    def has_read(self, calls: Iterable[Call[Any]]) -> bool:
+        return all(call in self._results for call in calls)
+
     def know(self, facts: Facts) -> None:
         """Take over what the facts have just read, to spare the host a second reading."""
         self._packages = dict(facts.packages)

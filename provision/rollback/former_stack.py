@@ -34,8 +34,6 @@ from provision.stack.envs.conda_homes import copies_of, installed_env
 from provision.stack.frameworks.installed import installed_build
 from provision.stack.frameworks.registry import FRAMEWORKS
 from provision.stack.resolve import resolve
-from provision.tasks.load import load_role
-from provision.tasks.play import Play
 from provision.tasks.steps import Item
 from provision.transport.calls import Call
 
@@ -131,15 +129,14 @@ def _with_shells_and_envs(host: Host, settings: Settings) -> Settings:
 
 
 def _checks_under(host: Host, settings: Settings) -> list[Item]:
-    verify_role = load_role(Citation(NOWHERE, "verify"), host.target.inventory.folder)
-    play = Play((replace(verify_role, checks_only=True),))
-    host = replace(
-        host, target=replace(host.target, settings=settings, play=play, drain_play=Play(), resume_play=Play())
-    )
+    library = host.target.playbook.library
+    verify_role = library.bundled("verify") if library.inventory.playbook else library.role(Citation(NOWHERE, "verify"))
+    target = host.target.with_only_roles(verify_role)
+    host = replace(host, target=replace(target, settings=settings, playbook=target.playbook.only_checks()))
     resolution = resolve_without_lock(host)
     host.report.pending += resolution.pending
     main = desired_state(host, resolution).main
-    return main.checks(main.variables_at_checks)
+    return main.checks(main.due_checks)
 
 
 def _tell_of_next_apply(host: Host) -> None:

@@ -76,8 +76,7 @@ class Rollback:
     def _without_tasks(self) -> DesiredState:
         """Return the inventory's desired state, in which the roles' tasks do not run but their handlers may."""
         main = self._of_inventory.main
-        roles = tuple(replace(role, checks_only=True) for role in main.play.roles)
-        without_tasks = outline(replace(main.play, roles=roles), main.context)
+        without_tasks = outline(main.playbook.only_checks(), main.context)
         return replace(self._of_inventory, main=without_tasks, resolution=None)
 
     def _record_to_undo(self, runs: list[float], doubt: str | None) -> Record | None:
@@ -117,7 +116,7 @@ class Rollback:
 
     def _handlers_to_run(self, record: Record) -> tuple[str, ...]:
         """Return the handlers that the apply notified, and warn of those that are gone."""
-        names = {item.task.name for item in self._of_inventory.main.handler_items}
+        names = self._of_inventory.main.handler_names
         due = []
         for name in record.handlers:
             if name in names:

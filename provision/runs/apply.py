@@ -78,7 +78,7 @@ def run_host(fleet: Fleet, options: ApplyOptions, name: str) -> HostRun:
                 desired = _for_new_kernel(resolution.on(host), applier.kernel, lock)
             if resolution and resolution.unsolved_envs:
                 desired = _for_what_pip_brought(resolution.on(host), lock)
-            checks = desired.main.checks(applier.variables_at_checks)
+            checks = desired.main.checks(applier.due_checks)
             unproven = verify(host, checks, applier.held_envs)
             applier.finish(unproven)
         withdraw_warning_if_finished(host)
@@ -94,7 +94,7 @@ def resolve_and_render(host: Host, lock: LockFile | None) -> tuple[Host, Desired
     if desired is not None:
         return host, desired
     desired = desired_state(host, resolve_under_lock(host, lock))
-    if not host.target.play.runs_any("user", "mount"):
+    if not host.target.playbook.runs_any("user", "mount"):
         return host, desired
 
     from provision.engine.new_homes import with_new_homes  # slow to import

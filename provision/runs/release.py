@@ -13,7 +13,6 @@ from provision.engine.first_reads import read_state
 from provision.engine.fleet import Fleet, HostRun, Planned
 from provision.engine.host import Host
 from provision.engine.planner import make_plan, steps_for_owed_marks
-from provision.engine.role_order import bundled_role
 from provision.engine.targets import Target
 from provision.engine.verifier import verify
 from provision.lockfile.following import resolve_under_lock
@@ -24,7 +23,7 @@ from provision.resources.state import notes_on_saved
 from provision.rollback.former_stack import checks_of_installed_stack
 from provision.rollback.recorder import Recorder
 from provision.rollback.records import History
-from provision.tasks.play import Play
+from provision.tasks.playbook import Playbook
 from provision.transport.calls import Call
 
 _IN_STATE_FOLDER = ("runs", "kept", "jobs", "owed.json", "lock")  # anything else there is people's
@@ -54,7 +53,8 @@ def _with_nothing_managed(target: Target) -> Target:
         compatibility="warn",
         lets_go=frozenset({"driver", "cuda", "cudnn", "shell"}),
     )
-    return replace(target, settings=settings, play=Play((bundled_role("let_go"),)))
+    library = target.playbook.library
+    return replace(target, settings=settings, playbook=Playbook.of_roles(library, [library.bundled("let_go")]))
 
 
 def _find_traces(host: Host) -> _Traces:

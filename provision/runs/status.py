@@ -99,7 +99,7 @@ def _read_status(fleet: Fleet, options: StatusOptions, name: str) -> None:
     host = fleet.open(name)
     plan = None
     try:
-        if host.target.play.roles:
+        if host.target.playbook.roles:
             plan = _plan(host, options.lock)
     finally:  # a host that cannot be planned still gets its line
         host.report.host_status = status = _status(host, plan)

@@ -18,7 +18,7 @@ def verify_host(host: Host, lock: LockFile | None) -> None:
         resolution.add_to_report(host)
         desired = desired_state(host, resolution)
 
-    checks = desired.main.checks(desired.main.variables_at_checks)
+    checks = desired.main.checks(desired.main.due_checks)
     if any(not host.can_act_for(step) for item in checks for step in item.steps):
         host.connection.ask_for_sudo()
     if desired.resume.has_work:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from provision.engine.targets import Target
@@ -19,21 +20,24 @@ def _as_text(value: Any) -> Any:
     return as_typed(value)
 
 
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _file_digests(role: Role) -> dict[str, str]:
-    digests = {}
-    for part in ("tasks", "handlers", "defaults", "vars", "templates", "files"):
-        for path in (role.folder / part).rglob("*"):
-            if path.is_file() and "__pycache__" not in path.parts:
-                with path.open("rb") as file:
-                    digests[str(path.relative_to(role.folder))] = hashlib.file_digest(file, "sha256").hexdigest()
-    return digests
+    paths = role.files("tasks", "handlers", "defaults", "vars", "templates", "files")
+    return {str(path.relative_to(role.folder)): _digest(path) for path in paths}
 
 
 def inputs_of(target: Target) -> dict[str, Any]:
     """Return the host's variables and the digests of its roles' files. Secrets are left out, so none can be guessed."""
     variables = {**target.inventory.variables(target.name), **target.inventory.extra_vars}
-    roles = (*target.play.roles, *target.drain_play.roles, *target.resume_play.roles)
-    return {
+    roles = [role for playbook in target.playbooks for role in playbook.roles]
+    inputs = {
         "variables": _as_text(masked_variables(variables)),
         "roles": {role.name: _file_digests(role) for role in roles},
     }
+    if target.inventory.playbook:
+        inputs["playbooks"] = [_digest(path) for path in target.playbook.survey.playbook_files]
+    return inputs

@@ -1,38 +1,27 @@
-"""The keywords that a task or a block may have, and the rules for how they go together."""
+"""The keywords that a task, a block, a role or a play may have, and the rules for how they go together."""
 
 import re
+from collections.abc import Collection
 
 from provision.inventory.fields import Field
-from provision.model.errors import Place, bad_input
-from provision.model.fact_names import FACT_NAMES
+from provision.model.errors import Place, bad_input, suggest
 from provision.model.values import PlacedDict, Template, parse_bool
-from provision.resources.base import Resource
-from provision.resources.system.check_task import Check
-from provision.resources.system.commands import Runs
 
-BLOCK_KEYWORDS = ("name", "when", "become", "become_user", "tags", "environment", "no_log")
-RESULT_KEYWORDS = ("register", "changed_when", "failed_when", "check_mode")
-KEYWORDS = (*BLOCK_KEYWORDS, "loop", "notify", "args", *RESULT_KEYWORDS)
-
-# What to write in place of the parts of Ansible that are not supported.
-INSTEAD = {
-    "ignore_errors": "give a command `failed_when: false`; give another task a `when`, so that it does not fail",
-    "rescue": "give the command `register` and `failed_when: false`, and test its `rc` in the tasks that follow",
-    "always": "put those tasks after the block",
-    "include_tasks": "use `import_tasks`",
-    "include_role": "add the role to `extra_roles` in the inventory",
-    "import_role": "add the role to `extra_roles` in the inventory",
-    "with_items": "use `loop`",
-    "loop_control": "use the default name, `item`",
-    "vars": "put them in the role's vars/main.yaml",
-    "systemd": "use `service`",
-    "package": "use `apt`",
-    "apt_repository": "use `apt_source`",
-}
+# These reach every task inside the block, role or play that has them.
+INHERITED_KEYWORDS = (
+    *("name", "when", "vars", "tags", "environment", "no_log", "diff", "check_mode", "module_defaults", "collections"),
+    *("become", "become_user", "become_method", "become_flags", "remote_user", "connection"),
+    *("ignore_errors", "any_errors_fatal", "delegate_to", "delegate_facts", "run_once", "throttle", "debugger"),
+    *("ignore_unreachable", "become_exe", "timeout", "port"),
+)
+BLOCK_KEYWORDS = (*INHERITED_KEYWORDS, "notify")
+RESULT_KEYWORDS = ("register", "changed_when", "failed_when", "until", "retries")
+KEYWORDS = (*BLOCK_KEYWORDS, *RESULT_KEYWORDS, "delay", "loop", "loop_control", "args", "listen", "async", "poll")
+LOOP_PREFIX = "with_"
+_LOOP_CONTROLS = ("loop_var", "index_var", "label", "extended", "extended_allitems", "pause")
 
 _RESERVED_VARIABLES = {
     "provision",
-    "item",
     "omit",
     "lookup",
     "hostvars",
@@ -45,18 +34,30 @@ _RESERVED_VARIABLES = {
     "inventory_dir",
     "inventory_file",
     "ansible_facts",
-    *(f"ansible_{name}" for name in FACT_NAMES),
 }
 
 
-def literal_items(entry: PlacedDict, key: str) -> list[Field]:
-    """Return the items of `tags` or `notify`, which must be known before any template is filled in."""
-    field = Field(key, entry.get(key), entry.places.get(key, entry.place))
-    items = field.words() if key == "tags" else field.items()
-    for part in (field, *items):
+def tags_of(entry: PlacedDict) -> frozenset[str]:
+    """Return the tags of a task, block, role or play. They must be known before any template is filled in."""
+    field = Field("tags", entry.get("tags"), entry.places.get("tags", entry.place))
+    words = field.words()
+    for part in (field, *words):
         if isinstance(part.value, Template):
-            raise field.error(f"a template in `{key}` is not supported", "write the name itself")
-    return items
+            raise field.error("a template in `tags` is not supported", "write the name itself")
+    return frozenset(word.text() for word in words)
+
+
+def may_be_true(entry: PlacedDict, keyword: str) -> bool:
+    """Return whether a keyword is true, or is a template and so may be."""
+    return entry.get(keyword) is not None and parse_bool(entry[keyword]) is not False
+
+
+def loop_keyword(entry: PlacedDict) -> str | None:
+    """Return `loop`, a key such as `with_items`, or None if the task has no loop."""
+    for key in entry:
+        if key == "loop" or str(key).startswith(LOOP_PREFIX):
+            return str(key)
+    return None
 
 
 def check_variable_name(name: object, place: Place) -> None:
@@ -68,22 +69,46 @@ def check_variable_name(name: object, place: Place) -> None:
         raise bad_input(f"the variable `{name}` is set by provision", place, "choose another name")
 
 
-def _check_probe(entry: PlacedDict, is_command: bool) -> None:
-    """A plan runs a task that has `check_mode: false`, and a plan must never change a host."""
-    place = entry.places["check_mode"]
-    if parse_bool(entry["check_mode"]) is not False:
-        raise bad_input(
-            "`check_mode` can only be false", place, "take it out; `provision plan` shows what would change"
-        )
-    if not is_command or parse_bool(entry.get("changed_when")) is not False:
-        hint = "keep it only on a `command` or `shell` that just reads, together with `changed_when: false`"
-        raise bad_input("`check_mode: false` would let a plan change the host", place, hint)
+def check_keys(entry: PlacedDict, allowed: Collection[str], what: str) -> None:
+    """Refuse a key that means nothing in a block, an import or a play."""
+    for key, place in entry.places.items():
+        if key in allowed:
+            continue
+        is_for_tasks = key in KEYWORDS or str(key).startswith(LOOP_PREFIX)
+        hint = "put it on the tasks inside" if is_for_tasks else suggest(key, allowed)
+        raise bad_input(f"`{key}` is not supported {what}", place, hint)
 
 
-def check_result_keywords(entry: PlacedDict, action: str, resource: type[Resource]) -> None:
-    is_command = issubclass(resource, Runs)
-    if resource is Check:
-        for keyword in RESULT_KEYWORDS:
+def check_variables_keyword(entry: PlacedDict) -> None:
+    """Make `vars` one mapping. Older playbooks have a list of mappings there."""
+    if "vars" not in entry:
+        return
+    given = entry["vars"]
+    variables = PlacedDict(entry.places["vars"])
+    for part in given if isinstance(given, list) else [given]:
+        if isinstance(part, PlacedDict):
+            variables.absorb(part)
+        elif part is not None:
+            raise bad_input("`vars` must be a mapping", entry.places["vars"], "write `name: value` lines under it")
+    entry["vars"] = variables
+
+
+def _check_loop(entry: PlacedDict) -> None:
+    loops = [key for key in entry if key == "loop" or str(key).startswith(LOOP_PREFIX)]
+    if len(loops) > 1:
+        raise bad_input(f"the task has two loops, `{loops[0]}` and `{loops[1]}`", entry.places[loops[1]], "keep one")
+    control = entry.get("loop_control")
+    if control is None:
+        return
+    if not isinstance(control, PlacedDict):
+        raise bad_input("`loop_control` must be a mapping", entry.places["loop_control"], "put `loop_var:` under it")
+    check_keys(control, _LOOP_CONTROLS, "in `loop_control`")
+
+
+def check_task_keywords(entry: PlacedDict, action: str) -> None:
+    _check_loop(entry)
+    if action == "check":
+        for keyword in (*RESULT_KEYWORDS, "check_mode", "ignore_errors", "delegate_to", "run_once"):
             if keyword in entry:
                 hint = "checks run after all other tasks; use `command` for a result that tasks need"
                 raise bad_input(f"a `check` cannot have `{keyword}`", entry.places[keyword], hint)
@@ -92,8 +117,3 @@ def check_result_keywords(entry: PlacedDict, action: str, resource: type[Resourc
             hint = "write `register: NAME`, or remove the line"
             raise bad_input("`register` has no value", entry.places["register"], hint)
         check_variable_name(entry["register"], entry.places["register"])
-    if "failed_when" in entry and not is_command:
-        hint = "it is for `command` and `shell`; to stop on a condition, use `assert`"
-        raise bad_input(f"`{action}` cannot have `failed_when`", entry.places["failed_when"], hint)
-    if "check_mode" in entry:
-        _check_probe(entry, is_command)

@@ -1,30 +1,35 @@
-"""What can be said of a play on one host before any task has run."""
+"""What can be said of a host's plays before any task has run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from provision.model.errors import InputError
-from provision.tasks.play import Play
-from provision.tasks.render import RenderContext
+from provision.tasks.context import RenderContext
+from provision.tasks.one_task import Findings
+from provision.tasks.playbook import Playbook
+from provision.tasks.results import Result
+from provision.tasks.runner import Runner
 from provision.tasks.steps import Item, Step
-from provision.tasks.walker import TaskVariables, Walker
+from provision.tasks.walker import DueCheck, Walker
 
 
 @dataclass(frozen=True)
 class Outline:
-    """A play's steps, as far as they depend on no result. The reads of all of them can go in one round trip."""
+    """The steps, as far as they depend on no result. The reads of all of them can go in one round trip."""
 
-    play: Play
+    playbook: Playbook
     context: RenderContext
     task_items: list[Item]
     handler_items: list[Item]
-    variables_at_checks: Mapping[str, TaskVariables]
+    handler_names: frozenset[str]
+    due_checks: Sequence[DueCheck]
+    doubtful_items: list[Item]  # each has an error, which stops only a host on which it turns out to run
     rendered: Mapping[str, list[Item]]  # the tasks that are known in full, by id
 
     @cached_property
     def steps(self) -> list[Step]:
-        """The steps of the tasks, including those of which only the condition is open."""
+        """The steps of the tasks on this host, including those of which only the condition is open."""
         return _steps_of(self.task_items)
 
     @property
@@ -35,35 +40,56 @@ class Outline:
     def has_work(self) -> bool:
         return any(item.steps or item.depends_on for item in self.task_items)
 
-    def walker(self) -> Walker:
+    def walker(self, runner: Runner, findings: Findings | None = None) -> Walker:
         """Return a walker for planning or applying, which renders only the tasks that are still open."""
-        return Walker(self.play, self.context, self.rendered)
+        return Walker(self.playbook, self.context, runner, self.rendered, findings)
 
-    def checks(self, variables_at_checks: Mapping[str, TaskVariables]) -> list[Item]:
-        """Return the items of the checks, given the variables that a walk has left for them."""
-        return self.walker().checks(variables_at_checks)
+    def checks(self, due_checks: Sequence[DueCheck]) -> list[Item]:
+        """Return the items of the checks that a walk has passed."""
+        return self.walker(Runner()).checks(due_checks)
 
 
 def _steps_of(items: list[Item]) -> list[Step]:
     steps: list[Step] = []
     for item in items:
-        steps += item.steps
+        steps += [step for step in item.steps if not step.delegate]
     return steps
 
 
-def outline(play: Play, context: RenderContext) -> Outline:
-    """Walk a play with every result unknown. Raises an InputError with the problems of all its tasks."""
-    problems = play.unknown_handlers()
-    walker = Walker(play, context, problems=problems)
+class _Collector(Runner):
+    def __init__(self) -> None:
+        self.task_items: list[Item] = []
+        self.handler_items: list[Item] = []
 
-    task_items = list(walker.tasks())
-    handler_items: list[Item] = []
-    for handler in play.handlers:
-        if not handler.is_passed_over:
-            handler_items += walker.items(handler)
-            walker.leave_unknown(handler)  # it may not run, and then it registers nothing
-    walker.checks(walker.variables_at_checks)
-    if problems:
-        raise InputError(*dict.fromkeys(problems))
+    def run(self, item: Item) -> Result:
+        self.may_run(item)
+        return super().run(item)
 
-    return Outline(play, context, task_items, handler_items, walker.variables_at_checks, walker.rendered)
+    def may_run(self, item: Item) -> None:
+        items = self.handler_items if item.task.is_handler else self.task_items
+        items.append(item)
+
+    def may_be_notified(self, item: Item) -> None:
+        self.handler_items.append(item)
+
+
+def outline(playbook: Playbook, context: RenderContext) -> Outline:
+    """Walk a host's plays with every result unknown. Raises an InputError with the problems of all their tasks."""
+    findings = Findings()
+    collector = _Collector()
+    walker = Walker(playbook, context, collector, findings=findings)
+    walker.walk()
+    walker.checks(walker.due_checks)
+    if findings.problems:
+        raise InputError(*dict.fromkeys(findings.problems))
+
+    return Outline(
+        playbook,
+        context,
+        collector.task_items,
+        collector.handler_items,
+        frozenset(walker.handler_names),
+        walker.due_checks,
+        findings.doubtful_items,
+        walker.tasks.rendered,
+    )

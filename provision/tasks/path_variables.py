@@ -20,6 +20,11 @@ def not_connected(account: str) -> Mapping[str, str]:
     raise NotKnownYet(NO_FACTS.reason)
 
 
+def not_on_this_host(account: str) -> Mapping[str, str]:
+    """For a delegated task, only its own `environment` and the account's home are filled in."""
+    return {}
+
+
 def asking(agent: Callable[[], Agent]) -> AccountVariables:
     """Return a reader of accounts' variables. It asks the host once for each account, and only if a path needs it.
 

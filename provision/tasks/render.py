@@ -1,94 +1,152 @@
 """Renders one task for one host: tests its conditions, unrolls its loop and fills in its templates."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from provision.inventory.ansible.tree import Inventory
 from provision.inventory.fields import Field
-from provision.inventory.size_limits import check_loop_size
-from provision.inventory.templating.scope import OMIT, NotKnownYet, Scope
+from provision.inventory.templating.errors import UndefinedVariable
+from provision.inventory.templating.scope import NO_FACTS, OMIT, NotKnownYet, Scope
 from provision.inventory.text import read_text, shown
-from provision.model.errors import InputError, bad_input
+from provision.inventory.yaml_file import expect_mapping
+from provision.model.errors import InputError, MissingFile, MissingModule, Place, bad_input
 from provision.model.secrets import remember_secrets_in
-from provision.model.values import PlacedDict, place_of
+from provision.model.values import PlacedDict, Template, parse_bool, place_of
 from provision.resources.arguments import Origin, check_names, convert, declared
 from provision.resources.base import Resource
+from provision.resources.control.base import Control
+from provision.resources.registry import is_task, own_name
+from provision.tasks.account import account_of, delegate_of, is_set, keyword_of
+from provision.tasks.context import RenderContext
+from provision.tasks.given_arguments import under_own_names
 from provision.tasks.keywords import RESULT_KEYWORDS
-from provision.tasks.path_variables import AccountVariables, PathVariables, not_connected
-from provision.tasks.play import PlayTask
+from provision.tasks.loops import loop_rounds
+from provision.tasks.path_variables import PathVariables, not_on_this_host
+from provision.tasks.placed import PlayTask
 from provision.tasks.steps import Item, Step
 
-
-@dataclass(frozen=True)
-class RenderContext:
-    """The host that tasks are rendered for. `validate` has no facts, and passes over the tasks that need them."""
-
-    inventory: Inventory
-    host: str
-    facts: Mapping[str, Any] | None = None
-    login: str = ""
-    variables_of: AccountVariables = not_connected
+# Keywords that would change what a task does, and that provision cannot follow. Each has what to write instead.
+_REFUSED_KEYWORDS = {
+    "delegate_facts": "set the variable on this host, and read it elsewhere through `hostvars`",
+    "ignore_unreachable": "remove it; a host that cannot be reached stops no other",
+    "port": "set `ansible_port` in the inventory",
+    "timeout": "for a command, put `timeout SECONDS` in front of it",
+}
 
 
-def all_hold(scope: Scope, keywords: PlacedDict, name: str) -> bool:
-    """Return whether a keyword's condition is true, or every one in its list."""
-    given = keywords[name]
-    conditions = given if isinstance(given, list) else [given]
-    for index, condition in enumerate(conditions):
-        if not scope.holds(condition, place_of(given, index, keywords.places[name])):
-            return False
+class BadArguments(InputError):
+    """A task's arguments are wrong whatever the variables are."""
+
+
+def all_hold(scope: Scope, layers: list[PlacedDict], name: str) -> bool:
+    """Return whether every condition under a keyword is true. One that is false decides, even after an unknown one."""
+    unknown = None
+    for keywords in layers:
+        given = keywords.get(name)
+        if given is None:
+            continue
+        for index, condition in enumerate(given if isinstance(given, list) else [given]):
+            try:
+                if not scope.holds(condition, place_of(given, index, keywords.places[name])):
+                    return False
+            except NotKnownYet as error:
+                unknown = unknown or error
+            except InputError:
+                if unknown is None:  # otherwise the unknown condition may be there to guard this one
+                    raise
+    if unknown:
+        raise unknown
     return True
 
 
+def _is_omitted(value: Any) -> bool:
+    return isinstance(value, str) and value == OMIT
+
+
 class TaskRenderer:
-    def __init__(self, task: PlayTask, context: RenderContext, always_secret: bool = False) -> None:
-        self.always_secret = always_secret
-        self.play_task = task
-        self.task = task.written
-        self.layers = task.keyword_layers
+    def __init__(
+        self, task: PlayTask, context: RenderContext, always_secret: bool, unseen: str, may_get_files: bool
+    ) -> None:
+        """`unseen` is what may have set variables that nobody knows of yet, if anything may have.
+
+        With `may_get_files`, a file that the controller lacks may be one that an earlier task fetches or writes.
+        """
+        self.may_get_files = may_get_files
+        self.task = task
+        self.written = task.written
         self.context = context
+        self.always_secret = always_secret
+        self.unseen = unseen
 
     def items(self, scope: Scope) -> list[Item]:
         """Return the task's items. What depends on something unknown is marked so, and raises no error."""
         try:
             rounds = self.loop_rounds(scope)
         except NotKnownYet as unknown:
-            return [self._unrendered({}, unknown.reason)]
+            return [self._unrendered(scope, {}, unknown.reason)]
+        except InputError as error:
+            return [self._after_error(scope, {}, error, self.task.around.depends_on)]
         return [self._item(number, scope, loop_variables) for number, loop_variables in enumerate(rounds)]
 
     def loop_rounds(self, scope: Scope) -> list[dict[str, Any]]:
-        """Return the variables that each round of the loop adds. A task with no loop has one round, which adds none."""
-        if "loop" not in self.task.keywords:
-            return [{}]
-        place = self.task.keywords.places["loop"]
         try:
-            values = scope.resolve(self.task.keywords["loop"])
-        except InputError:
+            return loop_rounds(self.written, scope)
+        except (InputError, NotKnownYet) as error:
             # `when: packages is defined` guards `loop: "{{ packages }}"`.
-            if "item" not in str(self.task.keywords.get("when")) and not self.applies(scope):
+            control = self.written.keywords.get("loop_control") or {}
+            if str(control.get("loop_var", "item")) in str(self.written.keywords.get("when")):
+                conditions = list(self.task.around.keyword_layers)
+            else:
+                conditions = self.task.keyword_layers
+            if not all_hold(scope, conditions, "when"):
                 return []
-            raise
-        loop = Field("loop", values, place)
-        if not isinstance(loop.value, list):
-            hint = "for a mapping, add `| dict2items`"
-            if isinstance(loop.value, str):
-                hint = "for a command's output, use `stdout_lines`; for other text, add `| split`"
-            raise bad_input("`loop` must be a list", place, hint)
-        check_loop_size(len(loop.value), loop.place)
-        return [{"item": value} for value in loop.value]
+            raise error
 
     def applies(self, scope: Scope) -> bool:
-        """Return whether the `when` of the task holds, and that of each block around it."""
-        return all(all_hold(scope, keywords, "when") for keywords in self.layers if "when" in keywords)
+        """Return whether the `when` of the task holds, and that of everything around it."""
+        if not all_hold(scope, self.task.keyword_layers, "when"):
+            return False
+        if self.task.around.depends_on:
+            raise NotKnownYet(self.task.around.depends_on)
+        return True
 
     def is_secret(self, scope: Scope) -> bool:
-        no_log = self._keyword(scope, "no_log")
-        return self.always_secret or (no_log is not None and no_log.flag())
+        return self.always_secret or is_set(self.task, scope, "no_log")
 
-    def _unrendered(self, loop_variables: Mapping[str, Any], reason: str) -> Item:
-        return Item(self.play_task, self.task.name, (), loop_variables, depends_on=reason, is_rendered=False)
+    def why_undecided(self, error: InputError) -> str:
+        """Return what may yet take an error away. That is empty if it is certain."""
+        if self.unseen and isinstance(error, UndefinedVariable | MissingFile):
+            return self.unseen
+        if self.may_get_files and isinstance(error, MissingFile) and not issubclass(self.written.resource, Control):
+            return "a file that is not on the controller yet"
+        # Some facts have names that only the host can tell, such as `ansible_eth0`.
+        is_like_a_fact = isinstance(error, UndefinedVariable) and str(error.name).startswith("ansible_")
+        if is_like_a_fact and self.context.facts is None:
+            return NO_FACTS.reason
+        return ""
+
+    def _unrendered(self, scope: Scope, loop_variables: Mapping[str, Any], reason: str) -> Item:
+        item = Item(self.task, self.task.name, (), loop_variables, depends_on=reason, is_rendered=False)
+        try:
+            return replace(item, notify=self._notify(scope))
+        except (InputError, NotKnownYet):
+            return item
+
+    def _after_error(self, scope: Scope, loop_variables: Mapping[str, Any], error: InputError, depends_on: str) -> Item:
+        """Return the item of a task that could not be rendered, or raise the error if it stops the run."""
+        # A condition that is not known yet may be there to guard these very arguments.
+        reason = depends_on or self.why_undecided(error)
+        if reason:
+            is_doubtful = (
+                depends_on and not self.unseen and isinstance(error, BadArguments | MissingFile | MissingModule)
+            )
+            return replace(self._unrendered(scope, loop_variables, reason), error=error if is_doubtful else None)
+        is_tolerated = self.task.around.has_rescue or self.task.may_have("ignore_errors")
+        if is_tolerated and isinstance(error, UndefinedVariable | MissingFile):
+            ignores_errors = is_set(self.task, scope, "ignore_errors")
+            return Item(self.task, self.task.name, (), loop_variables, error=error, ignores_errors=ignores_errors)
+        raise error
 
     def _item(self, number: int, scope: Scope, loop_variables: Mapping[str, Any]) -> Item:
         if loop_variables:
@@ -97,105 +155,181 @@ class TaskRenderer:
         depends_on = ""
         try:
             if not self.applies(scope):
-                return Item(self.play_task, self.task.name, (), loop_variables, is_skipped=True)
+                return Item(self.task, self.task.name, (), loop_variables, is_skipped=True)
         except NotKnownYet as unknown:
             depends_on = unknown.reason
+        except InputError as error:
+            return self._after_error(scope, loop_variables, error, self.task.around.depends_on)
 
         try:
             secret = self.is_secret(scope)
-            title = self._title(scope, secret)
-            steps = self._steps(number, scope, title, secret)
+            item = Item(
+                self.task,
+                self._title(scope, secret),
+                loop_variables=loop_variables,
+                secret=secret,
+                notify=self._notify(scope),
+                ignores_errors=is_set(self.task, scope, "ignore_errors"),
+                depends_on=depends_on,
+            )
+            return replace(item, steps=self._steps(number, scope, item))
         except NotKnownYet as unknown:
-            return self._unrendered(loop_variables, depends_on or unknown.reason)
-        except InputError:
-            if not depends_on:
-                raise
-            # The condition may be there to guard these very arguments.
-            return self._unrendered(loop_variables, depends_on)
-        return Item(self.play_task, title, steps, loop_variables, secret, depends_on=depends_on)
-
-    def _keyword(self, scope: Scope, name: str) -> Field | None:
-        """Return a keyword of the task, or else of the innermost block that has it."""
-        for keywords in reversed(self.layers):
-            if name in keywords:
-                return Field(name, scope.resolve(keywords[name]), keywords.places[name])
-        return None
-
-    def _variable(self, scope: Scope, name: str) -> Field | None:
-        if name not in scope:
-            return None
-        return Field(name, scope.value_of(name), self.task.place)
+            return self._unrendered(scope, loop_variables, depends_on or unknown.reason)
+        except InputError as error:
+            return self._after_error(scope, loop_variables, error, depends_on)
 
     def _title(self, scope: Scope, secret: bool) -> str:
-        if secret or "name" not in self.task.keywords:  # a template in the name could show the secret
+        name = self.written.keywords.get("name")
+        if secret or not isinstance(name, Template):  # a template in the name could show the secret
             return self.task.name
-        name = self._keyword(scope, "name")
-        return str(name.value) if name and name.value else self.task.name
+        try:
+            return str(scope.resolve(name) or self.task.name)
+        except UndefinedVariable:  # as in Ansible, that is no reason to fail
+            return self.task.name
+
+    def _notify(self, scope: Scope) -> tuple[str, ...]:
+        notify = keyword_of(self.task, scope, "notify")
+        return tuple(item.text() for item in notify.items()) if notify else ()
 
     def _environment(self, scope: Scope) -> dict[str, str]:
         environment = {}
-        for keywords in self.layers:
-            if "environment" in keywords:
-                field = Field("environment", scope.resolve(keywords["environment"]), keywords.places["environment"])
-                for name, entry in field.entries().items():
-                    environment[name] = str(entry.value)
+        for keywords in self.task.keyword_layers:
+            if keywords.get("environment") is None:
+                continue
+            field = Field("environment", scope.resolve(keywords["environment"]), keywords.places["environment"])
+            for part in field.items() if isinstance(field.value, list) else [field]:
+                for name, entry in part.entries().items():
+                    if not _is_omitted(entry.value):
+                        environment[name] = str(entry.value)
         remember_secrets_in(environment)
         return environment
 
-    def _account(self, scope: Scope) -> str:
-        become = self._keyword(scope, "become") or self._variable(scope, "ansible_become")
-        user_keyword = self._keyword(scope, "become_user")
-        if become is None and user_keyword:
-            raise user_keyword.error("`become_user` does nothing without `become`", "add `become: true`")
-        user = user_keyword or self._variable(scope, "ansible_become_user")
-        if become is None or not become.flag():
-            return self.context.login
-        return user.text() if user else "root"
+    def _refuse_keywords(self, scope: Scope) -> None:
+        for name, hint in _REFUSED_KEYWORDS.items():
+            keyword = keyword_of(self.task, scope, name)
+            if keyword and parse_bool(keyword.value) is not False:
+                raise BadArguments(*keyword.error(f"`{name}` is not supported", hint).problems)
+        # With any other `poll` the task is waited for, and every command here outlives a lost connection anyway.
+        poll = keyword_of(self.task, scope, "poll")
+        if poll and poll.text() == "0":
+            hint = "to reboot, use the `reboot` task; to leave a program running, start it with `systemd-run`"
+            raise BadArguments(*poll.error("a task cannot be left running in the background", hint).problems)
 
-    def _resource(self, scope: Scope, environment: Mapping[str, str]) -> Resource:
-        task = self.task
-        account = self._account(scope)
-        expand_path = PathVariables(account, environment, self.context.variables_of).expand
+    def _further_arguments(self, scope: Scope) -> PlacedDict:
+        """Return the arguments from `module_defaults`, and from a template that stands for a mapping of them."""
+        further = PlacedDict(self.written.arguments.place)
+        for keywords in self.task.keyword_layers:
+            defaults = keywords.get("module_defaults")
+            for mapping in defaults if isinstance(defaults, list) else [defaults]:
+                if mapping is None:
+                    continue
+                for module, given in expect_mapping(
+                    mapping, "`module_defaults`", keywords.places["module_defaults"]
+                ).items():
+                    if module.startswith("group/") and not is_task(self.written.action):
+                        hint = "give the defaults under each module's name"
+                        raise bad_input(f"`{module}` is not supported", mapping.places[module], hint)
+                    if own_name(module) == own_name(self.written.action):
+                        further = self._mapping(scope, given, mapping.places[module])
+        if template := self.written.more_arguments:
+            further.absorb(self._mapping(scope, template, template.place))
+        return further
+
+    def _mapping(self, scope: Scope, given: Any, place: Place) -> PlacedDict:
+        field = Field("args", scope.resolve(given) if isinstance(given, Template) else given, place)
+        return PlacedDict(place).with_values({name: entry.value for name, entry in field.entries().items()})
+
+    def _own_resource(self, scope: Scope, origin: Origin) -> Resource:
+        task = self.written
+        arguments = task.arguments
+        if further := self._further_arguments(scope):
+            arguments = under_own_names(task.action, task.resource, further, is_whole=False)
+            arguments.absorb(task.arguments)
+        try:
+            check_names(task.action, task.resource, arguments.places, task.arguments.place)
+        except InputError as error:
+            raise BadArguments(*error.problems) from None
 
         values = {}
         for argument in declared(task.resource):
-            value = task.arguments.get(argument.name)
-            if value is not None and argument.kind != "conditions":
+            value = arguments.get(argument.name)
+            if value is not None and argument.kind != "conditions" and argument.name != "apply":
                 value = scope.resolve_noting_secrets(value)
-            is_omitted = value is None or (isinstance(value, str) and value == OMIT)
-            if not is_omitted:
-                place = task.arguments.places[argument.name]
-                values[argument.name] = convert(task.action, argument, value, place, expand_path)
+            if value is not None and not _is_omitted(value):
+                place = arguments.places[argument.name]
+                values[argument.name] = convert(task.action, argument, value, place, origin.expanded)
         # `omit` may have taken away an argument that is required.
         check_names(task.action, task.resource, dict.fromkeys(values, task.place), task.place)
+        return task.resource(origin=origin, **values)
+
+    def _foreign_resource(self, scope: Scope, origin: Origin) -> Resource:
+        from provision.tasks.foreign import foreign_module  # slow to import
+
+        arguments = scope.resolve_noting_secrets({**self._further_arguments(scope), **self.written.arguments})
+        free_text = scope.resolve_noting_secrets(self.written.free_text)
+        return foreign_module(self.task, self.context.inventory, origin, arguments, free_text)
+
+    def _origin(self, scope: Scope, environment: Mapping[str, str], delegate: str | None) -> Origin:
+        context = self.context
+        place = self.written.place
+        account = ""
+        if not issubclass(self.written.resource, Control):
+            account = account_of(self.task, scope, context, delegate) or ""
+            account = account or (context.login_on(delegate) if delegate else context.login)
+        variables_of = not_on_this_host if delegate else context.variables_of
+        expand_path = PathVariables(account, environment, variables_of).expand
 
         def render_file(path: Path, options: Mapping[str, Any]) -> str:
             return scope.render_file(path, shown(path), options)
 
         def holds(condition: Any) -> bool:
-            return scope.holds(condition, task.place)
+            return scope.holds(condition, place)
 
-        folders = (self.play_task.role.folder, self.context.inventory.folder)
-        origin = Origin(task.place, account, folders, read_text, render_file, holds, expand_path)
-        return task.resource(origin=origin, **values)
+        folders = self.task.search_path(context.inventory.folder)
+        origin = Origin(place, account, folders, read_text, render_file, holds, expand_path)
+        if delegate or "ansible_python_interpreter" not in scope or self.task.role.is_bundled:
+            return origin
+        python = str(scope.value_of("ansible_python_interpreter"))
+        return origin if python.startswith("auto") else replace(origin, python=python)
 
-    def _steps(self, number: int, scope: Scope, title: str, secret: bool) -> tuple[Step, ...]:
-        environment = self._environment(scope)
+    def _steps(self, number: int, scope: Scope, item: Item) -> tuple[Step, ...]:
+        task = self.task
+        keywords = self.written.keywords
+        if self.written.problems:
+            raise BadArguments(*self.written.problems)
+        self._refuse_keywords(scope)
+
+        works_on_a_host = not issubclass(self.written.resource, Control) and self.written.action not in (
+            "assert",
+            "fail",
+        )
+        delegate = delegate_of(task, scope, self.context) if works_on_a_host else None
+        environment = self._environment(scope) if works_on_a_host else {}
+        origin = self._origin(scope, environment, delegate)
+        if is_task(self.written.action):
+            resource = self._own_resource(scope, origin)
+        else:
+            resource = self._foreign_resource(scope, origin)
+
+        diff = keyword_of(task, scope, "diff")
+        first = Step(
+            id="",
+            role=task.role.name,
+            title=item.title,
+            resource=resource,
+            task_id=task.id,
+            notify=item.notify,
+            environment=environment,
+            secret=item.secret,
+            is_handler=task.is_handler,
+            is_probe=self.written.resource.only_reads or task.is_probe_command,
+            has_changed_when="changed_when" in keywords,
+            keeps_output=task.around.has_rescue or any(keyword in keywords for keyword in RESULT_KEYWORDS),
+            delegate=delegate,
+            only_looks=is_set(task, scope, "check_mode"),
+            hides_diff=diff is not None and not diff.flag(),
+        )
         steps = []
-        for part, resource in enumerate(self._resource(scope, environment).expand()):
-            step = Step(
-                id=f"{self.play_task.id}.{number}.{part}",
-                role=self.play_task.role.name,
-                title=title,
-                resource=resource,
-                task_id=self.play_task.id,
-                notify=tuple(cite.text for cite in self.task.notify),
-                environment=environment,
-                secret=secret,
-                is_handler=self.play_task.is_handler,
-                is_probe=self.task.is_probe,
-                has_changed_when="changed_when" in self.task.keywords,
-                keeps_output=any(keyword in self.task.keywords for keyword in RESULT_KEYWORDS),
-            )
-            steps.append(step)
+        for part, each in enumerate(resource.expand()):
+            steps.append(replace(first, id=f"{task.id}.{number}.{part}", resource=each))
         return tuple(steps)

@@ -7,6 +7,7 @@ from typing import Any
 from provision.inventory.templating.jinja import LazyVariables
 from provision.inventory.templating.scope import NotKnownYet, Unknown
 from provision.model.change import CommandOutput
+from provision.model.errors import HostError
 
 
 @dataclass(frozen=True)
@@ -15,9 +16,20 @@ class Result:
 
     changed: bool | Unknown = False
     output: CommandOutput | Unknown | None = None  # only a command has one
-    failed: bool = False
+    failed: bool | Unknown = False  # it is unknown only where a failure would not end the run
     skipped: bool | Unknown = False
     values: Mapping[str, Any] | Unknown | None = None  # the keys that this kind of task adds
+    error: HostError | None = None  # why it failed, unless a command's status or `failed_when` says so
+    attempts: int = 0  # of a task with `until` or `retries`
+
+    @property
+    def is_known(self) -> bool:
+        return not any(isinstance(part, Unknown) for part in (self.changed, self.output, self.skipped, self.values))
+
+    @classmethod
+    def of_error(cls, error: HostError) -> "Result":
+        values = {"msg": "\n".join([error.problem.message, *error.problem.causes])}
+        return cls(failed=True, values={**values, **getattr(error, "values", {})}, error=error)
 
     @classmethod
     def unknown(cls, reason: str) -> "Result":
@@ -26,7 +38,7 @@ class Result:
 
     def followed_by(self, later: "Result") -> "Result":
         """Return the result of an item from those of two of its steps."""
-        return replace(later, changed=_either(self.changed, later.changed), failed=self.failed or later.failed)
+        return replace(later, changed=_either(self.changed, later.changed), failed=_either(self.failed, later.failed))
 
 
 SKIPPED = Result(skipped=True)
@@ -69,6 +81,7 @@ def _output_keys(output: CommandOutput) -> dict[str, Any]:
         "stdout_lines": stdout.splitlines(),
         "stderr": stderr,
         "stderr_lines": stderr.splitlines(),
+        "msg": "non-zero return code" if output.status else "",
     }
 
 
@@ -88,7 +101,9 @@ def as_variable(result: Result, loop_variables: Mapping[str, Any]) -> Mapping[st
         keys.update(_output_keys(result.output))
     if isinstance(result.values, Mapping):
         keys = {**result.values, **keys}
-    unknowns = [result.changed, result.output, result.skipped, result.values]
+    if result.attempts:
+        keys["attempts"] = result.attempts
+    unknowns = [result.changed, result.output, result.skipped, result.values, result.failed]
     if result.skipped is True:
         keys["skip_reason"] = "Conditional result was False"
     elif not any(isinstance(part, Unknown) for part in unknowns):
@@ -99,15 +114,17 @@ def as_variable(result: Result, loop_variables: Mapping[str, Any]) -> Mapping[st
 def loop_as_variable(results: Sequence[Result], loop_variables: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
     """Return the result of a task with a loop, which has each item's own under `results`."""
     changed: bool | Unknown = False
+    failed: bool | Unknown = False
     skipped: bool | Unknown = True
     for result in results:
         changed = _either(changed, result.changed)
+        failed = _either(failed, result.failed)
         if skipped is not False and result.skipped is not True:
             skipped = result.skipped
     keys = {
         "changed": changed,
-        "failed": False,  # a failed item ends the host's run
+        "failed": failed,
         "skipped": skipped,
         "results": [as_variable(result, variables) for result, variables in zip(results, loop_variables, strict=True)],
     }
-    return _with_unknown_keys(keys, [changed, skipped])
+    return _with_unknown_keys(keys, [changed, failed, skipped])

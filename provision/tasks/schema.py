@@ -2,10 +2,9 @@
 
 from provision.inventory.settings.schema import FLAG, Schema, choice, mapping
 from provision.resources.arguments import Argument, declared
-from provision.resources.registry import ANSIBLE_PREFIX, shared_with_ansible, task_class, task_names
-from provision.resources.system.set_fact_task import SetFact
+from provision.resources.control.set_fact_task import SetFact
+from provision.resources.registry import other_names, task_class, task_names
 from provision.tasks.keywords import KEYWORDS
-from provision.tasks.parse import IMPORT_TASKS
 
 
 def _argument(argument: Argument) -> Schema:
@@ -30,10 +29,13 @@ def _task(name: str) -> Schema:
 
 
 def tasks_schema() -> Schema:
-    keys: dict[str, Schema] = {keyword: {} for keyword in (*KEYWORDS, *IMPORT_TASKS)}
-    keys["block"] = {"$ref": "#"}
+    keys: dict[str, Schema] = {keyword: {} for keyword in (*KEYWORDS, "action", "local_action")}
+    for part in ("block", "rescue", "always"):
+        keys[part] = {"$ref": "#"}
     for name in task_names():
         keys[name] = _task(name)
-    for name in shared_with_ansible():
-        keys[ANSIBLE_PREFIX + name] = keys[name]
-    return {"type": ["array", "null"], "items": mapping(**keys)}
+        for spelling in other_names(name):
+            keys[spelling] = keys[name]
+    # A loop such as `with_items`, or a module that is named with its collection and that ansible-core is to run.
+    others: Schema = {r"^with_|^\w+\.\w+\.": {}}
+    return {"type": ["array", "null"], "items": mapping(**keys) | {"patternProperties": others}}

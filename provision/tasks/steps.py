@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from provision.model.change import Change
+from provision.model.errors import InputError
 from provision.model.values import parse_bool
 from provision.resources.base import Resource
 from provision.resources.system.commands import Runs
-from provision.tasks.play import PlayTask
+from provision.tasks.placed import PlayTask
 
 HIDDEN = "(hidden by no_log)"
 
@@ -29,6 +30,18 @@ class Step:
     is_probe: bool = False  # a command that only reads
     has_changed_when: bool = False  # so a change may notify nothing after all
     keeps_output: bool = False  # a keyword of the task uses the command's output
+    delegate: str | None = None  # the host that it runs on, if that is not its own
+    only_looks: bool = False  # with `check_mode: true`, it tells whether it would change anything, and does not
+    hides_diff: bool = False
+
+    def ids_outwards(self) -> list[str]:
+        """Return the step's id, that of its task, and those of all that the task is inside."""
+        ids = [self.id]
+        place = self.task_id
+        while place:
+            ids.append(place)
+            place = place.rpartition("/")[0]
+        return ids
 
     def label(self, change: Change) -> Change:
         """Return the change as others may see it: with its task's names, and without what `no_log` hides."""
@@ -40,7 +53,10 @@ class Step:
             role=self.role,
             task=self.title,
             account=self.resource.account,
+            private=change.private or self.hides_diff,
         )
+        if self.delegate:  # only a host's own changes are recorded for its rollback
+            change = replace(change, summary=f"on {self.delegate}: {change.summary}", reversible=False, space={})
         if not self.secret:
             return change
         return replace(change, summary=HIDDEN, before=None, after=None, details=(), fetch=(), actions=("hidden",))
@@ -55,10 +71,13 @@ class Item:
     steps: tuple[Step, ...] = ()
     loop_variables: Mapping[str, Any] = field(default_factory=dict)
     secret: bool = False
+    notify: tuple[str, ...] = ()
+    ignores_errors: bool = False
     is_skipped: bool = False  # its condition is false
     # What the item depends on, if that is not known yet. It may still have steps, when only its condition is open.
     depends_on: str = ""
     is_rendered: bool = True  # false if its arguments are open too
+    error: InputError | None = None  # what it fails with, if it runs
 
     @property
     def has_changed_when(self) -> bool:
@@ -71,5 +90,6 @@ class Item:
         return issubclass(written.resource, Runs) and parse_bool(written.keywords.get("changed_when")) is False
 
     @property
-    def notify(self) -> tuple[str, ...]:
-        return tuple(cite.text for cite in self.task.written.notify)
+    def may_fail(self) -> bool:
+        """Whether the run goes on if the item fails."""
+        return self.ignores_errors or self.task.around.has_rescue

@@ -7,11 +7,10 @@ from typing import Any
 from provision.inventory.ansible.tree import Inventory
 from provision.inventory.text import shown
 from provision.model.errors import Citation, InputError, Place, Problem, bad_input
-from provision.model.settings import AUTO, OPTIONAL_ROLES, UNMANAGED, CondaSettings, Settings
-from provision.model.values import NOWHERE
+from provision.model.settings import AUTO, DEFAULT_ROLES, OPTIONAL_ROLES, UNMANAGED, CondaSettings, Settings
+from provision.model.values import NOWHERE, PlacedDict
 from provision.stack.frameworks.registry import FRAMEWORKS
-from provision.tasks.load import BUNDLED
-from provision.tasks.tree import Role
+from provision.tasks.tree import BUNDLED, Role
 
 # For each setting, the keys of the `provision` variable through which a lab's own role can carry it out.
 _KEYS = {
@@ -70,7 +69,7 @@ def _is_read_by_any(roles: list[Role], setting: str) -> bool:
     # The bare name inside `{{ }}`, `{% %}` or a `when`, and not as a part of a path or of another name.
     by_its_name = rf"(\{{[{{%][^{{}}]*|when:.*)(?<![\w./'\"-]){setting}(?![\w/-])"
     use = re.compile(f"{through_the_stack}|{by_its_name}")
-    return any(role.folder.parent != BUNDLED and role.mentions(use) for role in roles)
+    return any(not role.is_bundled and role.mentions(use) for role in roles)
 
 
 def _looks_like_part_of_an_env(name: str, value: Any) -> bool:
@@ -101,9 +100,28 @@ def _left_out(setting: str, role: str, places: Mapping[str, Place]) -> Problem:
     return Problem(f"`{setting}` would do nothing, since `roles` leaves out `{role}`", cites, hint=hint)
 
 
-def check_settings_are_used(inventory: Inventory, host: str, settings: Settings, roles: list[Role]) -> None:
-    """Refuse a setting whose role the inventory's `roles` leaves out."""
-    names = [role.name for role in roles]
+def _check_settings_of_playbook(settings: Settings, roles: list[Role], places: Mapping[str, Place]) -> None:
+    """A host's variables may serve several playbooks, so only a setting that stands in this one must take effect."""
+    names = [role.text for role in settings.roles]
+    problems = []
+    for setting, role in _needs(settings):
+        if role not in names and setting in places and not _is_read_by_any(roles, setting):
+            message = f"`{setting}` would do nothing, since no play gives this host `provision.{role}`"
+            problems.append(
+                Problem(message, (Citation(places[setting]),), hint=f"add that role, or remove `{setting}`")
+            )
+    if problems:
+        raise InputError(*problems)
+
+
+def check_settings_are_used(
+    inventory: Inventory, host: str, settings: Settings, roles: list[Role], play_variables: PlacedDict | None = None
+) -> None:
+    """Refuse a setting whose role the inventory's `roles`, or the playbook, leaves out."""
+    if play_variables is not None:
+        _check_settings_of_playbook(settings, roles, play_variables.places)
+        return
+    names = [role.name for listed in roles for role in listed.with_dependencies()]
     missing = [(setting, role) for setting, role in _needs(settings) if role not in names]
     # With `verify` alone, the settings say what is to be checked. `-e roles=...` picks a part for one run.
     if not missing or names == ["verify"] or "roles" in inventory.extra_vars:
@@ -135,7 +153,7 @@ def check_copies_are_recent(settings: Settings, roles: list[Role]) -> None:
 
     for setting, name, word in needs:
         for role in roles:
-            is_a_copy = role.folder.parent != BUNDLED and role.mentions(re.compile(r"provision\.(envs|users)"))
+            is_a_copy = not role.is_bundled and role.mentions(re.compile(r"provision\.(envs|users)"))
             if role.name == name and is_a_copy and not role.mentions(re.compile(word)):
                 message = f"`{setting}` needs a newer `{name}` role than the one in {shown(role.folder)}"
                 raise bad_input(message, None, f"copy {BUNDLED / name} again, and make your changes to that")
@@ -154,8 +172,27 @@ def unread_role_variables(
         for name in names:
             if name not in variables or role in running or "roles" in inventory.extra_vars:
                 continue
-            if not any(own.folder.parent != BUNDLED and own.mentions(re.compile(name)) for own in roles):
+            if not any(not own.is_bundled and own.mentions(re.compile(name)) for own in roles):
                 cites = (Citation(variables.places[name]),)
                 hint = f"add `{role}` to `extra_roles`, or set it only for the hosts that have that role"
                 warnings.append(Problem(f"`{name}` does nothing, since no role reads it", cites, hint=hint))
+    return warnings
+
+
+def replaced_roles(settings: Settings, roles: list[Role]) -> list[Problem]:
+    """Return a warning for each role of the lab's that has a default role's name, and is no copy of that role."""
+    warnings = []
+    for role in roles:
+        if role.name not in DEFAULT_ROLES or role.is_bundled or role.mentions(re.compile(r"\bprovision\.\w")):
+            continue
+        is_named = any(cite.text == role.name and cite.place != NOWHERE for cite in settings.roles)
+        unread = [setting for setting, needed in _needs(settings) if needed == role.name]
+        unread = [setting for setting in unread if not _is_read_by_any([role], setting)]
+        if is_named and not unread:
+            continue
+        message = f"{shown(role.folder)} takes the place of the bundled `{role.name}` role"
+        if unread:
+            message += f", and does not read `{unread[0]}`"
+        hint = f"rename yours, or for ours write `provision.{role.name}` in `roles`"
+        warnings.append(Problem(message, (Citation(Place(shown(role.folder))),), hint=hint))
     return warnings

@@ -1,297 +1,485 @@
-"""The one walk through a play, which `validate`, `plan` and `apply` all make.
+"""The one walk through a host's plays, which `validate`, `plan` and `apply` all make.
 
-The walker renders each task when it reaches it, and hands its items to the caller. The caller says what became of each,
-and `register` makes that a variable for the tasks that follow. Where the caller says nothing, the result is unknown,
-and so is everything that depends on it.
+The walker goes through plays, roles, blocks and includes, renders each task when it reaches it, and hands its items to
+a runner. The runner says what became of each, and `register` makes that a variable for the tasks that follow. Where the
+runner cannot say, the result is unknown, and so is everything that depends on it.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
-from provision.inventory.templating.errors import UndefinedVariable
-from provision.inventory.templating.host_scope import host_scope
-from provision.inventory.templating.scope import NotKnownYet, Scope, Unknown
-from provision.model.change import CommandOutput
-from provision.model.errors import InputError, Problem, bad_input
-from provision.model.secrets import remember_secrets_in
-from provision.tasks.parse import may_be_secret
-from provision.tasks.play import Play, PlayTask
-from provision.tasks.render import RenderContext, TaskRenderer, all_hold
-from provision.tasks.results import SKIPPED, Result, as_variable, loop_as_variable
-from provision.tasks.steps import HIDDEN, Item
-from provision.tasks.tree import Role
+from provision.inventory.fields import Field
+from provision.inventory.templating.scope import NotKnownYet, Unknown
+from provision.model.errors import HostError, InputError, Unreachable, bad_input, suggest
+from provision.model.values import PlacedDict, parse_bool
+from provision.resources.control.base import Control
+from provision.tasks.account import is_set
+from provision.tasks.context import RenderContext
+from provision.tasks.control import ControlTasks
+from provision.tasks.handlers import Handler, Handlers
+from provision.tasks.one_task import Findings, TaskWalker
+from provision.tasks.placed import END, PlayTask, Surroundings
+from provision.tasks.playbook import Playbook
+from provision.tasks.results import Result
+from provision.tasks.runner import HandlerWaits, Runner
+from provision.tasks.steps import Item
+from provision.tasks.survey import role_tags
+from provision.tasks.tree import INCLUDES_OF_ROLES, INCLUDES_OF_TASKS, Block, Node, Play, Role, RoleUse
+from provision.tasks.variable_files import from_vars_files, names_in_any_file
+from provision.tasks.variables import TaskVariables, Variables
+
+AFTER_ENVS = "after_envs"  # a tag
+_ROLES_THAT_BUILD_ENVS = ("conda", "frameworks")
+# Even a run that takes only the checks needs these, to find the checks and their variables.
+_ALWAYS_WALKED = ("check", "set_fact", "include_vars", *INCLUDES_OF_TASKS, *INCLUDES_OF_ROLES)
 
 
 @dataclass(frozen=True)
-class TaskVariables:
-    """The variables that `register` and `set_fact` have set so far."""
+class DueCheck:
+    """Checks run last, but see the variables as they were where they are written."""
 
-    values: Mapping[str, Any] = field(default_factory=dict)
-    secret_names: frozenset[str] = frozenset()  # those that a `no_log` task has set, or that were made from such
-
-
-def result_of(task: PlayTask) -> str:
-    """Return the reason why something that uses this task's result is not known yet."""
-    return f"the result of `{task.name}`"
+    task: PlayTask
+    variables: TaskVariables
 
 
-def _remember_as_secret(value: Any) -> None:
-    # Under this name, every text in the value counts as a secret.
-    remember_secrets_in(value, "secret")
+class _EndOfRole(Exception):
+    """`meta: end_role` has been reached."""
+
+
+class _EndOfPlay(Exception):
+    """`meta: end_host` or `end_play` has been reached."""
 
 
 class Walker:
     def __init__(
         self,
-        play: Play,
+        playbook: Playbook,
         context: RenderContext,
+        runner: Runner,
         rendered: Mapping[str, list[Item]] | None = None,
-        problems: list[Problem] | None = None,
+        findings: Findings | None = None,
     ) -> None:
         """`rendered` has the items of the tasks that are known in full, by id, which saves rendering them again.
 
-        Given a list of `problems`, the walk adds each task's errors to it and goes on. Otherwise it raises the first.
+        Given `findings`, the walk adds each task's errors to them and goes on. Otherwise it raises the first.
         """
-        self.play = play
+        self.playbook = playbook
         self.context = context
-        self.variables = TaskVariables()
-        self.variables_at_checks: dict[str, TaskVariables] = {}  # by the check's id
-        self.rendered = dict(rendered or {})
-        self._problems = problems
-        self._results: dict[int, Result] = {}  # of the current task's items, by their identity
-        self._tasks_using_secrets: set[str] = set()  # by id
-        self._role_scopes: dict[int, Scope] = {}  # by the role's identity
-        self._latest_scope: tuple[Role, TaskVariables, Scope] | None = None
+        self.runner = runner
+        self.variables = Variables(playbook, context)
+        self.tasks = TaskWalker(self.variables, runner, rendered or {}, findings)
+        self.due_checks: list[DueCheck] = []
+        self.handler_names: set[str] = set()  # all that any handler answers to
+        self._control = ControlTasks(self, self.tasks)
+        self._peers = runner.peers if playbook.fleetwide.waits_for_others else None
+        if self._peers:
+            self.variables.set_by = self._peers.variables_of
 
-    def tasks(self, look_ahead: Callable[[list[Item]], None] | None = None) -> Iterator[Item]:
-        """Yield the items of the tasks that change the host. `look_ahead` is given all of a task's items first."""
-        for task in self.play.tasks:
-            if not self.play.selection.includes(task):
-                continue
-            if task.is_passed_over:
-                self.leave_unknown(task)
-            elif task.is_check:
-                self.variables_at_checks[task.id] = self.variables
-            elif task.sets_facts:
-                with self._reporting_errors_of(task):
-                    self._set_facts(task)
-            else:
-                yield from self.items(task, look_ahead)
+        # These are of the current play.
+        self._handlers = Handlers(is_as_in_ansible=False)
+        self._roles_run: dict[Hashable, str] = {}  # with what it depends on, if that is not known yet
+        self._may_have_ended = {"role": "", "play": ""}  # what that depends on
+        self._after_envs: list[PlayTask] | None = None  # while the envs are still to be built
 
-        # Tags never leave a handler out, and it is rendered even if nothing notifies it.
-        for task in self.play.tasks:
-            if not self.play.selection.includes(task):
-                missing = [name for name in task.variables_set if name not in self._scope(task)]
-                self._set(dict.fromkeys(missing, Unknown(f"`{task.name}`, which the tags leave out")))
+    def walk(self) -> None:
+        plays = self.playbook.plays
+        for index, play in enumerate(plays):
+            self._walk_play(play, is_last=play is plays[-1])
+            if play.own and any(later.own for later in plays[index + 1 :]):
+                self.runner.reboot_here(is_end_of_play=True)
+        if not plays:
+            self.runner.before_last_handlers()
 
-    def items(self, task: PlayTask, look_ahead: Callable[[list[Item]], None] | None = None) -> Iterator[Item]:
-        """Yield the items of one task or handler, and then register their results."""
-        items = self._render(task)
-        if look_ahead:
-            look_ahead(items)
-        self._results = {}
-        for item in items:
-            if not item.is_skipped:
-                yield item
-        if task.written.register:
-            self._register(task, items)
-
-    def checks(self, variables_at_checks: Mapping[str, TaskVariables]) -> list[Item]:
-        """Return the items of the checks. They run last, but see the variables as they were where they are written."""
+    def checks(self, due_checks: Sequence[DueCheck]) -> list[Item]:
+        """Return the items of the checks that a walk has passed."""
         items = []
-        for task in self.play.tasks:
-            if task.id in variables_at_checks:
-                self.variables = variables_at_checks[task.id]
-                items += [item for item in self._render(task) if not item.is_skipped]
+        for check in due_checks:
+            self.variables.current = check.variables
+            items += [item for item in self.tasks.render(check.task) if not item.is_skipped]
         return items
 
-    def record(self, item: Item, result: Result) -> Result:
-        """Take an item's result, and return it as the task's `changed_when` and `failed_when` see it."""
-        keywords = item.task.written.keywords
-        if item.secret and isinstance(result.output, CommandOutput):
-            _remember_as_secret([result.output.stdout.strip(), *result.output.stdout.splitlines()])
-        if isinstance(result.output, CommandOutput):
-            result = replace(result, failed=result.output.status != 0)
-        if result.skipped is False:
-            with self._reporting_errors_of(item.task):
-                if "changed_when" in keywords:
-                    result = replace(result, changed=self._test(item, result, "changed_when"))
-                if "failed_when" in keywords:
-                    has_failed = self._test(item, result, "failed_when")
-                    if not isinstance(has_failed, Unknown):
-                        result = replace(result, failed=has_failed)
-        self._results[id(item)] = result
-        return result
+    # Plays
 
-    def leave_unknown(self, task: PlayTask) -> None:
-        """Pass over a task of which it is not known whether it runs."""
-        self._set(dict.fromkeys(task.variables_set, Unknown(result_of(task))))
+    def _start_of(self, play: Play) -> Surroundings:
+        batch_number, _ = self.playbook.fleetwide.batch_of(play, self.context.host)
+        own = play.own or Role("", self.context.inventory.folder, is_playbook=True)
+        number = play.number if play.own or play is self.playbook.plays[0] else END
+        layers = (*play.imports, play.keywords)
+        around = Surroundings(play, own, play.id, (number, batch_number), keyword_layers=layers, tags=play.tags)
+        return replace(around, only_checks=not self.playbook.runs_tasks_of(own), play_variables=play.variables)
 
-    def _test(self, item: Item, result: Result, keyword: str) -> bool | Unknown:
-        variables = dict(item.loop_variables)
-        if item.task.written.register:
-            variables[item.task.written.register] = as_variable(result, item.loop_variables)
+    def _with_vars_files(self, around: Surroundings) -> Surroundings:
+        keywords = around.play.keywords
+        folder = around.role.folder
+        for entry in Field("vars_files", keywords.get("vars_files"), keywords.places["vars_files"]).items():
+            scope = self.variables.scope_at(around, None, [str(folder)])
+            added: Mapping[str, object] = {}
+            try:
+                added = from_vars_files(entry.value, entry.place, folder, scope)
+            except NotKnownYet as unknown:
+                added = dict.fromkeys(names_in_any_file([folder]), Unknown(unknown.reason))
+                self.tasks.unseen = self.tasks.unseen or unknown.reason
+            except InputError as error:
+                if self.tasks.findings is None:
+                    raise
+                self.tasks.findings.problems += error.problems
+                self.tasks.unseen = self.tasks.unseen or "a file that has an error"
+            around = replace(around, play_variables={**around.play_variables, **added})
+        return around
+
+    def _walk_play(self, play: Play, is_last: bool) -> None:
+        around = self._start_of(play)
+        if self._peers and play.own:
+            self._peers.start_play(play, around.position)
+        self.variables.current = replace(self.variables.current, public_roles=())
+        if "vars_files" in play.keywords:
+            around = self._with_vars_files(around)
+        self._roles_run = {}
+        self.tasks.notified = {}
+
+        role_places = self._places_of_roles(around)
+        self._handlers = Handlers(is_as_in_ansible=play.own is not None)
+        for use, place in role_places:
+            self._add_handlers_of(use, place)
+        self._handlers.add(play.handlers, around.at(0, "handlers"))
+
+        last_flush = replace(around.at(END), id="")
         try:
-            return all_hold(self._scope(item.task).overlaid_with(variables), item.task.written.keywords, keyword)
-        except NotKnownYet as unknown:
-            return Unknown(unknown.reason)
-
-    def _role_scope(self, role: Role) -> Scope:
-        if id(role) not in self._role_scopes:
-            # As in Ansible, every role sees the others' defaults and vars, and its own win.
-            defaults: dict[str, Any] = {}
-            role_vars: dict[str, Any] = {}
-            for each_role in (*self.play.roles, role):
-                defaults.update(each_role.defaults)
-                role_vars.update(each_role.vars)
-            role_vars.update(role_name=role.name, role_path=str(role.folder))
-            context = self.context
-            scope = host_scope(context.inventory, context.host, defaults, context.facts, role_vars=role_vars)
-            self._role_scopes[id(role)] = scope
-        return self._role_scopes[id(role)]
-
-    def _scope(self, task: PlayTask) -> Scope:
-        """Return the variables that a task sees now. A scope remembers its values, so it is kept while it holds."""
-        if not self.variables.values:
-            return self._role_scope(task.role)
-        if self._latest_scope:
-            role, variables, scope = self._latest_scope
-            if role is task.role and variables is self.variables:
-                return scope
-        scope = self._role_scope(task.role).overlaid_with(self.variables.values)
-        self._latest_scope = (task.role, self.variables, scope)
-        return scope
-
-    def _set(self, variables: Mapping[str, Any], are_secret: bool = False) -> None:
-        """Set variables for the tasks that follow. As in Ansible, one that was given with `-e` stays."""
-        given = self.context.inventory.extra_vars
-        new = {name: value for name, value in variables.items() if name not in given}
-        if not new:
-            return
-        secret_names = self.variables.secret_names.difference(new)
-        if are_secret:
-            secret_names = secret_names.union(new)
-        self.variables = TaskVariables({**self.variables.values, **new}, secret_names)
-
-    def _without_secrets(self, scope: Scope) -> Scope:
-        """Return a scope in which the secret variables are unknown. What cannot be rendered there uses one."""
-        return scope.overlaid_with(dict.fromkeys(self.variables.secret_names, Unknown("a secret")))
-
-    def _uses_a_secret(self, task: PlayTask) -> bool:
-        if not self.variables.secret_names:
-            return False
-        items = TaskRenderer(task, self.context).items(self._without_secrets(self._scope(task)))
-        return not all(item.is_rendered for item in items)
-
-    def _render(self, task: PlayTask) -> list[Item]:
-        if task.id in self.rendered:
-            return self.rendered[task.id]
-        items = [Item(task, task.name, depends_on="a task that has an error", is_rendered=False)]
-        with self._reporting_errors_of(task):
-            # Masking a secret's text would not hide a part of it, or what a filter makes of it.
-            if self._uses_a_secret(task):
-                self._tasks_using_secrets.add(task.id)
-            renderer = TaskRenderer(task, self.context, always_secret=task.id in self._tasks_using_secrets)
-            items = renderer.items(self._scope(task))
-        if not any(item.depends_on for item in items):
-            self.rendered[task.id] = items
-        return items
-
-    def _register(self, task: PlayTask, items: Sequence[Item]) -> None:
-        results = []
-        for item in items:
-            default = SKIPPED if item.is_skipped else Result.unknown(result_of(task))
-            results.append(self._results.get(id(item), default))
-
-        variable: Mapping[str, Any] | Unknown
-        if "loop" not in task.written.keywords:
-            variable = as_variable(results[0], {})
-        elif items and not items[0].loop_variables:  # the loop itself is not known
-            variable = Unknown(result_of(task))
-        else:
-            variable = loop_as_variable(results, [item.loop_variables for item in items])
-        self._set({str(task.written.register): variable}, are_secret=self._is_secret(task, items))
-
-    def _is_secret(self, task: PlayTask, items: Sequence[Item] = ()) -> bool:
-        if task.id in self._tasks_using_secrets or any(item.secret for item in items):
-            return True
-        return any(may_be_secret(keywords) for keywords in task.keyword_layers)
-
-    def _set_facts(self, task: PlayTask) -> None:
-        """Carry out a `set_fact`. Each round of its loop sees what the earlier rounds have set."""
-        renderer = TaskRenderer(task, self.context)
-        if self._facts_use_a_secret(task):
-            self._tasks_using_secrets.add(task.id)
-        has_run = False
-        try:
-            for loop_variables in renderer.loop_rounds(self._scope(task)):
-                scope = self._scope(task).overlaid_with(loop_variables)
-                if not renderer.applies(scope):
-                    continue
-                has_run = True
-                facts = {name: self._fact(scope, name, value) for name, value in task.written.arguments.items()}
-                if renderer.is_secret(scope):
-                    _remember_as_secret(facts)
-                self._set(facts, are_secret=self._is_secret(task))
-        except NotKnownYet as unknown:
-            self._set(dict.fromkeys(task.variables_set, Unknown(unknown.reason)))
-            return
-        except InputError:
-            self.leave_unknown(task)  # so that the tasks that use its variables add no errors of their own
+            with suppress(_EndOfPlay):
+                self._walk_sections(around, role_places)
+        except Unreachable:
             raise
-        if task.written.register:
-            self._set({task.written.register: as_variable(Result() if has_run else SKIPPED, {})})
+        except HostError:
+            if parse_bool(play.keywords.get("force_handlers", self.context.inventory.config.force_handlers)):
+                self.flush_handlers(last_flush)
+            raise
+        self._may_have_ended["play"] = ""
 
-    def _facts_use_a_secret(self, task: PlayTask) -> bool:
-        if not self.variables.secret_names:
-            return False
-        scope = self._without_secrets(self._scope(task))
+        self._leave_unknown_what_tags_leave_out()
+        if is_last:
+            self.runner.before_last_handlers()
+        self.flush_handlers(last_flush)
+        self._report_unknown_handlers()
+
+    def _walk_sections(self, around: Surroundings, role_places: list[tuple[RoleUse, Surroundings]]) -> None:
+        play = around.play
+        if play.pre_tasks:
+            self.walk_nodes(play.pre_tasks, around.at(1, "pre_tasks"))
+            self.flush_handlers(around.at(2, "after_pre_tasks"))
+
+        # Without a lock, nobody knows what conda and pip will download until they run. So removals wait for them.
+        env_builders = [use for use, _ in role_places if use.role.name in _ROLES_THAT_BUILD_ENVS]
+        self._after_envs = [] if env_builders else None
+        for use, place in role_places:
+            self._walk_role(use, place)
+            if env_builders and use is env_builders[-1]:
+                waiting, self._after_envs = self._after_envs or [], None
+                for task in waiting:
+                    self._walk_task(replace(task, around=replace(task.around, position=(*place.position, END))))
+
+        self.walk_nodes(play.tasks, around.at(4, "tasks"))
+        if play.post_tasks:
+            self.flush_handlers(around.at(5, "after_tasks"))
+            self.walk_nodes(play.post_tasks, around.at(6, "post_tasks"))
+
+    def _leave_unknown_what_tags_leave_out(self) -> None:
+        """Tags never leave a handler out, and it may use what a task that was left out would have set."""
+        known = {*self.variables.current.values, *self.context.inventory.variables(self.context.host)}
+        for task, role, tags in self.playbook.survey.tasks:
+            if task.variables_set and not self.playbook.selects(tags, role):
+                missing = [name for name in task.variables_set if name not in {*known, *role.defaults, *role.vars}]
+                self.variables.set_unknown(missing, f"`{task.name}`, which the tags leave out")
+
+    def end(self, what: str, depends_on: str) -> None:
+        """End the role or the play for this host. If that depends on something unknown, so does all that follows."""
+        if depends_on:
+            self._may_have_ended[what] = self._may_have_ended[what] or depends_on
+        else:
+            raise _EndOfRole if what == "role" else _EndOfPlay
+
+    # Roles
+
+    def _places_of_roles(self, around: Surroundings) -> list[tuple[RoleUse, Surroundings]]:
+        """Return the play's roles, each with its place. A role may be listed twice."""
+        times_seen = Counter[str]()
+        places = []
+        for number, use in enumerate(around.play.roles):
+            name = use.role.name
+            role_id = f"{around.id}:{name}" if around.id else name
+            if times_seen[name]:
+                role_id += f"+{times_seen[name]}"
+            times_seen[name] += 1
+            places.append((use, replace(around, id=role_id, position=(*around.position, 3, number))))
+        return places
+
+    def _inside(self, use: RoleUse, around: Surroundings) -> Surroundings:
+        role = use.role
+        # What a running role needs or includes runs too.
+        is_inside_running_role = bool(around.role_chain) and not around.only_checks
+        only_checks = not is_inside_running_role and not self.playbook.runs_tasks_of(role)
+        around = around.with_keywords(use.keywords, use.tags | role_tags(role, around.play))
+        return replace(around, role=role, role_chain=(*around.role_chain, use), only_checks=only_checks)
+
+    def _dependencies(self, inside: Surroundings) -> list[tuple[RoleUse, Surroundings]]:
+        needs = inside.at(0, "needs")
+        return [
+            (use, needs.at(number, f"{number}:{use.role.name}")) for number, use in enumerate(inside.role.dependencies)
+        ]
+
+    def _add_handlers_of(self, use: RoleUse, around: Surroundings) -> None:
+        inside = self._inside(use, around)
+        for dependency, place in self._dependencies(inside):
+            self._add_handlers_of(dependency, place)
+        self._handlers.add(use.role.handlers, inside.at(0, "handlers"))
+
+    def walk_included_role(self, use: RoleUse, around: Surroundings) -> None:
+        self._add_handlers_of(use, around)
+        self._walk_role(use, around)
+
+    def _walk_role(self, use: RoleUse, around: Surroundings) -> None:
+        inside = self._inside(use, around)
+        for dependency, place in self._dependencies(inside):
+            self._walk_role(dependency, place)
+
+        # As in Ansible, a role runs once in a play, unless it is given something else or none of its tasks has run.
+        given = repr([use.parameters, use.keywords.get("vars") or None, use.keywords.get("when"), sorted(use.tags)])
+        key = (use.role.folder, given, around.include_depth > 0 and use.may_repeat)
+        if key in self._roles_run and not use.may_repeat and not use.role.allows_duplicates:
+            if not self._roles_run[key]:
+                return
+            inside = inside.perhaps(self._roles_run[key])
+
+        tasks = self.tasks
+        certain_before, possible_before = tasks.certain_runs, len(tasks.possible_runs)
+        outer_end = self._may_have_ended["role"]
+        with suppress(_EndOfRole):
+            self.walk_nodes(use.role.tasks, inside.at(1, "tasks"))
+        self._may_have_ended["role"] = outer_end
+        if tasks.certain_runs > certain_before:
+            self._roles_run[key] = ""
+        elif len(tasks.possible_runs) > possible_before:
+            self._roles_run.setdefault(key, tasks.possible_runs[possible_before])
+
+    # Blocks
+
+    def walk_nodes(self, nodes: tuple[Node, ...], around: Surroundings) -> None:
+        for number, node in enumerate(nodes, 1):
+            place = around.at(number).perhaps(self._may_have_ended["play"] or self._may_have_ended["role"])
+            if isinstance(node, Block):
+                inside = place.with_keywords(node.keywords, node.tags).with_variables(node.keywords.get("vars"))
+                self._walk_block(node, inside)
+            elif self._after_envs is not None and AFTER_ENVS in node.tags | place.tags:
+                self._after_envs.append(PlayTask(node, place))
+            else:
+                self._walk_task(PlayTask(node, place))
+
+    def _walk_block(self, block: Block, around: Surroundings) -> None:
+        always = around.at(END, "always")
         try:
-            for loop_variables in TaskRenderer(task, self.context).loop_rounds(scope):
-                with suppress(InputError):  # the task's condition may keep this round from running
-                    scope.overlaid_with(loop_variables).resolve(task.written.arguments)
-        except NotKnownYet:
+            if block.rescue:
+                self._walk_with_rescue(block, around)
+            else:
+                self.walk_nodes(block.children, around)
+        except Unreachable:
+            raise
+        except (HostError, InputError):
+            self.walk_nodes(block.always, always)
+            raise
+        self.walk_nodes(block.always, always)
+
+    def _walk_with_rescue(self, block: Block, around: Surroundings) -> None:
+        tasks = self.tasks
+        before = self.variables.current
+        failures_before = len(tasks.possible_failures)
+        has_failed = False
+        try:
+            self.walk_nodes(block.children, replace(around, has_rescue=True))
+        except Unreachable:
+            raise
+        except HostError:
+            has_failed = True
+
+        # The rescue takes the failures inside, so they are none of an outer block's.
+        reasons = tasks.possible_failures[failures_before:]
+        del tasks.possible_failures[failures_before:]
+        failure = tasks.last_failure
+        if reasons:  # nobody knows yet how far the block will get
+            self.variables.add(self.variables.current.since(before).all_unknown(reasons[0]))
+            self.variables.set_unknown(("ansible_failed_task", "ansible_failed_result"), reasons[0])
+        elif has_failed and failure:
+            failed_task = {"name": failure.task.written.keywords.get("name", ""), "action": failure.task.written.action}
+            about_it = {"ansible_failed_task": failed_task, "ansible_failed_result": failure.result}
+            self.variables.set(about_it, are_secret=tasks.is_secret(failure.task))
+
+        rescue = around.at(END - 1, "rescue")
+        if has_failed:
+            self.walk_nodes(block.rescue, rescue)
+        elif reasons:
+            self.walk_nodes(block.rescue, rescue.perhaps(reasons[0]))
+
+    # Tasks
+
+    def _is_selected(self, task: PlayTask) -> bool:
+        written = task.written
+        if task.is_handler or written.action.startswith("import"):  # the tags of an import are for the tasks inside
             return True
-        return False
+        tags = task.tags
+        name = written.literal("name") if written.action == "include_role" else None
+        if name and (task.around.play.own is None or name.startswith("provision.")):
+            tags |= {name.removeprefix("provision.")}
+        return self.playbook.selects(tags, task.role)
 
-    def _fact(self, scope: Scope, name: str, value: Any) -> Any:
+    def _walk_task(self, task: PlayTask) -> None:
+        if not self._is_selected(task):
+            return
+        if task.around.only_checks and not task.is_handler and task.written.action not in _ALWAYS_WALKED:
+            self.tasks.leave_unknown(task)
+            return
+        if task.written.action == "check":
+            self.due_checks.append(DueCheck(task, self.variables.current))
+            return
+
+        before = self.variables.current
+        if self._runs_once(task):
+            self._run_once(task)
+        else:
+            self._wait_for_others(task)
+            self._run_task(task)
+        if self._peers and self.variables.current is not before:
+            self._peers.publish((*task.around.position, END), self.variables.current)
+        if self._peers and task.layer_with("delegate_to"):  # so that the host which it ran on does not run ahead
+            self._peers.meet(task, is_after=True)
+
+    def _run_task(self, task: PlayTask) -> None:
+        action = task.written.action
+        if action == "set_fact":
+            self.tasks.set_facts(task)
+        elif issubclass(task.written.resource, Control):
+            self._control.run(task)
+        else:
+            self.tasks.run(task)
+
+        is_in_last_flush = task.is_handler and "@" not in task.id
+        if action == "reboot" and task.around.play.own and not is_in_last_flush:
+            self.runner.reboot_here(is_end_of_play=False)
+
+    def _wait_for_others(self, task: PlayTask) -> None:
+        """Hosts go at their own pace, and meet only before a task that could tell."""
+        if self._peers is None:
+            return
+        play = task.around.play
+        may_read_their_results = self.playbook.fleetwide.reads_hostvars and task.id not in self.tasks.rendered
+        has_limit_of_failures = play.max_fail_percentage is not None or task.may_have("any_errors_fatal")
+        if may_read_their_results or has_limit_of_failures or task.layer_with("delegate_to"):
+            self._peers.meet(task)
+
+    def _runs_once(self, task: PlayTask) -> bool:
+        """Return whether the task is one that only one of several hosts runs."""
+        fleetwide = self.playbook.fleetwide
+        if not fleetwide.waits_for_others or not task.may_have("run_once") or task.written.action.startswith("import"):
+            return False
+        if len(fleetwide.batch_of(task.around.play, self.context.host)[1]) == 1:
+            return False
+        with suppress(NotKnownYet), self.tasks.reporting_errors_of(task):
+            return is_set(task, self.variables.scope_of(task), "run_once")
+        return True
+
+    def _run_once(self, task: PlayTask) -> None:
+        """One host runs the task, and the others get the variables that it sets."""
+        before = self.variables.current
+        if self._peers is None:  # this walk cannot tell which host that will be
+            reason = f"which host runs `{task.name}`"
+            _, batch = self.playbook.fleetwide.batch_of(task.around.play, self.context.host)
+            is_likely_leader = batch[0] == self.context.host
+            self._run_task(task if is_likely_leader else replace(task, around=task.around.perhaps(reason)))
+            self.variables.add(self.variables.current.since(before).all_unknown(task.result_name))
+            self.tasks.leave_unknown(task)
+            return
+
+        leader = self._peers.leader(task)
+        if leader != self.context.host:
+            self.variables.add(self._peers.shared_by(leader, task))
+            return
         try:
-            return scope.resolve_noting_secrets(value, name)
-        except NotKnownYet as unknown:
-            return Unknown(unknown.reason)
+            self._run_task(task)
+        except Exception:
+            self._peers.share(task, None)
+            raise
+        self._peers.share(task, self.variables.current.since(before))
 
-    @contextmanager
-    def _reporting_errors_of(self, task: PlayTask) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            problems = error.problems
-            if self._is_secret(task):
-                problems = _without_text(error, task).problems
-            elif isinstance(error, UndefinedVariable):
-                problems = self._with_hint_about_tags(error).problems
-            if self._problems is None:
-                raise InputError(*problems) from None
-            self._problems += problems
+    # Handlers
 
-    def _with_hint_about_tags(self, error: UndefinedVariable) -> InputError:
-        for task in self.play.tasks:
-            if error.name in task.variables_set and not self.play.selection.includes(task):
-                hint = f"`{task.name}` sets it, and the tags leave that task out; give it the tag `always`"
-                return InputError(replace(error.problems[0], hint=hint))
-        return error
+    def flush_handlers(self, around: Surroundings) -> None:
+        """Run the handlers that are due, each at most once. A play's last flush has no id."""
+        handlers = self._handlers.in_order(self.variables.scope_of)
+        for handler in handlers:
+            self.handler_names.update(handler.names)
+        waiting = list(enumerate(handlers))
+        for round_number in range(len(handlers)):  # a handler may notify one that is written before it
+            have_run = self._run_due_handlers(waiting, around.at(round_number) if around.id else around)
+            waiting = [(number, handler) for number, handler in waiting if number not in have_run]
+            if not have_run:
+                break
 
+    def _run_due_handlers(self, waiting: list[tuple[int, Handler]], around: Surroundings) -> set[int]:
+        have_run = set()
+        still_owed: set[str] = set()
+        for index, (number, handler) in enumerate(waiting):
+            # What an earlier run has left owed waits for the tasks that notify it, or else for the end of the play.
+            names = handler.names.intersection(self.tasks.notified) if around.id else handler.names
+            is_due = self.runner.is_notified(names) if names else False
+            if is_due is False:
+                continue
+            have_run.add(number)
+            task_id = f"{handler.task.id}@{around.id}" if around.id else handler.task.id
+            place = replace(handler.task.around, id=task_id, position=(*around.position, number))
+            task = replace(handler.task, around=place.perhaps(around.depends_on))
+            if isinstance(is_due, Unknown):
+                self._pass_handler(task, names, is_due.reason)
+                continue
+            try:
+                self._walk_task(task)
+            except HandlerWaits:
+                still_owed.update(names)
+            if not around.depends_on:
+                later_names = [later.names for _, later in waiting[index + 1 :]]
+                self.runner.handled(names.difference(still_owed, *later_names))
+        return have_run
 
-def _without_text(error: InputError, task: PlayTask) -> InputError:
-    """Return an error that gives only the place, since the message may quote an argument of a `no_log` task."""
-    place = task.written.place
-    for problem in error.problems:
-        if problem.cites:
-            place = problem.cites[0].place
-            break
-    hint = "take out `no_log` for a moment, and run `provision validate` to see why"
-    if not any(may_be_secret(keywords) for keywords in task.keyword_layers):
-        hint = "it uses what a `no_log` task has set; take that out for a moment to see why"
-    return bad_input(f"`{task.written.action}` cannot take this argument {HIDDEN}", place, hint)
+    def _pass_handler(self, task: PlayTask, names: frozenset[str], reason: str) -> None:
+        """Go over a handler that may be due. It is rendered, so that its errors show before any change."""
+        if task.around.only_checks:
+            return
+        notifying = [self.tasks.notified[name] for name in names if name in self.tasks.notified]
+        if not notifying and not self.tasks.unseen and self.tasks.findings is None:
+            return
+        if self.tasks.findings is None or all(item.depends_on for item in notifying):
+            task = replace(task, around=task.around.perhaps(reason))
+
+        def note(item: Item) -> Result:
+            self.runner.may_be_notified(item)
+            return Result.unknown(task.result_name)
+
+        if issubclass(task.written.resource, Control):
+            self._run_task(replace(task, around=task.around.perhaps(reason)))
+        else:
+            self.tasks.run(task, note)
+
+    def _report_unknown_handlers(self) -> None:
+        findings = self.tasks.findings
+        if findings is None or self.tasks.unseen:
+            return
+        known = set().union(*(handler.names for handler in self._handlers.in_order(self.variables.scope_of)))
+        for name, item in self.tasks.notified.items():
+            keywords: PlacedDict | None = item.task.layer_with("notify")
+            if name in known or keywords is None:
+                continue
+            plain_names = [other for other in known if " : " not in other]
+            hint = suggest(name, plain_names) if plain_names else "define it in handlers/main.yaml"
+            error = bad_input(f"there is no handler `{name}`", keywords.places["notify"], hint)
+            if item.depends_on:
+                findings.doubtful_items.append(replace(item, error=error))
+            else:
+                findings.problems += error.problems

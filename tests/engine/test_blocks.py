@@ -31,8 +31,8 @@ def test_no_log_on_a_block_hides_its_tasks(lab):
     [
         {"import_tasks": "main.yaml"},
         {"import_tasks": "missing.yaml"},
-        {"import_tasks": "{{ name }}.yaml"},
-        {"block": [], "rescue": []},
+        {"include_tasks": "missing.yaml"},
+        {"import_tasks": "other.yaml", "loop": [1]},
         {"block": [], "loop": [1]},
         {"block": "true"},
     ],

@@ -309,10 +309,10 @@ def test_the_stack_is_there_for_a_task_that_is_rendered_late(lab):
 @pytest.mark.parametrize(
     "task",
     [
-        {"command": "true", "check_mode": False},
-        {"command": "true", "check_mode": True},
-        write("x", **PROBE),
-        write("x", failed_when=False),
+        {"command": "true", "async": 60, "poll": 0},
+        {"command": "true", "timeout": 5},
+        {"command": "true", "delegate_to": "nowhere"},
+        {"command": "true", "become_flags": "-i"},
         {"check": {"argv": "true"}, "register": "r"},
         {"command": "true", "register": "my result"},
         {"set_fact": {"provision": 1}},

@@ -6,7 +6,7 @@ import pytest
 @pytest.mark.parametrize(
     ("task", "phrase"),
     [
-        ("{debug: {msg: hi}}", "`debug` is not a supported"),
+        ("{debug: {msg: hi}, wen: true}", "did you mean `when`?"),
         ("{apt: {nmae: x}}", "did you mean `name`"),
         ("{apt: {name: x, state: presnt}}", "did you mean `present`"),
         ("{apt: {name: '-oEvil'}}", "does not start with `-`"),
@@ -22,7 +22,6 @@ import pytest
         ("{command: ls, loop: word}", "must be a list"),
         ("{command: ls, become_user: guest}", "add `become: true`"),
         ('{lineinfile: {path: /x, line: "a\\nb"}}', "`blockinfile`"),
-        ("{cron: {name: x}}", "the tasks shared with Ansible are apt"),
         ("{command: '{{ hostvars.box.nope }}'}", "has no 'nope'"),
         ("{command: ls, shell: ls}", "two actions"),
     ],
@@ -40,10 +39,13 @@ def test_a_template_error_gives_the_templates_line(lab, refusal):
     assert "did you mean `colour`" in refusal("roles/mine/templates/a.j2:3")
 
 
-def test_another_hosts_facts_are_refused(lab, refusal):
-    lab.inventory("box", "other", roles=["mine"])
-    lab.role("- command: echo {{ hostvars.other.ansible_hostname | default('x') }}")
-    assert "another host's facts" in refusal("roles/mine/tasks/main.yaml:1")
+def test_a_task_reads_the_facts_of_another_host_of_the_run(lab):
+    lab.add_host("other")
+    lab.variables()
+    lab.role("- command: echo {{ hostvars.other.ansible_hostname | default('none') }}")
+    lab.apply("--forks", "1")
+    lab.apply("--limit", "box")
+    assert lab.box.jobs == ["echo other", "echo none"]
 
 
 def test_a_roles_folder_of_defaults_and_its_json_files_are_read(lab, refusal):

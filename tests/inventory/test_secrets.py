@@ -24,7 +24,7 @@ def test_the_inventory_is_listed_without_its_secrets_unless_they_are_asked_for(l
     "tasks",
     [
         "- {copy: {dest: ~/f, content: x, mode: MARKED-mode}, no_log: true}",
-        "- {copy: {dest: MARKED-relative, content: x}, no_log: true}",
+        "- {copy: {dest: /x, mode: MARKED, content: x}, no_log: true}",
         "- {apt: {name: MARKED-package}, no_log: true}",
         "- {apt: {name: '{{ wandb_api_key }}'}}",
         "- {copy: dest=~/f MARKED-stray, no_log: true}",

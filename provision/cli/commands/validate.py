@@ -17,7 +17,7 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
     # Each of these three raises an InputError with what is wrong.
     scope = inventory_scope(arguments, terminal)
     # A password that is encrypted or missing is no error, since it can still be asked for when connecting.
-    targets = prepare(scope.inventory, scope.hosts, Request(password="", become_password=""))
+    targets = prepare(scope.inventory, scope.hosts, Request(password="", become_password="", is_validating=True))
     open_lock(arguments, scope)
 
     problems = []

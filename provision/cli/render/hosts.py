@@ -31,6 +31,12 @@ def warning_line(text: str) -> Text:
     return sentence([("  ! ", COLOURS["!"])], text)
 
 
+def message_lines(report: HostReport) -> Iterator[Text]:
+    for message in report.messages:
+        for line in message.splitlines():
+            yield sentence([("  > ", "dim")], line)
+
+
 def remark_lines(report: HostReport, verbose: bool) -> Iterator[Text]:
     """Yield the host's warnings and pending work. Its notes need no action, so they are left to -v."""
     if verbose:

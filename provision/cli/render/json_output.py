@@ -129,6 +129,7 @@ def _host_document(report: HostReport) -> dict[str, Any]:
         "pending": report.pending,
         "warnings": [*report.preliminaries, *report.warnings],
         "notes": report.notes,
+        "messages": report.messages,
         "locked": {name: {"before": before, "after": after} for name, (before, after) in report.locked.items()},
         "kept": [asdict(item) for item in report.kept],
         **asdict(report.summary),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from provision.cli.render.changes import change_lines
-from provision.cli.render.hosts import host_names, remark_lines, system_and_gpus, warning_line
+from provision.cli.render.hosts import host_names, message_lines, remark_lines, system_and_gpus, warning_line
 from provision.cli.render.marks import legend_lines
 from provision.cli.render.text import COLOURS, Part, count
 from provision.cli.render.wrapping import sentence
@@ -111,6 +111,7 @@ def alike_hosts(reports: list[HostReport], verbose: bool) -> list[list[HostRepor
         lines = [
             *_stack_lines(report, verbose=True),
             *change_lines(report, verbose=True),
+            *message_lines(report),
             *remark_lines(report, verbose),
         ]
         key = (system_and_gpus(report), report.undoing, *(line.plain for line in lines))
@@ -161,6 +162,7 @@ def _group_lines(group: list[HostReport], verbose: bool) -> Iterator[Text]:
     cost = costs(group)
     if cost:
         yield sentence(["    "], cost)
+    yield from message_lines(report)
     yield from remark_lines(report, verbose)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from provision.cli.render.hosts import host_names, remark_lines, system_and_gpus
+from provision.cli.render.hosts import host_names, message_lines, remark_lines, system_and_gpus
 from provision.cli.render.text import COLOURS, Part, count
 from provision.cli.render.wrapping import sentence
 from provision.model.events import HostReport
@@ -51,6 +51,8 @@ def _detail_lines(report: HostReport, verbose: bool) -> Iterator[Text]:
         if verbose or finding.status != "ok":
             colour = COLOURS.get(finding.status, "red")
             yield sentence([(f"  {finding.status:<7} ", colour)], str(finding))
+    if report.has_run_tasks:  # otherwise the plan has just shown them
+        yield from message_lines(report)
     yield from remark_lines(report, verbose)
 
 

@@ -25,7 +25,7 @@ class RebootRequests(Hook):
         self.steps.append(step)
         self.changes.append(step.label(change))
         if isinstance(step.resource, Reboot):  # nothing else on the host would show that it is still owed
-            self.host.journal.reboot_asked_in = self.host.facts.boot_id
+            self.host.journal.reboot_asked_in = self.host.boot_id
             self.host.journal.save()
         raise AwaitsReboot
 

@@ -189,10 +189,15 @@ def _refuse_misnamed_variables(variables: PlacedDict, role: str) -> None:
         raise bad_input(f"the `{role}` role does not read `{role}`", variables.places[role], hint)
 
 
-def read_optional_role(inventory: Inventory, host: str, role: str) -> dict[str, Any]:
+def read_optional_role(
+    inventory: Inventory, host: str, role: str, play_vars: PlacedDict | None = None
+) -> dict[str, Any]:
     variables = inventory.variables(host)
+    if play_vars:
+        variables.absorb(play_vars)
+        variables.absorb(inventory.extra_vars)
     _refuse_misnamed_variables(variables, role)
-    scope = host_scope(inventory, host, as_written=True)
+    scope = host_scope(inventory, host, as_written=True, play_and_role_vars=play_vars)
     fields = []
     for name in OPTIONAL_ROLES[role]:
         if variables.get(name) is None:

@@ -5,8 +5,7 @@ from functools import cache
 from typing import Any
 
 from provision.inventory.ansible.tree import Inventory
-from provision.inventory.templating.evaluation import Unsupported
-from provision.inventory.templating.scope import NO_FACTS, OMIT, Lazy, Scope, Unknown
+from provision.inventory.templating.scope import NO_FACTS, OMIT, Scope
 from provision.model.fact_names import FACT_NAMES
 
 
@@ -33,13 +32,39 @@ class _OnDemand(Mapping[str, Any]):
         return len(self._names)
 
 
-def _another_hosts_fact() -> Any:
-    raise Unsupported("another host's facts are not supported", "use its inventory variables, such as ansible_host")
+def without_facts() -> dict[str, Any]:
+    """Return what stands for a host's facts before it has been read. Using one raises NotKnownYet."""
+    names = ["provision", "ansible_facts", "ansible_local", *(f"ansible_{name}" for name in FACT_NAMES)]
+    return dict.fromkeys(names, NO_FACTS)
 
 
-def _in_place_of_facts(value: Lazy | Unknown) -> dict[str, Any]:
-    names = ["provision", "ansible_facts", *(f"ansible_{name}" for name in FACT_NAMES)]
-    return dict.fromkeys(names, value)
+def hostvars(
+    inventory: Inventory, beyond_inventory: Callable[[str], Mapping[str, Any]], as_written: bool = False
+) -> Mapping[str, Any]:
+    """Return the variable `hostvars`. `beyond_inventory` gives a host's facts, and what its tasks have set."""
+
+    def variables_of(name: str) -> Scope:
+        return host_scope(inventory, name, None, beyond_inventory(name), as_written, others=beyond_inventory)
+
+    return _OnDemand(inventory.hosts, variables_of)
+
+
+def _of_every_host(inventory: Inventory) -> dict[str, Any]:
+    return {
+        "groups": _OnDemand(inventory.groups, inventory.members),
+        "omit": OMIT,
+    }
+
+
+def scope_without_host(inventory: Inventory, play_variables: Mapping[str, Any]) -> Scope:
+    """Return the variables that a play's `hosts` and `serial` can use."""
+    variables = {
+        "playbook_dir": str(inventory.playbook_dir or inventory.folder),
+        **play_variables,
+        **inventory.extra_vars,
+        **_of_every_host(inventory),
+    }
+    return Scope(variables, refusals=inventory.refusals)
 
 
 def host_scope(
@@ -48,14 +73,17 @@ def host_scope(
     defaults: Mapping[str, Any] | None = None,
     facts: Mapping[str, Any] | None = None,
     as_written: bool = False,
-    role_vars: Mapping[str, Any] | None = None,
+    play_and_role_vars: Mapping[str, Any] | None = None,
+    others: Callable[[str], Mapping[str, Any]] | None = None,
 ) -> Scope:
-    """Return the host's variables, in Ansible's precedence. Without `facts`, using one raises NotKnownYet."""
-    own_facts = _in_place_of_facts(NO_FACTS) if facts is None else facts
+    """Return the host's variables, in Ansible's precedence. Without `facts`, using one raises NotKnownYet.
 
-    def variables_of(name: str) -> Scope:
-        their_facts = own_facts if name == host else _in_place_of_facts(Lazy(_another_hosts_fact))
-        return host_scope(inventory, name, None, their_facts, as_written)
+    `others` gives what `hostvars` has of a host beyond the inventory.
+    """
+    own_facts = without_facts() if facts is None else facts
+
+    def only_own_facts(name: str) -> Mapping[str, Any]:
+        return own_facts if name == host else without_facts()
 
     groups = [group.name for group in inventory.groups_of(host)]
     source = inventory.hosts[host].source or inventory.path
@@ -65,17 +93,19 @@ def host_scope(
         "inventory_dir": str(source.parent),
         "inventory_file": str(source),
         "group_names": sorted(groups[1:]),  # the first is `all`
-        "groups": _OnDemand(inventory.groups, inventory.members),
-        "hostvars": _OnDemand(inventory.hosts, variables_of),
-        "omit": OMIT,
+        "hostvars": hostvars(inventory, others or only_own_facts, as_written),
+        **_of_every_host(inventory),
     }
+    if "provision" in own_facts:
+        magic["provision"] = own_facts["provision"]
     variables = {
-        "ansible_managed": "Ansible managed",
+        "ansible_managed": inventory.config.ansible_managed,
+        "playbook_dir": str(inventory.playbook_dir or inventory.folder),
         **(defaults or {}),
         **inventory.variables(host),
-        **(role_vars or {}),
-        **inventory.extra_vars,
         **own_facts,
+        **(play_and_role_vars or {}),
+        **inventory.extra_vars,
         **magic,
     }
     return Scope(variables, as_written, refusals=inventory.refusals)

@@ -79,6 +79,8 @@ class _Context(Context):
         for source in (self.vars, self.parent, scope, self.environment.globals):
             if key in source:
                 return source[key]
+        if key == "vars":  # as in Ansible, all the variables in one mapping
+            return scope
         return missing
 
 

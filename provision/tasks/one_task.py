@@ -1,0 +1,317 @@
+"""Takes one task through a walk: renders it, hands its items to the runner, and stores what it sets."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from provision.inventory.templating.errors import UndefinedVariable
+from provision.inventory.templating.scope import NotKnownYet, Scope, Unknown
+from provision.model.errors import HostError, InputError, Problem, as_host_error, bad_input
+from provision.model.fact_names import FACT_NAMES
+from provision.model.values import PlacedDict
+from provision.tasks.keywords import check_variable_name, loop_keyword, may_be_true
+from provision.tasks.loops import loop_control
+from provision.tasks.placed import PlayTask
+from provision.tasks.render import TaskRenderer
+from provision.tasks.results import SKIPPED, Result, as_variable, loop_as_variable
+from provision.tasks.runner import Runner
+from provision.tasks.steps import HIDDEN, Item
+from provision.tasks.variables import TaskVariables, Variables
+from provision.tasks.verdict import remember_as_secret, result_of
+
+# No task changes these, so they stay known when `setup` is to read the facts again.
+_LASTING_FACTS = ("distribution", "os_family", "architecture", "machine", "system", "pkg_mgr", "service_mgr", "user")
+_FACTS_OF_TASKS = {
+    "service_facts": ["services"],
+    "package_facts": ["packages"],
+    "getent": [f"getent_{database}" for database in ("passwd", "group", "shadow", "hosts", "services")],
+    "setup": [f"ansible_{name}" for name in FACT_NAMES if not name.startswith((*_LASTING_FACTS, "env"))],
+}
+
+
+@dataclass
+class Findings:
+    """The errors of a walk that goes on after them."""
+
+    problems: list[Problem] = field(default_factory=list)
+    doubtful_items: list[Item] = field(default_factory=list)  # each has an error, but may never run
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What `rescue` is told of the task that has failed."""
+
+    task: PlayTask
+    result: Mapping[str, Any] | Unknown
+
+
+def _may_be_secret(task: PlayTask) -> bool:
+    return any(may_be_true(keywords, "no_log") for keywords in task.keyword_layers)
+
+
+def _is_judged(task: PlayTask) -> bool:
+    """Return whether a task that does nothing on the host may still count as changed or failed."""
+    if task.written.action not in ("debug", "set_fact"):
+        return False
+    return "changed_when" in task.written.keywords or "failed_when" in task.written.keywords
+
+
+class TaskWalker:
+    def __init__(
+        self, variables: Variables, runner: Runner, rendered: Mapping[str, list[Item]], findings: Findings | None
+    ) -> None:
+        self.variables = variables
+        self.runner = runner
+        self.findings = findings
+        self.rendered = dict(rendered)  # the items of the tasks that are known in full, by id
+        self.unseen = ""  # what may have set variables that nobody knows of yet
+        self.notified: dict[str, Item] = {}  # for each name that a task of this play could notify, that task's item
+        self.last_failure: Failure | None = None
+        # Blocks and roles compare these before and after their tasks.
+        self.certain_runs = 0
+        self.possible_runs: list[str] = []  # what each depends on
+        self.possible_failures: list[str] = []
+        self._tasks_using_secrets: set[str] = set()  # by id
+
+    def run(self, task: PlayTask, carry_out: Callable[[Item], Result] | None = None) -> None:
+        """Run a task's items, and register their results. `carry_out` takes the runner's place for a `Control`."""
+        items = self.render(task)
+        if carry_out is None:
+            self.runner.look_ahead(items)
+        results: list[Result] = []
+        failure = None
+        with self.runner.throttled(task) if task.layer_with("throttle") else nullcontext():
+            for item in items:
+                if results and not item.is_skipped:
+                    self._pause_between_rounds(task)
+                result = self._run_item(item, carry_out)
+                results.append(result)
+                if result.failed is True:
+                    failure = self._failure(item, result) or failure
+                    if not item.may_fail:  # unlike Ansible, we do not go on with the loop of a host that has failed
+                        break
+        self._store(task, items[: len(results)], results)
+        if failure:
+            self.last_failure = Failure(task, self._variable(task, items[: len(results)], results))
+            raise failure
+
+    def _pause_between_rounds(self, task: PlayTask) -> None:
+        with suppress(NotKnownYet):
+            if pause := loop_control(task.written, self.variables.scope_of(task), "pause"):
+                self.runner.pause(float(pause.matching(r"\d+(\.\d+)?", "a number of seconds", "write one such as 3")))
+
+    def _run_item(self, item: Item, carry_out: Callable[[Item], Result] | None) -> Result:
+        if item.is_skipped:
+            return SKIPPED
+        for name in item.notify:
+            if name not in self.notified or not item.depends_on:
+                self.notified[name] = item
+        if item.depends_on:
+            self.possible_runs.append(item.depends_on)
+            if item.error and self.findings:
+                self.findings.doubtful_items.append(item)
+        else:
+            self.certain_runs += 1
+
+        result = Result.unknown(item.task.result_name)
+        if item.depends_on:
+            if carry_out:
+                with self.reporting_errors_of(item.task):
+                    carry_out(item)
+            else:
+                self.runner.may_run(item)
+            can_fail = carry_out is None or "failed_when" in item.task.written.keywords
+            if can_fail and (item.may_fail or item.task.may_have("ignore_errors")):
+                result = replace(result, failed=Unknown(item.task.result_name))
+        elif carry_out and not item.error and not _is_judged(item.task):
+            with self.reporting_errors_of(item.task):
+                result = carry_out(item)
+        else:
+            with self.reporting_errors_of(item.task):
+                scope = self.variables.scope_of(item.task)
+                result = result_of(self.runner, item, scope, carry_out or self.runner.run)
+            self.runner.conclude(item, result)
+        if isinstance(result.failed, Unknown) and not item.ignores_errors:
+            self.possible_failures.append(f"whether `{item.title}` fails")
+        return result
+
+    def _failure(self, item: Item, result: Result) -> HostError | None:
+        """Return the error of an item that has failed, unless the task says to ignore it."""
+        error = self.runner.failure(item, result)
+        if item.may_fail:
+            outcome = "which is ignored" if item.ignores_errors else "so the `rescue` tasks run"
+            self.runner.show(f"`{item.title}` fails, {outcome}: {error.problem.message}")
+        if item.ignores_errors:
+            return None
+        return error
+
+    def _variable(
+        self, task: PlayTask, items: Sequence[Item], results: Sequence[Result]
+    ) -> Mapping[str, Any] | Unknown:
+        if not loop_keyword(task.written.keywords):
+            return as_variable(results[0], {})
+        if items and not items[0].loop_variables and not items[0].is_rendered:  # the loop itself is not known
+            return Unknown(task.result_name)
+        return loop_as_variable(results, [item.loop_variables for item in items])
+
+    def _store(self, task: PlayTask, items: Sequence[Item], results: Sequence[Result]) -> None:
+        for result in results if task.written.action != "include_vars" else ():
+            if not result.is_known:
+                self._leave_facts_unknown(task)
+            elif isinstance(result.values, Mapping) and result.values.get("ansible_facts"):
+                self.variables.add(TaskVariables(facts=result.values["ansible_facts"]))
+        if task.written.register:
+            variable = self._variable(task, items, results)
+            self.variables.set({task.written.register: variable}, are_secret=self.is_secret(task, items))
+
+    def _leave_facts_unknown(self, task: PlayTask) -> None:
+        action = task.written.action
+        if action in _FACTS_OF_TASKS:
+            self.variables.add(TaskVariables(facts=dict.fromkeys(_FACTS_OF_TASKS[action], Unknown(task.result_name))))
+        elif action.endswith("_facts"):  # a module of Ansible's, whose facts may have any name
+            self.unseen = self.unseen or task.result_name
+
+    def leave_unknown(self, task: PlayTask) -> None:
+        """Pass over a task of which it is not known what it does."""
+        self.variables.set_unknown(task.written.variables_set, task.result_name)
+        self._leave_facts_unknown(task)
+
+    def renderer(self, task: PlayTask) -> TaskRenderer:
+        always_secret = task.id in self._tasks_using_secrets
+        may_get_files = self.variables.playbook.fleetwide.makes_local_files and not self.runner.is_applying
+        return TaskRenderer(task, self.variables.context, always_secret, self.unseen, may_get_files)
+
+    def render(self, task: PlayTask) -> list[Item]:
+        if task.id in self.rendered and not task.around.depends_on:
+            return self.rendered[task.id]
+        items = [Item(task, task.name, depends_on="a task that has an error", is_rendered=False)]
+        with self.reporting_errors_of(task):
+            # Masking a secret's text would not hide a part of it, or what a filter makes of it.
+            if self._uses_a_secret(task):
+                self._tasks_using_secrets.add(task.id)
+            items = self.renderer(task).items(self.variables.scope_of(task))
+        if self.is_secret(task):
+            items = [replace(item, error=_without_text(item.error, task)) if item.error else item for item in items]
+        if not self.unseen and not task.around.depends_on and not any(item.depends_on or item.error for item in items):
+            self.rendered[task.id] = items
+        return items
+
+    def _without_secrets(self, task: PlayTask) -> Scope:
+        """Return a scope in which the secret variables are unknown. What cannot be rendered there uses one."""
+        hidden = dict.fromkeys(self.variables.current.secret_names, Unknown("a secret"))
+        return self.variables.scope_of(task).overlaid_with(hidden)
+
+    def _uses_a_secret(self, task: PlayTask) -> bool:
+        if not self.variables.current.secret_names:
+            return False
+        return not all(item.is_rendered for item in self.renderer(task).items(self._without_secrets(task)))
+
+    def is_secret(self, task: PlayTask, items: Sequence[Item] = ()) -> bool:
+        return task.id in self._tasks_using_secrets or any(item.secret for item in items) or _may_be_secret(task)
+
+    def set_facts(self, task: PlayTask) -> None:
+        """Carry out a `set_fact`. Each round of its loop sees what the earlier rounds have set."""
+        if self._facts_use_a_secret(task):
+            self._tasks_using_secrets.add(task.id)
+        renderer = self.renderer(task)
+        with self.reporting_errors_of(task):
+            try:
+                self._set_facts_in_rounds(task, renderer)
+            except NotKnownYet as unknown:
+                self.possible_runs.append(unknown.reason)
+                self.variables.set_unknown(task.written.variables_set, unknown.reason)
+            except InputError as error:
+                reason = task.around.depends_on or renderer.why_undecided(error)
+                # With an error too, so that the tasks that use its variables add no errors of their own.
+                self.variables.set_unknown(task.written.variables_set, reason or task.result_name)
+                if reason:
+                    return
+                if not (isinstance(error, UndefinedVariable) and task.around.has_rescue):
+                    raise
+                failure = as_host_error(_without_text(error, task) if self.is_secret(task) else error)
+                self.last_failure = Failure(task, as_variable(Result.of_error(failure), {}))
+                raise failure from None
+        if _is_judged(task):
+            self.run(replace(task, written=replace(task.written, arguments=PlacedDict())), lambda item: Result())
+
+    def _set_facts_in_rounds(self, task: PlayTask, renderer: TaskRenderer) -> None:
+        results = []
+        rounds = renderer.loop_rounds(self.variables.scope_of(task))
+        for loop_variables in rounds:
+            scope = self.variables.scope_of(task).overlaid_with(loop_variables)
+            if not renderer.applies(scope):
+                results.append(SKIPPED)
+                continue
+            if task.written.problems:
+                raise InputError(*task.written.problems)
+            facts = self._facts(task, scope)
+            if renderer.is_secret(scope):
+                remember_as_secret(facts)
+            self.variables.set(facts, are_secret=self.is_secret(task))
+            self.certain_runs += 1
+            results.append(Result(values={"ansible_facts": facts}))
+
+        if task.written.register:
+            has_loop = loop_keyword(task.written.keywords)
+            variable = loop_as_variable(results, rounds) if has_loop else as_variable(results[0], {})
+            self.variables.set({task.written.register: variable}, are_secret=self.is_secret(task))
+
+    def _facts(self, task: PlayTask, scope: Scope) -> dict[str, Any]:
+        facts: dict[str, Any] = {}
+        arguments = task.written.arguments
+        for written_name, value in arguments.items():
+            name = scope.resolve(written_name)
+            check_variable_name(name, arguments.places[written_name])
+            try:
+                facts[name] = scope.resolve_noting_secrets(value, name)
+            except NotKnownYet as unknown:
+                facts[name] = Unknown(unknown.reason)
+        return facts
+
+    def _facts_use_a_secret(self, task: PlayTask) -> bool:
+        if not self.variables.current.secret_names:
+            return False
+        scope = self._without_secrets(task)
+        try:
+            with suppress(InputError):
+                for loop_variables in self.renderer(task).loop_rounds(scope):
+                    with suppress(InputError):  # the task's condition may keep this round from running
+                        scope.overlaid_with(loop_variables).resolve(task.written.arguments)
+        except NotKnownYet:
+            return True
+        return False
+
+    @contextmanager
+    def reporting_errors_of(self, task: PlayTask) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if self.is_secret(task) and error.problems != task.written.problems:
+                error = _without_text(error, task)
+            elif isinstance(error, UndefinedVariable):
+                error = self._with_hint_about_tags(error)
+            if self.findings is None:
+                raise error from None
+            self.findings.problems += error.problems
+
+    def _with_hint_about_tags(self, error: UndefinedVariable) -> InputError:
+        playbook = self.variables.playbook
+        for task, role, tags in playbook.survey.tasks:
+            if error.name in task.variables_set and not playbook.selects(tags, role):
+                hint = f"`{task.name}` sets it, and the tags leave that task out; give it the tag `always`"
+                return InputError(replace(error.problems[0], hint=hint))
+        return error
+
+
+def _without_text(error: InputError, task: PlayTask) -> InputError:
+    """Return an error that gives only the place, since the message may quote an argument of a `no_log` task."""
+    place = task.written.place
+    for problem in error.problems:
+        if problem.cites:
+            place = problem.cites[0].place
+            break
+    hint = "take out `no_log` for a moment, and run `provision validate` to see why"
+    if not _may_be_secret(task):
+        hint = "it uses what a `no_log` task has set; take that out for a moment to see why"
+    return bad_input(f"`{task.written.action}` cannot take this argument {HIDDEN}", place, hint)
