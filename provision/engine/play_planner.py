@@ -273,13 +273,20 @@ class PlayPlanner(HostRunner):
 
     def may_notify(self, item: Item) -> None:
         self._perhaps_notified.update(dict.fromkeys(item.notify, item.title))
+        if not self.changes:  # `apply` goes through the tasks only of a host that has something in its plan
+            self._add_unrendered(item)
 
     def may_run(self, item: Item) -> None:
         """Plan an item that depends on a result which only applying will give."""
-        self.may_notify(item)
+        self._perhaps_notified.update(dict.fromkeys(item.notify, item.title))
         self._list_steps(item)
-        changes_nothing = item.task.written.resource.only_reads or item.task.written.action == "fail"
-        if changes_nothing or item.task.is_probe_command or any(step.only_looks for step in item.steps):
+        written = item.task.written
+        changes_nothing = (
+            written.resource.only_reads or written.action in ("fail", "assert") or item.task.is_probe_command
+        )
+        if changes_nothing or any(step.only_looks for step in item.steps):
+            if item.steps or not item.is_rendered:
+                self.may_notify(item)
             return
         if not item.is_rendered:
             self._add_unrendered(item)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from provision.inventory.templating.host_scope import host_scope, hostvars, without_facts
-from provision.inventory.templating.scope import NO_FACTS, Scope, Unknown
+from provision.inventory.templating.scope import NO_FACTS, TASK_ID, Scope, Unknown
 from provision.model.values import parse_bool
 from provision.tasks.context import RenderContext
 from provision.tasks.placed import PlayTask, Surroundings
@@ -99,7 +99,8 @@ def _assumed_facts() -> dict[str, Any]:
 class Variables:
     """One walk's variables. `current` is replaced whenever a task sets one."""
 
-    def __init__(self, playbook: Playbook, context: RenderContext) -> None:
+    def __init__(self, playbook: Playbook, context: RenderContext, is_applying: bool) -> None:
+        self.is_applying = is_applying
         self.playbook = playbook
         self.context = context
         self.current = TaskVariables()
@@ -121,7 +122,10 @@ class Variables:
     def scope_of(self, task: PlayTask) -> Scope:
         """Return the variables that a task sees now. A scope remembers its values, so it is kept while it holds."""
         search_path = [str(folder) for folder in task.search_path(self.context.inventory.folder)]
-        return self.scope_at(task.around, task.written.keywords.get("vars"), search_path)
+        scope = self.scope_at(task.around, task.written.keywords.get("vars"), search_path)
+        if self.is_applying:  # only then are there random values, and each task gets its own
+            return scope.overlaid_with({TASK_ID: task.id})
+        return scope
 
     def scope_at(self, around: Surroundings, task_vars: Mapping[str, Any] | None, search_path: list[str]) -> Scope:
         base = self._base(around, search_path)

@@ -68,7 +68,7 @@ class Walker:
         self.playbook = playbook
         self.context = context
         self.runner = runner
-        self.variables = Variables(playbook, context)
+        self.variables = Variables(playbook, context, runner.is_applying)
         self.tasks = TaskWalker(self.variables, runner, rendered or {}, findings)
         self.due_checks: list[DueCheck] = []
         self.handler_names: set[str] = set()  # all that any handler answers to
