@@ -80,6 +80,14 @@ class Project:
         for part, content in {"tasks": tasks, **parts}.items():
             self.write(f"roles/{name}/{part}/main.yaml", content)
 
+    def play(self, tasks=(), **keywords):
+        """Write site.yml, with one play for all hosts that runs as root."""
+        self.write("site.yml", [{"hosts": "all", "become": True, "tasks": list(tasks), **keywords}])
+
+    def site(self, command, *arguments, **options):
+        """Run a command on site.yml, with --json."""
+        return self.run(command, "-i", "inventory.yaml", "--json", *arguments, inventory="site.yml", **options)
+
     def ssh_options(self, text):
         """Puts options ahead of the sandbox's own, which they override."""
         self.ssh_config = self.write(

@@ -1,10 +1,10 @@
-"""The role of 24 steps: against the peers, and on many hosts."""
+"""The role of 24 steps and the playbook of 100 tasks: against the peers, and on many hosts."""
 
 from functools import partial
 
 from tests.bench.latency import far_away
 from tests.bench.timing import median, row, timed
-from tests.bench.tools import Tools
+from tests.bench.tools import PlaybookTools, Tools
 from tests.e2e.conftest import Box
 
 EDITED = "/etc/bash.bashrc /etc/profile /etc/skel/.bashrc /etc/skel/.profile"
@@ -55,6 +55,11 @@ def far(sandbox, folder, peers):
     names = _start(sandbox, 1)
     with far_away(sandbox, names[0], 0.05, folder / "ssh") as ssh_config:
         _converged("1 host, 50 ms round trip", sandbox, Tools(folder, ssh_config, names), peers)
+
+
+def playbook(sandbox, folder, peers):
+    tools = PlaybookTools(folder, sandbox.ssh_config, _start(sandbox, 1))
+    _converged("a playbook of 100 tasks", sandbox, tools, [peer for peer in peers if peer != "pyinfra"])
 
 
 def twenty(sandbox, folder, peers):

@@ -60,3 +60,15 @@ class Tools:
     def mitogen(self):
         plugins = next(PEERS.glob("lib/*/site-packages/ansible_mitogen/plugins/strategy"))
         return self.ansible(ANSIBLE_STRATEGY_PLUGINS=str(plugins), ANSIBLE_STRATEGY="mitogen_linear")
+
+
+class PlaybookTools(Tools):
+    """The same tools, on the playbook in site/."""
+
+    def __init__(self, folder, ssh_config, hosts):
+        super().__init__(folder, ssh_config, hosts)
+        shutil.copytree(HERE / "site", folder, dirs_exist_ok=True)
+        shutil.move(folder / "site.yml", folder / "playbook.yaml")
+
+    def provision(self):
+        return timed(self.project, self.project.argv("apply", ["-i", "inventory.yaml"], inventory="playbook.yaml"))

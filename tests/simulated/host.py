@@ -111,6 +111,9 @@ class SimulatedHost:
         """The commands that were run as changes, as text."""
         return [str(command) for command in self.commands if command.is_job]
 
+    def commands_run(self, program):
+        return sum(command.argv[0] == program for command in self.commands)
+
     def make_folder(self, path, mode=0o755):
         self.disk.path(path).mkdir(mode, parents=True, exist_ok=True)
 

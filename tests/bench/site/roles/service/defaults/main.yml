@@ -1,0 +1,1 @@
+service_home: /opt/lab/data/{{ service }}

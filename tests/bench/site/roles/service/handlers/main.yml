@@ -1,0 +1,2 @@
+- name: Reload the services
+  file: {path: /run/lab-reloaded, state: touch}
