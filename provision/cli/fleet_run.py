@@ -163,9 +163,9 @@ def _neighbours(arguments: Namespace, terminal: Terminal, hosts: PreparedHosts) 
     hosts_with_new_keys = [_without_user(given) for given in arguments.new_host_key]
     connector = Connector(hosts.ssh_config, confirm, ask_secret, hosts_with_new_keys, len(hosts.targets) > 1)
     if arguments.local:
-        return Neighbours(hosts.inventory.hosts, connector, None)
+        return Neighbours(hosts.inventory.listed_hosts, connector, None)
     login_of = partial(read_login, hosts.inventory, password=hosts.password, become_password=hosts.become_password)
-    return Neighbours(hosts.inventory.hosts, connector, login_of)
+    return Neighbours(hosts.inventory.listed_hosts, connector, login_of)
 
 
 def _ssh_config_path(arguments: Namespace) -> str | None:

@@ -30,6 +30,7 @@ class PlaysOfHosts:
         assert inventory.playbook
         self.inventory = inventory
         self.plays = read_playbook(inventory, library, inventory.playbook)
+        inventory.add_implicit_localhost()  # `hostvars` has it, and the hosts' threads must not be the ones to add it
         self._playbook_of = cache(lambda plays: Playbook.of_plays(library, plays))
 
         # Without --limit, a play for the controller itself runs too, though the inventory does not list that.

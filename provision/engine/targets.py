@@ -168,6 +168,8 @@ class _TargetReader:
         key = (name, tuple(roles))
         if key not in self._playbooks:
             playbook = Playbook.of_roles(self.library, roles, name)
+            if not playbook.survey.keywords.isdisjoint({"delegate_to", "connection"}):
+                self.inventory.add_implicit_localhost()  # the hosts' threads must not be the ones to add it
             fleetwide = Fleetwide(makes_local_files=makes_local_files(playbook.survey))
             self._playbooks[key] = replace(playbook, fleetwide=fleetwide)
         return self._playbooks[key]

@@ -7,7 +7,7 @@ from typing import Any
 
 from provision.inventory.templating.errors import UndefinedVariable
 from provision.inventory.templating.scope import NotKnownYet, Scope, Unknown
-from provision.model.errors import HostError, InputError, Problem, as_host_error, bad_input
+from provision.model.errors import HostError, InputError, MissingModule, Problem, as_host_error, bad_input
 from provision.model.fact_names import FACT_NAMES
 from provision.model.values import PlacedDict
 from provision.tasks.keywords import check_variable_name, loop_keyword, may_be_true
@@ -287,7 +287,7 @@ class TaskWalker:
         try:
             yield
         except InputError as error:
-            if self.is_secret(task) and error.problems != task.written.problems:
+            if self.is_secret(task):
                 error = _without_text(error, task)
             elif isinstance(error, UndefinedVariable):
                 error = self._with_hint_about_tags(error)
@@ -306,6 +306,8 @@ class TaskWalker:
 
 def _without_text(error: InputError, task: PlayTask) -> InputError:
     """Return an error that gives only the place, since the message may quote an argument of a `no_log` task."""
+    if isinstance(error, MissingModule) or error.problems == task.written.problems:  # these quote none
+        return error
     place = task.written.place
     for problem in error.problems:
         if problem.cites:

@@ -1,12 +1,14 @@
 """Reads a playbook into its plays, and works out which hosts each play is for."""
 
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from provision.inventory.ansible.limit import hosts_matching
+from provision.inventory.ansible.load import split_pairs
 from provision.inventory.ansible.tree import LOCALHOST_NAMES, Inventory
 from provision.inventory.fields import Field
 from provision.inventory.templating.host_scope import scope_without_host
@@ -79,8 +81,13 @@ class _PlaybookReader:
     def _import(self, entry: PlacedDict, key: str, files: Sequence[Path], imports: tuple[PlacedDict, ...]) -> None:
         check_keys(entry, (key, "name", "vars", "when", "tags"), "beside `import_playbook`")
         place = entry.places[key]
-        name = scope_without_host(self.inventory, entry.get("vars", {})).resolve(entry[key])
-        path = files[-1].parent / Path(Field(key, name, place).text()).expanduser()
+        variables = entry.get("vars") or PlacedDict(place)
+        text = Field(key, scope_without_host(self.inventory, variables).resolve(entry[key]), place).text()
+        name, *pairs = re.split(r"\s+(?=\w+=)", text, maxsplit=1)  # older playbooks pass variables as `FILE a=1`
+        for variable, value in split_pairs("".join(pairs), place).items():
+            variables.put(variable, value, place)
+        entry.put("vars", variables, place)
+        path = files[-1].parent / Path(name).expanduser()
         if path.resolve() in [file.resolve() for file in files]:
             raise bad_input(f"{shown(path)} imports itself", place, "take out this import")
         self.read(path, files, (*imports, entry), place)

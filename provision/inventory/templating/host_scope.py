@@ -1,6 +1,6 @@
 """The variables that a host's templates see: its own, and Ansible's magic ones."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -12,7 +12,14 @@ from provision.model.fact_names import FACT_NAMES
 class _OnDemand(Mapping[str, Any]):
     """A mapping whose values are computed when first used."""
 
-    def __init__(self, names: Mapping[str, Any], compute: Callable[[str], Any]) -> None:
+    def __init__(
+        self,
+        names: Mapping[str, Any],
+        compute: Callable[[str], Any],
+        listed: Callable[[], Collection[str]] | None = None,
+    ) -> None:
+        """`listed` gives the names that a loop sees, if those are not all."""
+        self._listed = listed or (lambda: names)
         self._names = names
         self._compute = cache(compute)
 
@@ -26,10 +33,10 @@ class _OnDemand(Mapping[str, Any]):
         return name in self._names
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
+        return iter(self._listed())
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self._listed())
 
 
 def without_facts() -> dict[str, Any]:
@@ -46,7 +53,7 @@ def hostvars(
     def variables_of(name: str) -> Scope:
         return host_scope(inventory, name, None, beyond_inventory(name), as_written, others=beyond_inventory)
 
-    return _OnDemand(inventory.hosts, variables_of)
+    return _OnDemand(inventory.hosts, variables_of, listed=lambda: inventory.listed_hosts)
 
 
 def _of_every_host(inventory: Inventory) -> dict[str, Any]:

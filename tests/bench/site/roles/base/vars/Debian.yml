@@ -1,1 +1,1 @@
-base_packages: [tree, less]
+base_packages: [tree, hello]
