@@ -25,7 +25,6 @@ from provision.model.errors import HostError, InputError, Unreachable
 from provision.model.summary import MayRun
 from provision.resources.apt.index import ScratchAptIndex
 from provision.resources.control.base import Control
-from provision.resources.files.attributes import WithAttributes
 from provision.resources.state import State
 from provision.resources.system.commands import Runs
 from provision.tasks.outline import Outline
@@ -259,7 +258,7 @@ class PlayPlanner(HostRunner):
         else:
             self._will_change = True
         self.host.meetings.planning[self.host.name].has_changes = True
-        is_exact = change.reboot or (isinstance(step.resource, WithAttributes) and not self.state.uncertain)
+        is_exact = change.reboot or (step.resource.predicts_exactly and not self.state.uncertain)
         if not is_exact and self._first_unforeseeable is None:
             self._first_unforeseeable = step.title
 

@@ -20,9 +20,9 @@ def not_connected(account: str) -> Mapping[str, str]:
     raise NotKnownYet(NO_FACTS.reason)
 
 
-def not_on_this_host(account: str) -> Mapping[str, str]:
-    """For a delegated task, only its own `environment` and the account's home are filled in."""
-    return {}
+def on_delegate(working_folder: str) -> AccountVariables:
+    """For a delegated task, only its own `environment`, the account's home and the working folder are filled in."""
+    return lambda account: {"PWD": working_folder}
 
 
 def asking(agent: Callable[[], Agent]) -> AccountVariables:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from provision.inventory.ansible.tree import LOCALHOST_NAMES
 from provision.inventory.fields import Field
 from provision.inventory.templating.errors import UndefinedVariable
 from provision.inventory.templating.scope import NO_FACTS, OMIT, NotKnownYet, Scope
@@ -22,7 +23,7 @@ from provision.tasks.context import RenderContext
 from provision.tasks.given_arguments import under_own_names
 from provision.tasks.keywords import RESULT_KEYWORDS
 from provision.tasks.loops import loop_rounds
-from provision.tasks.path_variables import PathVariables, not_on_this_host
+from provision.tasks.path_variables import PathVariables, on_delegate
 from provision.tasks.placed import PlayTask
 from provision.tasks.steps import Item, Step
 
@@ -276,7 +277,12 @@ class TaskRenderer:
         if not issubclass(self.written.resource, Control):
             account = account_of(self.task, scope, context, delegate) or ""
             account = account or (context.login_on(delegate) if delegate else context.login)
-        variables_of = not_on_this_host if delegate else context.variables_of
+        playbook_folder = Path(str(scope.value_of("playbook_dir")))
+        variables_of = context.variables_of
+        if delegate in LOCALHOST_NAMES:
+            variables_of = on_delegate(str(playbook_folder))
+        elif delegate:
+            variables_of = on_delegate(f"~{context.login_on(delegate)}")
         expand_path = PathVariables(account, environment, variables_of).expand
 
         def render_file(path: Path, options: Mapping[str, Any]) -> str:
@@ -286,7 +292,9 @@ class TaskRenderer:
             return scope.holds(condition, place)
 
         folders = self.task.search_path(context.inventory.folder)
-        origin = Origin(place, account, folders, read_text, render_file, holds, expand_path)
+        origin = Origin(
+            place, account, folders, read_text, render_file, holds, expand_path, playbook_folder=playbook_folder
+        )
         if delegate or "ansible_python_interpreter" not in scope or self.task.role.is_bundled:
             return origin
         python = str(scope.value_of("ansible_python_interpreter"))

@@ -1,6 +1,7 @@
 """Sources that are encrypted, or are folders on the host, and scripts."""
 
 import base64
+import hashlib
 import subprocess
 
 import pytest
@@ -44,6 +45,17 @@ def test_a_folder_on_the_host_is_merged_and_rolled_back(lab):
     assert lab.box.mode("/opt/a/sub/tool") == 0o750
     lab.run("rollback", "--yes")
     assert lab.box.read("/opt/a/same-size") == "bbb" and not lab.box.has("/opt/a/sub")
+
+
+def test_a_large_file_is_hashed_for_its_result_only_if_that_is_registered(lab):
+    content = lab.write("roles/mine/files/large", b"x" * 300_000).read_bytes()
+    copying = {"copy": {"src": "large", "dest": "/opt/large"}}
+    lab.role([copying])
+    lab.converge()
+    assert "sha1" not in repr(lab.box.round_trips)
+    lab.role([{**copying, "register": "copied"}, {"copy": {"content": "{{ copied.checksum }}", "dest": "/opt/sum"}}])
+    lab.converge()
+    assert lab.box.read("/opt/sum") == hashlib.sha1(content).hexdigest()
 
 
 def test_a_source_with_another_checksum_is_refused(lab):

@@ -49,3 +49,12 @@ def test_a_download_with_another_digest_does_not_replace_the_file(lab, web):
 def test_errors(lab, web, snapshot, arguments, status):
     lab.role([{"get_url": {"url": URL, "dest": "/opt/tool", **arguments}}])
     assert lab.error(expect=status) == snapshot
+
+
+@pytest.mark.parametrize("content", ["new", ""])
+def test_an_empty_file_is_not_taken_for_the_download(lab, web, content):
+    web.publish(URL, content)
+    lab.box.write("/tmp/made-by-tempfile", "")
+    lab.role([{"get_url": {"url": URL, "dest": "/tmp/made-by-tempfile"}}])
+    lab.converge()
+    assert lab.box.read("/tmp/made-by-tempfile") == content

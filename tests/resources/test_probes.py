@@ -98,6 +98,13 @@ def test_fetch_copies_once_and_keeps_a_private_file_private(lab):
     assert (lab.folder / "flat/os-release").stat().st_mode & 0o777 == 0o644
 
 
+def test_fetch_goes_by_the_playbooks_folder(lab):
+    lab.write("plays/site.yml", [{"hosts": "all", "tasks": [{"fetch": {"src": "/etc/os-release", "dest": "out"}}]}])
+    lab.inventory("box")
+    lab.run("apply", "-i", "inventory.yaml", "--yes", inventory="plays/site.yml")
+    assert (lab.folder / "plays/out/box/etc/os-release").exists()
+
+
 def test_a_temporary_file_is_made_only_by_apply_and_a_rollback_removes_it(lab):
     lab.role([{"tempfile": {"suffix": ".tgz"}, "register": "made"}, writing("{{ made.path }}")])
     lab.plan()

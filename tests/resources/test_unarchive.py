@@ -59,3 +59,11 @@ def test_with_creates_a_url_is_downloaded_once(lab):
 def test_errors(lab, snapshot, arguments, status):
     lab.role([{"unarchive": {"src": "/tmp/tool.tar", "remote_src": True, **arguments}}])
     assert lab.error(expect=status) == snapshot
+
+
+def test_keep_newer_leaves_a_file_that_was_edited_since(lab):
+    lab.write("roles/mine/files/tool.tar", archive("conf", "run"))
+    lab.box.write("/opt/conf", "edited")
+    lab.role([{"unarchive": {"src": "tool.tar", "dest": "/opt", "keep_newer": True}}])
+    lab.converge()
+    assert [lab.box.read("/opt/conf"), lab.box.read("/opt/run")] == ["edited", "run"]

@@ -168,7 +168,7 @@ class Copy(Delivery):
         if isinstance(source.path, ControllerFile):
             actual: str | None = local_digest(source.path, "sha1")
         else:
-            actual = digest_of(state, source, "sha1", self.account)
+            actual = digest_of(state, source, self.account, "sha1")
         if actual != str(self.checksum).lower():
             raise HostError(f"the source's SHA-1 is {actual}, not {self.checksum}", hint="correct `checksum`")
 

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from provision.model.errors import HostError
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint
 from provision.resources.files.attributes import IdleFileOptions, WritesFile
-from provision.resources.files.registered import OnDemand, attribute_values, backup_values, digest_of
+from provision.resources.files.registered import WithDigests, attribute_values, backup_values, digest_of
 from provision.resources.state import State
 from provision.transport.calls import Call
 
@@ -87,12 +88,8 @@ class Delivery(IdleFileOptions, WritesFile):
     def returned(self, state: State) -> Mapping[str, Any]:
         info = self.destination(state)
         values = {**attribute_values(info), **backup_values(state, info), "dest": info.path, "path": info.path}
-
-        def with_digests() -> dict[str, Any]:
-            checksum = digest_of(state, info, "sha1", self.account)
-            return {**values, "checksum": checksum, "md5sum": digest_of(state, info, "md5", self.account)}
-
-        return OnDemand(with_digests)
+        algorithms = {"checksum": "sha1", "md5sum": "md5"}
+        return WithDigests(values, algorithms, partial(digest_of, state, info, self.account))
 
     def mode_for(self, source: Path) -> str | None:
         """Return the task's mode, with `preserve` replaced by the mode of this file on the controller."""

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 from urllib.parse import quote
 
@@ -18,7 +19,7 @@ from provision.remote.addresses import site_of
 from provision.resources.arguments import BY_ANSIBLE, arg
 from provision.resources.base import Download, Resource
 from provision.resources.files.attributes import FileWork, IdleFileOptions, WritesFile
-from provision.resources.files.registered import OnDemand, attribute_values, backup_values, digest_of
+from provision.resources.files.registered import WithDigests, attribute_values, backup_values, digest_of
 from provision.resources.foreign.handover import handed_over, needs_ansible
 from provision.resources.state import State
 from provision.transport.calls import Call
@@ -51,6 +52,9 @@ class GetUrl(IdleFileOptions, WritesFile):
     use_proxy: bool = arg("bool", f"Set it to false to go past the proxy{BY_ANSIBLE}", True)
     use_netrc: bool | None = arg("bool", f"Take the login from ~/.netrc{BY_ANSIBLE}", None)
     decompress: bool = arg("bool", f"Set it to false to keep a gzip encoding{BY_ANSIBLE}", True)
+    use_gssapi: bool = arg("bool", f"Log in with Kerberos{BY_ANSIBLE}", False)
+    ciphers: tuple[str, ...] = arg("items", f"The TLS ciphers to offer{BY_ANSIBLE}", ())
+    unredirected_headers: tuple[str, ...] = arg("items", f"Headers to leave out after a redirect{BY_ANSIBLE}", ())
     client_cert: str | None = arg("any_path", f"A certificate to log in with{BY_ANSIBLE}", None)
     client_key: str | None = arg("any_path", f"Its key{BY_ANSIBLE}", None)
 
@@ -196,12 +200,8 @@ class GetUrl(IdleFileOptions, WritesFile):
     def returned(self, state: State) -> Mapping[str, Any]:
         info = self._destination(state)
         values = {**attribute_values(info), **backup_values(state, info), "dest": info.path, "url": self.url}
-
-        def with_digests() -> dict[str, Any]:
-            checksum = digest_of(state, info, "sha1", self.account)
-            return {**values, "checksum_src": checksum, "checksum_dest": checksum}
-
-        return OnDemand(with_digests)
+        algorithms = {"checksum_src": "sha1", "checksum_dest": "sha1"}
+        return WithDigests(values, algorithms, partial(digest_of, state, info, self.account))
 
     def remaining(self, session: Session, state: State) -> Change | None:
         info = self._destination(state)

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
 from provision import remote
@@ -11,27 +10,27 @@ from provision.resources.state import State
 from provision.transport.calls import Call
 
 
-class OnDemand(Mapping[str, Any]):
-    """Values that are worked out only if a task registers them, since that may mean hashing a large file."""
+class WithDigests(Mapping[str, Any]):
+    """A result whose digests are worked out only if they are used, since that may mean reading a large file."""
 
-    def __init__(self, work_out: Callable[[], Mapping[str, Any]]) -> None:
-        self._work_out = work_out
-
-    @cached_property
-    def _values(self) -> Mapping[str, Any]:
-        return self._work_out()
+    def __init__(
+        self, values: Mapping[str, Any], algorithms: Mapping[str, str], digest: Callable[[str], str | None]
+    ) -> None:
+        """`algorithms` has the algorithm of each key that is a digest."""
+        self._values = values
+        self._algorithms = algorithms
+        self._digest = digest
 
     def __getitem__(self, key: str) -> Any:
+        if key in self._algorithms:
+            return self._digest(self._algorithms[key])
         return self._values[key]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
+        return iter([*self._values, *self._algorithms])
 
     def __len__(self) -> int:
-        return len(self._values)
-
-    def __bool__(self) -> bool:
-        return True
+        return len(self._values) + len(self._algorithms)
 
 
 def attribute_values(info: FileInfo) -> dict[str, Any]:
@@ -47,7 +46,7 @@ def backup_values(state: State, info: FileInfo) -> dict[str, str]:
     return {"backup_file": backup} if backup else {}
 
 
-def digest_of(state: State, info: FileInfo, algorithm: str, account: str) -> str | None:
+def digest_of(state: State, info: FileInfo, account: str, algorithm: str) -> str | None:
     if info.content is not None:
         return hashlib.new(algorithm, info.content).hexdigest()
     read = Call(remote.files.describe, path=info.path, follow=True, checksum=algorithm).as_account(account)

@@ -62,6 +62,7 @@ class Unarchive(IdleFileOptions, WithAttributes):
     copy: bool | None = arg("bool", "The opposite of `remote_src`", None)
     keep_newer: bool = arg("bool", "Leave a file that is newer than the archive's", False)
     list_files: bool = arg("bool", "Give the archive's members as `files` in the result", False)
+    decrypt: bool = arg("bool", "It has no effect. An archive that ansible-vault has encrypted is an error", True)
     validate_certs: bool = arg("bool", f"Set it to false to accept any certificate{BY_ANSIBLE}", True)
 
     def source_urls(self) -> list[str]:

@@ -111,7 +111,7 @@ class ForeignModule(Resource):
         # The module sees the host as it is now, and not as the plan's earlier steps will leave it.
         is_host_stale = bool(state.files or state.new_accounts or state.new_groups)
         try:
-            result = self._run_readonly(session, check_mode=True)
+            result = self._check(session)
         except TaskFailed as failure:
             if state.uncertain:
                 raise NotYet(str(failure)) from None
@@ -139,15 +139,11 @@ class ForeignModule(Resource):
         # What a module prints repeats its arguments, so it goes neither to the screen nor to a log.
         silent = replace(session, secret=True)
         output = silent.try_job([self._python(session)], stdin=program, returns_output=True, like_login=True)
-        result = self._checked(output.status, output.stdout, output.stderr)
+        result = self._result(output.status, output.stdout, output.stderr)
         return Outcome(_registered(result), changed=bool(parse_bool(result.get("changed"))))
 
     def remaining(self, session: Session, state: State) -> Change | None:
         return None  # some modules report a change every time, so their own word is all there is
-
-    def probe_values(self, session: Session) -> Mapping[str, Any]:
-        """Run the module for real, on the user's word that it only reads, and return what `register` stores."""
-        return _registered(self._run_readonly(session, check_mode=False))
 
     def _python(self, session: Session) -> str:
         return self.origin.python or session.agent.python
@@ -164,20 +160,20 @@ class ForeignModule(Resource):
         }
         return program_for(packed, {**self.arguments, **settings})
 
-    def _run_readonly(self, session: Session, check_mode: bool) -> dict[str, Any]:
+    def _check(self, session: Session) -> dict[str, Any]:
         answer = session.call(
             remote.task_commands.run_probe,
             argv=[self._python(session)],
             env=dict(session.environment),
             cwd=None,
-            stdin=self._program(check_mode),
+            stdin=self._program(check_mode=True),
             expand=False,
             script=None,
             usual_cwd=session.agent.working_folder,
         )
-        return self._checked(answer["status"], answer["stdout"], answer["stderr"])
+        return self._result(answer["status"], answer["stdout"], answer["stderr"])
 
-    def _checked(self, status: int, stdout: str, stderr: str) -> dict[str, Any]:
+    def _result(self, status: int, stdout: str, stderr: str) -> dict[str, Any]:
         """Return the module's result, or raise TaskFailed."""
         result = result_in(stdout)
         if result is None:

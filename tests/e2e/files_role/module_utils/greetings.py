@@ -1,0 +1,6 @@
+import getpass
+import os
+
+
+def greeting():
+    return f"{os.environ['WORD']} from {getpass.getuser()}\n"

@@ -1,0 +1,13 @@
+- replace: {path: "{{ base }}/hosts", regexp: '^(\S+) old$', replace: '\1 new', after: "# from", before: "# to"}
+- replace: {path: "{{ base }}/latin", regexp: "é", replace: "è", encoding: latin-1, mode: "0640"}
+- community.general.ini_file: {path: "{{ base }}/app.ini", section: main, option: port, value: 8080}
+- ini_file: {path: "{{ base }}/new/made.ini", section: a, option: b, values: [x, y], no_extra_spaces: true}
+- blockinfile: {path: "{{ base }}/hosts", block: mine, insertafter: "# to", prepend_newline: true, append_newline: true}
+- cron: {name: nightly, job: /bin/true > /dev/null, minute: 5, hour: "*/2", user: guest}
+- cron: {name: PATH, job: /usr/bin, env: true, user: guest}
+  register: variable
+- cron: {name: stale, state: absent, user: guest}
+- cron: {name: at boot, job: /bin/true, special_time: reboot, disabled: true}
+- cron: {name: shared, job: /bin/date, weekday: 1, user: guest, cron_file: twin}
+- cron: {name: last, state: absent, cron_file: emptied}
+- copy: {content: "{{ [variable.envs] | to_json }}\n", dest: "{{ base }}/result-edits"}
