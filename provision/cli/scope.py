@@ -141,6 +141,7 @@ def _misused_saved_plan(path: Path) -> InputError:
 
 
 def _selected_hosts(inventory: Inventory, arguments: Namespace) -> list[str]:
+    inventory.limit = arguments.limit
     hosts = select_hosts(inventory, arguments.limit)
     if not arguments.local:
         return hosts

@@ -6,12 +6,14 @@ from provision.inventory.ansible.tree import LOCALHOST_NAMES
 from provision.inventory.fields import Field
 from provision.inventory.templating.host_scope import host_scope
 from provision.inventory.templating.scope import OMIT, Scope
-from provision.model.errors import suggest
+from provision.model.errors import bad_input, suggest
+from provision.model.values import place_of
 from provision.tasks.context import RenderContext
 from provision.tasks.placed import PlayTask
 
 _LOCAL_CONNECTIONS = ("local", "ansible.builtin.local")
 _SSH_CONNECTIONS = ("ssh", "ansible.builtin.ssh", "paramiko", "paramiko_ssh", "smart")
+_ADDRESS_VARIABLES = ("ansible_host", "ansible_ssh_host", "ansible_port", "ansible_ssh_port")
 _FLAGS_THAT_SUDO_HAS_ANYWAY = {"-H", "-S", "-n"}
 
 
@@ -44,8 +46,19 @@ def _written_variables(task: PlayTask, context: RenderContext, host: str) -> set
     return {*context.inventory.variables(host), *around.play_variables, *around.variables, *own}
 
 
+def _refuse_another_address(task: PlayTask) -> None:
+    """A host is connected to once, so a play or a task cannot lead somewhere else."""
+    around = task.around
+    for variables in (around.play_variables, around.variables, task.written.keywords.get("vars", {})):
+        for name in _ADDRESS_VARIABLES:
+            if name in variables:
+                place = place_of(variables, name, task.written.place)
+                raise bad_input(f"`{name}` cannot be set by a play or a task", place, "set it in the inventory")
+
+
 def delegate_of(task: PlayTask, scope: Scope, context: RenderContext) -> str | None:
     """Return the host that the task runs on, if that is not its own."""
+    _refuse_another_address(task)
     delegate = keyword_of(task, scope, "delegate_to")
     name = delegate.text() if delegate and delegate.value != "" else context.host
     connection = keyword_of(task, scope, "connection")

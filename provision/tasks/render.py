@@ -119,7 +119,8 @@ class TaskRenderer:
         """Return what may yet take an error away. That is empty if it is certain."""
         if self.unseen and isinstance(error, UndefinedVariable | MissingFile):
             return self.unseen
-        if self.may_get_files and isinstance(error, MissingFile) and not issubclass(self.written.resource, Control):
+        is_include = self.written.action.startswith(("include", "import"))
+        if self.may_get_files and isinstance(error, MissingFile) and not is_include:
             return "a file that is not on the controller yet"
         # Some facts have names that only the host can tell, such as `ansible_eth0`.
         is_like_a_fact = isinstance(error, UndefinedVariable) and str(error.name).startswith("ansible_")

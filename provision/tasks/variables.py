@@ -228,6 +228,8 @@ class Variables:
             "ansible_skip_tags": sorted(selection.skip_tags),
             "playbook_dir": str(play.own.folder if play.own else self.context.inventory.folder),
         }
+        if self.context.inventory.limit:
+            magic["ansible_limit"] = self.context.inventory.limit
         if not around.role.is_playbook:
             magic.update(role_name=around.role.name, ansible_role_name=around.role.name)
             magic.update(role_path=str(around.role.folder))

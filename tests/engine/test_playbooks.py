@@ -279,6 +279,7 @@ def test_a_labs_role_that_takes_a_default_roles_place_is_pointed_out(lab):
         ({"task": []}, "did you mean `tasks`?"),
         ({"vars_prompt": [{"name": "answer"}]}, "-e answer=VALUE"),
         ({"vars_files": ["none.yml"]}, "`none.yml` does not exist"),
+        ({"vars": {"ansible_host": "other"}, "tasks": [{"command": "true"}]}, "set it in the inventory"),
         ({"serial": "some"}, "not a number of hosts"),
         ({"hosts": "nobody"}, "no play is for any"),
         ({"tasks": [{"include_tasks": "site.yml"}]}, "not a supported task or keyword"),

@@ -57,6 +57,7 @@ class Inventory:
         self.project_folder: Path | None = None
         self.current_source: Path | None = None  # the file that is being read
         self.playbook: Path | None = None  # with one, its plays say what each host gets
+        self.limit: str | None = None  # the pattern of --limit, which roles may ask for
         self.config = AnsibleConfig()
         self.hosts: dict[str, Host] = {}
         self.groups = {"all": Group("all")}

@@ -8,11 +8,11 @@ from types import TracebackType
 import jinja2
 
 from provision.inventory.templating.budget import OverLimit
-from provision.inventory.templating.evaluation import Unsupported
+from provision.inventory.templating.evaluation import LookupLacksFile, Unsupported
 from provision.inventory.templating.jinja import environment_for
 from provision.inventory.templating.own_plugins import missing_plugin
 from provision.inventory.text import shown
-from provision.model.errors import InputError, Place, bad_input, suggest
+from provision.model.errors import InputError, MissingFile, Place, bad_input, suggest
 from provision.model.patterns import SlowPattern
 
 _MISSING_OUTPUT = re.compile(r"'dict object' has no attribute '(rc|std(out|err)(_lines)?)'")
@@ -98,6 +98,8 @@ def explain(error: Exception, place: Place, variables: Collection[str], missing_
     if limit:
         message, hint = limit
         return PastLimit(*bad_input(message, place, hint).problems)
+    if isinstance(error, LookupLacksFile):
+        return MissingFile(*bad_input(error.args[0], place, error.args[1]).problems)
     if isinstance(error, Unsupported):
         return bad_input(error.args[0], place, error.args[1])
 

@@ -37,6 +37,10 @@ class LookupFailed(Unsupported):
     """A lookup has found nothing, or could not be done. `errors='ignore'` swallows this."""
 
 
+class LookupLacksFile(LookupFailed):
+    """The file that a lookup is to read is not on the controller."""
+
+
 class Variables(Protocol):
     """A scope, as the lookups that it runs see it."""
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from provision.inventory.templating.evaluation import LookupFailed, Unsupported, Variables
+from provision.inventory.templating.evaluation import LookupFailed, LookupLacksFile, Unsupported, Variables
 from provision.inventory.text import shown
 from provision.model.errors import suggest
 from provision.model.values import parse_bool
@@ -72,7 +72,7 @@ class LookupCall:
         path = self.find(name, subfolder)
         if path is None:
             expected = shown(self.candidates(name, subfolder)[0])
-            raise LookupFailed(f"the `{self.name}` lookup cannot find {name}", f"put it at {expected}")
+            raise LookupLacksFile(f"the `{self.name}` lookup cannot find {name}", f"put it at {expected}")
         return path
 
     @property
