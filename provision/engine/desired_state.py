@@ -67,7 +67,9 @@ def _render(host: Host, stack_variable: Lazy, resolution: "Resolution | None") -
     facts_as_root = None
     if target.inventory.playbook and host.agent.is_root:
         facts_as_root = {**fact_variables(host.facts, as_root=True), "provision": stack_variable}
-    if target.playbook.fleetwide.reads_hostvars:
+    fleetwide = target.playbook.fleetwide
+    has_all_facts = fleetwide.reads_hostvars or fleetwide.waits_for_others
+    if has_all_facts:
         host.meetings.wait_for_facts(host.meetings.names)
     context = RenderContext(
         target.inventory,
@@ -76,7 +78,7 @@ def _render(host: Host, stack_variable: Lazy, resolution: "Resolution | None") -
         host.agent.login,
         asking(lambda: host.agent),
         facts_as_root=facts_as_root,
-        facts_of=partial(_facts_of, host),
+        facts_of=partial(_facts_of, host) if has_all_facts or len(host.meetings.names) == 1 else None,
         login_on=partial(_login_on, host),
         is_local=target.login.local,
     )

@@ -29,7 +29,6 @@ class HostPeers:
         self._position = position
         self.own.move_to(position)
         self.meetings.wait_for(others, position)
-        self.after_meeting()
 
     def _stop_after_failures(self, number: int, batch_number: int, percentage: float | None) -> None:
         """As in Ansible, the run ends when all the hosts of a batch have failed, or more than its play allows."""
@@ -47,6 +46,7 @@ class HostPeers:
 
     def start_play(self, play: Play, position: Position) -> None:
         self._go_to(position, self.fleetwide.hosts)
+        self.after_meeting()
         for number, batches in self.fleetwide.batches.items():
             for batch_number in range(len(batches)):
                 if (number, batch_number) < position:
@@ -56,6 +56,8 @@ class HostPeers:
         play = task.around.play
         batch_number, batch = self.fleetwide.batch_of(play, self.host)
         self._go_to((*task.around.position, END) if is_after else task.around.position, batch)
+        if task.layer_with("delegate_to") or task.layer_with("run_once"):
+            self.after_meeting()
         percentage = 0 if task.may_have("any_errors_fatal") else play.max_fail_percentage
         if percentage is not None and play.number in self.fleetwide.batches:
             self._stop_after_failures(play.number, batch_number, percentage)
@@ -63,10 +65,12 @@ class HostPeers:
     def leader(self, task: PlayTask) -> str:
         self.own.reached.add(task.id)
         self.meet(task)
-        # The plan has shown the task on one host, so no other may run it.
-        leader = self.meetings.planning[self.host].leaders.get(task.id) if self.is_applying else None
-        if leader is None:
-            _, batch = self.fleetwide.batch_of(task.around.play, self.host)
+        _, batch = self.fleetwide.batch_of(task.around.play, self.host)
+        # If the plan has shown the task on one host, no other may run it.
+        planned = [name for name in batch if self.meetings.planning[name].leaders.get(task.id) == name]
+        if planned and self.is_applying:
+            leader = planned[0]
+        else:
             leader = next(name for name in batch if task.id in self.meetings.current[name].reached)
         self.own.leaders[task.id] = leader
         return leader
@@ -84,6 +88,7 @@ class HostPeers:
 
     def shared_by(self, leader: str, task: PlayTask) -> TaskVariables:
         self._go_to((*task.around.position, END), [leader])
+        self.after_meeting()
         shared = self._latest(leader).shared
         if task.id not in shared:
             raise HeldBack(f"stopped, since {leader} has not run `{task.name}`, which it does for all; run it again")

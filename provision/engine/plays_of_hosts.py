@@ -6,12 +6,14 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from provision.inventory.ansible.login import LOCAL_CONNECTIONS
 from provision.inventory.ansible.tree import LOCALHOST_NAMES, Inventory
-from provision.inventory.fields import Field
+from provision.inventory.fields import ACCOUNT_NAME, Field
 from provision.inventory.notices import NOTICES
 from provision.inventory.settings.read import SETTING_NAMES
 from provision.inventory.templating.host_scope import host_scope
-from provision.model.errors import Citation, InputError, Problem
+from provision.inventory.templating.scope import NotKnownYet
+from provision.model.errors import Citation, InputError, Problem, bad_input
 from provision.model.settings import Login
 from provision.model.values import NOWHERE, PlacedDict, place_of
 from provision.tasks.load import Library
@@ -71,7 +73,7 @@ class PlaysOfHosts:
 
 
 def reads_hostvars(inventory: Inventory, hosts: Iterable[str], surveys: Iterable[Survey]) -> bool:
-    if any(survey.mentions(_HOSTVARS, with_ours=False) for survey in surveys):
+    if any(not survey.is_complete or survey.mentions(_HOSTVARS, with_ours=False) for survey in surveys):
         return True
     layers = {id(layer): layer for host in hosts for layer in inventory.layers(host)}
     return any(_HOSTVARS.search(repr(layer)) for layer in (*layers.values(), inventory.extra_vars))
@@ -85,23 +87,34 @@ def makes_local_files(survey: Survey) -> bool:
     return False
 
 
-def with_login_of_plays(login: Login, inventory: Inventory, playbook: Playbook) -> Login:
-    """A host has one login for the whole run. What its inventory leaves open is taken from its first play."""
-    play = playbook.plays[0]
-    written = inventory.variables(login.name)
-    scope = host_scope(inventory, login.name, play_and_role_vars=play.variables)
-
-    def given(variable: str, keyword: str) -> str | None:
-        if variable in play.variables:
-            return Field(variable, scope.value_of(variable), play.variables.places[variable]).text()
-        if keyword in play.keywords and variable not in written:
-            return Field(keyword, scope.resolve(play.keywords[keyword]), play.keywords.places[keyword]).text()
+def _login_setting(inventory: Inventory, host: str, play: Play, variable: str, keyword: str) -> str | None:
+    """Return what a play says of the connection. Its variable wins over the inventory's, and its keyword does not."""
+    scope = host_scope(inventory, host, play_and_role_vars=play.variables)
+    if variable in play.variables:
+        name, value, place = variable, play.variables[variable], play.variables.places[variable]
+    elif keyword in play.keywords and variable not in inventory.variables(host):
+        name, value, place = keyword, play.keywords[keyword], play.keywords.places[keyword]
+    else:
         return None
+    try:
+        return Field(name, scope.resolve(inventory.extra_vars.get(variable, value)), place).text()
+    except NotKnownYet:
+        raise bad_input(f"`{name}` cannot depend on a host's facts", place, "set it per group or host") from None
 
-    if login.local or given("ansible_connection", "connection") in ("local", "ansible.builtin.local"):
-        is_always_local = all("connection" in other.keywords or other is play for other in playbook.plays)
-        return replace(login, local=True, user=login.user if login.local else None) if is_always_local else login
-    return replace(login, user=given("ansible_user", "remote_user") or login.user)
+
+def with_login_of_plays(login: Login, inventory: Inventory, playbook: Playbook) -> Login:
+    """A host has one login for the whole run. Its first play may name the account."""
+    if login.local:
+        return login
+    connections = [
+        _login_setting(inventory, login.name, play, "ansible_connection", "connection") for play in playbook.plays
+    ]
+    if all(connection in LOCAL_CONNECTIONS for connection in connections):
+        return replace(login, local=True, user=None)
+    user = _login_setting(inventory, login.name, playbook.plays[0], "ansible_user", "remote_user")
+    if user and not re.fullmatch(ACCOUNT_NAME, user):
+        raise bad_input(f"`{user}` is not an account name", playbook.plays[0].keywords.place, "give the login name")
+    return replace(login, user=user or login.user)
 
 
 def _variables_given_to(task: PlayTask) -> list[Mapping[str, Any]]:

@@ -168,7 +168,7 @@ class _TargetReader:
         key = (name, tuple(roles))
         if key not in self._playbooks:
             playbook = Playbook.of_roles(self.library, roles, name)
-            if not playbook.survey.keywords.isdisjoint({"delegate_to", "connection"}):
+            if playbook.survey.may_use("delegate_to", "connection"):
                 self.inventory.add_implicit_localhost()  # the hosts' threads must not be the ones to add it
             fleetwide = Fleetwide(makes_local_files=makes_local_files(playbook.survey))
             self._playbooks[key] = replace(playbook, fleetwide=fleetwide)
@@ -294,7 +294,7 @@ def _with_each_other(inventory: Inventory, targets: list[Target]) -> list[Target
         survey = playbook.survey
         if survey not in fleetwides:
             hosts = hosts_by_survey[survey]
-            meets = not survey.keywords.isdisjoint({"run_once", "delegate_to", "any_errors_fatal"})
+            meets = survey.may_use("run_once", "delegate_to", "any_errors_fatal")
             fleetwides[survey] = replace(
                 playbook.fleetwide,
                 batches={0: [hosts]},

@@ -2,6 +2,7 @@
 
 import shlex
 
+from provision.inventory.ansible.login import LOCAL_CONNECTIONS, SSH_CONNECTIONS
 from provision.inventory.ansible.tree import LOCALHOST_NAMES
 from provision.inventory.fields import Field
 from provision.inventory.templating.host_scope import host_scope
@@ -11,8 +12,6 @@ from provision.model.values import place_of
 from provision.tasks.context import RenderContext
 from provision.tasks.placed import PlayTask
 
-_LOCAL_CONNECTIONS = ("local", "ansible.builtin.local")
-_SSH_CONNECTIONS = ("ssh", "ansible.builtin.ssh", "paramiko", "paramiko_ssh", "smart")
 _ADDRESS_VARIABLES = ("ansible_host", "ansible_ssh_host", "ansible_port", "ansible_ssh_port")
 _FLAGS_THAT_SUDO_HAS_ANYWAY = {"-H", "-S", "-n"}
 
@@ -65,7 +64,7 @@ def delegate_of(task: PlayTask, scope: Scope, context: RenderContext) -> str | N
     is_in_a_playbook = task.around.play.own is not None
     if is_in_a_playbook and name == context.host and "ansible_connection" in _written_variables(task, context, name):
         connection = _variable(task, scope, "ansible_connection")
-    if connection and connection.choice(*_SSH_CONNECTIONS, *_LOCAL_CONNECTIONS) in _LOCAL_CONNECTIONS:
+    if connection and connection.choice(*SSH_CONNECTIONS, *LOCAL_CONNECTIONS) in LOCAL_CONNECTIONS:
         name = "localhost"
 
     if name == context.host or (name in LOCALHOST_NAMES and context.is_local):

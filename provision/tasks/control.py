@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from provision.inventory.templating.errors import UndefinedVariable
 from provision.inventory.templating.filters import plain
-from provision.inventory.templating.scope import NotKnownYet, Unknown
+from provision.inventory.templating.scope import NotKnownYet, Scope, Unknown
 from provision.inventory.text import shown
 from provision.inventory.yaml_file import expect_mapping
 from provision.model.errors import Citation, InputError, MissingFile, bad_input
@@ -224,28 +224,34 @@ class ControlTasks:
         elif action.startswith("end_"):
             self.structure.end("role" if action == "end_role" else "play", item.depends_on)
 
+    def _value_to_show(self, item: Item, debug: "Debug", scope: Scope) -> Any:
+        if not debug.var:
+            return "Hello world!" if debug.msg is None else debug.msg
+        scope = scope.overlaid_with(item.loop_variables)
+        written = item.task.written
+        if isinstance(written.arguments.get("var"), Template):  # it may be a host's text, which is never evaluated
+            return plain(scope.value_of(debug.var)) if debug.var in scope else debug.var
+        try:
+            return plain(scope.resolve(Template.of("{{ " + debug.var + " }}", written.place)))
+        except UndefinedVariable:
+            return "is not defined"
+
     def _debug(self, item: Item) -> dict[str, Any]:
         debug = cast("Debug", item.steps[0].resource)
-        key = debug.var or "msg"
-        value = "Hello world!" if debug.msg is None else debug.msg
         try:
-            if debug.var:
-                scope = self.variables.scope_of(item.task).overlaid_with(item.loop_variables)
-                written = item.task.written
-                if not isinstance(written.arguments.get("var"), Template):  # a host's text is never evaluated
-                    value = scope.resolve(Template.of("{{ " + debug.var + " }}", written.place))
-                else:
-                    value = scope.value_of(debug.var) if debug.var in scope else debug.var
-            text = value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False, default=str)
+            value = self._value_to_show(item, debug, self.variables.scope_of(item.task))
         except NotKnownYet:
             return {}
-        except UndefinedVariable:
-            value = text = "is not defined"
-
+        text = value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False, default=str)
         if debug.var:
             text = f"{debug.var}: {text}"
-        if item.secret or any(name in (debug.var or "") for name in self.variables.current.secret_names):
+        try:
+            self._value_to_show(item, debug, self.tasks.without_secrets(item.task))
+        except NotKnownYet:
+            text = HIDDEN
+
+        if item.secret:
             text = HIDDEN
         is_named = "name" in item.task.written.keywords
         self.runner.show(f"{item.title}: {text}" if is_named else text, is_detail=debug.verbosity > 0)
-        return {key: value}
+        return {debug.var or "msg": value}

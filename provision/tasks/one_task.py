@@ -81,7 +81,7 @@ class TaskWalker:
             self.runner.look_ahead(items)
         results: list[Result] = []
         failure = None
-        with self.runner.throttled(task) if task.layer_with("throttle") else nullcontext():
+        with self.runner.throttled(task) if carry_out is None and task.layer_with("throttle") else nullcontext():
             for item in items:
                 if results and not item.is_skipped:
                     self._pause_between_rounds(task)
@@ -197,7 +197,7 @@ class TaskWalker:
             self.rendered[task.id] = items
         return items
 
-    def _without_secrets(self, task: PlayTask) -> Scope:
+    def without_secrets(self, task: PlayTask) -> Scope:
         """Return a scope in which the secret variables are unknown. What cannot be rendered there uses one."""
         hidden = dict.fromkeys(self.variables.current.secret_names, Unknown("a secret"))
         return self.variables.scope_of(task).overlaid_with(hidden)
@@ -205,7 +205,7 @@ class TaskWalker:
     def _uses_a_secret(self, task: PlayTask) -> bool:
         if not self.variables.current.secret_names:
             return False
-        return not all(item.is_rendered for item in self.renderer(task).items(self._without_secrets(task)))
+        return not all(item.is_rendered for item in self.renderer(task).items(self.without_secrets(task)))
 
     def is_secret(self, task: PlayTask, items: Sequence[Item] = ()) -> bool:
         return task.id in self._tasks_using_secrets or any(item.secret for item in items) or _may_be_secret(task)
@@ -272,7 +272,7 @@ class TaskWalker:
     def _facts_use_a_secret(self, task: PlayTask) -> bool:
         if not self.variables.current.secret_names:
             return False
-        scope = self._without_secrets(task)
+        scope = self.without_secrets(task)
         try:
             with suppress(InputError):
                 for loop_variables in self.renderer(task).loop_rounds(scope):

@@ -89,7 +89,7 @@ class Playbook:
     @property
     def may_wait(self) -> bool:
         """Whether the host may have to wait for another in mid-run."""
-        return self.fleetwide.waits_for_others or self.fleetwide.reads_hostvars or "delegate_to" in self.survey.keywords
+        return self.fleetwide.waits_for_others or self.fleetwide.reads_hostvars or self.survey.may_use("delegate_to")
 
     def with_roles_around(self, first: Sequence[Role], last: Sequence[Role]) -> "Playbook":
         """Return the playbook with further roles before and after all else."""

@@ -50,6 +50,7 @@ class Survey:
         self.roles: dict[Role, None] = {}
         self.imported_roles: dict[Play, list[Role]] = {}  # those whose variables the whole play sees
         self.keywords: set[str] = set()  # all that are used anywhere
+        self.is_complete = True  # false if an include could lead to tasks that were not found
         self._files: dict[Path, None] = {}  # playbooks, and the files that they include
         self._seen: set[tuple[object, frozenset[str]]] = set()
         for play in plays:
@@ -113,6 +114,7 @@ class Survey:
             return
         name = task.literal("file")
         if name is None:
+            self.is_complete = self.is_complete and not role.is_playbook  # a playbook's files may be anywhere
             self._add_files(_yaml_files_in(role.folder / "tasks"), role, play, tags)
         elif path := find_task_file(name, task.file, task_folders(role, play)):
             self._add_files([path], role, play, tags)
@@ -126,6 +128,7 @@ class Survey:
     def _add_included_role(self, task: Task, beside: Role, play: Play, tags: frozenset[str]) -> None:
         name = task.literal("name")
         if name is None:
+            self.is_complete = False
             return
         files = RoleFiles(
             *(task.literal(f"{part}_from") or "main" for part in ("tasks", "handlers", "defaults", "vars"))
@@ -149,10 +152,10 @@ class Survey:
     def uses_results(self) -> bool:
         """Whether any task or handler stores its result, or judges it."""
         has_probes = any(task.resource.only_reads for task, _, _ in self.tasks)
-        return has_probes or not self.keywords.isdisjoint(RESULT_KEYWORDS)
+        return has_probes or self.may_use(*RESULT_KEYWORDS)
 
-    def has_any(self, *actions: str) -> bool:
-        return any(task.action in actions for task, _, _ in self.tasks)
+    def may_use(self, *keywords: str) -> bool:
+        return not self.is_complete or not self.keywords.isdisjoint(keywords)
 
     @property
     def playbook_files(self) -> list[Path]:

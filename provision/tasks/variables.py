@@ -158,12 +158,17 @@ class Variables:
 
     def _beyond_inventory(self, host: str) -> Mapping[str, Any]:
         """Return a host's facts and what its tasks have set, for `hostvars`."""
-        if host == self.context.host:
-            return self.current.over(self._own_facts())
-        facts = self.context.facts_of(host) if self.context.facts_of else without_facts()
-        if self.set_by:
+        fleetwide = self.playbook.fleetwide
+        is_own = host == self.context.host
+        if is_own:
+            facts = self._own_facts()
+        else:
+            facts = self.context.facts_of(host) if self.context.facts_of else without_facts()
+        if is_own and fleetwide.reads_hostvars:
+            return self.current.over(facts)
+        if self.set_by and fleetwide.reads_hostvars:
             return self.set_by(host).over(facts)
-        return {**facts, **dict.fromkeys(self.playbook.fleetwide.variables_set, Unknown(f"the tasks of {host}"))}
+        return {**facts, **dict.fromkeys(fleetwide.variables_set, Unknown(f"the tasks of {host}"))}
 
     def _base(self, around: Surroundings, search_path: list[str]) -> Scope:
         """Return the variables from the roles' defaults up to their `vars`, with those that always win."""
@@ -188,7 +193,9 @@ class Variables:
 
         context = self.context
         facts = _with_new_facts(self._own_facts(around.play), current.facts)
-        scope = host_scope(context.inventory, context.host, defaults, facts, play_and_role_vars=stronger)
+        scope = host_scope(
+            context.inventory, context.host, defaults, facts, play_and_role_vars=stronger, others=self._beyond_inventory
+        )
         self._bases[key] = (sources, scope)
         return scope
 

@@ -86,7 +86,9 @@ class Walker:
     def walk(self) -> None:
         plays = self.playbook.plays
         for index, play in enumerate(plays):
-            self._walk_play(play, is_last=play is plays[-1])
+            # A rollback runs no task, and restores its files before the handlers of any play.
+            ends_the_tasks = play is (plays[0] if self.playbook.running_roles == frozenset() else plays[-1])
+            self._walk_play(play, ends_the_tasks)
             if play.own and any(later.own for later in plays[index + 1 :]):
                 self.runner.reboot_here(is_end_of_play=True)
         if not plays:
@@ -129,7 +131,7 @@ class Walker:
             around = replace(around, play_variables={**around.play_variables, **added})
         return around
 
-    def _walk_play(self, play: Play, is_last: bool) -> None:
+    def _walk_play(self, play: Play, ends_the_tasks: bool) -> None:
         around = self._start_of(play)
         if self._peers and play.own:
             self._peers.start_play(play, around.position)
@@ -158,7 +160,7 @@ class Walker:
         self._may_have_ended["play"] = ""
 
         self._leave_unknown_what_tags_leave_out()
-        if is_last:
+        if ends_the_tasks:
             self.runner.before_last_handlers()
         self.flush_handlers(last_flush)
         self._report_unknown_handlers()
@@ -389,7 +391,7 @@ class Walker:
     def _run_once(self, task: PlayTask) -> None:
         """One host runs the task, and the others get the variables that it sets."""
         before = self.variables.current
-        if self._peers is None:  # this walk cannot tell which host that will be
+        if self._peers is None or task.around.depends_on:  # this walk cannot tell which host that will be
             reason = f"which host runs `{task.name}`"
             _, batch = self.playbook.fleetwide.batch_of(task.around.play, self.context.host)
             is_likely_leader = batch[0] == self.context.host
@@ -469,7 +471,7 @@ class Walker:
 
     def _report_unknown_handlers(self) -> None:
         findings = self.tasks.findings
-        if findings is None or self.tasks.unseen:
+        if self.tasks.unseen and not self.runner.is_applying:
             return
         known = set().union(*(handler.names for handler in self._handlers.in_order(self.variables.scope_of)))
         for name, item in self.tasks.notified.items():
@@ -479,7 +481,11 @@ class Walker:
             plain_names = [other for other in known if " : " not in other]
             hint = suggest(name, plain_names) if plain_names else "define it in handlers/main.yaml"
             error = bad_input(f"there is no handler `{name}`", keywords.places["notify"], hint)
-            if item.depends_on:
+            if findings is None:
+                if self.runner.is_notified([name]) is True:
+                    self.runner.handled([name])  # or it would be owed for ever
+                    raise error
+            elif item.depends_on:
                 findings.doubtful_items.append(replace(item, error=error))
             else:
                 findings.problems += error.problems

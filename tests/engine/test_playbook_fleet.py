@@ -130,6 +130,22 @@ def test_run_once_works_among_an_inventorys_roles_too(lab, events):
     assert words(events) == ["once", *"aaaaa"]
 
 
+def test_run_once_runs_once_where_a_result_decides_which_hosts_reach_it(lab, events):
+    lab.write("once.yml", [note("once", run_once=True)])
+    include = {"include_tasks": "once.yml", "when": "inventory_hostname == 'n4' or 'n2' in asked.stdout"}
+    plays(lab, {"hosts": "nodes", "tasks": [note("a", register="asked"), include]})
+    lab.site("apply", "--forks", "2")
+    assert words(events).count("once") == 1
+
+
+def test_run_once_in_a_role_whose_name_is_a_template(lab, events):
+    lab.variables(which="inner")
+    lab.role([{"include_role": {"name": "{{ which }}"}}])
+    lab.role([note("once", run_once=True, delegate_to="n4")], name="inner")
+    lab.apply("--forks", "1")
+    assert events == ["n4 once"]
+
+
 def test_no_other_host_takes_over_a_run_once_task_that_the_plan_gave_to_a_failed_one(lab, events):
     plays(lab, {"hosts": "nodes", "tasks": [note("a"), note("once", run_once=True), note("b")]})
     lab.hosts["n1"].write("/etc/broken", "")

@@ -193,6 +193,22 @@ def test_a_rollback_undoes_a_playbook_and_runs_its_handlers(lab):
     assert not lab.box.has("/etc/a") and lab.box.jobs == ["echo reloaded"] * 2
 
 
+def test_a_rollback_restores_the_files_before_the_handlers_of_an_early_play(lab):
+    lab.box.write("/etc/a", "old")
+    lab.box.programs["reload"] = lambda command: lab.box.write("/run/loaded", lab.box.read("/etc/a"))
+    first = {"tasks": [write("/etc/a", "new", notify="reload")], "handlers": [{"name": "reload", "command": "reload"}]}
+    lab.write("site.yml", [{"hosts": "all", "become": True, **play} for play in (first, {"tasks": [write("/etc/b")]})])
+    lab.site("apply")
+    lab.site("rollback", "--yes")
+    assert lab.box.read("/run/loaded") == "old"
+
+
+def test_a_notification_with_no_handler_is_an_error_even_where_only_apply_meets_it(lab):
+    lab.write("yes.yml", [write("/etc/a", notify="nothing")])
+    lab.play([ASK, {"include_tasks": "{{ answer.stdout }}.yml"}])
+    assert "there is no handler `nothing`" in lab.site("apply", expect=1).host()["error"]
+
+
 def test_a_saved_plan_of_a_playbook_is_applied_and_notices_an_edit(lab):
     lab.play([ASK, write("/etc/a", "{{ answer.stdout }}")])
     lab.site("plan", "--out", "saved.plan")
@@ -205,7 +221,13 @@ def test_a_saved_plan_of_a_playbook_is_applied_and_notices_an_edit(lab):
 def test_debug_hides_what_no_log_has_set(lab):
     lab.box.programs["secret"] = lambda command: Output("hunter2-and-more")
     tasks = [{"command": "secret", "register": "r", "no_log": True}, {"debug": {"var": "r.stdout[:7]"}}]
-    lab.play([*tasks, {"debug": {"msg": "{{ r.stdout | upper }}"}}, {"debug": {"var": "vars['r'].stdout[:7]"}}])
+    lab.play(
+        [
+            *tasks,
+            {"debug": {"msg": "{{ r.stdout | upper }}"}},
+            {"debug": {"var": "part"}, "vars": {"part": "{{ r.stdout[:7] }}"}},
+        ]
+    )
     assert "hunter2" not in (lab.site("apply").out + lab.logs()).lower()
 
 

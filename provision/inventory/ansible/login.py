@@ -35,8 +35,8 @@ _SPELLINGS = {
 CONNECTION_VARIABLES = tuple(chain.from_iterable(_SPELLINGS.values()))
 # It cannot start with `-`, which ssh would take for an option.
 _ADDRESS = r"[\w:][\w.:@%+-]*"
-_LOCAL_CONNECTIONS = ("local", "ansible.builtin.local")
-_SSH_CONNECTIONS = ("ssh", "ansible.builtin.ssh", "paramiko", "paramiko_ssh", "smart")
+LOCAL_CONNECTIONS = ("local", "ansible.builtin.local")
+SSH_CONNECTIONS = ("ssh", "ansible.builtin.ssh", "paramiko", "paramiko_ssh", "smart")
 _HIGHEST_PORT = 65535
 _ANSIBLES_SETTINGS = Place("(ansible.cfg, or a flag)")
 
@@ -72,7 +72,7 @@ def _connection_fields(inventory: Inventory, host: str, skipped: Collection[str]
 def _is_local(field: Field | None) -> bool:
     if field is None:
         return False
-    return field.choice(*_SSH_CONNECTIONS, *_LOCAL_CONNECTIONS) in _LOCAL_CONNECTIONS
+    return field.choice(*SSH_CONNECTIONS, *LOCAL_CONNECTIONS) in LOCAL_CONNECTIONS
 
 
 def _address(field: Field | None, host: str) -> str:
