@@ -184,9 +184,9 @@ def _make_staging_folder(session: Session, source: str) -> str:
 
 
 @contextmanager
-def scratch_folder(session: Session) -> Iterator[str]:
+def scratch_folder(session: Session, parent: str | None = None) -> Iterator[str]:
     """Yield a temporary folder on the host, and remove it afterwards."""
-    folder = session.call(remote.files.temporary_folder)
+    folder = session.call(remote.files.temporary_folder, parent=parent)
     try:
         yield folder
     finally:

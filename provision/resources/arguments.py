@@ -19,7 +19,7 @@ from provision.resources.modes import is_mode
 # Not the commas in `numpy>=1,<2` or `ray[tune,serve]`.
 _COMMA_BETWEEN_NAMES = re.compile(r",(?!\s*[<>=!~])(?![^\[]*\])")
 # It ends the text of an argument that provision leaves to Ansible's module. See `foreign/handover.py`.
-BY_ANSIBLE = ". With this, ansible-core runs the task"
+BY_ANSIBLE = ". This needs ansible-core"
 
 
 def _find_on_controller(folders: tuple[Path, ...], subfolder: str, name: str) -> ControllerFile | None:

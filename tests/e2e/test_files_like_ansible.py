@@ -83,16 +83,17 @@ def test_a_role_leaves_the_same_files_and_results(project, new_host, sandbox):
     subprocess.run(encrypt, cwd=project.folder, env=project.env, input=b"", capture_output=True, check=True)
     project.inventory("box", roles=["twin"], ansible_host="ours", ansible_become=True, every_run=True)
     project.write("playbook.yaml", [{"hosts": "all", "gather_facts": False, "roles": ["twin"]}])
-    run_playbook(project, "-e", "ansible_host=theirs")
 
     everything = OWN_STATE + REST_OF_STATE
-    before, own_before = ours.root(everything), ours.root(OWN_STATE)
-    plan = project.run("plan", "--diff").out
-    assert "run the module greeting for /home/guest/twin-greeting" in plan
-    assert_same(before, ours.root(everything))
-    assert not (project.folder / "fetched-ours").exists()
-
-    applied = project.apply("-v")
+    with ThreadPoolExecutor() as pool:
+        ansible_run = pool.submit(run_playbook, project, "-e", "ansible_host=theirs")
+        before, own_before = ours.root(everything), ours.root(OWN_STATE)
+        plan = project.run("plan", "--diff").out
+        assert "run the module greeting for /home/guest/twin-greeting" in plan
+        assert_same(before, ours.root(everything))
+        assert not (project.folder / "fetched-ours").exists()
+        applied = project.apply("-v")
+        ansible_run.result()
     assert_same(theirs.root(everything), ours.root(everything))
     for name in ("ours", "theirs"):
         assert (project.folder / f"fetched-{name}/box/srv/twin/original/sub/deep").read_text() == "deep\n"

@@ -170,6 +170,8 @@ def test_without_a_usable_ansible_core_the_error_names_the_extra(lab, monkeypatc
     lab.role([{"hostname": {"name": "new"}}])
     error = " ".join(lab.error("validate", expect=2).split())
     assert "`hostname`" in error and words in error and "pip install 'provision[ansible]'" in error
+    lab.role([{"get_url": {"url": "https://files.test/a", "dest": "/opt", "validate_certs": False}}])
+    assert "this `validate_certs` of `ansible.builtin.get_url` needs ansible-core" in lab.error("validate", expect=2)
 
 
 def test_the_extra_has_the_versions_that_are_accepted():

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 from provision import remote
 from provision.downloads.session import Session
 from provision.facts.files import FileInfo
-from provision.model.change import Change
+from provision.model.change import Change, Outcome
 from provision.model.errors import HostError
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource
@@ -217,7 +217,7 @@ class WritesFile(WithAttributes):
         if backup and found.exists:
             state.backups[found.path] = backup
 
-    def apply(self, session: Session, state: State, change: Change) -> None:
+    def apply(self, session: Session, state: State, change: Change) -> Outcome | None:
         work = change.work_as(FileWork)
         if work.make_folder:
             session.call(remote.files.make_directory, path=posixpath.dirname(work.found.path))
@@ -225,3 +225,4 @@ class WritesFile(WithAttributes):
             session.call(remote.files.set_attributes, path=work.found.path, **self.attributes(work.found))
         else:
             self.write(session, state, work.found, content=base64.b64encode(work.content).decode())
+        return None

@@ -60,9 +60,12 @@ class File(IdleFileOptions, WithAttributes):
         return self.state in ("link", "hard")
 
     @property
-    def _has_plain_times(self) -> bool:
-        plain = (None, "preserve", "now") if self.state == "touch" else (None, "preserve")
-        return self.modification_time in plain and self.access_time in plain
+    def _argument_for_ansible(self) -> str | None:
+        plain_times = (None, "preserve", "now") if self.state == "touch" else (None, "preserve")
+        for name in ("modification_time", "access_time"):
+            if getattr(self, name) not in plain_times:
+                return name
+        return "attributes" if self.attributes_ else None
 
     @property
     def _keeps_times(self) -> bool:
@@ -80,8 +83,8 @@ class File(IdleFileOptions, WithAttributes):
         if self.state == "absent" and (is_root_or_home or ends_in_dots):
             raise self.origin.error(f"refusing to remove {self.path}", "a variable in the path may be empty")
 
-        if self.attributes_ or not self._has_plain_times:
-            return [handed_over(self, "file")]
+        if name := self._argument_for_ansible:
+            return [handed_over(self, "file", name)]
         if self.src is not None:
             return [replace(self, src=self.origin.expanded(self.src))]
         if self.recurse:

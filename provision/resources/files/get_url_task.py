@@ -13,14 +13,14 @@ from provision import remote
 from provision.downloads.session import Session
 from provision.downloads.staging import Checksum, fetch_into, file_name, published_digest, scratch_folder, staged
 from provision.facts.files import FUTURE, FileInfo
-from provision.model.change import Change
+from provision.model.change import Change, Outcome
 from provision.model.secrets import remember
 from provision.remote.addresses import site_of
 from provision.resources.arguments import BY_ANSIBLE, arg
 from provision.resources.base import Download, Resource
 from provision.resources.files.attributes import FileWork, IdleFileOptions, WritesFile
 from provision.resources.files.registered import WithDigests, attribute_values, backup_values, digest_of
-from provision.resources.foreign.handover import handed_over, needs_ansible
+from provision.resources.foreign.handover import arguments_for_ansible, handed_over
 from provision.resources.state import State
 from provision.transport.calls import Call
 
@@ -98,14 +98,16 @@ class GetUrl(IdleFileOptions, WritesFile):
 
     def expand(self) -> Iterable[Resource]:
         remember(self.url_password)
-        if needs_ansible(self) or self.url.startswith("ftp://"):
-            return [handed_over(self, "get_url")]
-        if not self.url.startswith(("http://", "https://", "file://")):
+        if not self.url.startswith(("http://", "https://", "file://", "ftp://")):
             raise self.origin.error("`url` is not a URL", "start it with https://")
         if self.checksum:
             is_known_algorithm = self._algorithm in hashlib.algorithms_guaranteed
             if not is_known_algorithm or not _DIGEST_OR_URL.fullmatch(self._digest_or_url):
                 raise self.origin.error("`checksum` is not ALGORITHM:DIGEST", "write it as sha256:9f86d0...")
+        if arguments_for_ansible(self) or self.url.startswith("ftp://"):
+            task = _DownloadedByAnsible(**vars(self))
+            task.downloader(self.dest)  # which fails if there is no ansible-core
+            return [task]
         if not self.url_username or self.url.startswith("file://"):
             return [self]
 
@@ -190,12 +192,17 @@ class GetUrl(IdleFileOptions, WritesFile):
             return []
         return [Download(change.fetch, self._given_checksum, self._headers)]
 
-    def apply(self, session: Session, state: State, change: Change) -> None:
-        if not change.fetch:  # only the attributes change
+    def apply(self, session: Session, state: State, change: Change) -> Outcome | None:
+        work = change.work_as(FileWork)
+        if work.source is None:  # only the attributes change
             super().apply(session, state, change)
-            return
+            return None
+        return self._download(session, state, change, work.found)
+
+    def _download(self, session: Session, state: State, change: Change, found: FileInfo) -> Outcome | None:
         with staged(session, [self.url], self._expected_checksum(session), self._headers, self.timeout) as path:
-            self.write(session, state, change.work_as(FileWork).found, source=path)
+            self.write(session, state, found, source=path)
+        return None
 
     def returned(self, state: State) -> Mapping[str, Any]:
         info = self._destination(state)
@@ -208,6 +215,29 @@ class GetUrl(IdleFileOptions, WritesFile):
         if info.exists:  # its contents were checked as they arrived
             return self.attribute_change(info)
         return self.change(state)
+
+
+class _DownloadedByAnsible(GetUrl):
+    """Ansible's module only fetches the file, since its check mode reports a change for ever."""
+
+    def downloader(self, path: str) -> Resource:
+        task = replace(self, dest=path, mode=None, owner=None, group=None, backup=False, validate=(), tmp_dest=None)
+        names = arguments_for_ansible(self)
+        return handed_over(task, "get_url", cause=names[0] if names else "url")
+
+    def preview(self, session: Session, state: State, change: Change) -> Change | None:
+        return replace(change, fetch=())  # provision's own downloader must not try it
+
+    def _download(self, session: Session, state: State, change: Change, found: FileInfo) -> Outcome | None:
+        with scratch_folder(session, parent=posixpath.dirname(found.path)) as folder:
+            path = f"{folder}/download"
+            self.downloader(path).apply(session, state, change)
+            reads = [self.describe(file, checksum="sha256") for file in (path, found.path)]
+            new, old = session.agent.ask_all(reads)
+            if new["checksum"] == old.get("checksum") and not self.differences(found):
+                return Outcome(dict(self.returned(state)), changed=False)
+            self.write(session, state, found, source=path)
+        return None
 
 
 TASK = GetUrl

@@ -15,7 +15,7 @@ from provision.resources.arguments import BY_ANSIBLE, arg
 from provision.resources.base import Footprint, Resource
 from provision.resources.files.git_runner import Git, Revision
 from provision.resources.files.git_undo import undo_clone, undo_move
-from provision.resources.foreign.handover import handed_over, needs_ansible
+from provision.resources.foreign.handover import arguments_for_ansible, handed_over
 from provision.resources.state import NotYet, State
 from provision.transport.calls import Call
 
@@ -77,8 +77,12 @@ class GitTask(Resource):
     def expand(self) -> Iterable[Resource]:
         if self.accept_hostkey and self.accept_newhostkey:
             raise self.origin.error("`accept_hostkey` and `accept_newhostkey` do not go together", "give one")
-        if needs_ansible(self):
-            return [handed_over(self, "git")]
+        if names := arguments_for_ansible(self):
+            module = handed_over(self, "git", names[0])
+            if self.dest is None or self.force or not self.update:
+                return [module]
+            guard = _NoUnpushedCommits(origin=self.origin, repo=self.repo, dest=self.dest, remote=self.remote)
+            return [guard, module]
         if self.dest is None:
             raise self.origin.error("`git` needs `dest`", "add the checkout's folder")
         return [self]
@@ -285,6 +289,19 @@ class GitTask(Resource):
     def returned(self, state: State) -> Mapping[str, Any]:
         head = self._found(state)["head"]
         return {"before": head, "after": head}
+
+
+class _NoUnpushedCommits(GitTask):
+    """Comes before Ansible's module, which would drop them without a word."""
+
+    def change(self, state: State) -> Change | None:
+        found = self._found(state)
+        if any(found.get("unpushed", {}).values()):
+            raise HostError(f"{found['path']} has commits that {self.remote} lacks", hint=_SAVE_OR_FORCE)
+        return None
+
+    def returned(self, state: State) -> Mapping[str, Any]:
+        return {}
 
 
 TASK = GitTask

@@ -88,7 +88,7 @@ class Unarchive(IdleFileOptions, WithAttributes):
             return replace(self, copy=None, remote_src=not self.copy).expand()
         unknown = self._options.unknown
         if self.remote_src and (unknown or (self._is_url and not self.validate_certs)):
-            return [handed_over(self, "unarchive")]
+            return [handed_over(self, "unarchive", "extra_opts" if unknown else "validate_certs")]
         if unknown:
             hint = "`copy` the archive to the host first, and add `remote_src: true`"
             raise self.origin.error(f"`{unknown[0]}` in `extra_opts` needs an archive that is on the host", hint)

@@ -7,15 +7,17 @@ from provision.resources.arguments import BY_ANSIBLE, declared
 from provision.resources.base import Resource
 
 
-def needs_ansible(task: Resource) -> bool:
+def arguments_for_ansible(task: Resource) -> list[str]:
+    """Return the names of the task's arguments that only Ansible's module can carry out."""
+    names = []
     for argument in declared(type(task)):
         if argument.doc.endswith(BY_ANSIBLE) and getattr(task, argument.name) != argument.default:
-            return True
-    return False
+            names.append(argument.shown_name)
+    return names
 
 
-def handed_over(task: Resource, module: str) -> Resource:
-    """Return the same task, to be run by one of ansible-core's own modules."""
+def handed_over(task: Resource, module: str, cause: str) -> Resource:
+    """Return the same task, to be run by one of ansible-core's own modules. `cause` is the argument that needs it."""
     from provision.resources.foreign.module import ForeignModule  # slow to import
 
     arguments: dict[str, Any] = {}
@@ -24,7 +26,8 @@ def handed_over(task: Resource, module: str) -> Resource:
         if value != argument.default:
             arguments[argument.shown_name] = shlex.join(value) if argument.kind == "command" else value
     creates = arguments.pop("creates", None)  # in Ansible, the controller sees to it
-    module = f"ansible.builtin.{module}"
-    foreign = ForeignModule(origin=task.origin, module=module, arguments=arguments, creates=creates)
+    foreign = ForeignModule(
+        origin=task.origin, module=f"ansible.builtin.{module}", arguments=arguments, creates=creates, cause=cause
+    )
     [checked] = foreign.expand()
     return checked

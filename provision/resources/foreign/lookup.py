@@ -53,7 +53,7 @@ def _not_found(module: str, place: Place, answer: Mapping[str, Any]) -> MissingM
     return _missing(f"there is no module `{module}`", place, suggest(module.rpartition(".")[2], names, otherwise))
 
 
-def find_module(search: Mapping[str, Any], arguments: Mapping[str, Any], place: Place) -> FoundModule:
+def find_module(search: Mapping[str, Any], arguments: Mapping[str, Any], place: Place, cause: str) -> FoundModule:
     """Return the module that `search` names, or raise MissingModule."""
     module = search["module"]
     try:
@@ -61,6 +61,9 @@ def find_module(search: Mapping[str, Any], arguments: Mapping[str, Any], place: 
     except ansible_core.Unavailable as reason:
         message = f"provision has no module `{module}` of its own, so that needs ansible-core, {reason}"
         hint = ansible_core.INSTALL_HINT
+        if cause:
+            message = f"this `{cause}` of `{module}` needs ansible-core, {reason}"
+            raise _missing(message, place, f"leave it out, or {hint}") from None
         guess = suggest(module.removeprefix("ansible.builtin."), task_names(), hint)
         raise _missing(message, place, hint if guess == hint else f"{guess} If not, {hint}") from None
     if "error" in answer:

@@ -50,6 +50,7 @@ class ForeignModule(Resource):
     collection_folders: tuple[Path, ...] = ()
     collections: tuple[str, ...] = ()  # where a short name is looked for first
     creates: str | None = None  # a path; if it exists, the module is not run
+    cause: str = ""  # for a task that provision has too, the argument that only Ansible's module has
 
     @cached_property
     def _search(self) -> dict[str, Any]:
@@ -62,7 +63,7 @@ class ForeignModule(Resource):
 
     @cached_property
     def _found(self) -> FoundModule:
-        return find_module(self._search, self.arguments, self.origin.place)
+        return find_module(self._search, self.arguments, self.origin.place, self.cause)
 
     @cached_property
     def _digest(self) -> str:

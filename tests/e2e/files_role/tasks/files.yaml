@@ -17,6 +17,7 @@
   register: folder
 - get_url: {url: "https://files.test/twin.tar", dest: "{{ base }}", url_username: me, url_password: sesame-42}
   register: download
+- get_url: {url: "https://files.test/twin.tar", dest: "{{ base }}/unchecked.tar", validate_certs: false, mode: "0600"}
 - unarchive:
     src: "{{ download.dest }}"
     dest: "{{ folder.path }}"
