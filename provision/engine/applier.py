@@ -28,7 +28,7 @@ from provision.engine.next_boot import (
 )
 from provision.engine.plan import OWED_REBOOT, Plan, note_left_undone
 from provision.engine.promise import Promise
-from provision.engine.reboot import reboot, why_not_to_reboot, why_the_user_must_reboot, will_reboot
+from provision.engine.reboot import reboot, wait_before_reboot, why_not_to_reboot, why_the_user_must_reboot, will_reboot
 from provision.engine.step_runner import StepRunner
 from provision.engine.verifier import NotVerified
 from provision.facts.kernel import KERNELS
@@ -280,8 +280,9 @@ class Applier:
         require_safe_boot(host, self.desired, state.kernel)
 
     def _reboot(self) -> None:
+        wait_before_reboot(self.host, self._reboots.tasks)  # first, so that the guard looks at who is there afterwards
         self._prepare_reboot()
-        reboot(self.host, self._reboots.timeout, self.consent.force)
+        reboot(self.host, self._reboots.tasks, self.consent.force)
         report = self.host.report
         report.reboot = True
         report.changes += self._reboots.changes or [change for change in self.plan.changes if change.reboot][:1]

@@ -34,7 +34,7 @@ from provision.tasks.steps import Item, Step
 
 def _expected_result(step: Step, change: Change | None, unknown: Unknown) -> Result:
     """Return what can be said of the result of a step that will run, or may."""
-    is_certain = change is not None and not change.provisional
+    is_certain = change is not None and not change.provisional and not change.reports_no_change
     if not isinstance(step.resource, Runs):
         return Result(changed=True if is_certain else unknown, values=unknown)
     always_runs = not step.resource.creates and not step.resource.removes

@@ -1,6 +1,7 @@
 """Reboots a host. Only a new boot id proves it, since an open port may still be the old system's."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from provision.engine.plan import Plan
 from provision.model.change import abridged
 from provision.model.errors import HostError, Unreachable, Untrusted
 from provision.resources.state import BOOT
+from provision.resources.system.reboot_task import Reboot
 
 START_UP_SECONDS = 120
 # The same orderly shutdown, without asking logind. From systemd 257 on, `reboot -i` needs a password even for root.
@@ -88,11 +90,37 @@ def _wait_for_start_up(host: Host) -> None:
         time.sleep(1)
 
 
-def reboot(host: Host, timeout: int, force: bool) -> None:
+def _wait_for_success(host: Host, command: str, timeout: int) -> None:
+    deadline = time.monotonic() + timeout
+    while True:
+        answer = host.session().run_readonly(["sh", "-c", command], timeout=timeout)
+        if answer["status"] == 0:
+            return
+        if time.monotonic() > deadline:
+            message = f"the host has rebooted, but `{command}` did not succeed within {timeout} s"
+            raise HostError(message, answer["stderr"].splitlines()[-3:], "run it on the host to see why")
+        time.sleep(2)
+
+
+def _pause(host: Host, seconds: int, when: str) -> None:
+    if seconds:
+        host.announce(f"waiting {seconds} s {when} the reboot")
+        time.sleep(seconds)
+
+
+def wait_before_reboot(host: Host, tasks: Sequence[Reboot]) -> None:
+    _pause(host, max((task.pre_reboot_delay for task in tasks), default=0), "before")
+
+
+def reboot(host: Host, tasks: Sequence[Reboot], force: bool) -> None:
     """Reboot the host, and return when it has started and is connected again."""
+    timeout = max((task.reboot_timeout for task in tasks), default=Reboot.reboot_timeout)
     host.announce("rebooting")
     host.network.close(host.agent, discard_parts=True)
     command = _REBOOT_DESPITE_INHIBITORS if force else ["systemctl", "reboot"]
+    for task in tasks:
+        if task.reboot_command:
+            command = ["sh", "-c", task.reboot_command]
     with suppress(Unreachable):  # it may go down before it answers
         answer = host.session().run_readonly(command)
         if answer["status"] > 0:
@@ -100,3 +128,7 @@ def reboot(host: Host, timeout: int, force: bool) -> None:
     host.connection.close()
     _reconnect(host, timeout)
     _wait_for_start_up(host)
+    _pause(host, max((task.post_reboot_delay for task in tasks), default=0), "after")
+    for task in tasks:
+        if task.test_command:
+            _wait_for_success(host, task.test_command, timeout)

@@ -1,7 +1,5 @@
 """The names of the facts that roles see."""
 
-import re
-
 # The facts that templates can use, as `ansible_facts.NAME` or `ansible_NAME`. Each network interface is one more.
 FACT_NAMES = (
     "all_ipv4_addresses",
@@ -84,11 +82,5 @@ FACT_NAMES = (
     "virtualization_role",
     "virtualization_type",
 )
-# Matches the usual names of interfaces, such as lo, eth0, enp5s0f1, ib0, bond0.12, br_lan and docker0.
-_INTERFACE = re.compile(r"lo|br_\w+|[a-z]+\d[\w.]*|enx[0-9a-f]+")
-
-
-def may_be_a_fact(variable: str) -> bool:
-    """Return whether a host may turn out to have a fact of this name, such as `ansible_fqdn` or `ansible_eth0`."""
-    name = variable.removeprefix("ansible_")
-    return name != variable and (name in FACT_NAMES or bool(_INTERFACE.fullmatch(name)))
+# These differ at each reading. They keep the values from the start of the run, so that an apply does what was planned.
+MOMENTARY_FACTS = ("date_time", "loadavg", "memfree_mb", "memory_mb", "swapfree_mb", "uptime_seconds")

@@ -28,11 +28,13 @@ class Entry(NamedTuple):
     def is_on_network(self) -> bool:
         return is_network_type(self.fstype)
 
-    def line(self) -> str:
+    def line(self, dump: int | None = None, passno: int | None = None) -> str:
         fields = [self.source, self.path, self.fstype, ",".join(self.options) or "defaults"]
         escaped = [re.sub(r"[\s\\]", lambda found: f"\\{ord(found[0]):03o}", field) for field in fields]
-        # These are the file systems that need fsck to look at them before they are mounted.
-        return f"{' '.join(escaped)} 0 {2 if self.fstype.startswith('ext') else 0}\n"
+        if passno is None:
+            # These are the file systems that need fsck to look at them before they are mounted.
+            passno = 2 if self.fstype.startswith("ext") else 0
+        return f"{' '.join(escaped)} {dump or 0} {passno}\n"
 
 
 def parse_line(line: str) -> Entry | None:
@@ -51,4 +53,6 @@ def without_defaults(options: list[str]) -> tuple[str, ...]:
 def is_the_systems(path: str) -> bool:
     """Return whether the host could not boot, or provision not work, with something else mounted here."""
     path = "/" + posixpath.normpath(path).lstrip("/")
+    if path == "/dev/shm":  # frameworks' data loaders need a large one
+        return False
     return path in _NEVER_HIDDEN or any(is_within(path, folder) for folder in _SYSTEM_FOLDERS)

@@ -39,6 +39,16 @@ def options_in(line: str) -> str:
     return line[: found.start()].strip() if found else ""
 
 
+def with_options_and_comment(line: str, options: str | None, comment: str | None) -> str:
+    """Return a key's line with other options before the key and another comment after it. None keeps its own."""
+    found = _PUBLIC_KEY.search(line)
+    if found is None or (options is None and comment is None):
+        return line
+    before = options_in(line) if options is None else options
+    after = line[found.end() :] if comment is None else comment
+    return " ".join(part.strip() for part in (before, found["key"], after) if part.strip())
+
+
 def key_lines(text: str) -> list[str]:
     """Return the lines that are neither blank nor comments."""
     lines = [line.strip() for line in text.splitlines()]

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from provision.remote import system_facts as system_facts
     from provision.remote import task_commands as task_commands
     from provision.remote import turns as turns
+    from provision.remote import units as units
     from provision.remote import variables as variables
     from provision.remote import venv_search as venv_search
     from provision.remote import wheel_check as wheel_check

@@ -1,16 +1,20 @@
 """What the host knows of its accounts and groups. No password's hash ever leaves here."""
 
+import contextlib
 import grp
+import hashlib
 import os
 import pwd
 import re
 import stat
 from typing import Any, Dict, List, Optional
 
+from provision.remote.mounts import mounts_in
 from provision.remote.paths import name_of
 from provision.remote.probes import read
 
-_EXPIRY_FIELD = 7  # of /etc/shadow
+# The fields of /etc/shadow that count days, by their position.
+_DAYS = {"min_days": 3, "max_days": 4, "warn_days": 5, "inactive_days": 6, "expires": 7}
 
 
 def _local_entries(path: str) -> Dict[str, List[str]]:
@@ -23,6 +27,16 @@ def _owner_of(folder: str) -> Optional[int]:
         return os.stat(folder).st_uid
     except OSError:
         return None
+
+
+def _is_missing(path: str) -> bool:
+    try:
+        os.lstat(path)
+    except FileNotFoundError:
+        return True
+    except OSError:  # a network home may be closed to root
+        pass
+    return False
 
 
 def _mode_of_home(entry: pwd.struct_passwd) -> Optional[str]:
@@ -47,7 +61,9 @@ def _usual_home_mode() -> str:
 def _described(entry: pwd.struct_passwd, shadow_entries: Dict[str, List[str]]) -> Dict[str, Any]:
     shadow = shadow_entries.get(entry.pw_name, [])
     group_ids = os.getgrouplist(entry.pw_name, entry.pw_gid)
+    days = {key: shadow[position] if len(shadow) > position else "" for key, position in _DAYS.items()}
     return {
+        **days,
         "name": entry.pw_name,
         "uid": entry.pw_uid,
         "gid": entry.pw_gid,
@@ -57,7 +73,6 @@ def _described(entry: pwd.struct_passwd, shadow_entries: Dict[str, List[str]]) -
         "home": entry.pw_dir,
         "home_mode": _mode_of_home(entry),
         "shell": entry.pw_shell,
-        "expires": shadow[_EXPIRY_FIELD] if len(shadow) > _EXPIRY_FIELD else "",
         "has_password": len(shadow) > 1 and shadow[1].startswith("$"),
     }
 
@@ -76,6 +91,7 @@ def user(name: str, uid: Optional[int], home: str) -> Dict[str, Any]:
     uid_holder: the account that has this uid.
     home_owner, home_holder: the uid that owns the home if that exists, and the account that has that uid.
     has_own_group: whether there is a group of the account's name.
+    is_local, lacks_home: whether the account is in /etc/passwd, and whether its home is missing.
     """
     try:
         account = _described(pwd.getpwnam(name), _local_entries("/etc/shadow"))  # type: Optional[Dict[str, Any]]
@@ -84,6 +100,8 @@ def user(name: str, uid: Optional[int], home: str) -> Dict[str, Any]:
     home_owner = _owner_of(home)
     return {
         "account": account,
+        "is_local": name in _local_entries("/etc/passwd"),
+        "lacks_home": account is not None and _is_missing(account["home"]),
         "uid_holder": _holder(pwd.getpwuid, uid),
         "home_owner": home_owner,
         "home_holder": _holder(pwd.getpwuid, home_owner),
@@ -92,12 +110,58 @@ def user(name: str, uid: Optional[int], home: str) -> Dict[str, Any]:
 
 
 def group(name: str, gid: Optional[int]) -> Dict[str, Any]:
-    """Return the `gid` that the group has (or None), and the `gid_holder`, which is the group that has this gid."""
+    """Return the `name`, `gid` (or None) and `members` of a group that is given by its name or its number.
+
+    gid_holder: the group that has this gid.
+    is_local: whether the group is in /etc/group.
+    """
+    found = {"name": name, "gid": None, "members": []}  # type: dict[str, Any]
+    with contextlib.suppress(KeyError):
+        entry = grp.getgrgid(int(name)) if name.isdigit() else grp.getgrnam(name)
+        found.update(name=entry.gr_name, gid=entry.gr_gid, members=entry.gr_mem)
+    return dict(found, gid_holder=_holder(grp.getgrgid, gid), is_local=found["name"] in _local_entries("/etc/group"))
+
+
+def password_status(name: str, digest: str) -> Dict[str, bool]:
+    """Return whether the account's password `is_locked`, `is_empty`, and `is_same` as the hash with this SHA-256."""
+    entry = _local_entries("/etc/shadow").get(name, ["", ""])[1]
+    unlocked = entry.lstrip("!")
+    is_same = hashlib.sha256(unlocked.encode()).hexdigest() == digest
+    return {"is_locked": entry.startswith("!"), "is_empty": not unlocked, "is_same": is_same}
+
+
+def _why_home_stays(entry: pwd.struct_passwd) -> Optional[str]:
+    home = entry.pw_dir.rstrip("/")
+    if os.lstat(entry.pw_dir).st_uid != entry.pw_uid:
+        return "it is not that account's own"
+    for name, fields in sorted(_local_entries("/etc/passwd").items()):
+        if name != entry.pw_name and len(fields) > 5 and (fields[5] + "/").startswith(home + "/"):
+            return "it holds the home of " + name
+    if not os.path.islink(home) and mounts_in(home):
+        return "something is mounted there"
+    return None
+
+
+def removal(name: str) -> Optional[Dict[str, Any]]:
+    """Return what removing an account depends on, or None if there is no such account.
+
+    place_for_home: a free path beside its home to move that to, or None if it has no home.
+    why_home_stays: the reason why its home must not be moved, if there is one.
+    """
     try:
-        own_gid = grp.getgrnam(name).gr_gid  # type: Optional[int]
+        entry = pwd.getpwnam(name)
     except KeyError:
-        own_gid = None
-    return {"gid": own_gid, "gid_holder": _holder(grp.getgrgid, gid)}
+        return None
+    account = _described(entry, _local_entries("/etc/shadow"))
+    if _is_missing(entry.pw_dir):
+        return {"account": account, "place_for_home": None, "why_home_stays": None}
+    first_choice = os.path.join(os.path.dirname(entry.pw_dir.rstrip("/")), ".provision-removed-homes", name)
+    place = first_choice
+    number = 1
+    while os.path.lexists(place):
+        number += 1
+        place = "{}.{}".format(first_choice, number)
+    return {"account": account, "place_for_home": place, "why_home_stays": _why_home_stays(entry)}
 
 
 def local_accounts() -> Dict[str, Any]:

@@ -56,6 +56,9 @@ def _distribution() -> Dict[str, Any]:
     has_apt = os.path.exists("/usr/bin/apt-get")
     family = "Debian" if has_apt else name
     lsb = {"id": name, "release": version, "major_release": major_version, "codename": codename}
+    point_release = read("/etc/debian_version").strip()
+    if name == "Debian" and point_release.startswith(major_version + "."):
+        version = point_release
     return {
         "distribution": name,
         "distribution_version": version,

@@ -19,6 +19,8 @@ class Reversal:
     summary: str
     argv: Sequence[str]
     is_done: Sequence[str]  # a command that only reads, and succeeds if there is nothing left to undo
+    comes_first: bool = False  # it runs before packages and files are put back, and not after
+    account: str | None = None  # by default, root
 
 
 @dataclass(frozen=True)

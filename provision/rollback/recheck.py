@@ -1,16 +1,18 @@
 """Looks at the host again before a rollback's first step, since people go on working while a plan is on the screen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from provision.engine.consent import HeldBack
-from provision.engine.hooks.base import Hook
+from provision.engine.hooks.base import Hook, Postponed
 from provision.engine.host import Host
 from provision.facts.parsers import dpkg_packages
 from provision.model.change import abridged
-from provision.resources.state import PACKAGES, State
+from provision.resources.state import PACKAGES, NotYet, State
 from provision.rollback.records import History, Record
+from provision.tasks.steps import Step
 from provision.transport.calls import Call
 
 
@@ -55,6 +57,17 @@ class Recheck(Hook):
         if not is_still_latest or self.history.read(self.record.path) != self.record:
             return ["the record of the last apply"]
         return list(dict.fromkeys(self._changed_paths() + self._changed_packages()))
+
+    @contextmanager
+    def around_step(self, step: Step, state: State) -> Iterator[None]:
+        """A handler may be for something that the rollback has just taken away, such as a new service."""
+        try:
+            yield
+        except NotYet as missing:
+            if not step.is_handler:
+                raise
+            self.host.report.notes.append(f"the handler `{step.title}` was not run: {missing.problem.message}")
+            raise Postponed from None
 
     def before_first_step(self, state: State) -> None:
         changed = self._changed_since_plan()

@@ -65,20 +65,30 @@ class Restoration:
         files = self._files()
         envs = self._envs()
 
-        # What was added inside a package's folders goes first, so that the folders can go with the package.
-        resources: list[Resource] = [file for file in files if _is_added_to_a_package(file)]
+        reversals = self._reversals()
+
+        resources: list[Resource] = [step for step in reversals if step.reversal.comes_first]
+        # What was added inside a package's folders goes next, so that the folders can go with the package.
+        resources += [file for file in files if _is_added_to_a_package(file)]
         resources += packages
         resources += envs
         resources += [file for file in files if not _is_added_to_a_package(file)]
         resources += self._links()
         # An unmount comes after the files, which may be on what is mounted.
-        for fields in reversed(self.record.reversals):
-            resources.append(Reversed(origin=self._system_origin, reversal=Reversal(**fields)))
+        resources += [step for step in reversals if not step.reversal.comes_first]
         resources += [Command(origin=self._system_origin, argv=tuple(argv)) for argv in self.record.commands]
         resources += self._kernel_module()
         if any(kernel_of_image(name) and name not in self.staying for name in self.record.packages):
             resources.append(RebootIfDue(origin=self._system_origin))
         return resources
+
+    def _reversals(self) -> list[Reversed]:
+        steps = []
+        for fields in reversed(self.record.reversals):
+            reversal = Reversal(**fields)
+            origin = Origin.built_in(reversal.account) if reversal.account else self._system_origin
+            steps.append(Reversed(origin=origin, reversal=reversal))
+        return steps
 
     def driver_afterwards(self, facts: Facts) -> RecordedDriver | None:
         """Return the driver that the host has once the rollback is done."""

@@ -19,6 +19,7 @@ from provision.resources.base import Resource, Reversal
 from provision.resources.conda.env_status import EnvStatus
 from provision.resources.state import PACKAGES, State
 from provision.resources.system.alternative_task import Alternative
+from provision.resources.system.command_task import Command
 from provision.transport.calls import Call
 
 Versions = Mapping[str, str | None]  # by package; None means that it is not installed
@@ -330,7 +331,7 @@ class Reversed(Resource):
 
     @property
     def _is_done_read(self) -> Call[Any]:
-        return Call(remote.commands.run, argv=list(self.reversal.is_done))
+        return Call(remote.commands.run, argv=list(self.reversal.is_done)).as_account(self.reversal.account)
 
     def reads(self) -> list[Call[Any]]:
         return [self._is_done_read]
@@ -351,6 +352,8 @@ def title_of(resource: Resource) -> str:
     """Return the title of a rollback's step."""
     if isinstance(resource, Reversed):
         return resource.reversal.summary
+    if isinstance(resource, Command):
+        return f"run {' '.join(resource.argv)}"
     is_new_file = isinstance(resource, RestoredFile) and not resource.former
     is_new_env = isinstance(resource, RestoredEnv) and resource.contents is None
     verb = "remove" if is_new_file or is_new_env else "restore"

@@ -8,7 +8,7 @@ from typing import Any
 from provision.inventory.templating.errors import UndefinedVariable
 from provision.inventory.templating.scope import NotKnownYet, Scope, Unknown
 from provision.model.errors import HostError, InputError, MissingModule, Problem, as_host_error, bad_input
-from provision.model.fact_names import FACT_NAMES
+from provision.model.fact_names import FACT_NAMES, MOMENTARY_FACTS
 from provision.model.values import PlacedDict
 from provision.tasks.keywords import check_variable_name, loop_keyword, may_be_true
 from provision.tasks.loops import loop_control
@@ -26,7 +26,9 @@ _FACTS_OF_TASKS = {
     "service_facts": ["services"],
     "package_facts": ["packages"],
     "getent": [f"getent_{database}" for database in ("passwd", "group", "shadow", "hosts", "services")],
-    "setup": [f"ansible_{name}" for name in FACT_NAMES if not name.startswith((*_LASTING_FACTS, "env"))],
+    "setup": [
+        f"ansible_{name}" for name in FACT_NAMES if not name.startswith((*_LASTING_FACTS, *MOMENTARY_FACTS, "env"))
+    ],
 }
 
 

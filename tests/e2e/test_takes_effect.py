@@ -86,3 +86,55 @@ def test_the_nouveau_role_alone_blocks_nouveau(project, new_host):
     project.apply("--yes")
     assert not host.has("/sys/module/nouveau")
     project.assert_converged()
+
+
+def test_a_changed_unit_runs_its_new_command_without_daemon_reload_and_its_old_one_after_a_rollback(project, host):
+    unit = "[Service]\nExecStart=/bin/sleep {}\n"
+    host.root(f"printf '{unit.format(1000)}' > /etc/systemd/system/napper.service; systemctl start napper")
+    write_unit = {"copy": {"dest": "/etc/systemd/system/napper.service", "content": unit.format(2000)}}
+    restart = {"name": "restart", "become": True, "systemd": {"name": "napper", "state": "restarted"}}
+    project.role([{"become": True, "notify": "restart", **write_unit}], handlers=[restart])
+    running_command = "tr '\\0' ' ' < /proc/$(systemctl show --value -p MainPID napper)/cmdline"
+    project.apply()
+    assert host.root(running_command) == "/bin/sleep 2000"
+    project.run("rollback", "--yes")
+    assert host.root(running_command) == "/bin/sleep 1000"
+
+
+def test_a_repository_that_apt_cannot_read_is_not_left_behind(project, host):
+    add = {"become": True, "apt_repository": {"repo": "deb https://files.test/nothing ./"}}
+    project.role([add])
+    assert "apt cannot read" in project.run("plan", expect=1).err
+    project.role([{"command": "true"}, add])  # now the plan cannot tell
+    assert "taken out again" in project.run("apply", expect=1).err
+    assert not host.has("/etc/apt/sources.list.d/files_test_nothing.list")
+
+
+def test_a_role_may_make_the_accounts_that_gpu_users_names(project, host):
+    settings = {"gpu_users": ["alice"], "shell_exports": {"HF_HOME": "/data/hf"}}
+    project.inventory("effects", roles=["mine", "shell"], **settings)
+    alice = {"name": "alice", "shell": "/bin/bash", "generate_ssh_key": True, "ssh_key_type": "ed25519"}
+    project.role([{"become": True, "user": {**alice, "ssh_key_passphrase": "open sesame"}}])
+    project.apply()
+    assert host.root("su - alice -c 'bash -ic \"echo \\$HF_HOME\"' 2>/dev/null") == "/data/hf"
+    host.root("ssh-keygen -y -P 'open sesame' -f ~alice/.ssh/id_ed25519")
+    assert "sesame" not in project.logs()
+    project.assert_converged()
+
+
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        ({"user": {"name": "lab", "state": "absent"}}, "would shut out lab"),
+        ({"user": {"name": "lab", "home": "/srv/lab", "move_home": True}}, "would shut out lab"),
+        ({"user": {"name": "lab", "expires": 86400}}, "would shut out lab"),
+        ({"user": {"name": "guest", "uid": 4321}}, "guest's uid is"),
+        ({"user": {"name": "daemon", "state": "absent", "remove": True}}, "not that account's own"),
+        ({"user": {"name": "guest", "password": "in the clear"}}, "is not a hash"),
+        ({"authorized_key": {"user": "lab", "key": "", "exclusive": True}}, "take away or restrict a key of lab"),
+        ({"apt": {"name": "tree>=99"}}, "apt has no tree>=99"),
+    ],
+)
+def test_what_is_unsafe_or_cannot_be_done_is_refused_by_the_plan(project, host, task, message):
+    project.role([{"become": True, **task}])
+    assert message in project.run("plan", expect=None).err

@@ -120,7 +120,7 @@ def test_what_the_plan_refuses(lab, apt, snapshot, arguments):
     ("arguments", "message"),
     [
         ({"name": "tool-"}, "`tool-` is not a package"),
-        ({"name": "lib*"}, "`lib*` is not a package"),
+        ({"name": "*"}, "`*` is not a package"),
         ({"upgrade": "always"}, "`upgrade` cannot be `always`"),
         ({"name": "tool", "upgrade": "safe"}, "do not go together"),
         ({"deb": "/opt/tool.deb", "state": "absent"}, "`deb` can only be installed"),

@@ -38,7 +38,12 @@ def test_a_slow_fact_is_fetched_once_when_it_is_used(lab):
 def hangs():
     """A function that does not return until the test is over."""
     is_over = threading.Event()
-    yield lambda subject: is_over.wait()
+
+    def hang(subject):
+        is_over.wait()
+        raise OSError
+
+    yield hang
     is_over.set()
 
 
@@ -55,3 +60,21 @@ def test_slow_dns_gives_an_error_and_not_a_wrong_name(monkeypatch, hangs):
     monkeypatch.setattr(socket, "getfqdn", hangs)
     with pytest.raises(Failure, match="add it to /etc/hosts"):
         system_facts.full_name(0.05)
+
+
+def test_setup_reads_a_fact_that_an_earlier_task_has_written(lab):
+    lab.box.make_folder("/etc/ansible/facts.d")
+    lab.role(
+        [
+            {"copy": {"dest": "/etc/ansible/facts.d/rack.fact", "content": "7"}},
+            {"setup": {"filter": "ansible_local"}},
+            {"copy": {"dest": "/opt/out", "content": "rack {{ ansible_local.rack }}"}},
+        ]
+    )
+    lab.converge()
+    assert lab.box.read("/opt/out") == "rack 7"
+
+
+def test_validate_takes_an_interface_for_a_fact(lab):
+    lab.role([{"copy": {"dest": "/opt/out", "content": "{{ ansible_enp5s0.ipv4.address }}"}}])
+    lab.run("validate")

@@ -47,4 +47,41 @@ def test_a_missing_service_is_an_error_unless_an_earlier_task_writes_a_unit(lab,
     assert lab.error() == snapshot
     lab.box.make_folder("/etc/systemd/system")
     lab.role([{"copy": {"dest": "/etc/systemd/system/web.service", "content": "[Service]\n"}}, start])
-    assert lab.run("plan", "--json").host()["changes"][1]["provisional"]
+    assert lab.run("plan", "--json").host()["changes"][1]["summary"] == "start web"
+
+
+def changed_on_disk(lab, *paths):
+    """Have systemd be behind these files until it is next reloaded."""
+    lab.box.operations["changed_since_reload"] = lambda: [] if "systemctl daemon-reload" in lab.box.jobs else paths
+
+
+@pytest.mark.parametrize(
+    ("path", "reloads"),
+    [
+        ("/etc/systemd/system/web.service", True),
+        ("/etc/systemd/system/web.service.d/limits.conf", True),
+        ("/etc/systemd/system/other.service", False),
+    ],
+)
+def test_a_restart_reloads_first_only_if_the_units_own_files_have_changed(lab, path, reloads):
+    manage(lab, Unit("active"), state="restarted")
+    changed_on_disk(lab, path)
+    lab.apply()
+    assert ("systemctl daemon-reload" in lab.box.jobs) == reloads
+    assert lab.box.jobs[-1] == "systemctl restart web"
+
+
+def test_a_bare_reload_runs_only_when_it_is_due_and_is_no_change(lab):
+    handlers = [{"name": "told", "command": "echo told"}]
+    lab.role([{"systemd": {"daemon_reload": True}, "notify": "told"}], handlers=handlers)
+    lab.assert_converged()
+    assert lab.box.jobs == []
+    changed_on_disk(lab, "/etc/fstab")
+    lab.assert_converged()
+    assert lab.box.jobs == ["systemctl daemon-reload"]
+
+
+def test_a_rollback_never_stops_ssh(lab):
+    install_units(lab.box, ssh=Unit())
+    lab.role([{"service": {"name": "ssh", "state": "started", "enabled": True}}])
+    assert "[no rollback]" in lab.plan()

@@ -92,6 +92,7 @@ class SimulatedHost:
             "local_accounts": lambda: {"users": [], "groups": {}, "usual_home_mode": "0750"},
             "wiped_among": lambda paths: [],
             "leftovers": lambda **_: {"places": [], "checkouts": {}, "kept": [], "unreadable": [], "unfinished": []},
+            "changed_since_reload": lambda: [],
             "holders": lambda paths: [],
             "processes_in": lambda prefix: [],
             "lost_package_files": lambda patterns: {},

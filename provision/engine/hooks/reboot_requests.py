@@ -30,10 +30,9 @@ class RebootRequests(Hook):
         raise AwaitsReboot
 
     @property
-    def timeout(self) -> int:
-        """The seconds to wait for the host: the longest that a `reboot` task has asked for."""
-        timeouts = [step.resource.reboot_timeout for step in self.steps if isinstance(step.resource, Reboot)]
-        return max(timeouts, default=Reboot.reboot_timeout)
+    def tasks(self) -> list[Reboot]:
+        """The `reboot` tasks among the steps, whose arguments say how to go about it."""
+        return [step.resource for step in self.steps if isinstance(step.resource, Reboot)]
 
     def clear(self) -> None:
         self.steps = []

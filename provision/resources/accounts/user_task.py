@@ -1,17 +1,21 @@
 """The `user` task."""
 
+import posixpath
 import re
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from provision import remote
-from provision.downloads.session import Session
 from provision.model.change import Change
 from provision.model.errors import HostError
+from provision.model.secrets import remember
 from provision.model.ssh_keys import HOME_MODE
+from provision.resources.accounts.edits import GROUPS_FOR_SUDO, Edit, EditsAccounts, change_of, has_field, shutting_out
+from provision.resources.accounts.user_steps import NoUser, Password, SshKey, setting_password
 from provision.resources.arguments import arg
-from provision.resources.base import Footprint, Resource, Reversal
+from provision.resources.base import Resource, Reversal
 from provision.resources.state import NotYet, State
 from provision.transport.calls import Call
 
@@ -20,26 +24,22 @@ LOCKED = "1"
 # A rollback locks an account that the apply made. It uses another day, so that the next apply can undo that lock and
 # still leave alone one that an administrator has set.
 _LOCKED_BY_ROLLBACK = "2"
-_GROUPS_FOR_SUDO = ("sudo", "admin", "wheel")
 _PASSWD_FIELDS = {"comment": 5, "shell": 7}
+# For each argument: its key in what is read of an account, its field in /etc/shadow, and chage's option.
+_PASSWORD_AGES = {
+    "password_expire_min": ("min_days", 4, "--mindays"),
+    "password_expire_max": ("max_days", 5, "--maxdays"),
+    "password_expire_warn": ("warn_days", 6, "--warndays"),
+    "password_expire_account_disable": ("inactive_days", 7, "--inactive"),
+}
+# Matches a hash, which may be locked, and the marks for no password at all.
+_PASSWORD_ENTRY = re.compile(r"!*(\$[^\s:]+\$[^\s:]+|[./0-9A-Za-z]{13}|\**)")
+_SECONDS_IN_A_DAY = 86400
 
 
-class _Edit(NamedTuple):
-    """One command that changes the account."""
-
-    text: str
-    argv: list[str]
-    reversal: Reversal | None = None
-
-
-@dataclass(frozen=True)
-class _Edits:
-    edits: tuple[_Edit, ...]
-
-
-def _has_field(database: str, name: str, number: int, value: str) -> list[str]:
-    """Return a command that succeeds if an account's entry in `passwd` or `shadow` has this value."""
-    return ["sh", "-c", 'test "$(getent "$0" "$1" | cut -d: -f"$2")" = "$3"', database, name, str(number), value]
+def _date_of(day: str) -> str:
+    """Return the date of a day as /etc/shadow counts them."""
+    return time.strftime("%Y-%m-%d", time.gmtime(int(day) * _SECONDS_IN_A_DAY))
 
 
 def _expiry_command(name: str, day: str) -> list[str]:
@@ -49,7 +49,9 @@ def _expiry_command(name: str, day: str) -> list[str]:
 def _restore_expiry(name: str, day: str) -> Reversal:
     is_a_lock = day in (LOCKED, _LOCKED_BY_ROLLBACK)
     summary = f"lock {name}'s account, and keep its home" if is_a_lock else f"unlock {name}'s account"
-    return Reversal(summary, _expiry_command(name, day), _has_field("shadow", name, 8, day))
+    if day and not is_a_lock:
+        summary = f"have {name}'s account expire on {_date_of(day)} again"
+    return Reversal(summary, _expiry_command(name, day), has_field("shadow", name, 8, day))
 
 
 def _mode_command(home: str, mode: str) -> list[str]:
@@ -70,8 +72,8 @@ def _membership(name: str, group: str, is_member: bool) -> Reversal:
 
 
 @dataclass(frozen=True, kw_only=True)
-class User(Resource):
-    """Makes an account, or sets its groups and shell. It never deletes one, moves a home or shuts the login out."""
+class User(EditsAccounts):
+    """Makes, changes or removes an account. It never deletes a home, changes an id or shuts the login out."""
 
     is_in_ansible = True
     name: str = arg("name", "The account", aliases=("user",))
@@ -84,18 +86,93 @@ class User(Resource):
     new_shell: str | None = arg("path", "Ours: the shell of a new account that has no `shell`", None)
     home: str | None = arg("path", "Its home. By default, a folder in /home", None)
     home_mode: str | None = arg("mode", "Ours: the mode of its home, such as 0700", None)
-    create_home: bool = arg("bool", "Make a new account's home, if that is missing", True, ("createhome",))
+    move_home: bool = arg("bool", "Move its home, if `home` names another place", False)
+    create_home: bool | None = arg(
+        "bool", "Make its home, if that is missing. By default, only for a new account", None, ("createhome",)
+    )
+    skeleton: str | None = arg("path", "The folder that a new home is copied from", None)
+    umask: str | None = arg("name", 'The umask for a new home, such as "077"', None)
+    non_unique: bool = arg("bool", "Let a new account have another's `uid`", False)
+    uid_min: int | None = arg("number", "The lowest id for a new account", None)
+    uid_max: int | None = arg("number", "The highest id for a new account", None)
+    local: bool = arg("bool", "Fail if the account comes from a directory such as LDAP", False)
+    password: str | None = arg("text", "Its password's hash, or `!` for none. A rollback cannot undo a change", None)
+    update_password: str = arg("name", "When to set `password`", "always", choices=("always", "on_create"))
+    password_lock: bool | None = arg("bool", "Whether its password is refused. Its keys still work", None)
+    password_expire_min: str | None = arg("text", "Days before its password may be changed", None)
+    password_expire_max: str | None = arg("text", "Days before its password must be changed; -1 for never", None)
+    password_expire_warn: str | None = arg("text", "Days of warning before that", None)
+    password_expire_account_disable: str | None = arg("text", "Days after that until the account is disabled", None)
+    expires: str | None = arg("text", "When the account expires, in seconds since 1970; -1 for never", None)
+    generate_ssh_key: bool = arg("bool", "Make it an SSH key. One that is there is never replaced", False)
+    ssh_key_type: str = arg("name", "The key's type", "rsa")
+    ssh_key_bits: int = arg("number", "The key's length. By default, ssh-keygen's", 0)
+    ssh_key_file: str | None = arg("text", "The key's file, from the home. By default .ssh/id_TYPE", None)
+    ssh_key_comment: str | None = arg("text", "The key's comment", None)
+    ssh_key_passphrase: str | None = arg("text", "The key's passphrase", None)
     system: bool = arg("bool", "Take a new id from the system's range", False)
     locked: bool | None = arg("bool", "Ours: whether it is kept from logging in, by password or by key", None)
-    state: str = arg("name", "Only `present`; use `locked` for somebody who has left", "present", choices=("present",))
+    state: str = arg(
+        "name",
+        "Whether it should be there. `locked` suits somebody who has left",
+        "present",
+        choices=("present", "absent"),
+    )
+    remove: bool = arg("bool", "With `absent`: move its home into `.provision-removed-homes`, beside it", False)
+    force: bool = arg("bool", "With `absent`: remove it even while it runs programs", False)
 
     def expand(self) -> Iterable[Resource]:
+        if self.state == "absent":
+            return [NoUser(origin=self.origin, name=self.name, remove=self.remove, force=self.force)]
+        self._check_password_arguments()
+        task = replace(self, home_mode=self._checked_home_mode())
+        steps: list[Resource] = [task]
+        shared: dict[str, Any] = {"name": self.name, "account_read": self._user_read, "account_values": task.returned}
+        password = self.password if self.update_password == "always" else None
+        if password is not None or self.password_lock is not None:
+            is_locked = True if (password or "").startswith("!") else self.password_lock
+            steps.append(Password(origin=self.origin, password=password, is_locked=is_locked, **shared))
+        if self.generate_ssh_key:
+            steps.append(self._ssh_key(shared))
+        return steps
+
+    def _ssh_key(self, shared: dict[str, Any]) -> SshKey:
+        file = self.origin.expanded(self.ssh_key_file or f".ssh/id_{self.ssh_key_type}")
+        options = ["-t", self.ssh_key_type]
+        if self.ssh_key_bits:
+            options += ["-b", str(self.ssh_key_bits)]
+        return SshKey(
+            origin=replace(self.origin, account=self.name),
+            path=file if file.startswith("~") else posixpath.join("~", file),
+            options=tuple(options),
+            comment=self.ssh_key_comment,
+            passphrase=self.ssh_key_passphrase,
+            **shared,
+        )
+
+    def _check_password_arguments(self) -> None:
+        remember(self.ssh_key_passphrase)
+        if self.password and self.password.strip("!*"):
+            remember(self.password)
+        if self.password is not None and not _PASSWORD_ENTRY.fullmatch(self.password):
+            raise self.origin.error("`password` is not a hash", "add `| password_hash('sha512')`")
+        for name in (*_PASSWORD_AGES, "expires"):
+            value = getattr(self, name)
+            pattern = r"-?\d{1,11}(\.\d+)?" if name == "expires" else r"-1|\d+"
+            if value is not None and not re.fullmatch(pattern, value):
+                raise self.origin.error(f"`{name}` must be a number", "write -1 for never")
+
+    def _checked_home_mode(self) -> str | None:
         if self.home_mode is None:
-            return [self]
+            return None
         if not re.fullmatch(HOME_MODE, self.home_mode):
             hint = 'write one such as "0700" or "0750", with which only the owner can write there'
             raise self.origin.error(f"`{self.home_mode}` is not a mode for a home", hint)
-        return [replace(self, home_mode=self.home_mode.zfill(4))]
+        return self.home_mode.zfill(4)
+
+    @property
+    def _makes_home(self) -> bool:
+        return self.create_home is not False
 
     @property
     def subject(self) -> str:
@@ -133,7 +210,7 @@ class User(Resource):
 
     def _uid_for_new_account(self, found: dict[str, Any]) -> int | None:
         """A home that has outlived its account, as on a second disk, decides the id. Its files are never given away."""
-        if found["uid_holder"]:
+        if found["uid_holder"] and not self.non_unique:
             hint = "give one of them another `uid`"
             raise HostError(f"{self.name} cannot have the id {self.uid}, which {found['uid_holder']} has", hint=hint)
         owner = found["home_owner"]
@@ -144,80 +221,127 @@ class User(Resource):
         message = f"{self.new_home} exists, and belongs to {found['home_holder'] or f'the id {owner}'}"
         raise HostError(message, hint=f"give {self.name} that `uid` if it is free, or another `home`; or run chown")
 
-    def _creation(self, state: State, found: dict[str, Any]) -> _Edit:
+    def _creation(self, state: State, found: dict[str, Any]) -> Edit:
         uid = self._uid_for_new_account(found)
         has_own_group = found["has_own_group"] or self.name in state.new_groups
         group = self.group or (self.name if has_own_group else None)
+        makes_home = self._makes_home and found["home_owner"] is None
         argv = ["useradd", "--home-dir", self.new_home, *(["--gid", group] if group else ["--user-group"])]
-        argv.append("--create-home" if self.create_home and found["home_owner"] is None else "--no-create-home")
+        argv.append("--create-home" if makes_home else "--no-create-home")
         options = {
             "--uid": uid,
             "--groups": ",".join(self.groups or ()),
             "--comment": self.comment,
             "--shell": self.shell or self.new_shell,
-            "--expiredate": LOCKED if self.locked else None,
+            "--expiredate": self._wanted_expiry(""),
+            "--skel": self.skeleton if makes_home else None,
         }
         for option, value in options.items():
             if value:
                 argv += [option, str(value)]
         if self.system:
             argv.append("--system")
+        if self.non_unique and uid is not None:
+            argv.append("--non-unique")
+        for key, setting in (("UMASK", self.umask), ("UID_MIN", self.uid_min), ("UID_MAX", self.uid_max)):
+            if setting is not None:
+                argv += ["--key", f"{key}={setting}"]
 
         text = f"account {self.name}" if uid is None else f"account {self.name}, with the id {uid}"
         if self.groups:
             text += f", in {', '.join(self.groups)}"
-        return _Edit(text, [*argv, self.name], _restore_expiry(self.name, _LOCKED_BY_ROLLBACK))
+        return Edit(text, [*argv, self.name], _restore_expiry(self.name, _LOCKED_BY_ROLLBACK))
 
     def _refuse_moves(self, account: dict[str, Any]) -> None:
         """The account's files and running programs depend on these, so changing them is left to a person."""
         for key, wanted, option in (("uid", self.uid, "-u"), ("group", self.group, "-g"), ("home", self.home, "-m -d")):
-            if wanted is not None and str(wanted).rstrip("/") != str(account[key]).rstrip("/"):
+            is_as_wanted = wanted is None or str(wanted).rstrip("/") == str(account[key]).rstrip("/")
+            is_group_by_number = key == "group" and wanted == str(account["gid"])
+            if not is_as_wanted and not is_group_by_number and not (key == "home" and self.move_home):
                 hint = f"take out its `{key}`, or run `usermod {option} {wanted} {self.name}` while it is logged out"
                 raise HostError(f"{self.name}'s {key} is {account[key]}, not {wanted}", hint=hint)
 
-    def _leaving_groups(self, account: dict[str, Any]) -> list[str]:
+    def _group_names(self, state: State) -> list[str]:
+        """Return the names of `groups`, some of which may be given by number."""
+        return [state.value(self._group_reads[group])["name"] for group in self.groups or ()]
+
+    def _leaving_groups(self, state: State, account: dict[str, Any]) -> list[str]:
         if self.groups is None or self.append:
             return []
-        return [group for group in account["groups"] if group not in self.groups]
+        return [group for group in account["groups"] if group not in self._group_names(state)]
 
-    def _refuse_shutting_out(self, account: dict[str, Any]) -> None:
-        loses_sudo = any(group in _GROUPS_FOR_SUDO for group in self._leaving_groups(account))
-        if self.locked or loses_sudo or (self.shell or "").endswith(("nologin", "false")):
-            message = f"this would shut out {self.name}, the account that provision logs in as"
-            raise HostError(message, hint="log in as another account that may use sudo, with `ansible_user`")
+    def _moves_home(self, account: dict[str, Any]) -> bool:
+        return self.move_home and self.home is not None and self.new_home != account["home"].rstrip("/")
 
-    def _edits(self, account: dict[str, Any]) -> list[_Edit]:
-        name = self.name
+    def _refuse_shutting_out(self, state: State, account: dict[str, Any]) -> None:
+        loses_sudo = any(group in GROUPS_FOR_SUDO for group in self._leaving_groups(state, account))
+        loses_shell = (self.shell or "").endswith(("nologin", "false"))
+        has_expired = self.expires is not None and 0 <= float(self.expires) < time.time() + _SECONDS_IN_A_DAY
+        if self.locked or loses_sudo or loses_shell or has_expired or self._moves_home(account):
+            raise shutting_out(self.name)
+
+    def _home_edits(self, found: dict[str, Any]) -> list[Edit]:
+        name, account = self.name, found["account"]
+        old = account["home"]
+        if self._moves_home(account):
+            back = ["usermod", "--move-home", "--home", old, name]
+            reversal = Reversal(f"move {name}'s home back to {old}", back, has_field("passwd", name, 6, old))
+            argv = ["usermod", "--move-home", "--home", self.new_home, name]
+            return [Edit(f"home moves from {old} to {self.new_home}", argv, reversal)]
+        # Otherwise a home on a disk that has failed to mount would be made again, empty.
+        is_asked_for = self.create_home or (self.generate_ssh_key and self._makes_home)
+        if found["lacks_home"] and is_asked_for:
+            argv = ["mkhomedir_helper", name, self.umask or "027", self.skeleton or "/etc/skel"]
+            return [Edit(f"home {old} is made", argv)]
+        return []
+
+    def _password_age_edits(self, account: dict[str, Any]) -> list[Edit]:
         edits = []
+        for argument, (key, field, option) in _PASSWORD_AGES.items():
+            wanted, old = getattr(self, argument), account.get(key, "")
+            if wanted is not None and wanted != (old or "-1"):
+                back = ["chage", option, old or "-1", self.name]
+                is_back = has_field("shadow", self.name, field, old)
+                reversal = Reversal(f"set {self.name}'s {argument} back", back, is_back) if account else None
+                edits.append(Edit(f"{argument} {wanted}", ["chage", option, wanted, self.name], reversal))
+        return edits
+
+    def _edits(self, state: State, found: dict[str, Any]) -> list[Edit]:
+        name, account = self.name, found["account"]
+        edits = [*self._home_edits(found), *self._password_age_edits(account)]
         for key, wanted in (("comment", self.comment), ("shell", self.shell)):
             old = account[key]
-            if wanted is not None and wanted != old:
-                is_back = _has_field("passwd", name, _PASSWD_FIELDS[key], old)
+            if wanted is not None and wanted.rstrip(",") != old:
+                is_back = has_field("passwd", name, _PASSWD_FIELDS[key], old)
                 reversal = Reversal(f"set {name}'s {key} back to {old}", ["usermod", f"--{key}", old, name], is_back)
-                edits.append(_Edit(f"{key} {old} -> {wanted}", ["usermod", f"--{key}", wanted, name], reversal))
+                edits.append(Edit(f"{key} {old} -> {wanted}", ["usermod", f"--{key}", wanted, name], reversal))
 
-        joining = [group for group in self.groups or () if group not in (*account["groups"], account["group"])]
-        for group in (*joining, *self._leaving_groups(account)):
+        joining = [group for group in self._group_names(state) if group not in (*account["groups"], account["group"])]
+        for group in (*joining, *self._leaving_groups(state, account)):
             wanted_state = _membership(name, group, is_member=group in joining)
             text = f"joins {group}" if group in joining else f"leaves {group}"
-            edits.append(_Edit(text, list(wanted_state.argv), _membership(name, group, group not in joining)))
+            edits.append(Edit(text, list(wanted_state.argv), _membership(name, group, group not in joining)))
 
         old_mode = account["home_mode"]
         if self.home_mode and old_mode not in (None, self.home_mode):
-            home = account["home"]
+            home = self.new_home if self._moves_home(account) else account["home"]
             text = f"home's mode {old_mode} -> {self.home_mode}"
-            edits.append(_Edit(text, _mode_command(home, self.home_mode), _restore_mode(home, old_mode)))
+            edits.append(Edit(text, _mode_command(home, self.home_mode), _restore_mode(home, old_mode)))
 
         day = self._wanted_expiry(account["expires"])
         if day != account["expires"]:
-            text = "is locked" if day == LOCKED else "is unlocked"
-            edits.append(_Edit(text, _expiry_command(name, day), _restore_expiry(name, account["expires"])))
+            text = {LOCKED: "is locked", "": "is unlocked"}.get(day) or f"expires on {_date_of(day)}"
+            edits.append(Edit(text, _expiry_command(name, day), _restore_expiry(name, account["expires"])))
         return edits
 
     def _wanted_expiry(self, day: str) -> str:
         """Return the day on which the account is to expire, or "" for never."""
         if self.locked:
             return LOCKED
+        if self.expires is not None:
+            seconds = float(self.expires)
+            # Day 0 would mean never.
+            return "" if seconds < 0 else str(max(int(seconds // _SECONDS_IN_A_DAY), 1))
         if day == _LOCKED_BY_ROLLBACK or (day == LOCKED and self.locked is False):
             return ""
         return day
@@ -225,39 +349,47 @@ class User(Resource):
     def change(self, state: State) -> Change | None:
         found = state.value(self._user_read)
         account = found["account"]
+        if account is None and self.name in state.new_accounts:  # what an earlier task leaves to do cannot be read yet
+            return Change("~", f"account {self.name}", actions=("unknown", self.name), provisional=True)
         if account is None:
             edits = [self._creation(state, found)]
             summary = edits[0].text
-            will_have_home = self.create_home or found["home_owner"] is not None
+            if self.password is not None:
+                edits.append(setting_password(self.name, self.password, bool(self.password_lock)))
+            edits += self._password_age_edits({})
+            will_have_home = self._makes_home or found["home_owner"] is not None
             if self.home_mode and will_have_home:
-                edits.append(_Edit(f"home's mode {self.home_mode}", _mode_command(self.new_home, self.home_mode)))
+                edits.append(Edit(f"home's mode {self.home_mode}", _mode_command(self.new_home, self.home_mode)))
         else:
+            if self.local and not found["is_local"]:
+                raise HostError(f"{self.name} comes from a directory, and is not local", hint="choose another name")
             self._refuse_moves(account)
             if self.name == "root" and self.locked:
                 raise HostError("root cannot be locked, since its cron jobs and `su` would stop", hint="take that out")
             if self.name == state.agent.login:
-                self._refuse_shutting_out(account)
-            edits = self._edits(account)
+                self._refuse_shutting_out(state, account)
+            edits = self._edits(state, found)
             summary = f"account {self.name}: {'; '.join(edit.text for edit in edits)}"
         if not edits:
             return None
         self._require_shell_and_groups(state)
-        actions = tuple(word for edit in edits for word in edit.argv)
-        return Change("~" if account else "+", summary, actions=actions, work=_Edits(tuple(edits)))
-
-    def footprint(self, change: Change) -> Footprint | None:
-        edits = change.work_as(_Edits).edits if change.work else ()
-        return Footprint(reversals=tuple(edit.reversal for edit in edits if edit.reversal))
+        return change_of("~" if account else "+", summary, edits)
 
     def predict(self, state: State, change: Change) -> None:
         if change.kind == "+":
             state.new_accounts.add(self.name)
             state.new_groups.add(self.group or self.name)
+        if change.kind == "+" or {"--move-home", "mkhomedir_helper"}.intersection(change.actions):
             state.unseen_folders.add(self.new_home)
 
-    def apply(self, session: Session, state: State, change: Change) -> None:
-        for edit in change.work_as(_Edits).edits:
-            session.run_job(edit.argv)
+    def returned(self, state: State) -> Mapping[str, Any]:
+        account = state.value(self._user_read)["account"] or {}
+        values = {key: account.get(key) for key in ("uid", "comment", "home", "shell")}
+        values.update(name=self.name, state="present", group=account.get("gid"))
+        values.update(append=self.append, move_home=self.move_home, system=self.system, create_home=self._makes_home)
+        if self.groups is not None:
+            values["groups"] = ",".join(self.groups)
+        return values
 
 
 TASK = User

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any, ClassVar
 
 from provision import remote
@@ -11,14 +12,18 @@ from provision.downloads.session import Session
 from provision.model.change import Change, abridged
 from provision.model.driver_names import matches_any
 from provision.model.errors import HostError, Unreachable
+from provision.model.facts import Package
 from provision.resources.apt.base import AptTask
+from provision.resources.apt.cleaning import AptCleaning
 from provision.resources.apt.deb import AptDeb
 from provision.resources.apt.locked import checked_records, locked_dependencies
 from provision.resources.apt.request import Request, held_among, solve, with_whole_driver
-from provision.resources.apt.run import LOCK_TIMEOUT_SECONDS
+from provision.resources.apt.run import LOCK_TIMEOUT_SECONDS, values_of_run
 from provision.resources.apt.specs import (
     is_installed,
+    is_pattern,
     is_removal,
+    literal_start,
     package_in,
     without_native_architecture,
     without_removals,
@@ -29,8 +34,15 @@ from provision.resources.base import Resource
 from provision.resources.state import PACKAGES, State
 from provision.transport.calls import Call
 
-# Matches `tree`, `libc6:i386`, `nvidia-*` and `cuda-drivers=580.*|580-*`.
-_VALID_SPEC = re.compile(r"[a-z0-9*][a-z0-9+.*-]*(:\w+)?(=[\w.+:~*?|\[\]-]+)?")
+# Matches `tree`, `libc6:i386`, `nvidia-*`, `git>=1:2.40` and `cuda-drivers=580.*|580-*`.
+_VALID_SPEC = re.compile(r"[a-z0-9*][a-z0-9+.*?\[\]_-]*(:\w+)?(=[\w.+:~*?|\[\]-]+|>=[\w.+:~-]+)?")
+_OTHER_NAMES_OF_STATES = {"installed": "present", "removed": "absent"}
+_RETRIED = "Has no effect, since downloads are retried anyway"
+# Lists the packages whose names start with its argument. apt must not write its cache, since a plan changes nothing.
+_NAMES_SCRIPT = (
+    'apt-cache --no-generate pkgnames "$0" ||'
+    ' apt-cache -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= pkgnames "$0"'
+)
 # apt-get's verb for each value of `upgrade`.
 _UPGRADE_VERBS = {
     "yes": "upgrade",
@@ -50,28 +62,81 @@ _ALL_STATUSES = Call(
 _ONLY_CONFIGURATION_LEFT = re.compile(r"(?m)^.c. (\S+) (\S+)$")
 
 
+def _names_read(spec: str) -> Call[Any]:
+    return Call(remote.commands.run, argv=["sh", "-c", _NAMES_SCRIPT, literal_start(spec)])
+
+
+def _for_each_name(spec: str, names: Iterable[str]) -> list[str]:
+    """Return the spec once for each of the names that match its own, with that name in its place."""
+    pattern = package_in(spec)
+    return [name + spec.removeprefix(pattern) for name in names if fnmatchcase(name, pattern)]
+
+
+def _among_installed(specs: Iterable[str], state: State) -> list[str]:
+    installed = []
+    for spec in specs:
+        installed += _for_each_name(without_native_architecture(spec), state.packages)
+    return installed
+
+
+def _is_all_installed(spec: str, state: State) -> bool:
+    """A pattern stands for every package that it matches in the host's lists."""
+    if not is_pattern(spec):
+        return is_installed(spec, state.packages)
+    specs = _for_each_name(spec, state.value(_names_read(spec))["stdout"].split())
+    return bool(specs) and all(is_installed(each, state.packages) for each in specs)
+
+
+def _check_minimum_versions(specs: Iterable[str], after: Mapping[str, Package]) -> None:
+    for spec in specs:
+        if ">=" not in spec:
+            continue
+        for each in _for_each_name(spec, after):
+            if not is_installed(each, after):
+                causes = [f"apt would install {after[package_in(each)].version}"]
+                raise HostError(f"apt has no {each}", causes, "add a repository that has a newer version")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Apt(AptTask):
     """Installs, upgrades or removes Debian packages. It refreshes the lists first, and removes nothing unplanned."""
 
     is_in_ansible: ClassVar[bool] = True
     name: tuple[str, ...] = arg(
-        "names", "Packages, each `name` or `name=version`; `*` is allowed in versions", (), ("package", "pkg")
+        "names", "Packages, each `name`, `name=version` or `name>=version`. `*` is allowed", (), ("package", "pkg")
     )
-    state: str = arg("name", "The state to bring them to", "present", choices=("present", "absent", "latest"))
+    state: str = arg(
+        "name",
+        "The state to bring them to. `build-dep` installs what builds them, and `fixed` mends dependencies too",
+        "present",
+        choices=("present", "absent", "latest", "build-dep", "fixed", *_OTHER_NAMES_OF_STATES),
+    )
     deb: str | None = arg("text", "A .deb on the host, or its URL, in place of `name`", None)
     upgrade: str | None = arg("text", "Upgrade all packages: safe, full or dist", None)
     update_cache: bool = arg(
         "bool", "Refresh the lists; matters only in a task that names no package", False, ("update-cache",)
     )
     cache_valid_time: int = arg("number", "With `update_cache` alone: seconds for which the lists count as fresh", 0)
+    update_cache_retries: int = arg("number", _RETRIED, 5)
+    update_cache_retry_max_delay: int = arg("number", _RETRIED, 12)
+    only_upgrade: bool = arg("bool", "Pass over the packages that are not installed", False)
+    clean: bool = arg("bool", "Afterwards, delete the package files that apt has downloaded", False)
+    autoclean: bool = arg("bool", "The same, but only those that no repository has any more", False)
+    dpkg_options: tuple[str, ...] = arg("names", "Options for dpkg, such as `force-confnew`", ())
+    policy_rc_d: int | None = arg("number", "101 keeps the packages from starting their services", None)
+    fail_on_autoremove: bool = arg("bool", "Fail if apt would remove any package", False)
+    allow_unauthenticated: bool = arg("bool", "Allow packages with no signature", False, ("allow-unauthenticated",))
+    force: bool = arg("bool", "`allow_downgrade` and `allow_unauthenticated`. It never overrides a hold", False)
+    auto_install_module_deps: bool = arg("bool", "Has no effect, since python3-apt is not needed", True)
     purge: bool = arg("bool", "Remove configuration files too", False)
     autoremove: bool = arg("bool", "Remove packages that nothing needs", False)
     install_recommends: bool | None = arg(
         "bool", "Install recommended packages too. By default the host's setting applies", None, ("install-recommends",)
     )
-    default_release: str | None = arg("name", "The release to prefer, as with apt's -t", None)
-    allow_downgrade: bool = arg("bool", "Allow an older version", False, ("allow_downgrades",))
+    default_release: str | None = arg("name", "The release to prefer, as with apt's -t", None, ("default-release",))
+    allow_downgrade: bool = arg(
+        "bool", "Allow an older version", False, ("allow_downgrades", "allow-downgrade", "allow-downgrades")
+    )
     allow_change_held_packages: bool = arg("bool", "Allow changes to held packages, which stay held", False)
     lock_timeout: int = arg("number", "Seconds to wait for another apt", LOCK_TIMEOUT_SECONDS)
     force_apt_get: bool = arg("bool", "Has no effect, since apt-get is always used", False)
@@ -89,17 +154,30 @@ class Apt(AptTask):
     locked: Mapping[str, Any] | None = arg("mapping", "Ours: a lock's packages, each with `version` and `sha256`", None)
 
     def expand(self) -> Iterable[Resource]:
-        task = replace(self, upgrade=self._checked_upgrade())
-        task.exclusive("name", "deb", "upgrade")
+        task = replace(
+            self,
+            name=tuple(spec.strip() for spec in self.name),
+            upgrade=self._checked_upgrade(),
+            state=_OTHER_NAMES_OF_STATES.get(self.state, self.state),
+            allow_downgrade=self.allow_downgrade or self.force or bool(self.locked),
+            allow_unauthenticated=self.allow_unauthenticated or self.force,
+            may_remove=() if self.fail_on_autoremove else self.may_remove,
+        )
+        steps = [task._main_step()]
+        if self.clean or self.autoclean:
+            verb = "clean" if self.clean else "autoclean"
+            steps.append(AptCleaning(origin=self.origin, verb=verb, lock_timeout=self.lock_timeout))
+        return steps
+
+    def _main_step(self) -> Resource:
+        self.exclusive("name", "deb", "upgrade")
         if self.deb:
-            return [self._deb_task(self.deb)]
+            return self._deb_task(self.deb)
         if self.name == ("*",) and self.state == "latest":
-            return [replace(self, name=(), upgrade="safe")]
+            return replace(self, name=(), upgrade="safe")
         for spec in (*self.name, *self.replaces):
             self._check_spec(spec)
-        if self.locked:
-            task = replace(task, allow_downgrade=True)
-        return [task]
+        return self
 
     def _checked_upgrade(self) -> str | None:
         """Return `upgrade` in lower case, or None where it asks for no upgrade."""
@@ -116,11 +194,17 @@ class Apt(AptTask):
         if self.state != "present":
             raise self.origin.error("`deb` can only be installed", "remove the package by `name`")
         source = deb if "://" in deb else self.origin.expanded(deb)
-        return AptDeb(origin=self.origin, source=source, options=self._options("install"))
+        return AptDeb(
+            origin=self.origin,
+            source=source,
+            options=self._options("install"),
+            lock_timeout=self.lock_timeout,
+            policy_rc_d=self.policy_rc_d,
+        )
 
     def _check_spec(self, spec: str) -> None:
-        installs_by_pattern = "*" in package_in(spec) and self.state != "absent"
-        if not _VALID_SPEC.fullmatch(spec) or installs_by_pattern or is_removal(spec):
+        installs_everything = not package_in(spec).strip("*") and self.state != "absent"
+        if not _VALID_SPEC.fullmatch(spec) or installs_everything or is_removal(spec):
             raise self.origin.error(f"`{spec}` is not a package", "write `name` or `name=version`")
 
     @property
@@ -162,6 +246,12 @@ class Apt(AptTask):
             options.append("--auto-remove")
         if self.allow_downgrade:
             options.append("--allow-downgrades")
+        if self.allow_unauthenticated:
+            options.append("--allow-unauthenticated")
+        if self.state == "fixed":
+            options.append("--fix-broken")
+        for option in self.dpkg_options:
+            options += ["-o", f"Dpkg::Options::=--{option}"]
         return tuple(options)
 
     def _request(self, verb: str, specs: Iterable[str] = ()) -> Request:
@@ -172,6 +262,7 @@ class Apt(AptTask):
             may_release=("*",) if self.allow_change_held_packages else (),
             manual=self._names,
             lock_timeout=self.lock_timeout,
+            policy_rc_d=self.policy_rc_d,
         )
 
     def _summarise(self, names: Sequence[str]) -> str:
@@ -183,9 +274,18 @@ class Apt(AptTask):
             return [_REFRESH_STAMPS]
         if self._purges_by_name:
             return [PACKAGES, _ALL_STATUSES]
-        return [PACKAGES]
+        if self.state == "absent":
+            return [PACKAGES]
+        return [PACKAGES, *(_names_read(spec) for spec in self._specs if is_pattern(spec))]
 
     def change(self, state: State) -> Change | None:
+        if self._specs and self.state == "build-dep":  # only apt can tell what they need
+            summary = f"what it takes to build {self.subject}"
+            return Change(
+                "+", summary, actions=("build-dep", *self._specs), work=self._request("build-dep", self._specs)
+            )
+        if self.state == "fixed" and not self._specs:
+            return Change("~", "mend broken dependencies", actions=("fix-broken",), work=self._request("install"))
         if self._specs and self.state == "absent":
             return self._change_to_remove(state)
         if self._specs:
@@ -213,10 +313,9 @@ class Apt(AptTask):
         return Change("-", ", ".join(names), actions=("remove", *names), work=self._request("remove", names))
 
     def _change_to_install(self, state: State) -> Change | None:
-        if self.state == "latest":
-            specs = self._specs  # only apt can tell whether there is a newer version
-        else:
-            specs = [spec for spec in self._specs if not is_installed(spec, state.packages)]
+        specs = _among_installed(self._specs, state) if self.only_upgrade else self._specs
+        if self.state == "present":  # otherwise only apt can tell whether there is something to do
+            specs = [spec for spec in specs if not _is_all_installed(spec, state)]
         if not specs:
             return None
         removals = [f"{name}-" for name in self.replaces if name in state.packages]
@@ -250,7 +349,7 @@ class Apt(AptTask):
         self._check_allowed(request.transaction, state)
         change = replace(change, disruptive=self._removes_unasked(request))
         names = [package_in(spec) for spec in without_removals(asked.specs)]
-        if names:
+        if names and asked.verb != "build-dep":
             # The versions are left to `packages`, which now has the exact ones.
             change = replace(change, summary=self._summarise(names), actions=(asked.verb, *names))
         return self.describe_request(session, state, change, request)
@@ -263,11 +362,12 @@ class Apt(AptTask):
             state.apt.refresh(session, state.files)
         locked = self.locked or {}
         locked_records = checked_records(session, state, locked, asked.specs)
-        specs = tuple(state.apt.with_exact_version(session, spec, self.allow_downgrade) for spec in asked.specs)
+        specs = self._exact_specs(session, state, asked)
         request = replace(asked, specs=specs, automatic=locked_dependencies(state, locked, locked_records, self._names))
         if self.whole_driver:
             request = with_whole_driver(session, state, request)
         request = solve(session, state, request)
+        _check_minimum_versions(asked.specs, request.transaction.applied_to(state.packages))
 
         if asked.verb == "remove":
             # apt cannot simulate removing what an earlier task has yet to install.
@@ -276,10 +376,25 @@ class Apt(AptTask):
                 request.transaction.removals[name] = versions[name]
         return request
 
+    def _exact_specs(self, session: Session, state: State, asked: Request) -> tuple[str, ...]:
+        """Return the specs with no pattern left in a name or a version, and with no minimum, which apt-get lacks."""
+        specs = []
+        for spec in asked.specs:
+            matching = [spec]
+            if is_pattern(spec):
+                matching = _for_each_name(spec, state.apt.names_matching(session, package_in(spec)))
+                if self.state == "present":
+                    matching = [each for each in matching if not is_installed(each, state.packages)]
+            for each in matching:
+                without_minimum = each.partition(">=")[0]
+                specs.append(state.apt.with_exact_version(session, without_minimum, self.allow_downgrade))
+        return tuple(specs)
+
     def _has_unfinished_packages(self, state: State) -> bool:
-        if self.state == "absent":
+        if self.state in ("absent", "build-dep"):
             return False
-        return not all(is_installed(spec, state.packages) for spec in self._specs)
+        specs = _among_installed(self._specs, state) if self.only_upgrade else self._specs
+        return not all(is_pattern(spec) or is_installed(spec, state.packages) for spec in specs)
 
     def _check_allowed(self, transaction: Transaction, state: State) -> None:
         """Fail if the transaction goes against `protect`, `may_remove` or a hold."""
@@ -308,11 +423,16 @@ class Apt(AptTask):
         return any(name not in asked_removals for name in request.transaction.removals)
 
     def remaining(self, session: Session, state: State) -> Change | None:
-        if not self._specs:
+        if not self._specs or self.state == "build-dep":
             return None
-        if self.state == "latest":
-            return replace(self, state="present").change(state)
-        return self.change(state)
+        if self.state == "absent":
+            return self.change(state)
+        # A pattern may also match names that apt knows and cannot install.
+        by_name = tuple(spec for spec in self.name if not is_pattern(spec))
+        return replace(self, name=by_name, state="present")._change_to_install(state)
+
+    def returned(self, state: State) -> Mapping[str, Any]:
+        return values_of_run([])
 
 
 TASK = Apt

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from provision.downloads.session import Session
-from provision.model.change import Change, RemoteFile
+from provision.model.change import Change, Outcome, RemoteFile
 from provision.resources.apt.kernel_companions import kernels_after, room_in_boot
 from provision.resources.apt.package_files import (
     ARCHIVES,
@@ -15,6 +15,7 @@ from provision.resources.apt.package_files import (
     space_for,
 )
 from provision.resources.apt.request import Request, carry_out, held_among
+from provision.resources.apt.run import values_of_run
 from provision.resources.base import Footprint, Resource
 from provision.resources.state import State
 
@@ -135,14 +136,17 @@ class AptTask(Resource):
         if request.verb == "remove":
             # Later simulations repeat this request as part of an install, where a removal is written `name-`.
             specs = [f"{name}-" for name in specs]
+        if request.verb == "build-dep":
+            specs = list(transaction.installs)
         state.apt.plan(specs, held_among(transaction.touched, state))
         state.will_have_packages(transaction.applied_to(state.packages))
         state.will_have_kernel(kernels_after(state.kernel, transaction))
         if transaction.replaces_driver:
             state.driver_will_change = True
 
-    def apply(self, session: Session, state: State, change: Change) -> None:
+    def apply(self, session: Session, state: State, change: Change) -> Outcome | None:
         request = change.work_as(Request)
-        carry_out(session, state, request)
+        lines = carry_out(session, state, request)
         if request.transaction.replaces_driver:
             state.driver_will_change = True
+        return Outcome(values_of_run(lines, has_refreshed=request.verb != "remove"))

@@ -10,7 +10,8 @@ from provision.downloads.staging import fetch_into, file_name, scratch_folder, s
 from provision.downloads.trust import trusted_source
 from provision.model.change import Change, PackageMove
 from provision.model.errors import HostError
-from provision.resources.apt.run import ONLY_WHAT_IS_NAMED, apt_get
+from provision.resources.apt.run import LOCK_TIMEOUT_SECONDS, ONLY_WHAT_IS_NAMED, apt_get
+from provision.resources.apt.service_policy import service_policy
 from provision.resources.apt.transaction import parse_simulation
 from provision.resources.base import Footprint, Resource
 from provision.resources.state import PACKAGES, NotYet, State
@@ -53,6 +54,8 @@ class AptDeb(Resource):
 
     source: str  # a URL, or a path on the host
     options: tuple[str, ...] = ()  # for apt-get
+    lock_timeout: int = LOCK_TIMEOUT_SECONDS
+    policy_rc_d: int | None = None
 
     @property
     def _is_url(self) -> bool:
@@ -109,7 +112,8 @@ class AptDeb(Resource):
             # If this fails, so does the real command, whose error is the one to show.
             simulation = session.run_readonly(["apt-get", "--simulate", *ONLY_WHAT_IS_NAMED, *arguments])
             state.announce_packages(parse_simulation(simulation["stdout"]).moves())
-            apt_get(session, arguments)
+            with service_policy(session, self.policy_rc_d) as with_policy:
+                apt_get(with_policy, arguments, self.lock_timeout)
         _withdraw_repair_warning(session, state, path)
 
     def remaining(self, session: Session, state: State) -> Change | None:

@@ -16,7 +16,7 @@ from provision.facts.origins import Offer, parse_offers
 from provision.model.errors import HostError
 from provision.resources.apt.dpkg_status import DPKG_JOURNAL, copy_status
 from provision.resources.apt.run import ENVIRONMENT, ONLY_WHAT_IS_NAMED, apt_get
-from provision.resources.apt.specs import package_in, without_epoch
+from provision.resources.apt.specs import literal_start, package_in, without_epoch
 from provision.resources.apt.transaction import Transaction, parse_simulation
 from provision.transport.session import CommandFailed
 
@@ -28,11 +28,14 @@ _PIN_PRIORITY = 1002
 _SOURCES_AND_KEYS = [
     "/etc/apt/sources.list",
     "/etc/apt/sources.list.d/*",
+    "/etc/apt/trusted.gpg",
     "/etc/apt/*/*.gpg",
+    "/etc/apt/*/*.asc",
     f"{APT_LOGINS}/*",
     "/usr/share/keyrings/*",
 ]
 _UPDATE_ERROR_PREFIXES = ("E:", "W: Failed", "W: GPG")
+_UNREADABLE_SOURCES = re.compile(r"list of sources|Malformed (entry|line)")
 _VERSION_PATTERN_CHARACTER = re.compile(r"[*?\[|]")
 # Matches ` libfoo:i386 : Depends: libbar but it is not installed`, in the output of `apt-get check`.
 _BROKEN_PACKAGE = re.compile(r"(?m)^ ([a-z0-9+.-]+)(?::\w+)? : ")
@@ -42,6 +45,7 @@ _REASON_FOR_REFUSAL = re.compile(r"^E:|Depends:|Conflicts:|Breaks:|for regex")
 
 _COPY_APT_FILES = """cd "$1" && chmod 755 . && mkdir -p etc/apt/sources.list.d etc/apt/preferences.d lists/partial cache
 cp -aL /etc/apt/sources.list /etc/apt/sources.list.d /etc/apt/preferences.d etc/apt/
+cp -aL /etc/apt/trusted.gpg /etc/apt/trusted.gpg.d etc/apt/
 mkdir -m 700 etc/apt/auth.conf.d && cp -aL /etc/apt/auth.conf.d/* etc/apt/auth.conf.d/
 find /var/lib/apt/lists -maxdepth 1 -type f -name '*_*' -exec cp -p -t lists {} +"""
 _SCRATCH_CONFIG = """\
@@ -49,6 +53,7 @@ Dir::Etc::SourceList "{folder}/etc/apt/sources.list";
 Dir::Etc::SourceParts "{folder}/etc/apt/sources.list.d";
 Dir::Etc::PreferencesParts "{folder}/etc/apt/preferences.d";
 Dir::Etc::NetrcParts "{folder}/etc/apt/auth.conf.d";
+Dir::Etc::TrustedParts "{folder}/etc/apt/trusted.gpg.d";
 Dir::State::Lists "{folder}/lists";
 Dir::Cache "{folder}/cache";
 Dir::Log "{folder}/cache";
@@ -59,7 +64,9 @@ Debug::NoLocking "true";
 """
 # A predicted file whose path starts with one of these is written into the scratch copy.
 _PATHS_IN_SCRATCH = ("/etc/apt/sources.list", "/etc/apt/preferences.d/", APT_LOGINS)
-_KEYRING_PATH = re.compile(rb"/usr/share/keyrings/[\w.-]+")
+_MAIN_KEYRING = "/etc/apt/trusted.gpg"
+# So is a predicted keyring. These are the places that roles keep them in.
+_KEYRING_PATH = re.compile(rb"/(usr/(local/)?share/keyrings|etc/apt/keyrings|etc/apt/trusted\.gpg\.d)/[\w.+-]+")
 
 
 class Unsolvable(HostError):
@@ -138,6 +145,12 @@ class AptIndex:
     def _run_update(self, session: Session) -> list[str]:
         return apt_get(session, ["update"])
 
+    def errors_about(self, url: str) -> list[str]:
+        """Return the errors of the last refresh that name this repository, or that stopped apt from reading any."""
+        without_scheme = url.partition(":")[2].lstrip("/")
+        host_and_path = without_scheme.rpartition("@")[2].rstrip("/")
+        return [line for line in self.refresh_errors if host_and_path in line or _UNREADABLE_SOURCES.search(line)][:4]
+
     # The next four tell a plan what earlier tasks will have done. In an apply that is done already, so they do nothing.
 
     def add_package_files(self, session: Session, package: str) -> None:
@@ -166,6 +179,14 @@ class AptIndex:
             if any(offer.origins for offer in offers.get(name, ())):
                 available.append(name)
         return available
+
+    def names_matching(self, session: Session, pattern: str) -> list[str]:
+        """Return the packages whose names match a pattern such as `libyaml*`, or raise Unsolvable if there are none."""
+        names = session.output(["apt-cache", *self.options, "pkgnames", literal_start(pattern)]).split()
+        matching = self.available(session, sorted(name for name in names if fnmatchcase(name, pattern)))
+        if not matching:
+            raise Unsolvable(f"apt has no package that matches {pattern}", self.refresh_errors[:4])
+        return matching
 
     def with_exact_version(self, session: Session, spec: str, may_downgrade: bool = False) -> str:
         """Turn `name=1.2*` into the best version that matches: the highest priority, then the newest.
@@ -261,6 +282,7 @@ class ScratchAptIndex(AptIndex):
     def __init__(self, pins: Mapping[str, str]) -> None:
         super().__init__(pins)
         self._written: dict[str, bytes | None] = {}  # the predicted contents that the copy has, by path
+        self._keyrings: dict[str, bytes] = {}  # likewise
         self._needs_update = True
 
     def _set_up_folder(self, session: Session, folder: str) -> None:
@@ -275,12 +297,26 @@ class ScratchAptIndex(AptIndex):
     def refresh(self, session: Session, predicted: dict[str, FileInfo]) -> None:
         self.without_refresh(session)
         for path, file in predicted.items():
+            is_keyring = path == _MAIN_KEYRING or _KEYRING_PATH.fullmatch(path.encode())
+            if is_keyring and (file.content is not None or not file.exists):
+                self._write_predicted_keyring(session, path, file.content or b"")
+        for path, file in predicted.items():
             if path.startswith(_PATHS_IN_SCRATCH) and file.kind != "directory":
                 self._write_predicted(session, path, file.content)
         if self._needs_update:
             session.say("output", "reading apt's package lists")
             self._update(session)
             self._needs_update = False
+
+    def _write_predicted_keyring(self, session: Session, path: str, content: bytes) -> None:
+        if self._keyrings.get(path) == content:
+            return
+        self.add_key(session, path, content)
+        if path == _MAIN_KEYRING:
+            self.options += ["-o", f"Dir::Etc::Trusted={self._temporary_folder(session)}{path}"]
+        self._keyrings[path] = content
+        self._written.clear()  # a source that was written earlier may name it
+        self._needs_update = True
 
     def _write_predicted(self, session: Session, path: str, content: bytes | None) -> None:
         """Write a predicted file into the copy. One that will be removed is left empty."""
@@ -319,11 +355,9 @@ class ScratchAptIndex(AptIndex):
 
     def try_source(self, session: Session, predicted: dict[str, FileInfo], url: str) -> None:
         self.refresh(session, predicted)
-        without_scheme = url.partition("://")[2]
-        host_and_path = without_scheme.rpartition("@")[2].rstrip("/")
-        errors = [line for line in self.refresh_errors if host_and_path in line or "list of sources" in line]
+        errors = self.errors_about(url)
         if errors:
-            raise HostError(f"apt cannot read {url}", errors[:4], "check the address, and `mirror`")
+            raise HostError(f"apt cannot read {url}", errors, "check the address, its key, and `mirror`")
 
     def plan(self, specs: Sequence[str], released: Collection[str] = ()) -> None:
         self._planned_specs += specs

@@ -12,6 +12,7 @@ from provision.resources.apt import kernel_companions
 from provision.resources.apt.checks import check_against_request, options_for_shared_files
 from provision.resources.apt.index import Unsolvable
 from provision.resources.apt.run import LOCK_TIMEOUT_SECONDS, apt_get, run_waiting_for_locks
+from provision.resources.apt.service_policy import service_policy
 from provision.resources.apt.specs import is_removal, package_in, without_removals
 from provision.resources.apt.transaction import Transaction
 from provision.resources.state import PACKAGES, State
@@ -28,6 +29,7 @@ class Request:
     automatic: tuple[str, ...] = ()  # named only because apt would not bring them, so autoremove may take them later
     manual: tuple[str, ...] = ()  # wanted for their own sake; all others keep the mark that they have
     lock_timeout: int = LOCK_TIMEOUT_SECONDS
+    policy_rc_d: int | None = None
     transaction: Transaction = field(default_factory=Transaction)  # empty until it has been simulated
     unavailable: frozenset[str] = frozenset()  # outgoing packages that no repository has any more
 
@@ -172,8 +174,8 @@ def _automatic_marks_at_risk(session: Session, request: Request) -> list[str]:
     return session.output(["apt-mark", "showauto", *at_risk]).split()
 
 
-def carry_out(session: Session, state: State, request: Request) -> None:
-    """Run a simulated request. Held packages stay held, and automatically installed ones stay marked as such."""
+def carry_out(session: Session, state: State, request: Request) -> list[str]:
+    """Run a simulated request and return apt's last lines. Held packages stay held, and automatic ones automatic."""
     transaction = request.transaction
     options = [*state.apt.options, *request.options]
     if transaction.removals or transaction.replaces_driver:
@@ -184,9 +186,10 @@ def carry_out(session: Session, state: State, request: Request) -> None:
     held = held_among(transaction.touched, state)
     automatic = [*request.automatic, *_automatic_marks_at_risk(session, request)]
     state.owe_marks(held, automatic)
-    with holds_released(session, held):
-        apt_get(session, [*options, request.verb, *request.specs], request.lock_timeout)
+    with holds_released(session, held), service_policy(session, request.policy_rc_d) as with_policy:
+        lines = apt_get(with_policy, [*options, request.verb, *request.specs], request.lock_timeout)
     still_installed = [name for name in automatic if name not in transaction.removals]
     if still_installed:
         run_waiting_for_locks(session, ["apt-mark", "auto", *still_installed])
     state.owe_marks([], [])
+    return lines

@@ -25,7 +25,9 @@ DOWNLOAD_AS_ROOT = ["-o", "APT::Sandbox::User=root"]
 CONFIGURE_ALL = ["dpkg", "--force-confdef", "--force-confold", "--configure", "-a"]
 LOCK_TIMEOUT_SECONDS = 600
 
-_UNATTENDED = ["-y", "-q", "-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold"]
+_UNATTENDED = ["-y", "-q"]
+_KEEP_EDITED_FILES = ["-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold"]
+_CHOOSES_FOR_EDITED_FILES = re.compile(r"Dpkg::Options::=--force-conf(old|new)")
 _REPORT_PROGRESS = ["-o", "APT::Status-Fd=1"]
 _LOCK_POLL_SECONDS = 3
 _LOCK_FILES = [
@@ -78,7 +80,10 @@ def run_waiting_for_locks(session: Session, argv: Sequence[str], timeout: int = 
 
 def apt_get(session: Session, arguments: Sequence[str], lock_timeout: int = LOCK_TIMEOUT_SECONDS) -> list[str]:
     """Run apt-get and return its last lines. If an interrupted dpkg is in its way, finish that and run it again."""
-    command = ["apt-get", *apt_options(session), *_UNATTENDED, *ONLY_WHAT_IS_NAMED, *_REPORT_PROGRESS, *arguments]
+    command = ["apt-get", *apt_options(session), *_UNATTENDED]
+    if not any(_CHOOSES_FOR_EDITED_FILES.fullmatch(word) for word in arguments):
+        command += _KEEP_EDITED_FILES
+    command += [*ONLY_WHAT_IS_NAMED, *_REPORT_PROGRESS, *arguments]
 
     def run() -> list[str]:
         return run_waiting_for_locks(session, command, lock_timeout)
@@ -91,6 +96,12 @@ def apt_get(session: Session, arguments: Sequence[str], lock_timeout: int = LOCK
     with suppress(CommandFailed):  # if dpkg cannot finish, apt's own error will say what is left
         run_waiting_for_locks(session, CONFIGURE_ALL, lock_timeout)
     return fetching(session, run)
+
+
+def values_of_run(lines: Sequence[str], has_refreshed: bool = False) -> dict[str, object]:
+    """Return what `register` stores of a run of apt. Both of its streams are in `stdout`."""
+    output = {"stdout": "\n".join(lines), "stdout_lines": list(lines), "stderr": "", "stderr_lines": []}
+    return {**output, "cache_updated": has_refreshed}
 
 
 def dpkg_install(session: Session, deb: str) -> None:

@@ -5,14 +5,25 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from provision.model.facts import Package
+from provision.resources.apt.versions import is_at_least
 
 _NATIVE_ARCHITECTURE = re.compile(r":(amd64|arm64)")
-_VERSION_OR_REMOVAL_MARK = re.compile(r"=.*|-$")
+_VERSION_OR_REMOVAL_MARK = re.compile(r">?=.*|-$")
 
 
 def package_in(spec: str) -> str:
-    """Return the name in `name`, `name=version` or `name-`."""
+    """Return the name in `name`, `name=version`, `name>=version` or `name-`."""
     return _VERSION_OR_REMOVAL_MARK.sub("", spec)
+
+
+def literal_start(name: str) -> str:
+    """Return `libyaml` for `libyaml*`."""
+    return re.split(r"[*?\[]", name)[0]
+
+
+def is_pattern(spec: str) -> bool:
+    """Return whether the spec's name, as opposed to its version, is a pattern."""
+    return literal_start(package_in(spec)) != package_in(spec)
 
 
 def is_removal(spec: str) -> bool:
@@ -43,7 +54,8 @@ def is_installed(spec: str, packages: Mapping[str, Package]) -> bool:
 
     The spec's version may be a pattern, or several with `|` between them. It may leave out the epoch.
     """
-    name, _, patterns = without_native_architecture(spec).partition("=")
+    spec = without_native_architecture(spec)
+    name, patterns = package_in(spec), spec.partition("=")[2]
     package = packages.get(name)
     if package is None:
         if patterns:
@@ -53,6 +65,8 @@ def is_installed(spec: str, packages: Mapping[str, Package]) -> bool:
         return False
     if not patterns:
         return True
+    if ">=" in spec:
+        return is_at_least(package.version, patterns)
     for pattern in patterns.split("|"):
         if fnmatchcase(package.version, pattern) or fnmatchcase(without_epoch(package.version), pattern):
             return True

@@ -1,8 +1,8 @@
 """The `mount` task."""
 
 import posixpath
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from provision import remote
@@ -11,7 +11,9 @@ from provision.facts.files import joined_text
 from provision.model import fstab
 from provision.model.change import Change, abridged
 from provision.model.errors import HostError
+from provision.model.fstab import Entry
 from provision.model.paths import is_within
+from provision.model.secrets import remember_all_in
 from provision.model.ssh_keys import key_in
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource, Reversal
@@ -20,6 +22,7 @@ from provision.resources.state import NotYet, State
 from provision.transport.calls import Call
 
 _RELOAD_SYSTEMD = ("systemctl", "daemon-reload")  # it makes a unit of each line in fstab
+_PATHS_FOR_SWAP = ("none", "swap")
 
 
 def _mount_command(entry: fstab.Entry) -> list[str]:
@@ -33,14 +36,36 @@ def _is_mounted_command(path: str) -> list[str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _FstabLine(EditedFile):
+class _PartOfMount(Resource):
+    values: Mapping[str, Any]  # for `register`
+
+    def returned(self, state: State) -> Mapping[str, Any]:
+        return self.values
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FstabLine(_PartOfMount, EditedFile):
     entry: fstab.Entry
     state: str
+    dump: int | None
+    passno: int | None
 
     def _new_line(self) -> str:
         """A disk that has failed, or a server that is down, must not keep the host from booting."""
         added = ["nofail", "_netdev"] if self.entry.is_on_network else ["nofail"]
-        return self.entry._replace(options=tuple(dict.fromkeys([*self.entry.options, *added]))).line()
+        return self.entry._replace(options=tuple(dict.fromkeys([*self.entry.options, *added]))).line(
+            self.dump, self.passno
+        )
+
+    def _is_about_this(self, found: fstab.Entry) -> bool:
+        """A host may have several swap areas, all with the same path."""
+        if self.entry.path in _PATHS_FOR_SWAP and self.entry.source:
+            return found.path in _PATHS_FOR_SWAP and found.source == self.entry.source
+        return found.path == self.entry.path
+
+    def _has_wanted_numbers(self, line: str) -> bool:
+        dump, passno = [*line.partition(" #")[0].split()[4:], "0", "0"][:2]
+        return (self.dump is None or dump == str(self.dump)) and (self.passno is None or passno == str(self.passno))
 
     def _is_as_wanted(self, found: fstab.Entry) -> bool:
         """Return whether the line is the wanted one. It may have `nofail` and `_netdev` without being asked to."""
@@ -49,15 +74,19 @@ class _FstabLine(EditedFile):
         has_same_options = not missing_options and extra_options <= {"nofail", "_netdev"}
         return found._replace(options=self.entry.options) == self.entry and has_same_options
 
+    def if_missing(self) -> str:
+        return "skip" if self.state == "absent" else "create"
+
     def edit(self, text: str) -> str:
         edited = []
         is_placed = self.state == "absent"
         for line in split_lines(text):
             found = fstab.parse_line(line)
-            if found is None or found.path != self.entry.path:
+            if found is None or not self._is_about_this(found):
                 edited.append(line)
             elif not is_placed:
-                edited.append(line if self._is_as_wanted(found) else self._new_line())
+                is_as_wanted = self._is_as_wanted(found) and self._has_wanted_numbers(line)
+                edited.append(line if is_as_wanted else self._new_line())
                 is_placed = True
         return "".join(edited if is_placed else with_lines_inserted(edited, len(edited), [self._new_line()]))
 
@@ -70,7 +99,7 @@ class _FstabLine(EditedFile):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mounted(Resource):
+class Mounted(_PartOfMount):
     """The mount itself. It comes before its line, so that one which does not work never gets into fstab."""
 
     entry: fstab.Entry
@@ -132,7 +161,7 @@ class Mounted(Resource):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Unmounted(Resource):
+class _Unmounted(_PartOfMount):
     path: str
 
     @property
@@ -153,9 +182,12 @@ class _Unmounted(Resource):
         if account and is_within(account["real_home"], self.path):
             message = f"{self.path} has the home of {login}, the account that provision logs in as"
             raise HostError(message, hint="log in as an account whose home is elsewhere, with `ansible_user`")
-        return change
+        has_line = session.run_readonly(["findmnt", "--fstab", "--mountpoint", self.path])["status"] == 0
+        return replace(change, work=has_line)
 
     def footprint(self, change: Change) -> Footprint | None:
+        if change.work is False:  # only its line in fstab could say how to mount it again
+            return None
         path = self.path  # by then its line is back in fstab
         return Footprint(reversals=(Reversal(f"mount {path}", ["mount", path], _is_mounted_command(path)),))
 
@@ -164,11 +196,32 @@ class _Unmounted(Resource):
 
 
 @dataclass(frozen=True, kw_only=True)
+class _Remounted(_PartOfMount):
+    path: str
+    options: tuple[str, ...]
+
+    def change(self, state: State) -> Change | None:
+        return Change("~", f"remount {self.path}", actions=("remount", self.path, *self.options))
+
+    def predict(self, state: State, change: Change) -> None:
+        """It holds the same files afterwards."""
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        if session.run_readonly(_is_mounted_command(self.path))["status"]:
+            session.run_job(["mount", "-o", ",".join(self.options) or "defaults", self.path])
+        else:
+            session.run_job(["mount", "-o", ",".join(["remount", *self.options]), self.path])
+
+    def remaining(self, session: Session, state: State) -> Change | None:
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Mount(Resource):
-    """Mounts a disk or a network folder, now and at each boot. It never formats, remounts or forces anything."""
+    """Mounts a disk or a network folder, now and at each boot. It never formats or forces anything."""
 
     ansible_names = ("ansible.posix.mount",)
-    path: str = arg("path", "The folder to mount it on", aliases=("name",))
+    path: str = arg("name", "The folder to mount it on, or `none` for swap", aliases=("name",))
     src: str | None = arg("name", "What to mount, as fstab names it: UUID=..., a device, or SERVER:/FOLDER", None)
     fstype: str = arg("name", "The file system's type", "auto")
     opts: str = arg(
@@ -176,24 +229,66 @@ class Mount(Resource):
     )
     state: str = arg(
         "name",
-        "`present` only writes the line in fstab; `absent` unmounts, and removes the line",
-        choices=("mounted", "present", "absent"),
+        "`mounted` and `absent` do both the mount and its line in fstab; `present` and `absent_from_fstab` only the"
+        " line; the others only the mount",
+        choices=("mounted", "absent", "present", "absent_from_fstab", "ephemeral", "unmounted", "remounted"),
     )
+    boot: bool = arg("bool", "Whether a boot mounts it", True)
+    dump: int | None = arg("number", "The line's fifth field", None)
+    passno: int | None = arg("number", "The line's sixth field. By default 2 for ext4 and its kin, or else 0", None)
+    fstab: str = arg("path", "The file that has the lines", fstab.PATH)
+    backup: bool = arg("bool", "Keep a dated copy of that file beside it", False)
+    opts_no_log: bool = arg("bool", "Treat `opts` as a secret", False)
     over_files: bool = arg("bool", "Ours: mount it even if the folder holds files, which that hides", False)
 
-    def expand(self) -> Iterable[Resource]:
-        if not self.path.startswith("/") or fstab.is_the_systems(self.path):
-            raise self.origin.error(f"{self.path} is not a folder to mount on", "choose one such as /data")
-        if self.src is None and self.state != "absent":
+    def _entry(self) -> Entry:
+        path = self.origin.expanded(self.path)
+        if path in _PATHS_FOR_SWAP:
+            if self.state not in ("present", "absent", "absent_from_fstab"):
+                hint = "write `state: present`, and run `swapon -a` in another task"
+                raise self.origin.error("swap cannot be mounted", hint)
+        elif not path.startswith("/") or (fstab.is_the_systems(path) and self.state != "remounted"):
+            raise self.origin.error(f"{path} is not a folder to mount on", "choose one such as /data")
+        if self.src is None and self.state in ("mounted", "present", "ephemeral"):
             raise self.origin.error("the task needs `src`", "add it")
-        options = fstab.without_defaults(self.opts.split(","))
-        entry = fstab.Entry(self.src or "", posixpath.normpath(self.path), self.fstype, options)
-        line = _FstabLine(origin=self.origin, path=fstab.PATH, entry=entry, state=self.state)
-        if self.state == "absent":
-            return [_Unmounted(origin=self.origin, path=entry.path), line]
-        if self.state == "present" or "noauto" in options:
-            return [line]
-        return [Mounted(origin=self.origin, entry=entry, over_files=self.over_files), line]
+
+        options = fstab.without_defaults([option.strip() for option in self.opts.split(",")])
+        if self.opts_no_log:
+            remember_all_in([option for option in options if "=" in option])
+        if not self.boot and "noauto" not in options:
+            options += ("noauto",)
+        return fstab.Entry(self.src or "", posixpath.normpath(path), self.fstype, options)
+
+    def _values(self, entry: Entry) -> dict[str, Any]:
+        values = {"name": entry.path, "opts": self.opts or "defaults", "fstab": self.fstab}
+        values.update(dump=str(self.dump or 0), passno=str(self.passno or 0), boot="yes" if self.boot else "no")
+        if self.src:
+            values.update(src=self.src, fstype=self.fstype)
+        return values
+
+    def expand(self) -> Iterable[Resource]:
+        entry = self._entry()
+        shared: dict[str, Any] = {"origin": self.origin, "values": self._values(entry)}
+        steps: list[Resource] = []
+        if self.state in ("mounted", "ephemeral"):
+            steps.append(Mounted(entry=entry, over_files=self.over_files, **shared))
+        elif self.state in ("absent", "unmounted") and entry.path not in _PATHS_FOR_SWAP:
+            steps.append(_Unmounted(path=entry.path, **shared))
+        elif self.state == "remounted":
+            steps.append(_Remounted(path=entry.path, options=entry.options, **shared))
+
+        if self.state not in ("ephemeral", "unmounted", "remounted"):
+            line = _FstabLine(
+                path=self.fstab,
+                backup=self.backup,
+                entry=entry,
+                state="present" if self.state in ("mounted", "present") else "absent",
+                dump=self.dump,
+                passno=self.passno,
+                **shared,
+            )
+            steps.append(line)
+        return steps
 
 
 TASK = Mount

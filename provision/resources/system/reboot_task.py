@@ -16,6 +16,13 @@ class Reboot(Resource):
     is_in_ansible: ClassVar[bool] = True
     msg: str = arg("text", "Why", "a role asks for it")
     reboot_timeout: int = arg("number", "Seconds to wait for the host", 600)
+    pre_reboot_delay: int = arg("number", "Seconds to wait before the reboot", 0)
+    post_reboot_delay: int = arg("number", "Seconds to wait once the host is back", 0)
+    test_command: str | None = arg("text", "A command that is then tried until it succeeds", None)
+    reboot_command: str | None = arg("text", "The command that reboots. By default, `systemctl reboot`", None)
+    connect_timeout: int | None = arg("number", "Has no effect, since only `reboot_timeout` ends the waiting", None)
+    boot_time_command: str | None = arg("text", "Has no effect, since the kernel's boot id proves a reboot", None)
+    search_paths: tuple[str, ...] = arg("list", "Has no effect, since systemctl is on the path", ())
 
     def change(self, state: State) -> Change | None:
         return Change("~", f"reboot: {self.msg}", actions=("reboot",), reboot=True)

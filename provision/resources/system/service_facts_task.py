@@ -8,7 +8,7 @@ from typing import Any
 from provision import remote
 from provision.resources.base import Resource
 from provision.resources.state import State
-from provision.resources.system.units import parse_properties, will_write_units
+from provision.resources.system.units import parse_properties, unit_files_to_be_written
 from provision.transport.calls import Call
 
 _PROPERTIES = "--property=Id,Names,LoadState,ActiveState,SubState"
@@ -61,7 +61,7 @@ class ServiceFacts(Resource):
         return {"ansible_facts": {"services": services}}
 
     def answer_holds(self, state: State) -> bool:
-        return not will_write_units(state)
+        return not unit_files_to_be_written(state)
 
 
 TASK = ServiceFacts

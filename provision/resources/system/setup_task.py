@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from provision.facts import common
+from provision.model.fact_names import MOMENTARY_FACTS
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.resources.state import NotYet, State
@@ -15,7 +16,7 @@ from provision.transport.calls import Call
 
 @dataclass(frozen=True, kw_only=True)
 class Setup(Resource):
-    """Reads the host's facts again, as after a task has changed them. It is also called `gather_facts`."""
+    """Reads the host's facts again, except the time, the load and the free memory. It is also called `gather_facts`."""
 
     is_in_ansible = True
     only_reads = True
@@ -31,7 +32,7 @@ class Setup(Resource):
     parallel: bool = arg("bool", "Has no effect, since one call reads them all", False)
 
     def _is_wanted(self, name: str) -> bool:
-        if name == "mounts" and self._leaves_hardware_out:
+        if name in MOMENTARY_FACTS or (name == "mounts" and self._leaves_hardware_out):
             return False
         spellings = (name.removeprefix("ansible_"), common.variable_name(name))
         return any(fnmatchcase(spelling, pattern) for spelling in spellings for pattern in self.filter or ["*"])
