@@ -54,7 +54,7 @@ class Fleet:
         self._meetings = Meetings(self.targets, forks)
         may_wait = any(playbook.may_wait for target in targets for playbook in target.playbooks)
         self._pool = ThreadPoolExecutor(len(targets) if may_wait else forks)
-        self._delegates: dict[str, Host] = {}  # those that are not among the targets
+        self._delegates: dict[str, Host | HostError] = {}  # those that are not among the targets
         self._opening_delegate = threading.Lock()
         self._connections: list[Connection] = []
         self._runs: dict[str, HostRun] = {}
@@ -95,13 +95,24 @@ class Fleet:
 
         with self._opening_delegate:
             if name not in self._delegates:
-                target = as_delegate(next(iter(self.targets.values())), name, self._neighbours.login_of)
-                connection = Connection(self.connector, target.login)
-                self._connections.append(connection)
-                self._delegates[name] = read_host(
-                    target, connection, self._neighbours, HostReport(name), _ignore, self._meetings, self._other_host
-                )
-            return self._delegates[name]
+                try:
+                    self._delegates[name] = self._open_delegate(name)
+                except HostError as error:  # every host's task would otherwise wait for the same timeout
+                    self._delegates[name] = error
+            found = self._delegates[name]
+        if isinstance(found, HostError):
+            raise Unreachable(found.problem.message)
+        return found
+
+    def _open_delegate(self, name: str) -> Host:
+        target = as_delegate(next(iter(self.targets.values())), name, self._neighbours.login_of)
+        connection = Connection(self.connector, target.login)
+        self._connections.append(connection)
+        host = read_host(
+            target, connection, self._neighbours, HostReport(name), _ignore, self._meetings, self._other_host
+        )
+        self._meetings.facts[name] = cache(partial(fact_variables, host.facts))
+        return host
 
     def open(self, name: str, wants_root: bool = False) -> Host:
         """Connect to a host and read its facts."""

@@ -226,7 +226,7 @@ class ControlTasks:
 
     def _value_to_show(self, item: Item, debug: "Debug", scope: Scope) -> Any:
         if not debug.var:
-            return "Hello world!" if debug.msg is None else debug.msg
+            return "Hello world!" if debug.msg is None else plain(debug.msg)
         scope = scope.overlaid_with(item.loop_variables)
         written = item.task.written
         if isinstance(written.arguments.get("var"), Template):  # it may be a host's text, which is never evaluated
@@ -242,7 +242,7 @@ class ControlTasks:
             value = self._value_to_show(item, debug, self.variables.scope_of(item.task))
         except NotKnownYet:
             return {}
-        text = value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False, default=str)
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
         if debug.var:
             text = f"{debug.var}: {text}"
         try:

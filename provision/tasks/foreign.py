@@ -1,5 +1,6 @@
 """Makes the resource for a module that is not ours, with the places where ansible-core is to look for it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from provision.inventory.ansible.tree import Inventory
@@ -10,7 +11,7 @@ from provision.tasks.placed import PlayTask
 
 
 def _without_omitted(value: Any) -> Any:
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):  # also a result, which raises here if it is not known yet
         kept = {key: item for key, item in value.items() if not (isinstance(item, str) and item == OMIT)}
         return {key: _without_omitted(item) for key, item in kept.items()}
     if isinstance(value, list):

@@ -158,7 +158,8 @@ class TaskWalker:
         return loop_as_variable(results, [item.loop_variables for item in items])
 
     def _store(self, task: PlayTask, items: Sequence[Item], results: Sequence[Result]) -> None:
-        for result in results if task.written.action != "include_vars" else ():
+        has_own_facts = task.written.action != "include_vars" and not task.may_have("delegate_facts")
+        for result in results if has_own_facts else ():
             if not result.is_known:
                 self._leave_facts_unknown(task)
             elif isinstance(result.values, Mapping) and result.values.get("ansible_facts"):
@@ -307,8 +308,9 @@ class TaskWalker:
 
 
 def _without_text(error: InputError, task: PlayTask) -> InputError:
-    """Return an error that gives only the place, since the message may quote an argument of a `no_log` task."""
-    if isinstance(error, MissingModule) or error.problems == task.written.problems:  # these quote none
+    """Return an error that gives only the place, if the message may quote an argument of a `no_log` task."""
+    names_a_variable = isinstance(error, UndefinedVariable) and error.name is not None
+    if names_a_variable or isinstance(error, MissingModule) or error.problems == task.written.problems:
         return error
     place = task.written.place
     for problem in error.problems:

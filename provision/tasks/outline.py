@@ -1,10 +1,11 @@
 """What can be said of a host's plays before any task has run."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from provision.model.errors import InputError
+from provision.model.errors import HostError, InputError
 from provision.tasks.context import RenderContext
 from provision.tasks.one_task import Findings
 from provision.tasks.playbook import Playbook
@@ -78,7 +79,8 @@ def outline(playbook: Playbook, context: RenderContext) -> Outline:
     findings = Findings()
     collector = _Collector()
     walker = Walker(playbook, context, collector, findings=findings)
-    walker.walk()
+    with suppress(HostError):  # a task is certain to fail, which the plan will report
+        walker.walk()
     walker.checks(walker.due_checks)
     if findings.problems:
         raise InputError(*dict.fromkeys(findings.problems))

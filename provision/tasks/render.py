@@ -30,7 +30,6 @@ from provision.tasks.steps import Item, Step
 # Keywords that would change what a task does, and that provision cannot follow. Each has what to write instead.
 _REFUSED_KEYWORDS = {
     "delegate_facts": "set the variable on this host, and read it elsewhere through `hostvars`",
-    "ignore_unreachable": "remove it; a host that cannot be reached stops no other",
     "port": "set `ansible_port` in the inventory",
     "timeout": "for a command, put `timeout SECONDS` in front of it",
 }
@@ -208,6 +207,8 @@ class TaskRenderer:
 
     def _refuse_keywords(self, scope: Scope) -> None:
         for name, hint in _REFUSED_KEYWORDS.items():
+            if name == "delegate_facts" and self.written.action == "setup":
+                continue  # a host's facts are in `hostvars` once it has been connected to
             keyword = keyword_of(self.task, scope, name)
             if keyword and parse_bool(keyword.value) is not False:
                 raise BadArguments(*keyword.error(f"`{name}` is not supported", hint).problems)
@@ -276,8 +277,8 @@ class TaskRenderer:
         place = self.written.place
         account = ""
         if not issubclass(self.written.resource, Control):
-            account = account_of(self.task, scope, context, delegate) or ""
-            account = account or (context.login_on(delegate) if delegate else context.login)
+            login = context.login_on(delegate) if delegate else context.login
+            account = account_of(self.task, scope, context, delegate) or login
         playbook_folder = Path(str(scope.value_of("playbook_dir")))
         variables_of = context.variables_of
         if delegate in LOCALHOST_NAMES:

@@ -169,6 +169,13 @@ def test_a_delegated_task_changes_the_other_host_one_at_a_time(lab, events, host
     assert set(statuses(lab.site("apply")).values()) == {"ok"}
 
 
+def test_a_delegated_setup_brings_the_facts_of_a_host_outside_the_run(lab, events):
+    both = {"copy": {"dest": "/etc/names", "content": "{{ ansible_hostname }} {{ hostvars.box.ansible_hostname }}"}}
+    plays(lab, {"hosts": "n1", "tasks": [{"setup": None, "delegate_to": "box", "delegate_facts": True}, both]})
+    lab.site("apply")
+    assert lab.hosts["n1"].read("/etc/names") == "n1 box"
+
+
 def test_a_task_for_the_controller_runs_there_as_the_user(lab, events):
     here = lab.add_host("localhost")
     plays(lab, {"hosts": "n1", "tasks": [{"local_action": "command echo {{ inventory_hostname }}", "become": False}]})

@@ -96,6 +96,12 @@ def test_a_fail_that_is_certain_stops_the_host_before_any_change(lab):
     assert not lab.box.has("/etc/a")
 
 
+def test_a_debug_that_is_certain_to_fail_fails_the_plan(lab):
+    lab.play([write("/etc/a"), {"debug": {"msg": "no good"}, "failed_when": True}])
+    lab.site("validate")
+    assert "`failed_when` is true" in lab.site("apply", expect=1).host()["error"]
+
+
 def test_a_fail_that_only_apply_can_test_is_tested_on_a_converged_host_too(lab):
     lab.play([{"fail": {"msg": "no good"}, "when": "lookup('pipe', 'echo yes') == 'yes'"}])
     assert "no good" in lab.site("apply", expect=1).host()["error"]
@@ -216,6 +222,13 @@ def test_a_saved_plan_of_a_playbook_is_applied_and_notices_an_edit(lab):
     assert lab.box.read("/etc/a") == "yes"
     lab.play([ASK, write("/etc/a", "{{ answer.stdout }}")], vars={"unused": 1})
     assert "has changed" in lab.run("apply", inventory="saved.plan", expect=2).err
+
+
+def test_debug_shows_a_whole_result_once_there_is_one(lab):
+    lab.play([ASK, {"debug": {"msg": "{{ answer }}"}}, {"debug": {"var": "answer.stdout"}}])
+    assert lab.site("plan").host()["messages"] == []
+    whole, part = lab.site("apply").host()["messages"]
+    assert '"rc": 0' in whole and part == "answer.stdout: yes"
 
 
 def test_debug_hides_what_no_log_has_set(lab):

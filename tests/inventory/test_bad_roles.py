@@ -39,6 +39,11 @@ def test_a_template_error_gives_the_templates_line(lab, refusal):
     assert "did you mean `colour`" in refusal("roles/mine/templates/a.j2:3")
 
 
+def test_an_item_of_an_undefined_variable_names_that_variable(lab):
+    lab.role("- command: echo {{ servers[0] }}")
+    assert "the variable `servers` is undefined" in lab.error("validate", expect=2)
+
+
 def test_a_task_reads_the_facts_of_another_host_of_the_run(lab):
     lab.add_host("other")
     lab.variables()

@@ -318,6 +318,8 @@ class Environment(SandboxedEnvironment):
     def getitem(self, obj: Any, argument: Any) -> Any:
         if isinstance(argument, jinja2.Undefined):
             return argument
+        if isinstance(obj, Undefined):
+            return obj
         if _is_hidden_attribute(obj, argument):
             return self.getattr(obj, argument)
         return super().getitem(obj, argument)
