@@ -1,6 +1,7 @@
 """Puts a file from a URL or from the controller in a folder on the host, checked against its digest."""
 
 import hashlib
+import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -59,10 +60,15 @@ def cache_key(source: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def local_digest(path: str, algorithm: str = "sha256") -> str:
-    """Return the digest of a file on the controller. It is computed once for all hosts."""
+def _digest_of_version(path: str, algorithm: str, changed: int, size: int) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def local_digest(path: str, algorithm: str = "sha256") -> str:
+    """Return the digest of a file on the controller. It is computed once for all hosts, unless a task rewrites it."""
+    status = os.stat(path)
+    return _digest_of_version(path, algorithm, status.st_ctime_ns, status.st_size)
 
 
 def download_size(session: Session, source: str) -> int | None:

@@ -43,6 +43,7 @@ class Meetings:
         self.planning = {name: Progress() for name in self.names}
         self.applying: dict[str, Progress] | None = None
         self.facts: dict[str, Callable[[], Mapping[str, Any]]] = {}  # of the hosts that have been read
+        self.will_write_local_files = False  # a plan so far has a change on the controller
         self._workers = threading.Semaphore(forks)
         self._turns: dict[Hashable, threading.RLock] = defaultdict(threading.RLock)
 

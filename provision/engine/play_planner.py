@@ -19,6 +19,7 @@ from provision.engine.host import Host
 from provision.engine.host_runner import HostRunner
 from provision.engine.next_boot import for_next_kernel
 from provision.engine.private_files import with_privacy
+from provision.inventory.ansible.tree import LOCALHOST_NAMES
 from provision.inventory.templating.scope import Unknown
 from provision.model.change import Change
 from provision.model.errors import HostError, InputError, Unreachable
@@ -79,6 +80,9 @@ class PlayPlanner(HostRunner):
                     state.apt.close(self.host.other_host(name).session())
         self.changes = with_privacy(self.host, self.state, self.changes)
 
+    def may_write_local_files(self) -> bool:
+        return self.host.meetings.will_write_local_files
+
     def look_ahead(self, items: list[Item]) -> None:
         self.state.load(reads_of(self.host, items))
 
@@ -125,6 +129,9 @@ class PlayPlanner(HostRunner):
 
     def run(self, item: Item) -> Result:
         self._first_change_of_item = len(self.changes)
+        if self.may_write_local_files() and item.reads_loose_file:
+            self._add_unrendered(replace(item, depends_on="a file that an earlier task may write on the controller"))
+            return Result.unknown(item.task.result_name)
         self._list_steps(item)
         result = Result()
         for step in item.steps:
@@ -147,6 +154,13 @@ class PlayPlanner(HostRunner):
                 self.from_results[step.id] = step
         return result
 
+    def _note_if_local(self, item: Item) -> None:
+        """Take note of an item that has a change, if that may put a file on the controller."""
+        is_delegated_here = any(step.delegate in LOCALHOST_NAMES for step in item.steps)
+        is_for_others = self.host.name in LOCALHOST_NAMES and self.peers is not None
+        if item.task.written.action == "fetch" or is_delegated_here or is_for_others:
+            self.host.meetings.will_write_local_files = True
+
     def _list_steps(self, item: Item) -> None:
         if not item.task.is_handler:
             self.steps += [step for step in item.steps if not step.delegate]
@@ -161,6 +175,8 @@ class PlayPlanner(HostRunner):
         own_changes = self.changes[first_change:]
         if result.failed is not True:
             self._note_notifications(item, result, own_changes)
+        if own_changes:
+            self._note_if_local(item)
         if isinstance(result.failed, Unknown):  # what the plan has predicted of it may not come about
             self._first_unforeseeable = self._first_unforeseeable or item.title
         if item.reports_no_change:
@@ -287,6 +303,7 @@ class PlayPlanner(HostRunner):
             if item.steps or not item.is_rendered:
                 self.may_notify(item)
             return
+        self._note_if_local(item)
         if not item.is_rendered:
             self._add_unrendered(item)
             return

@@ -14,7 +14,7 @@ from provision.tasks.keywords import check_variable_name, loop_keyword, may_be_t
 from provision.tasks.loops import loop_control
 from provision.tasks.placed import PlayTask
 from provision.tasks.render import TaskRenderer
-from provision.tasks.results import SKIPPED, Result, as_variable, loop_as_variable
+from provision.tasks.results import SKIPPED, Result, as_variable, is_partly_known, loop_as_variable
 from provision.tasks.runner import Runner
 from provision.tasks.steps import HIDDEN, Item
 from provision.tasks.variables import TaskVariables, Variables
@@ -50,6 +50,15 @@ class Failure:
 
 def _may_be_secret(task: PlayTask) -> bool:
     return any(may_be_true(keywords, "no_log") for keywords in task.keyword_layers)
+
+
+def _is_final(item: Item) -> bool:
+    """Return whether a later walk, which knows more, would render the same item."""
+    if item.depends_on or item.error:
+        return False
+    # A result can pass through a loop or a message whole, without any of its unknown parts being used.
+    messages = [getattr(step.resource, "msg", None) for step in item.steps]
+    return not is_partly_known([item.loop_variables, messages])
 
 
 def _is_judged(task: PlayTask) -> bool:
@@ -182,7 +191,7 @@ class TaskWalker:
 
     def renderer(self, task: PlayTask) -> TaskRenderer:
         always_secret = task.id in self._tasks_using_secrets
-        may_get_files = self.variables.playbook.fleetwide.makes_local_files and not self.runner.is_applying
+        may_get_files = self.variables.playbook.fleetwide.makes_local_files and self.runner.may_write_local_files()
         return TaskRenderer(task, self.variables.context, always_secret, self.unseen, may_get_files)
 
     def render(self, task: PlayTask) -> list[Item]:
@@ -196,7 +205,10 @@ class TaskWalker:
             items = self.renderer(task).items(self.variables.scope_of(task))
         if self.is_secret(task):
             items = [replace(item, error=_without_text(item.error, task)) if item.error else item for item in items]
-        if not self.unseen and not task.around.depends_on and not any(item.depends_on or item.error for item in items):
+        may_get_files = self.variables.playbook.fleetwide.makes_local_files
+        if may_get_files and any(item.reads_loose_file for item in items):
+            return items
+        if not self.unseen and not task.around.depends_on and all(map(_is_final, items)):
             self.rendered[task.id] = items
         return items
 

@@ -139,9 +139,7 @@ class TaskRenderer:
         # A condition that is not known yet may be there to guard these very arguments.
         reason = depends_on or self.why_undecided(error)
         if reason:
-            is_doubtful = (
-                depends_on and not self.unseen and isinstance(error, BadArguments | MissingFile | MissingModule)
-            )
+            is_doubtful = not self.unseen and isinstance(error, BadArguments | MissingFile | MissingModule)
             return replace(self._unrendered(scope, loop_variables, reason), error=error if is_doubtful else None)
         is_tolerated = self.task.around.has_rescue or self.task.may_have("ignore_errors")
         if is_tolerated and isinstance(error, UndefinedVariable | MissingFile):

@@ -69,6 +69,15 @@ class PartlyKnown(LazyVariables):
         raise NotKnownYet(self._reason)
 
 
+def is_partly_known(value: Any) -> bool:
+    """Return whether a value is, or holds at any depth, a result that is not known in full."""
+    if isinstance(value, dict):
+        return any(map(is_partly_known, value.values()))
+    if isinstance(value, list | tuple):
+        return any(map(is_partly_known, value))
+    return isinstance(value, PartlyKnown)
+
+
 def _output_keys(output: CommandOutput) -> dict[str, Any]:
     # As in Ansible, the last line's end is dropped.
     line_ends = "" if output.keeps_line_ends else "\r\n"

@@ -48,6 +48,10 @@ class Runner:
     peers: Peers | None = None
     is_applying = False
 
+    def may_write_local_files(self) -> bool:
+        """Return whether a task that has not run yet may put a file on the controller."""
+        return not self.is_applying
+
     def look_ahead(self, items: list[Item]) -> None:
         """Get ready for all the items of one task."""
 

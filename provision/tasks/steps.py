@@ -1,5 +1,6 @@
 """What a task becomes on one host: an item for each round of its loop, and a step for each thing that an item does."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +13,7 @@ from provision.resources.system.commands import Runs
 from provision.tasks.placed import PlayTask
 
 HIDDEN = "(hidden by no_log)"
+_FILE_LOOKUP = re.compile(r"\b(lookup|query|q)\(\W*(ansible\.builtin\.)?file\b")
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,24 @@ class Item:
         """Whether this is a command with `changed_when: false`."""
         written = self.task.written
         return issubclass(written.resource, Runs) and parse_bool(written.keywords.get("changed_when")) is False
+
+    @property
+    def reads_loose_file(self) -> bool:
+        """Whether it reads a file on the controller that is no part of its role, and so may be an earlier task's."""
+        if _FILE_LOOKUP.search(repr(self.task.written.arguments)):
+            return True
+        for step in self.steps:
+            source = getattr(step.resource, "src", None)
+            if not isinstance(source, str) or self.task.written.action not in ("copy", "template", "unarchive"):
+                continue
+            if getattr(step.resource, "remote_src", False):
+                continue
+            folder = self.task.role.folder
+            own_folders = [folder / "templates"] if self.task.role.is_playbook else [folder]
+            path = step.resource.origin.find(source, "templates").path
+            if not any(path.resolve().is_relative_to(own.resolve()) for own in own_folders):
+                return True
+        return False
 
     @property
     def may_fail(self) -> bool:

@@ -374,6 +374,8 @@ class Walker:
         play = task.around.play
         may_read_their_results = self.playbook.fleetwide.reads_hostvars and task.id not in self.tasks.rendered
         has_limit_of_failures = play.max_fail_percentage is not None or task.may_have("any_errors_fatal")
+        if self.playbook.fleetwide.makes_local_files and task.id not in self.tasks.rendered:
+            may_read_their_results = True  # such as a file that they fetch
         if may_read_their_results or has_limit_of_failures or task.layer_with("delegate_to"):
             self._peers.meet(task)
 

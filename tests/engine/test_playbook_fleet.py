@@ -176,6 +176,28 @@ def test_a_delegated_setup_brings_the_facts_of_a_host_outside_the_run(lab, event
     assert lab.hosts["n1"].read("/etc/names") == "n1 box"
 
 
+@pytest.mark.parametrize("source", [{"src": "keys/key"}, {"content": "{{ lookup('file', 'keys/key') }}"}], ids=str)
+def test_a_file_that_one_play_fetches_reaches_the_next_in_the_same_run(lab, events, source):
+    fetch = {"fetch": {"src": "/etc/key", "dest": "keys/key", "flat": True}}
+    plays(
+        lab,
+        {"hosts": "head", "tasks": [fetch]},
+        {"hosts": "nodes", "tasks": [{"copy": {"dest": "/etc/key", **source}}]},
+    )
+    for key in ("first", "second"):
+        lab.box.write("/etc/key", key)
+        lab.site("apply")
+        assert lab.hosts["n3"].read("/etc/key") == key
+    assert set(statuses(lab.site("plan", "--exit-code")).values()) == {"ok"}
+
+
+def test_a_missing_file_that_no_task_will_fetch_is_an_error_in_the_plan(lab, events):
+    fetch = {"fetch": {"src": "/etc/key", "dest": "key", "flat": True}, "when": False}
+    plays(lab, {"hosts": "head", "tasks": [fetch, {"copy": {"src": "key", "dest": "/etc/copy"}}]})
+    assert "`key` does not exist" in lab.site("validate").json["warnings"][0]["message"]
+    assert "`key` does not exist" in lab.site("plan", expect=2).out
+
+
 def test_a_task_for_the_controller_runs_there_as_the_user(lab, events):
     here = lab.add_host("localhost")
     plays(lab, {"hosts": "n1", "tasks": [{"local_action": "command echo {{ inventory_hostname }}", "become": False}]})

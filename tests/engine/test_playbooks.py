@@ -231,6 +231,13 @@ def test_debug_shows_a_whole_result_once_there_is_one(lab):
     assert '"rc": 0' in whole and part == "answer.stdout: yes"
 
 
+def test_an_include_loops_over_results(lab):
+    lab.write("more.yml", [write("/etc/{{ item.item }}", "{{ item.stdout }}")])
+    lab.play([{**ASK, "loop": ["a", "b"]}, {"include_tasks": "more.yml", "loop": "{{ answer.results }}"}])
+    lab.site("apply")
+    assert (lab.box.read("/etc/a"), lab.box.read("/etc/b")) == ("yes", "yes")
+
+
 def test_debug_hides_what_no_log_has_set(lab):
     lab.box.programs["secret"] = lambda command: Output("hunter2-and-more")
     tasks = [{"command": "secret", "register": "r", "no_log": True}, {"debug": {"var": "r.stdout[:7]"}}]
