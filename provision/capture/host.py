@@ -17,7 +17,8 @@ from provision.engine.desired_state import desired_state
 from provision.engine.discovery import find_venvs, survey, with_root
 from provision.engine.fleet import Fleet
 from provision.engine.host import Host
-from provision.engine.targets import Request, Target, prepare
+from provision.engine.prepare import Request, prepare
+from provision.engine.targets import Target
 from provision.inventory.ansible.load import named_hosts
 from provision.inventory.yaml_text import inline
 from provision.lockfile.env_record import EnvRecord

@@ -9,7 +9,7 @@ from provision.capture.losses import in_order
 from provision.capture.unrecorded import added_by_hand
 from provision.engine.fleet import Fleet
 from provision.engine.host import Host
-from provision.engine.targets import Request, prepare
+from provision.engine.prepare import Request, prepare
 from provision.inventory.additions import Addition, with_addition
 from provision.inventory.ansible.tree import Inventory
 from provision.inventory.yaml_file import parse_yaml

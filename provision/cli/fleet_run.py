@@ -21,7 +21,8 @@ from provision.cli.scope import Scope
 from provision.cli.terminal import Terminal
 from provision.engine.fleet import Fleet
 from provision.engine.neighbours import Neighbours
-from provision.engine.targets import Request, Target, prepare
+from provision.engine.prepare import Request, prepare
+from provision.engine.targets import Target
 from provision.inventory.ansible.login import read_login
 from provision.inventory.ansible.programs import password_from
 from provision.inventory.ansible.tree import Inventory

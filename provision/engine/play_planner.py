@@ -103,13 +103,16 @@ class PlayPlanner(HostRunner):
 
     def may_be_notified(self, item: Item) -> None:
         task = item.task
+        if task.written.action == "reboot":  # no reboot is made that the plan has not shown
+            self.may_run(item)
+            return
         if any(entry.id == task.id for entry in self.possible) or (item.is_rendered and not item.steps):
             return
         self.possible.append(MayRun(task.id, task.role.name, item.title, self._cause_of_handler))
         self._perhaps_notified.update(dict.fromkeys(item.notify, self._cause_of_handler))
         if not item.is_rendered:
             self.unrendered.append(item.title)
-        if "@" in task.id:  # tasks follow it
+        if not task.around.is_end_of_play:
             self._after_something_unforeseeable(item.title)
 
     def handled(self, names: Collection[str]) -> None:
@@ -338,6 +341,7 @@ class PlayPlanner(HostRunner):
             provisional=True,
             may_run=True,
             depends_on=item.depends_on,
+            reboot=task.written.action == "reboot",
             id=task.id,
             role=task.role.name,
             task=item.title,

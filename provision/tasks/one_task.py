@@ -7,10 +7,9 @@ from typing import Any
 
 from provision.inventory.templating.errors import UndefinedVariable
 from provision.inventory.templating.scope import NotKnownYet, Scope, Unknown
-from provision.model.errors import HostError, InputError, MissingModule, Problem, as_host_error, bad_input
+from provision.model.errors import HostError, InputError, MissingModule, Problem, bad_input
 from provision.model.fact_names import FACT_NAMES, MOMENTARY_FACTS
-from provision.model.values import PlacedDict
-from provision.tasks.keywords import check_variable_name, loop_keyword, may_be_true
+from provision.tasks.keywords import loop_keyword, may_be_true
 from provision.tasks.loops import loop_control
 from provision.tasks.placed import PlayTask
 from provision.tasks.render import TaskRenderer
@@ -18,7 +17,7 @@ from provision.tasks.results import SKIPPED, Result, as_variable, is_partly_know
 from provision.tasks.runner import Runner
 from provision.tasks.steps import HIDDEN, Item
 from provision.tasks.variables import TaskVariables, Variables
-from provision.tasks.verdict import remember_as_secret, result_of
+from provision.tasks.verdict import result_of
 
 # No task changes these, so they stay known when `setup` is to read the facts again.
 _LASTING_FACTS = ("distribution", "os_family", "architecture", "machine", "system", "pkg_mgr", "service_mgr", "user")
@@ -61,7 +60,7 @@ def _is_final(item: Item) -> bool:
     return not is_partly_known([item.loop_variables, messages])
 
 
-def _is_judged(task: PlayTask) -> bool:
+def is_judged(task: PlayTask) -> bool:
     """Return whether a task that does nothing on the host may still count as changed or failed."""
     if task.written.action not in ("debug", "set_fact"):
         return False
@@ -83,7 +82,7 @@ class TaskWalker:
         self.certain_runs = 0
         self.possible_runs: list[str] = []  # what each depends on
         self.possible_failures: list[str] = []
-        self._tasks_using_secrets: set[str] = set()  # by id
+        self.using_secrets: set[str] = set()  # the ids of the tasks that use what a `no_log` task has set
 
     def run(self, task: PlayTask, carry_out: Callable[[Item], Result] | None = None) -> None:
         """Run a task's items, and register their results. `carry_out` takes the runner's place for a `Control`."""
@@ -135,7 +134,7 @@ class TaskWalker:
             can_fail = carry_out is None or "failed_when" in item.task.written.keywords
             if can_fail and (item.may_fail or item.task.may_have("ignore_errors")):
                 result = replace(result, failed=Unknown(item.task.result_name))
-        elif carry_out and not item.error and not _is_judged(item.task):
+        elif carry_out and not item.error and not is_judged(item.task):
             with self.reporting_errors_of(item.task):
                 result = carry_out(item)
         else:
@@ -190,7 +189,7 @@ class TaskWalker:
         self._leave_facts_unknown(task)
 
     def renderer(self, task: PlayTask) -> TaskRenderer:
-        always_secret = task.id in self._tasks_using_secrets
+        always_secret = task.id in self.using_secrets
         may_get_files = self.variables.playbook.fleetwide.makes_local_files and self.runner.may_write_local_files()
         return TaskRenderer(task, self.variables.context, always_secret, self.unseen, may_get_files)
 
@@ -201,7 +200,7 @@ class TaskWalker:
         with self.reporting_errors_of(task):
             # Masking a secret's text would not hide a part of it, or what a filter makes of it.
             if self._uses_a_secret(task):
-                self._tasks_using_secrets.add(task.id)
+                self.using_secrets.add(task.id)
             items = self.renderer(task).items(self.variables.scope_of(task))
         if self.is_secret(task):
             items = [replace(item, error=_without_text(item.error, task)) if item.error else item for item in items]
@@ -223,92 +222,24 @@ class TaskWalker:
         return not all(item.is_rendered for item in self.renderer(task).items(self.without_secrets(task)))
 
     def is_secret(self, task: PlayTask, items: Sequence[Item] = ()) -> bool:
-        return task.id in self._tasks_using_secrets or any(item.secret for item in items) or _may_be_secret(task)
+        return task.id in self.using_secrets or any(item.secret for item in items) or _may_be_secret(task)
 
-    def set_facts(self, task: PlayTask) -> None:
-        """Carry out a `set_fact`. Each round of its loop sees what the earlier rounds have set."""
-        if self._facts_use_a_secret(task):
-            self._tasks_using_secrets.add(task.id)
-        renderer = self.renderer(task)
-        with self.reporting_errors_of(task):
-            try:
-                self._set_facts_in_rounds(task, renderer)
-            except NotKnownYet as unknown:
-                self.possible_runs.append(unknown.reason)
-                self.variables.set_unknown(task.written.variables_set, unknown.reason)
-            except InputError as error:
-                reason = task.around.depends_on or renderer.why_undecided(error)
-                # With an error too, so that the tasks that use its variables add no errors of their own.
-                self.variables.set_unknown(task.written.variables_set, reason or task.result_name)
-                if reason:
-                    return
-                if not (isinstance(error, UndefinedVariable) and task.around.has_rescue):
-                    raise
-                failure = as_host_error(_without_text(error, task) if self.is_secret(task) else error)
-                self.last_failure = Failure(task, as_variable(Result.of_error(failure), {}))
-                raise failure from None
-        if _is_judged(task):
-            self.run(replace(task, written=replace(task.written, arguments=PlacedDict())), lambda item: Result())
-
-    def _set_facts_in_rounds(self, task: PlayTask, renderer: TaskRenderer) -> None:
-        results = []
-        rounds = renderer.loop_rounds(self.variables.scope_of(task))
-        for loop_variables in rounds:
-            scope = self.variables.scope_of(task).overlaid_with(loop_variables)
-            if not renderer.applies(scope):
-                results.append(SKIPPED)
-                continue
-            if task.written.problems:
-                raise InputError(*task.written.problems)
-            facts = self._facts(task, scope)
-            if renderer.is_secret(scope):
-                remember_as_secret(facts)
-            self.variables.set(facts, are_secret=self.is_secret(task))
-            self.certain_runs += 1
-            results.append(Result(values={"ansible_facts": facts}))
-
-        if task.written.register:
-            has_loop = loop_keyword(task.written.keywords)
-            variable = loop_as_variable(results, rounds) if has_loop else as_variable(results[0], {})
-            self.variables.set({task.written.register: variable}, are_secret=self.is_secret(task))
-
-    def _facts(self, task: PlayTask, scope: Scope) -> dict[str, Any]:
-        facts: dict[str, Any] = {}
-        arguments = task.written.arguments
-        for written_name, value in arguments.items():
-            name = scope.resolve(written_name)
-            check_variable_name(name, arguments.places[written_name])
-            try:
-                facts[name] = scope.resolve_noting_secrets(value, name)
-            except NotKnownYet as unknown:
-                facts[name] = Unknown(unknown.reason)
-        return facts
-
-    def _facts_use_a_secret(self, task: PlayTask) -> bool:
-        if not self.variables.current.secret_names:
-            return False
-        scope = self.without_secrets(task)
-        try:
-            with suppress(InputError):
-                for loop_variables in self.renderer(task).loop_rounds(scope):
-                    with suppress(InputError):  # the task's condition may keep this round from running
-                        scope.overlaid_with(loop_variables).resolve(task.written.arguments)
-        except NotKnownYet:
-            return True
-        return False
+    def as_shown(self, error: InputError, task: PlayTask) -> InputError:
+        if self.is_secret(task):
+            return _without_text(error, task)
+        if isinstance(error, UndefinedVariable):
+            return self._with_hint_about_tags(error)
+        return error
 
     @contextmanager
     def reporting_errors_of(self, task: PlayTask) -> Iterator[None]:
         try:
             yield
         except InputError as error:
-            if self.is_secret(task):
-                error = _without_text(error, task)
-            elif isinstance(error, UndefinedVariable):
-                error = self._with_hint_about_tags(error)
+            shown = self.as_shown(error, task)
             if self.findings is None:
-                raise error from None
-            self.findings.problems += error.problems
+                raise shown from None
+            self.findings.problems += shown.problems
 
     def _with_hint_about_tags(self, error: UndefinedVariable) -> InputError:
         playbook = self.variables.playbook

@@ -90,7 +90,7 @@ def outline(playbook: Playbook, context: RenderContext) -> Outline:
         context,
         collector.task_items,
         collector.handler_items,
-        frozenset(walker.handler_names),
+        frozenset(walker.handlers.names),
         walker.due_checks,
         findings.doubtful_items,
         walker.tasks.rendered,

@@ -32,6 +32,7 @@ class Surroundings:
     depends_on: str = ""  # what decides whether the tasks in here are reached, if that is not known yet
     has_rescue: bool = False
     is_handler: bool = False
+    is_end_of_play: bool = False  # for a handler: no task of its play follows it
     only_checks: bool = False  # the run takes only the checks from here, as `verify` does
     include_depth: int = 0
 

@@ -12,18 +12,18 @@ from dataclasses import dataclass, replace
 
 from provision.inventory.fields import Field
 from provision.inventory.templating.scope import NotKnownYet, Unknown
-from provision.model.errors import HostError, InputError, Unreachable, bad_input, suggest
-from provision.model.values import PlacedDict, parse_bool
+from provision.model.errors import HostError, InputError, Unreachable
+from provision.model.values import parse_bool
 from provision.resources.control.base import Control
-from provision.tasks.account import is_set
 from provision.tasks.context import RenderContext
 from provision.tasks.control import ControlTasks
-from provision.tasks.handlers import Handler, Handlers
+from provision.tasks.flush import HandlerRunner
+from provision.tasks.in_step import InStep
 from provision.tasks.one_task import Findings, TaskWalker
 from provision.tasks.placed import END, PlayTask, Surroundings
 from provision.tasks.playbook import Playbook
-from provision.tasks.results import Result
-from provision.tasks.runner import HandlerWaits, Runner
+from provision.tasks.runner import Runner
+from provision.tasks.set_fact import set_facts
 from provision.tasks.steps import Item
 from provision.tasks.survey import role_tags
 from provision.tasks.tree import INCLUDES_OF_ROLES, INCLUDES_OF_TASKS, Block, Node, Play, Role, RoleUse
@@ -71,14 +71,11 @@ class Walker:
         self.variables = Variables(playbook, context, runner.is_applying)
         self.tasks = TaskWalker(self.variables, runner, rendered or {}, findings)
         self.due_checks: list[DueCheck] = []
-        self.handler_names: set[str] = set()  # all that any handler answers to
+        self.handlers = HandlerRunner(self.tasks, self._walk_task, self._run_task)
         self._control = ControlTasks(self, self.tasks)
-        self._peers = runner.peers if playbook.fleetwide.waits_for_others else None
-        if self._peers:
-            self.variables.set_by = self._peers.variables_of
+        self._in_step = InStep(self.tasks, self._run_task)
 
         # These are of the current play.
-        self._handlers = Handlers(is_as_in_ansible=False)
         self._roles_run: dict[Hashable, str] = {}  # with what it depends on, if that is not known yet
         self._may_have_ended = {"role": "", "play": ""}  # what that depends on
         self._after_envs: list[PlayTask] | None = None  # while the envs are still to be built
@@ -133,21 +130,20 @@ class Walker:
 
     def _walk_play(self, play: Play, ends_the_tasks: bool) -> None:
         around = self._start_of(play)
-        if self._peers and play.own:
-            self._peers.start_play(play, around.position)
+        if self.runner.peers and play.own:
+            self.runner.peers.start_play(play, around.position)
         self.variables.current = replace(self.variables.current, public_roles=())
         if "vars_files" in play.keywords:
             around = self._with_vars_files(around)
         self._roles_run = {}
-        self.tasks.notified = {}
 
         role_places = self._places_of_roles(around)
-        self._handlers = Handlers(is_as_in_ansible=play.own is not None)
+        self.handlers.start_play(play)
         for use, place in role_places:
             self._add_handlers_of(use, place)
-        self._handlers.add(play.handlers, around.at(0, "handlers"))
+        self.handlers.of_play.add(play.handlers, around.at(0, "handlers"))
 
-        last_flush = replace(around.at(END), id="")
+        last_flush = replace(around.at(END), is_end_of_play=True)
         try:
             with suppress(_EndOfPlay):
                 self._walk_sections(around, role_places)
@@ -163,7 +159,7 @@ class Walker:
         if ends_the_tasks:
             self.runner.before_last_handlers()
         self.flush_handlers(last_flush)
-        self._report_unknown_handlers()
+        self.handlers.report_unknown_names()
 
     def _walk_sections(self, around: Surroundings, role_places: list[tuple[RoleUse, Surroundings]]) -> None:
         play = around.play
@@ -193,6 +189,9 @@ class Walker:
             if task.variables_set and not self.playbook.selects(tags, role):
                 missing = [name for name in task.variables_set if name not in {*known, *role.defaults, *role.vars}]
                 self.variables.set_unknown(missing, f"`{task.name}`, which the tags leave out")
+
+    def flush_handlers(self, around: Surroundings) -> None:
+        self.handlers.flush(around)
 
     def end(self, what: str, depends_on: str) -> None:
         """End the role or the play for this host. If that depends on something unknown, so does all that follows."""
@@ -234,7 +233,7 @@ class Walker:
         inside = self._inside(use, around)
         for dependency, place in self._dependencies(inside):
             self._add_handlers_of(dependency, place)
-        self._handlers.add(use.role.handlers, inside.at(0, "handlers"))
+        self.handlers.of_play.add(use.role.handlers, inside.at(0, "handlers"))
 
     def walk_included_role(self, use: RoleUse, around: Surroundings) -> None:
         self._add_handlers_of(use, around)
@@ -342,152 +341,16 @@ class Walker:
         if task.written.action == "check":
             self.due_checks.append(DueCheck(task, self.variables.current))
             return
-
-        before = self.variables.current
-        if self._runs_once(task):
-            self._run_once(task)
-        else:
-            self._wait_for_others(task)
-            self._run_task(task)
-        if self._peers and self.variables.current is not before:
-            self._peers.publish((*task.around.position, END), self.variables.current)
-        if self._peers and task.layer_with("delegate_to"):  # so that the host which it ran on does not run ahead
-            self._peers.meet(task, is_after=True)
+        self._in_step.run(task)
 
     def _run_task(self, task: PlayTask) -> None:
         action = task.written.action
         if action == "set_fact":
-            self.tasks.set_facts(task)
+            set_facts(self.tasks, task)
         elif issubclass(task.written.resource, Control):
             self._control.run(task)
         else:
             self.tasks.run(task)
 
-        is_in_last_flush = task.is_handler and "@" not in task.id
-        if action == "reboot" and task.around.play.own and not is_in_last_flush:
+        if action == "reboot" and task.around.play.own and not task.around.is_end_of_play:
             self.runner.reboot_here(is_end_of_play=False)
-
-    def _wait_for_others(self, task: PlayTask) -> None:
-        """Hosts go at their own pace, and meet only before a task that could tell."""
-        if self._peers is None:
-            return
-        play = task.around.play
-        may_read_their_results = self.playbook.fleetwide.reads_hostvars and task.id not in self.tasks.rendered
-        has_limit_of_failures = play.max_fail_percentage is not None or task.may_have("any_errors_fatal")
-        if self.playbook.fleetwide.makes_local_files and task.id not in self.tasks.rendered:
-            may_read_their_results = True  # such as a file that they fetch
-        if may_read_their_results or has_limit_of_failures or task.layer_with("delegate_to"):
-            self._peers.meet(task)
-
-    def _runs_once(self, task: PlayTask) -> bool:
-        """Return whether the task is one that only one of several hosts runs."""
-        fleetwide = self.playbook.fleetwide
-        if not fleetwide.waits_for_others or not task.may_have("run_once") or task.written.action.startswith("import"):
-            return False
-        if len(fleetwide.batch_of(task.around.play, self.context.host)[1]) == 1:
-            return False
-        with suppress(NotKnownYet), self.tasks.reporting_errors_of(task):
-            return is_set(task, self.variables.scope_of(task), "run_once")
-        return True
-
-    def _run_once(self, task: PlayTask) -> None:
-        """One host runs the task, and the others get the variables that it sets."""
-        before = self.variables.current
-        if self._peers is None or task.around.depends_on:  # this walk cannot tell which host that will be
-            reason = f"which host runs `{task.name}`"
-            _, batch = self.playbook.fleetwide.batch_of(task.around.play, self.context.host)
-            is_likely_leader = batch[0] == self.context.host
-            self._run_task(task if is_likely_leader else replace(task, around=task.around.perhaps(reason)))
-            self.variables.add(self.variables.current.since(before).all_unknown(task.result_name))
-            self.tasks.leave_unknown(task)
-            return
-
-        leader = self._peers.leader(task)
-        if leader != self.context.host:
-            self.variables.add(self._peers.shared_by(leader, task))
-            return
-        try:
-            self._run_task(task)
-        except Exception:
-            self._peers.share(task, None)
-            raise
-        self._peers.share(task, self.variables.current.since(before))
-
-    # Handlers
-
-    def flush_handlers(self, around: Surroundings) -> None:
-        """Run the handlers that are due, each at most once. A play's last flush has no id."""
-        handlers = self._handlers.in_order(self.variables.scope_of)
-        for handler in handlers:
-            self.handler_names.update(handler.names)
-        waiting = list(enumerate(handlers))
-        for round_number in range(len(handlers)):  # a handler may notify one that is written before it
-            have_run = self._run_due_handlers(waiting, around.at(round_number) if around.id else around)
-            waiting = [(number, handler) for number, handler in waiting if number not in have_run]
-            if not have_run:
-                break
-
-    def _run_due_handlers(self, waiting: list[tuple[int, Handler]], around: Surroundings) -> set[int]:
-        have_run = set()
-        still_owed: set[str] = set()
-        for index, (number, handler) in enumerate(waiting):
-            # What an earlier run has left owed waits for the tasks that notify it, or else for the end of the play.
-            names = handler.names.intersection(self.tasks.notified) if around.id else handler.names
-            is_due = self.runner.is_notified(names) if names else False
-            if is_due is False:
-                continue
-            have_run.add(number)
-            task_id = f"{handler.task.id}@{around.id}" if around.id else handler.task.id
-            place = replace(handler.task.around, id=task_id, position=(*around.position, number))
-            task = replace(handler.task, around=place.perhaps(around.depends_on))
-            if isinstance(is_due, Unknown):
-                self._pass_handler(task, names, is_due.reason)
-                continue
-            try:
-                self._walk_task(task)
-            except HandlerWaits:
-                still_owed.update(names)
-            if not around.depends_on:
-                later_names = [later.names for _, later in waiting[index + 1 :]]
-                self.runner.handled(names.difference(still_owed, *later_names))
-        return have_run
-
-    def _pass_handler(self, task: PlayTask, names: frozenset[str], reason: str) -> None:
-        """Go over a handler that may be due. It is rendered, so that its errors show before any change."""
-        if task.around.only_checks:
-            return
-        notifying = [self.tasks.notified[name] for name in names if name in self.tasks.notified]
-        if not notifying and not self.tasks.unseen and self.tasks.findings is None:
-            return
-        if self.tasks.findings is None or all(item.depends_on for item in notifying):
-            task = replace(task, around=task.around.perhaps(reason))
-
-        def note(item: Item) -> Result:
-            self.runner.may_be_notified(item)
-            return Result.unknown(task.result_name)
-
-        if issubclass(task.written.resource, Control):
-            self._run_task(replace(task, around=task.around.perhaps(reason)))
-        else:
-            self.tasks.run(task, note)
-
-    def _report_unknown_handlers(self) -> None:
-        findings = self.tasks.findings
-        if self.tasks.unseen and not self.runner.is_applying:
-            return
-        known = set().union(*(handler.names for handler in self._handlers.in_order(self.variables.scope_of)))
-        for name, item in self.tasks.notified.items():
-            keywords: PlacedDict | None = item.task.layer_with("notify")
-            if name in known or keywords is None:
-                continue
-            plain_names = [other for other in known if " : " not in other]
-            hint = suggest(name, plain_names) if plain_names else "define it in handlers/main.yaml"
-            error = bad_input(f"there is no handler `{name}`", keywords.places["notify"], hint)
-            if findings is None:
-                if self.runner.is_notified([name]) is True:
-                    self.runner.handled([name])  # or it would be owed for ever
-                    raise error
-            elif item.depends_on:
-                findings.doubtful_items.append(replace(item, error=error))
-            else:
-                findings.problems += error.problems

@@ -271,6 +271,13 @@ class TestRebootInTheMiddle:
         lab.site("apply", "--yes")
         assert (lab.box.read("/etc/boots"), lab.box.boots) == ("2", 2)
 
+    def test_a_handler_that_may_reboot_is_shown_and_needs_no_second_apply(self, lab):
+        tasks = [{**ASK, "changed_when": "answer.stdout == 'yes'", "notify": "boot"}, {"meta": "flush_handlers"}]
+        lab.play([*tasks, {"command": "boots"}], handlers=[{"name": "boot", "reboot": None}])
+        assert lab.site("plan").host()["reboot"]
+        lab.site("apply")
+        assert (lab.box.read("/etc/boots"), lab.box.boots) == ("2", 2)
+
     def test_a_second_one_is_made_too(self, lab):
         lab.play([{"reboot": None}, {"command": "boots"}, {"reboot": None}, write("/etc/a")])
         assert lab.site("plan").out.count("reboot: a role") == 2

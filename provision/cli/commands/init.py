@@ -11,7 +11,7 @@ from provision.cli.new_inventory import login_variables, require_new_yaml_file
 from provision.cli.outcome import DONE
 from provision.cli.scope import named_hosts_scope
 from provision.cli.terminal import Terminal
-from provision.engine.targets import Request, prepare
+from provision.engine.prepare import Request, prepare
 from provision.inventory.ansible.load import named_hosts
 from provision.inventory.settings.envs import ENV_NAME_HINT, is_env_name
 from provision.inventory.settings.read import SETTING_NAMES

@@ -7,7 +7,7 @@ from provision.cli.render.json_output import print_json, problems_document
 from provision.cli.render.text import count, styled
 from provision.cli.scope import inventory_scope, open_lock
 from provision.cli.terminal import Terminal
-from provision.engine.targets import Request, prepare
+from provision.engine.prepare import Request, prepare
 from provision.inventory.settings.read import hidden_envs
 from provision.inventory.text import shown
 from provision.model.errors import merge_problems
