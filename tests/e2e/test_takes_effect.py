@@ -138,3 +138,11 @@ def test_a_role_may_make_the_accounts_that_gpu_users_names(project, host):
 def test_what_is_unsafe_or_cannot_be_done_is_refused_by_the_plan(project, host, task, message):
     project.role([{"become": True, **task}])
     assert message in project.run("plan", expect=None).err
+
+
+def test_a_package_whose_service_was_stopped_can_be_rolled_back(project, host):
+    stop = {"service": {"name": "cron", "state": "stopped", "enabled": False}}
+    project.role([{"become": True, "package": {"name": "cron"}}, {"become": True, **stop}])
+    assert project.apply().summaries()[-1] == "disable and stop cron"
+    project.run("rollback", "--yes")
+    assert host.version_of("cron") is None

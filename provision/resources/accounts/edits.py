@@ -31,8 +31,12 @@ def change_of(kind: Literal["+", "~", "-"], summary: str, edits: Sequence[Edit])
 
 
 def has_field(database: str, name: str, number: int, value: str) -> list[str]:
-    """Return a command that succeeds if an account's entry in `passwd` or `shadow` has this value."""
-    return ["sh", "-c", 'test "$(getent "$0" "$1" | cut -d: -f"$2")" = "$3"', database, name, str(number), value]
+    """Return a command that succeeds if an account's entry in `passwd` or `shadow` has this value.
+
+    It also succeeds if the account is gone, as when a rollback has purged the package that made it.
+    """
+    test = 'entry=$(getent "$0" "$1") || exit 0; test "$(printf %s "$entry" | cut -d: -f"$2")" = "$3"'
+    return ["sh", "-c", test, database, name, str(number), value]
 
 
 def shutting_out(login: str) -> HostError:

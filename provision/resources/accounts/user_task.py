@@ -216,6 +216,8 @@ class User(EditsAccounts):
         owner = found["home_owner"]
         if owner is None or owner == self.uid or self.system:
             return self.uid
+        if owner == 0 and not self._makes_home:  # a home such as /dev/null or /var/empty
+            return self.uid
         if self.uid is None and found["home_holder"] is None:
             return int(owner)
         message = f"{self.new_home} exists, and belongs to {found['home_holder'] or f'the id {owner}'}"

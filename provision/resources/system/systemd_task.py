@@ -29,7 +29,6 @@ _NEVER_TAKEN_BACK = re.compile(r"(sshd?|networking|NetworkManager|systemd-networ
 # For each verb: the one that undoes it, the question that tells whether it still holds, and the answers that say so.
 _UNDOING = {
     "start": ("stop", "is-active", "active|activating|reloading"),
-    "stop": ("start", "is-active", "inactive|failed|deactivating"),
     "enable": ("disable", "is-enabled", "enabled"),
     "disable": ("enable", "is-enabled", "disabled"),
     "mask": ("unmask", "is-enabled", "masked"),
@@ -187,9 +186,19 @@ class Systemd(Resource):
         return replace(change, details=details, work=replace(commands, reloads_first=True))
 
     def _reversal(self, verb: str) -> Reversal:
-        opposite, question, answers = _UNDOING[verb]
-        still_holds = systemctl(self.scope, question, self.name)
-        is_done = ["sh", "-c", '! "$@" | grep -qxE "$0"', answers, *still_holds]
+        if verb == "stop":  # the rollback may have removed the unit's package by then
+            opposite = "start"
+            is_gone_or_running = f"LoadState=not-found|ActiveState=({'|'.join(_RUNNING)})"
+            is_done = [
+                "sh",
+                "-c",
+                '"$@" | grep -qxE "$0"',
+                is_gone_or_running,
+                *systemctl(self.scope, "show", self.name),
+            ]
+        else:
+            opposite, question, answers = _UNDOING[verb]
+            is_done = ["sh", "-c", '! "$@" | grep -qxE "$0"', answers, *systemctl(self.scope, question, self.name)]
         return Reversal(
             f"{opposite} {self.name}",
             systemctl(self.scope, opposite, self.name),
@@ -203,7 +212,8 @@ class Systemd(Resource):
             return None
         if not change.work:  # the unit is still to come
             return Footprint()
-        reversals = tuple(self._reversal(verb) for verb in change.work_as(_Commands).verbs if verb in _UNDOING)
+        verbs = [verb for verb in change.work_as(_Commands).verbs if verb not in ("restart", "reload")]
+        reversals = tuple(self._reversal(verb) for verb in verbs)
         return Footprint(reversals=reversals) if reversals else None
 
     def predict(self, state: State, change: Change) -> None:
