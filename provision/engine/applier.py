@@ -70,7 +70,7 @@ class Applier:
         self._reboots = RebootRequests(host)
         self._envs = EnvGuard(host, plan, consent)
         self._drain = Drain(host, desired, plan, consent, self._run_apart)
-        self._promise = Promise(host, plan, self._envs.begun)
+        self._promise = Promise(host, plan, self._envs.begun, consent.approved)
         write_ahead = WriteAhead(host.journal)
 
         hooks = [self._interruption, SharedTurns(host, plan), self._reboots, self._envs, write_ahead, history]
@@ -173,7 +173,8 @@ class Applier:
             reads += step.resource.reads()
         self.state.load(reads)
         self.history.before_first_step(self.state)
-        self._promise.check_files(self.state)
+        if not self.host.meetings.planning[self.host.name].is_changed_by_others:  # they may have begun already
+            self._promise.check_files(self.state)
         # Once the changes are made, nothing on the host shows that a module waits for a boot. The plan knows.
         self.state.reboot_due = any(change.reboot and not change.may_run for change in self.plan.changes)
         self.host.journal.notify(self.desired.due_handlers)
@@ -226,8 +227,8 @@ class Applier:
     def _run_apart(self, outline: Outline) -> None:
         outline.walker(ItemRunner(self._runner_apart, outline.playbook, self.consent, lambda: self.state)).walk()
 
-    def reboot_in_the_middle(self, is_end_of_play: bool) -> None:
-        if is_end_of_play or self.host.journal.reboot_asked_in == self.host.boot_id:
+    def reboot_in_the_middle(self, for_any_reason: bool) -> None:
+        if for_any_reason or self.host.journal.reboot_asked_in == self.host.boot_id:
             self._reboot_if_due()
 
     def _reboot_if_due(self) -> None:
@@ -285,6 +286,7 @@ class Applier:
         reboot(self.host, self._reboots.tasks, self.consent.force)
         report = self.host.report
         report.reboot = True
+        report.reboots_made += 1
         report.changes += self._reboots.changes or [change for change in self.plan.changes if change.reboot][:1]
 
         # The steps that were waiting, such as for a module to load, must now have nothing to do.
@@ -365,5 +367,5 @@ class _MainRunner(ItemRunner):
     def before_last_handlers(self) -> None:
         self.applier.finish_tasks()
 
-    def reboot_here(self, is_end_of_play: bool) -> None:
-        self.applier.reboot_in_the_middle(is_end_of_play)
+    def reboot_here(self, for_any_reason: bool) -> None:
+        self.applier.reboot_in_the_middle(for_any_reason)

@@ -7,13 +7,18 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from provision.engine.host import Host
-from provision.inventory.templating.scope import Lazy, NotKnownYet
+from provision.facts.common import quick_call, variable_name
+from provision.inventory.templating.host_scope import without_facts
+from provision.inventory.templating.jinja import Undefined
+from provision.inventory.templating.scope import Lazy, NotKnownYet, Unknown
 from provision.model.errors import InputError, Unreachable
+from provision.model.fact_names import FACT_NAMES
 from provision.tasks.context import RenderContext
 from provision.tasks.fact_variables import fact_variables
 from provision.tasks.outline import Outline, outline
 from provision.tasks.path_variables import asking
 from provision.tasks.steps import Step
+from provision.tasks.variables import with_new_facts
 
 if TYPE_CHECKING:
     from provision.engine.resolution import Resolution
@@ -49,9 +54,34 @@ class DesiredState:
 
 
 def _facts_of(host: Host, other: str) -> Mapping[str, Any]:
-    """Return another host's facts. As in Ansible, one that is not in the run, or was not reached, has none."""
+    """Return another host's facts. As in Ansible, those of a host that has not been read are undefined."""
     facts = host.meetings.facts.get(other)
-    return facts() if facts else {}
+    if facts:
+        return facts()
+    if other in host.meetings.names:
+        reason = f"this needs the facts of {other}, which could not be reached or read"
+    else:
+        reason = f"this needs the facts of {other}, which is not in this run"
+    return dict.fromkeys(without_facts(), Lazy(lambda: Undefined(hint=reason)))
+
+
+def _is_reachable(host: Host, other: str) -> bool:
+    return other in host.meetings.facts
+
+
+def _facts_as(host: Host, stack_variable: Lazy, account: str) -> Mapping[str, Any]:
+    """Return the fact variables of a play that runs as this account, which an earlier task may have yet to make."""
+    variables = {**fact_variables(host.facts, as_root=True), "provision": stack_variable}
+    if account == "root":
+        return variables
+    [answer] = host.agent.batch([quick_call(account)])
+    own: Mapping[str, Any]
+    if "value" in answer:
+        own = answer["value"]["accounts"][account]
+    else:
+        names = [name for name in FACT_NAMES if name.startswith(("user_", "real_", "effective_", "env"))]
+        own = dict.fromkeys(names, Unknown(f"the account {account}, which does not exist yet"))
+    return with_new_facts(variables, {variable_name(name): value for name, value in own.items()})
 
 
 def _login_on(host: Host, delegate: str) -> str:
@@ -64,9 +94,6 @@ def _login_on(host: Host, delegate: str) -> str:
 def _render(host: Host, stack_variable: Lazy, resolution: "Resolution | None") -> DesiredState:
     target = host.target
     variables = {**fact_variables(host.facts), "provision": stack_variable}
-    facts_as_root = None
-    if target.inventory.playbook and host.agent.is_root:
-        facts_as_root = {**fact_variables(host.facts, as_root=True), "provision": stack_variable}
     fleetwide = target.playbook.fleetwide
     has_all_facts = fleetwide.reads_hostvars or fleetwide.waits_for_others
     if has_all_facts:
@@ -77,7 +104,8 @@ def _render(host: Host, stack_variable: Lazy, resolution: "Resolution | None") -
         variables,
         host.agent.login,
         asking(lambda: host.agent),
-        facts_as_root=facts_as_root,
+        facts_as=partial(_facts_as, host, stack_variable) if host.agent.is_root else None,
+        is_reachable=partial(_is_reachable, host) if has_all_facts else lambda name: True,
         facts_of=partial(_facts_of, host) if has_all_facts or len(host.meetings.names) == 1 else None,
         login_on=partial(_login_on, host),
         is_local=target.login.local,

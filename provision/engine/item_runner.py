@@ -1,12 +1,15 @@
 """The runner of the walk that applies. It keeps the owed handlers and the report in line with each item's result."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 from provision.engine.consent import Consent, HeldBack
 from provision.engine.host_runner import HostRunner
 from provision.engine.step_runner import StepRunner
 from provision.model.errors import bad_input
+from provision.model.fact_names import CHANGEABLE_FACT_VARIABLES
 from provision.resources.state import State
+from provision.tasks.fact_variables import fact_variables
 from provision.tasks.playbook import Playbook
 from provision.tasks.results import Result
 from provision.tasks.runner import HandlerWaits
@@ -26,6 +29,11 @@ class ItemRunner(HostRunner):
 
     def after_meeting(self) -> None:
         self.state().forget()
+
+    def facts_for_later_play(self) -> Mapping[str, Any]:
+        host = self.host.with_fresh_facts()
+        facts = fact_variables(host.facts, as_root=host.agent.is_root)
+        return {name: facts[name] for name in CHANGEABLE_FACT_VARIABLES if name in facts}
 
     def run(self, item: Item) -> Result:
         if self._owed_before_item is None:  # otherwise this is a further try

@@ -26,6 +26,7 @@ class Progress:
     stopped_at: Position | None = None  # where it failed, or was held back
     has_walked: bool = False
     has_changes: bool = False
+    is_changed_by_others: bool = False  # through `delegate_to`
     reached: set[str] = field(default_factory=set)  # the ids of `run_once` tasks
     leaders: dict[str, str] = field(default_factory=dict)  # who runs each of those for this host
     shared: dict[str, TaskVariables | None] = field(default_factory=dict)  # what those that it ran have set

@@ -66,14 +66,18 @@ class HostPeers:
         self.own.reached.add(task.id)
         self.meet(task)
         _, batch = self.fleetwide.batch_of(task.around.play, self.host)
-        # If the plan has shown the task on one host, no other may run it.
-        planned = [name for name in batch if self.meetings.planning[name].leaders.get(task.id) == name]
-        if planned and self.is_applying:
-            leader = planned[0]
-        else:
-            leader = next(name for name in batch if task.id in self.meetings.current[name].reached)
-        self.own.leaders[task.id] = leader
-        return leader
+        current = self.meetings.current
+        candidates = [name for name in batch if task.id in current[name].shared]  # it has been run already
+        if self.is_applying:
+            # The host on which the plan has shown it keeps it, unless a failure has led that host elsewhere.
+            for name in batch:
+                is_planned = self.meetings.planning[name].leaders.get(task.id) == name
+                is_under_way = current[name].has_walked or current[name].stopped_at is not None
+                if is_planned and (task.id in current[name].reached or not is_under_way):
+                    candidates.append(name)
+        candidates += [name for name in batch if task.id in current[name].reached]
+        self.own.leaders[task.id] = candidates[0]
+        return candidates[0]
 
     def share(self, task: PlayTask, variables: TaskVariables | None) -> None:
         self.own.shared[task.id] = variables

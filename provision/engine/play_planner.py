@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from provision.engine.delegation import on_delegate, refuse_disturbance
 from provision.engine.download_sizes import with_download_sizes
@@ -21,7 +22,7 @@ from provision.engine.next_boot import for_next_kernel
 from provision.engine.private_files import with_privacy
 from provision.inventory.ansible.tree import LOCALHOST_NAMES
 from provision.inventory.templating.scope import Unknown
-from provision.model.change import Change
+from provision.model.change import ANY_PACKAGE, Change
 from provision.model.errors import HostError, InputError, Unreachable
 from provision.model.summary import MayRun
 from provision.resources.apt.index import ScratchAptIndex
@@ -29,6 +30,7 @@ from provision.resources.control.base import Control
 from provision.resources.state import State
 from provision.resources.system.commands import Runs
 from provision.tasks.outline import Outline
+from provision.tasks.placed import PlayTask
 from provision.tasks.results import Result
 from provision.tasks.steps import Item, Step
 
@@ -57,6 +59,7 @@ class PlayPlanner(HostRunner):
         self.foreseen: set[str] = set()
         self.from_results: dict[str, Step] = {}
         self.unrendered: list[str] = []
+        self._progress = host.meetings.planning[host.name]
         self._own_steps: Iterable[Step] = ()
         self._notified: set[str] = set()
         self._perhaps_notified: dict[str, str] = {}  # by handler, the task that may notify it
@@ -79,6 +82,17 @@ class PlayPlanner(HostRunner):
                 for name, state in self._states_of_delegates.items():
                     state.apt.close(self.host.other_host(name).session())
         self.changes = with_privacy(self.host, self.state, self.changes)
+
+    def facts_for_later_play(self) -> Mapping[str, Any]:
+        """Most facts are taken to stay as they are. If one does not, the promise stops the task that uses it."""
+        if not self._will_change:
+            return {}
+        names = ["local", "mounts", "devices", "device_links"]
+        if any(change.reboot for change in self.changes):
+            names += ["kernel", "kernel_version", "cmdline", "proc_cmdline"]
+        if any(task.action.endswith("hostname") for task, _, _ in self.outline.playbook.survey.tasks):
+            names += ["hostname", "nodename", "fqdn", "domain"]
+        return dict.fromkeys((f"ansible_{name}" for name in names), Unknown("the facts after the earlier plays"))
 
     def may_write_local_files(self) -> bool:
         return self.host.meetings.will_write_local_files
@@ -118,10 +132,10 @@ class PlayPlanner(HostRunner):
     def handled(self, names: Collection[str]) -> None:
         self._notified.difference_update(names)
 
-    def reboot_here(self, is_end_of_play: bool) -> None:
+    def reboot_here(self, for_any_reason: bool) -> None:
         is_owed = self.host.journal.reboot_asked_in == self.host.boot_id
         is_asked_for = any(change.actions == ("reboot",) for change in self._waiting_reboots)
-        if is_owed or is_asked_for or (is_end_of_play and self._waiting_reboots):
+        if is_owed or is_asked_for or (for_any_reason and self._waiting_reboots):
             self._waiting_reboots = []
             self._after_something_unforeseeable("the reboot")
 
@@ -168,6 +182,15 @@ class PlayPlanner(HostRunner):
         if not item.task.is_handler:
             self.steps += [step for step in item.steps if not step.delegate]
 
+    def may_take_over(self, task: PlayTask, leader: str) -> None:
+        if not self.host.meetings.planning[leader].has_changes or task.written.action in ("set_fact", "debug"):
+            return
+        reason = f"whether {leader} gets that far"
+        if task.around.has_rescue:  # there, its failure would not end the run
+            self._add_unrendered(Item(task, task.name, depends_on=reason, is_rendered=False))
+        else:
+            self.possible.append(MayRun(task.id, task.role.name, task.name, f"the tasks of {leader}"))
+
     def try_again(self, item: Item, delay: float) -> bool:
         self._add_unrendered(replace(item, depends_on="its `until` or `retries`"))
         return False
@@ -201,16 +224,17 @@ class PlayPlanner(HostRunner):
     def _is_answer_in_doubt(self, step: Step) -> bool:
         """Return whether a change that comes before a probe might alter its answer."""
         if isinstance(step.resource, Runs) and self.peers and self.peers.others_will_have_changed():
-            self._add_unrendered_step(step, "the changes on the hosts of an earlier play")
+            self._make_sure_of_apply(step, "the changes on the hosts of an earlier play")
             return True
         if not self._will_change:
             return False
         return self._first_unforeseeable is not None or not step.resource.answer_holds(self.state)
 
-    def _add_unrendered_step(self, step: Step, reason: str) -> None:
-        """List a probe that only `apply` can run, so that it does go through this host's tasks."""
+    def _make_sure_of_apply(self, step: Step, reason: str) -> None:
+        """List a step that only `apply` can decide. That goes through a host's tasks only if its plan has something."""
         if not self.changes:
             self.changes.append(step.label(replace(unknown_change(step), may_run=True, depends_on=reason)))
+            self._progress.has_changes = True
 
     def _plan_probe(self, step: Step, reason: str) -> Result:
         unknown = Unknown(reason)
@@ -226,13 +250,15 @@ class PlayPlanner(HostRunner):
         unknown = Unknown(reason)
         progress = self.host.meetings.planning.get(name)
         # Nothing here predicts what that host's own run, or this one's tasks so far, will have done to it.
-        is_in_doubt = self._first_unforeseeable is not None or (progress is not None and progress.has_changes)
+        is_in_doubt = self._first_unforeseeable is not None or (
+            progress is not None and (progress.has_changes or progress.is_changed_by_others)
+        )
         with on_delegate(self.host, step) as delegate:
             state = self._states_of_delegates.setdefault(name, State(delegate.agent, ScratchAptIndex({})))
             state.opaque = state.opaque or is_in_doubt
             if step.is_probe or step.only_looks:
                 if state.uncertain or state.files:
-                    self._add_unrendered_step(step, f"the changes on {name}")
+                    self._make_sure_of_apply(step, f"the changes on {name}")
                     return Result(changed=unknown if step.only_looks else False, output=unknown)
                 return run_probe(delegate, state, step) if step.is_probe else look_only(delegate, state, step)
 
@@ -251,6 +277,9 @@ class PlayPlanner(HostRunner):
         """Add the step's change to the plan, and return its result. `reason` is for what is unknown about that."""
         if step.delegate:
             return self._plan_delegated(step, reason)
+        if self._progress.is_changed_by_others:
+            self._after_something_unforeseeable("a task of another host")
+            self._make_sure_of_apply(step, "what other hosts' tasks do here")
         if step.is_probe or step.only_looks:
             return self._plan_probe(step, reason)
 
@@ -272,11 +301,13 @@ class PlayPlanner(HostRunner):
 
     def _add(self, step: Step, change: Change) -> None:
         self.changes.append(step.label(change))
+        if step.delegate in self.host.meetings.planning:
+            self.host.meetings.planning[str(step.delegate)].is_changed_by_others = True
         if change.reboot:
             self._waiting_reboots.append(change)
         else:
             self._will_change = True
-        self.host.meetings.planning[self.host.name].has_changes = True
+        self._progress.has_changes = True
         is_exact = change.reboot or (step.resource.predicts_exactly and not self.state.uncertain)
         if not is_exact and self._first_unforeseeable is None:
             self._first_unforeseeable = step.title
@@ -336,17 +367,18 @@ class PlayPlanner(HostRunner):
             return
         change = Change(
             "~",
-            item.title,
+            f"{item.title}: may remove packages" if task.written.removes_packages else item.title,
             actions=("unrendered", task.written.action, repr(dict(task.written.arguments))),
             provisional=True,
             may_run=True,
             depends_on=item.depends_on,
             reboot=task.written.action == "reboot",
+            removals=(ANY_PACKAGE,) if task.written.removes_packages else (),
             id=task.id,
             role=task.role.name,
             task=item.title,
         )
         self.changes.append(change)
         self.unrendered.append(item.title)
-        self.host.meetings.planning[self.host.name].has_changes = True
+        self._progress.has_changes = True
         self._after_something_unforeseeable(item.title)

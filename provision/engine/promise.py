@@ -4,7 +4,7 @@ from provision.engine.consent import HeldBack
 from provision.engine.host import Host
 from provision.engine.plan import Plan
 from provision.engine.shared_paths import shared_name
-from provision.model.change import Change, abridged
+from provision.model.change import ANY_PACKAGE, Change, abridged
 from provision.model.errors import HostError
 from provision.resources.state import State
 from provision.tasks.steps import Step
@@ -22,11 +22,12 @@ _RESULT_HAS_CHANGED = (
 
 
 class Promise:
-    def __init__(self, host: Host, plan: Plan, begun_envs: set[str]) -> None:
+    def __init__(self, host: Host, plan: Plan, begun_envs: set[str], has_consent: bool) -> None:
         """`begun_envs` grows as the run goes on. A second disturbance of one of those needs no second consent."""
         self.host = host
         self.plan = plan
         self.begun_envs = begun_envs
+        self.has_consent = has_consent
         self._may_run = {entry.id for entry in plan.may_run}
 
     def _will_act(self, step: Step, state: State) -> bool:
@@ -62,6 +63,8 @@ class Promise:
             return
         was_unrendered = planned is not None and planned.id != step.id
         advice = _NEEDS_A_PROBE.format(planned.depends_on) if planned and was_unrendered else _AGAIN
+        if planned and ANY_PACKAGE in planned.removals and not self.has_consent:
+            advice = "which the plan could not name; run it again with --yes"
         raise HeldBack(f"`{step.title}` would now {surprise}, {advice}")
 
     def _surprise(self, step: Step, change: Change, planned: Change | None) -> str | None:
@@ -72,7 +75,7 @@ class Promise:
             planned = Change("~", "nothing in particular")
 
         removals = sorted(set(change.removals) - set(planned.removals))
-        if removals:
+        if removals and not (ANY_PACKAGE in planned.removals and self.has_consent):
             return f"remove {abridged(removals)}"
         if change.disruptive and not planned.disruptive and change.env not in self.begun_envs:
             return "disturb the stack"

@@ -6,6 +6,7 @@ from difflib import unified_diff
 from typing import Literal, TypeVar
 
 DIFF_LIMIT = 256 * 1024
+ANY_PACKAGE = "*"  # among the removals of a task whose packages a result will name
 
 T = TypeVar("T")
 

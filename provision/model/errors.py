@@ -94,6 +94,7 @@ class HostError(Exception):
     def __init__(self, message: str, causes: Iterable[str] = (), hint: str = "") -> None:
         super().__init__(message)
         self.problem = Problem(message, causes=tuple(causes), hint=hint)
+        self.values: Mapping[str, object] = {}  # for `register`, if a task goes on after the error
 
 
 class TaskFailed(HostError):

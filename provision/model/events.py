@@ -53,6 +53,7 @@ class HostReport:
     has_run_tasks: bool = False  # so the messages are no longer the plan's
     locked: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)  # what moved in the lock
     reboot: bool = False  # planned, or done
+    reboots_made: int = 0
     error: Problem | None = None
     has_all_checks: bool = True  # no tag has left one out
     # The rollout decides by these which hosts may be changed next.

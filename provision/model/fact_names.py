@@ -84,3 +84,9 @@ FACT_NAMES = (
 )
 # These differ at each reading. They keep the values from the start of the run, so that an apply does what was planned.
 MOMENTARY_FACTS = ("date_time", "loadavg", "memfree_mb", "memory_mb", "swapfree_mb", "uptime_seconds")
+# No task changes the facts whose names start like this.
+_LASTING = ("distribution", "os_family", "architecture", "machine", "system", "pkg_mgr", "service_mgr", "user", "env")
+# The variables that may differ when the facts are read again, by `setup` or for a later play.
+CHANGEABLE_FACT_VARIABLES = tuple(
+    f"ansible_{name}" for name in FACT_NAMES if not name.startswith((*_LASTING, *MOMENTARY_FACTS))
+)

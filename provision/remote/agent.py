@@ -117,11 +117,22 @@ def _run_with_events(call: Dict[str, Any], emit: Emit) -> Any:
     return _function_for(call)(emit, **call["args"])
 
 
+def _accounts_changed_at() -> Any:
+    return [os.stat(path).st_ctime_ns for path in ("/etc/passwd", "/etc/group")]
+
+
+def _ids_of(account: str) -> Any:
+    entry = commands.account_entry(account)
+    return entry.pw_uid, entry.pw_gid, sorted(os.getgrouplist(account, entry.pw_gid))
+
+
 class AccountAgent:
     """Root's connection to a copy of the agent that runs as one account."""
 
     def __init__(self, account: str, payload: bytes) -> None:
-        commands.account_entry(account)  # fails with a clear message if there is no such account
+        self.account = account
+        self.checked_at = _accounts_changed_at()
+        self.ids = _ids_of(account)  # fails with a clear message if there is no such account
         command = [sys.executable, "-I", "-S", "-c", BOOTSTRAP]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)  # type: Any
         self.frames = Frames(self.process.stdin)
@@ -131,6 +142,16 @@ class AccountAgent:
         self.frames.send_line(payload)
         self.frames.send({"account": account})
         in_background(self._listen)
+
+    def is_outdated(self) -> bool:
+        """Return whether the account's ids have changed. A directory server is asked only after a local change."""
+        changed_at = _accounts_changed_at()
+        if changed_at == self.checked_at:
+            return False
+        if _ids_of(self.account) != self.ids:
+            return True
+        self.checked_at = changed_at
+        return False
 
     def _listen(self) -> None:
         """Hand each frame to the request that it belongs to. An empty frame tells a request that the copy has ended."""
@@ -177,7 +198,8 @@ class Server:
         if os.getuid() != 0:
             raise Failure("only root can act as {}".format(account))
         with self.starting:
-            if account not in self.account_agents:
+            # One that was started before the account got another id or group lacks those rights.
+            if account not in self.account_agents or self.account_agents[account].is_outdated():
                 self.account_agents[account] = AccountAgent(account, self.payload)
         return self.account_agents[account].ask(call, emit)
 

@@ -21,7 +21,9 @@ class RenderContext:
     facts: Mapping[str, Any] | None = None
     login: str = ""
     variables_of: AccountVariables = not_connected
-    facts_as_root: Mapping[str, Any] | None = None  # for a play with `become`, whose facts Ansible gathers as root
+    # Those of a play with `become`, which Ansible gathers as that account.
+    facts_as: Callable[[str], Mapping[str, Any]] | None = None
+    is_reachable: Callable[[str], bool] = lambda host: True
     facts_of: Callable[[str], Mapping[str, Any]] | None = None  # those of another host
     login_on: Callable[[str], str] = _no_account  # the account on a host that a task is delegated to
     is_local: bool = False

@@ -10,6 +10,7 @@ from provision.inventory.templating.scope import NotKnownYet, Scope, Unknown
 from provision.inventory.text import shown
 from provision.inventory.yaml_file import expect_mapping
 from provision.model.errors import Citation, InputError, MissingFile, bad_input
+from provision.model.secrets import mask
 from provision.model.values import PlacedDict, Template
 from provision.tasks.keywords import BLOCK_KEYWORDS, check_keys, check_variables_keyword, tags_of
 from provision.tasks.load import RoleFiles
@@ -41,6 +42,20 @@ class Structure(Protocol):
     def walk_included_role(self, use: RoleUse, around: Surroundings) -> None: ...
     def flush_handlers(self, around: Surroundings) -> None: ...
     def end(self, what: str, depends_on: str) -> None: ...
+
+
+def _masked(value: Any) -> Any:
+    """Mask the secrets in a value while they are still whole. A command's words may each hold a part of one."""
+    if isinstance(value, dict):
+        return {key: _masked(item) for key, item in value.items()}
+    if not isinstance(value, list):
+        return mask(value) if isinstance(value, str) else value
+    items = [_masked(item) for item in value]
+    for separator in (" ", "\n"):
+        joined = separator.join(map(str, items))
+        if mask(joined) != joined:
+            return mask(joined).split(separator)
+    return items
 
 
 class ControlTasks:
@@ -242,7 +257,7 @@ class ControlTasks:
             value = self._value_to_show(item, debug, self.variables.scope_of(item.task))
         except NotKnownYet:
             return {}
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+        text = value if isinstance(value, str) else json.dumps(_masked(value), ensure_ascii=False, default=str)
         if debug.var:
             text = f"{debug.var}: {text}"
         try:

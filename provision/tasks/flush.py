@@ -25,6 +25,7 @@ class HandlerRunner:
         self.runner = tasks.runner
         self.of_play = Handlers(is_as_in_ansible=False)
         self.names: set[str] = set()  # all that any handler of any play answers to
+        self._notified_before: set[str] = set()  # between the last flush and the current one
         self._walk_task = walk_task
         self._run_task = run_task
 
@@ -37,6 +38,9 @@ class HandlerRunner:
         handlers = self.of_play.in_order(self.tasks.variables.scope_of)
         for handler in handlers:
             self.names.update(handler.names)
+        self._notified_before = set(self.tasks.recently_notified)
+        if not around.depends_on:
+            self.tasks.recently_notified.clear()
         waiting = list(enumerate(handlers))
         for round_number in range(len(handlers)):  # a handler may notify one that is written before it
             have_run = self._run_due_handlers(waiting, around.at(round_number))
@@ -80,7 +84,8 @@ class HandlerRunner:
             return
         is_first_walk = self.tasks.findings is not None
         notifying = [self.tasks.notified[name] for name in names if name in self.tasks.notified]
-        if not notifying and not self.tasks.unseen and not is_first_walk:
+        is_recent = not names.isdisjoint(self._notified_before | self.tasks.recently_notified)
+        if not is_recent and not self.tasks.unseen and not is_first_walk:
             return
         if not is_first_walk or all(item.depends_on for item in notifying):
             task = replace(task, around=task.around.perhaps(reason))

@@ -1,5 +1,6 @@
 """Reads a task's arguments from any of the forms that Ansible allows."""
 
+import codecs
 import re
 from dataclasses import dataclass
 
@@ -12,14 +13,14 @@ from provision.resources.base import Resource
 from provision.resources.control.base import Control
 from provision.tasks.keywords import check_variable_name
 
+_TAG = r"\{\{.*?\}\}|\{%.*?%\}"
 # One word of a command line. A template or a quoted part may hold spaces.
-_WORD = re.compile(r"""(?s)\s*(?:\{\{.*?\}\}|\{%.*?%\}|"[^"]*"|'[^']*'|\S)+""")
+_WORD = re.compile(rf"""(?s)\s*(?:{_TAG}|"(?>{_TAG}|\\.|[^"\\])*"|'(?>{_TAG}|[^'])*'|\S)+""")
 _OPTION_IN_A_COMMAND = re.compile(r"\s*(chdir|creates|removes|executable|stdin|warn)=")
 _ANY_OPTION = re.compile(r"\s*[A-Za-z_][\w-]*=")
 _ONE_TEMPLATE = re.compile(r"(?s)\s*\{\{((?!\}\}).)*\}\}\s*")
-# A template's tag, which is left alone, or one of the escapes that Ansible reads in `key=value` text.
-_TAG_OR_ESCAPE = re.compile(r"(?s)\{\{.*?\}\}|\{%.*?%\}|\\([\\nrt])")
-_ESCAPED = {"\\": "\\", "n": "\n", "r": "\r", "t": "\t"}
+# The escapes that Ansible reads in `key=value` text, inside a template's tags too.
+_ESCAPE = re.compile(r"""\\([\\'"abfnrtv]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4})""")
 
 
 @dataclass
@@ -29,8 +30,14 @@ class GivenArguments:
     bare_text: str | None = None
 
 
-def _unescaped(found: re.Match[str]) -> str:
-    return _ESCAPED[found[1]] if found[1] else found[0]
+def _value_of(text: str, place: Place) -> str:
+    """Return what follows the `=` of a word, without its quotes and escapes."""
+    if text.startswith(("'", '"')):
+        if text.count(text[0]) == 1:
+            raise bad_input("a quote is not closed", place, "write KEY=VALUE, and quote a value that has spaces")
+        if text.endswith(text[0]):
+            text = text[1:-1]
+    return _ESCAPE.sub(lambda escape: codecs.decode(escape[0], "unicode_escape"), text)
 
 
 def _take_options(text: str, option: re.Pattern[str], place: Place, given: GivenArguments) -> None:
@@ -39,9 +46,8 @@ def _take_options(text: str, option: re.Pattern[str], place: Place, given: Given
     def without_option(word: re.Match[str]) -> str:
         if not option.match(word[0]):
             return word[0]
-        key, _, _ = word[0].strip().partition("=")
-        [value] = split_pairs("value" + word[0].strip().removeprefix(key), place).values()
-        value = _TAG_OR_ESCAPE.sub(_unescaped, value)
+        key, _, written_value = word[0].strip().partition("=")
+        value = _value_of(written_value, place)
         given.values.put(key, text_or_template(value, place) if isinstance(text, Template) else value, place)
         return ""
 

@@ -36,7 +36,6 @@ class InStep:
             self.peers.meet(task, is_after=True)
 
     def _wait_for_others(self, task: PlayTask) -> None:
-        """Hosts go at their own pace, and meet only before a task that could tell."""
         if self.peers is None:
             return
         play = task.around.play
@@ -44,8 +43,19 @@ class InStep:
         may_use_their_work = self.fleetwide.reads_hostvars or self.fleetwide.makes_local_files
         is_open = task.id not in self.tasks.rendered
         has_limit_of_failures = play.max_fail_percentage is not None or task.may_have("any_errors_fatal")
-        if (may_use_their_work and is_open) or has_limit_of_failures or task.layer_with("delegate_to"):
+        could_tell = (may_use_their_work and is_open) or has_limit_of_failures or task.layer_with("delegate_to")
+        if could_tell or self._is_linear(task):
             self.peers.meet(task)
+
+    def _is_linear(self, task: PlayTask) -> bool:
+        """As under Ansible's usual strategy, no host starts a task before all have ended the one before.
+
+        A plan changes nothing, and the bundled roles need no other host, so there the hosts go at their own pace.
+        """
+        play = task.around.play
+        if not self.tasks.runner.is_applying or play.own is None or task.role.is_bundled:
+            return False
+        return not str(play.keywords.get("strategy")).endswith(("free", "host_pinned"))
 
     def _runs_once(self, task: PlayTask) -> bool:
         """Return whether the task is one that only one of several hosts runs."""
@@ -76,6 +86,7 @@ class InStep:
         leader = self.peers.leader(task)
         if leader != self.host:
             self.variables.add(self.peers.shared_by(leader, task))
+            self.tasks.runner.may_take_over(task, leader)
             return
         try:
             self._run_task(task)

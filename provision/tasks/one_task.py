@@ -8,7 +8,7 @@ from typing import Any
 from provision.inventory.templating.errors import UndefinedVariable
 from provision.inventory.templating.scope import NotKnownYet, Scope, Unknown
 from provision.model.errors import HostError, InputError, MissingModule, Problem, bad_input
-from provision.model.fact_names import FACT_NAMES, MOMENTARY_FACTS
+from provision.model.fact_names import CHANGEABLE_FACT_VARIABLES
 from provision.tasks.keywords import loop_keyword, may_be_true
 from provision.tasks.loops import loop_control
 from provision.tasks.placed import PlayTask
@@ -19,15 +19,11 @@ from provision.tasks.steps import HIDDEN, Item
 from provision.tasks.variables import TaskVariables, Variables
 from provision.tasks.verdict import result_of
 
-# No task changes these, so they stay known when `setup` is to read the facts again.
-_LASTING_FACTS = ("distribution", "os_family", "architecture", "machine", "system", "pkg_mgr", "service_mgr", "user")
-_FACTS_OF_TASKS = {
+_FACTS_OF_TASKS: dict[str, Sequence[str]] = {
     "service_facts": ["services"],
     "package_facts": ["packages"],
     "getent": [f"getent_{database}" for database in ("passwd", "group", "shadow", "hosts", "services")],
-    "setup": [
-        f"ansible_{name}" for name in FACT_NAMES if not name.startswith((*_LASTING_FACTS, *MOMENTARY_FACTS, "env"))
-    ],
+    "setup": CHANGEABLE_FACT_VARIABLES,
 }
 
 
@@ -77,6 +73,7 @@ class TaskWalker:
         self.rendered = dict(rendered)  # the items of the tasks that are known in full, by id
         self.unseen = ""  # what may have set variables that nobody knows of yet
         self.notified: dict[str, Item] = {}  # for each name that a task of this play could notify, that task's item
+        self.recently_notified: set[str] = set()  # those of them since the handlers last ran
         self.last_failure: Failure | None = None
         # Blocks and roles compare these before and after their tasks.
         self.certain_runs = 0
@@ -114,6 +111,7 @@ class TaskWalker:
     def _run_item(self, item: Item, carry_out: Callable[[Item], Result] | None) -> Result:
         if item.is_skipped:
             return SKIPPED
+        self.recently_notified.update(item.notify)
         for name in item.notify:
             if name not in self.notified or not item.depends_on:
                 self.notified[name] = item

@@ -18,6 +18,7 @@ from provision.resources.arguments import Origin, check_names, convert, declared
 from provision.resources.base import Resource
 from provision.resources.control.base import Control
 from provision.resources.registry import is_task, own_name
+from provision.resources.system.commands import Runs
 from provision.tasks.account import account_of, delegate_of, is_set, keyword_of
 from provision.tasks.context import RenderContext
 from provision.tasks.given_arguments import under_own_names
@@ -31,7 +32,6 @@ from provision.tasks.steps import Item, Step
 _REFUSED_KEYWORDS = {
     "delegate_facts": "set the variable on this host, and read it elsewhere through `hostvars`",
     "port": "set `ansible_port` in the inventory",
-    "timeout": "for a command, put `timeout SECONDS` in front of it",
 }
 
 
@@ -210,11 +210,19 @@ class TaskRenderer:
             keyword = keyword_of(self.task, scope, name)
             if keyword and parse_bool(keyword.value) is not False:
                 raise BadArguments(*keyword.error(f"`{name}` is not supported", hint).problems)
-        # With any other `poll` the task is waited for, and every command here outlives a lost connection anyway.
         poll = keyword_of(self.task, scope, "poll")
         if poll and poll.text() == "0":
             hint = "to reboot, use the `reboot` task; to leave a program running, start it with `systemd-run`"
             raise BadArguments(*poll.error("a task cannot be left running in the background", hint).problems)
+
+    def _with_time_limit(self, resource: Resource, scope: Scope) -> Resource:
+        """Only a command can be stopped. Another task, such as apt's, would be left half done."""
+        for name in ("timeout", "async"):
+            keyword = keyword_of(self.task, scope, name)
+            if keyword and isinstance(resource, Runs):
+                seconds = keyword.matching(r"\d+", "a number of seconds", "write one such as 600")
+                return replace(resource, time_limit=int(seconds))
+        return resource
 
     def _further_arguments(self, scope: Scope) -> PlacedDict:
         """Return the arguments from `module_defaults`, and from a template that stands for a mapping of them."""
@@ -314,8 +322,11 @@ class TaskRenderer:
         delegate = delegate_of(task, scope, self.context) if works_on_a_host else None
         environment = self._environment(scope) if works_on_a_host else {}
         origin = self._origin(scope, environment, delegate)
+        is_through_sudo = not delegate and origin.account != self.context.login
+        if is_through_sudo and issubclass(self.written.resource, Runs) and not task.role.is_bundled:
+            environment = {"SUDO_USER": self.context.login, **environment}
         if is_task(self.written.action):
-            resource = self._own_resource(scope, origin)
+            resource = self._with_time_limit(self._own_resource(scope, origin), scope)
         else:
             resource = self._foreign_resource(scope, origin)
 

@@ -29,7 +29,7 @@ class Result:
     @classmethod
     def of_error(cls, error: HostError) -> "Result":
         values = {"msg": "\n".join([error.problem.message, *error.problem.causes])}
-        return cls(failed=True, values={**values, **getattr(error, "values", {})}, error=error)
+        return cls(failed=True, values={**values, **error.values}, error=error)
 
     @classmethod
     def unknown(cls, reason: str) -> "Result":

@@ -1,11 +1,12 @@
 """What a walk hands its items to. The outline, the planner and the applier are each a kind of runner."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Protocol
+from typing import Any, Protocol
 
 from provision.inventory.templating.scope import Unknown
 from provision.model.errors import HostError
+from provision.model.fact_names import CHANGEABLE_FACT_VARIABLES
 from provision.tasks.placed import PlayTask, Position
 from provision.tasks.results import Result
 from provision.tasks.steps import Item
@@ -52,6 +53,10 @@ class Runner:
         """Return whether a task that has not run yet may put a file on the controller."""
         return not self.is_applying
 
+    def facts_for_later_play(self) -> Mapping[str, Any]:
+        """Return the fact variables that the earlier plays may have changed, as they are now."""
+        return dict.fromkeys(CHANGEABLE_FACT_VARIABLES, Unknown("the facts after the earlier plays"))
+
     def look_ahead(self, items: list[Item]) -> None:
         """Get ready for all the items of one task."""
 
@@ -69,6 +74,9 @@ class Runner:
 
     def may_notify(self, item: Item) -> None:
         """Take an item that does nothing on the host, and of which it is not known whether it notifies."""
+
+    def may_take_over(self, task: PlayTask, leader: str) -> None:
+        """Take a `run_once` task that another host runs. This one would, if that failed before it."""
 
     def try_again(self, item: Item, delay: float) -> bool:
         """Get ready to run an item once more, for its `until`. Return False if that has to be left to `apply`."""
@@ -94,8 +102,8 @@ class Runner:
     def before_last_handlers(self) -> None:
         """All the tasks of all the plays have had their turn."""
 
-    def reboot_here(self, is_end_of_play: bool) -> None:
-        """If a `reboot` task has asked for a reboot, it comes now. At the end of a play, so does any other."""
+    def reboot_here(self, for_any_reason: bool) -> None:
+        """If a `reboot` task has asked for a reboot, it comes now. So does any other, `for_any_reason`."""
 
     def show(self, text: str, is_detail: bool = False) -> None:
         """Tell the user something, as `debug` does. A detail is for -v."""

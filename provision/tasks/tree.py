@@ -49,6 +49,11 @@ class Task:
             names.append(self.register)
         return names
 
+    @property
+    def removes_packages(self) -> bool:
+        """Whether the task says in plain words that it removes packages, whichever those turn out to be."""
+        return self.action in ("apt", "package") and self.literal("state") in ("absent", "removed")
+
     def literal(self, argument: str) -> str | None:
         """Return an argument if it is plain text, and so is known without any variable."""
         value = self.arguments.get(argument)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from provision.inventory.templating.host_scope import host_scope, hostvars, without_facts
-from provision.inventory.templating.scope import NO_FACTS, TASK_ID, Scope, Unknown
+from provision.inventory.templating.scope import NO_FACTS, TASK_ID, NotKnownYet, Scope, Unknown
+from provision.model.errors import InputError
 from provision.model.values import parse_bool
 from provision.tasks.context import RenderContext
 from provision.tasks.placed import PlayTask, Surroundings
@@ -67,7 +68,7 @@ class TaskVariables:
 
     def over(self, facts: Mapping[str, Any]) -> dict[str, Any]:
         """Return what `hostvars` adds to the inventory's variables, for a host that began with these facts."""
-        return {**_with_new_facts(facts, self.facts), **self.included, **self.values}
+        return {**with_new_facts(facts, self.facts), **self.included, **self.values}
 
 
 def _set_since(now: Mapping[str, Any], then: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,7 +79,7 @@ def _are_the_same(earlier: Sequence[object], now: Sequence[object]) -> bool:
     return all(old is new for old, new in zip(earlier, now, strict=True))
 
 
-def _with_new_facts(facts: Mapping[str, Any], new: Mapping[str, Any]) -> Mapping[str, Any]:
+def with_new_facts(facts: Mapping[str, Any], new: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return the fact variables after some tasks have returned `ansible_facts`."""
     if not new:
         return facts
@@ -107,6 +108,7 @@ class Variables:
         # Gives what another host's tasks have set. Without it, all that they could set is unknown.
         self.set_by: Callable[[str], TaskVariables] | None = None
         self._bases: dict[Hashable, tuple[Sequence[object], Scope]] = {}
+        self._facts_by_play: dict[Play, Mapping[str, Any]] = {}
         self._latest: tuple[list[object], Scope] | None = None
 
     def add(self, new: TaskVariables) -> None:
@@ -150,11 +152,30 @@ class Variables:
         context = self.context
         if context.facts is None:
             return _assumed_facts() if context.assumes_ubuntu else without_facts()
-        if play and play.own and context.facts_as_root:
-            becomes = parse_bool(play.keywords.get("become", context.inventory.config.become))
-            if parse_bool(context.inventory.variables(context.host).get("ansible_become", becomes)):
-                return context.facts_as_root
-        return context.facts
+        if play is None or play.own is None or context.facts_as is None:
+            return context.facts
+        if play not in self._facts_by_play:
+            account = self._account_of(play, context.facts)
+            self._facts_by_play[play] = context.facts_as(account) if account else context.facts
+        return self._facts_by_play[play]
+
+    def _account_of(self, play: Play, facts: Mapping[str, Any]) -> str | None:
+        """Return the account that a play becomes, if it has `become`."""
+        inventory = self.context.inventory
+        scope = host_scope(inventory, self.context.host, None, facts, play_and_role_vars=play.variables)
+        scope = scope.overlaid_with(self.current.values)
+
+        def setting(name: str, default: object) -> Any:
+            if f"ansible_{name}" in scope:
+                return scope.value_of(f"ansible_{name}")
+            return scope.resolve(play.keywords.get(name, default))
+
+        try:
+            if not parse_bool(setting("become", inventory.config.become)):
+                return None
+            return str(setting("become_user", inventory.config.become_user or "root"))
+        except (InputError, NotKnownYet):  # each task works it out again, from all its variables
+            return "root"
 
     def _beyond_inventory(self, host: str) -> Mapping[str, Any]:
         """Return a host's facts and what its tasks have set, for `hostvars`."""
@@ -168,6 +189,10 @@ class Variables:
             return self.current.over(facts)
         if self.set_by and fleetwide.reads_hostvars:
             return self.set_by(host).over(facts)
+        # What is unknown of this host's facts is unknown of the others', since they go through the same tasks.
+        facts = with_new_facts(
+            facts, {name: new for name, new in self.current.facts.items() if isinstance(new, Unknown)}
+        )
         return {**facts, **dict.fromkeys(fleetwide.variables_set, Unknown(f"the tasks of {host}"))}
 
     def _base(self, around: Surroundings, search_path: list[str]) -> Scope:
@@ -192,7 +217,7 @@ class Variables:
         stronger.update(self._magic(around, public_roles), ansible_search_path=search_path)
 
         context = self.context
-        facts = _with_new_facts(self._own_facts(around.play), current.facts)
+        facts = with_new_facts(self._own_facts(around.play), current.facts)
         scope = host_scope(
             context.inventory, context.host, defaults, facts, play_and_role_vars=stronger, others=self._beyond_inventory
         )
@@ -218,6 +243,7 @@ class Variables:
         fleetwide = self.playbook.fleetwide
         _, batch = fleetwide.batch_of(play, self.context.host)
         play_hosts = [host for each_batch in fleetwide.batches.get(play.number, [batch]) for host in each_batch]
+        batch = [host for host in batch if self.context.is_reachable(host)]
         role_names = self._role_names(around, public_roles)
         selection = self.playbook.selection
         magic = {
@@ -225,7 +251,7 @@ class Variables:
             "ansible_inventory_sources": [str(self.context.inventory.path)],
             "ansible_play_batch": list(batch),
             "play_hosts": list(batch),
-            "ansible_play_hosts": play_hosts,
+            "ansible_play_hosts": [host for host in play_hosts if self.context.is_reachable(host)],
             "ansible_play_hosts_all": play_hosts,
             "ansible_play_name": play.name,
             "ansible_role_names": role_names,

@@ -1,7 +1,8 @@
 """Runs one item, and judges its result by `changed_when`, `failed_when` and `until`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from datetime import datetime
 
 from provision.inventory.templating.scope import NotKnownYet, Scope, Unknown
 from provision.model.change import CommandOutput
@@ -36,6 +37,7 @@ def _test(item: Item, result: Result, keyword: str, scope: Scope) -> bool | Unkn
 def _attempt(run: Callable[[Item], Result], item: Item) -> Result:
     if item.error:
         return Result.of_error(as_host_error(item.error))
+    began = datetime.now()
     try:
         result = run(item)
     except Unreachable:
@@ -47,7 +49,10 @@ def _attempt(run: Callable[[Item], Result], item: Item) -> Result:
     if isinstance(output, CommandOutput):
         if item.secret:
             remember_as_secret([output.stdout.strip(), *output.stdout.splitlines()])
-        return replace(result, failed=output.status != 0)
+        ended = datetime.now()
+        times = {"start": str(began), "end": str(ended), "delta": str(ended - began)}  # by the controller's clock
+        values = result.values if isinstance(result.values, Mapping) else {}
+        return replace(result, failed=output.status != 0, values={**times, **values})
     if item.may_fail and not result.is_known:
         return replace(result, failed=Unknown(item.task.result_name))
     return result

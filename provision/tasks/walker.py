@@ -75,6 +75,8 @@ class Walker:
         self._control = ControlTasks(self, self.tasks)
         self._in_step = InStep(self.tasks, self._run_task)
 
+        self._has_passed_driver = False  # and no task of the lab's since
+
         # These are of the current play.
         self._roles_run: dict[Hashable, str] = {}  # with what it depends on, if that is not known yet
         self._may_have_ended = {"role": "", "play": ""}  # what that depends on
@@ -87,7 +89,7 @@ class Walker:
             ends_the_tasks = play is (plays[0] if self.playbook.running_roles == frozenset() else plays[-1])
             self._walk_play(play, ends_the_tasks)
             if play.own and any(later.own for later in plays[index + 1 :]):
-                self.runner.reboot_here(is_end_of_play=True)
+                self.runner.reboot_here(for_any_reason=True)
         if not plays:
             self.runner.before_last_handlers()
 
@@ -128,11 +130,22 @@ class Walker:
             around = replace(around, play_variables={**around.play_variables, **added})
         return around
 
+    def _gather_facts_again(self, around: Surroundings) -> None:
+        if parse_bool(around.play.keywords.get("gather_facts")) is False:
+            return
+        facts = self.runner.facts_for_later_play()
+        if facts:
+            self.variables.add(TaskVariables(facts=facts))
+        if facts and self.runner.peers:
+            self.runner.peers.publish(around.position, self.variables.current)
+
     def _walk_play(self, play: Play, ends_the_tasks: bool) -> None:
         around = self._start_of(play)
         if self.runner.peers and play.own:
             self.runner.peers.start_play(play, around.position)
         self.variables.current = replace(self.variables.current, public_roles=())
+        if play.own and play is not self.playbook.plays[0] and not around.only_checks:
+            self._gather_facts_again(around)
         if "vars_files" in play.keywords:
             around = self._with_vars_files(around)
         self._roles_run = {}
@@ -258,6 +271,8 @@ class Walker:
         with suppress(_EndOfRole):
             self.walk_nodes(use.role.tasks, inside.at(1, "tasks"))
         self._may_have_ended["role"] = outer_end
+        if use.role.is_bundled and use.role.name == "driver" and around.play.own:
+            self._has_passed_driver = True
         if tasks.certain_runs > certain_before:
             self._roles_run[key] = ""
         elif len(tasks.possible_runs) > possible_before:
@@ -341,6 +356,9 @@ class Walker:
         if task.written.action == "check":
             self.due_checks.append(DueCheck(task, self.variables.current))
             return
+        if self._has_passed_driver and not task.role.is_bundled and not task.is_handler:
+            self._has_passed_driver = False
+            self.runner.reboot_here(for_any_reason=True)  # the lab's own tasks may well use the GPU
         self._in_step.run(task)
 
     def _run_task(self, task: PlayTask) -> None:
@@ -353,4 +371,4 @@ class Walker:
             self.tasks.run(task)
 
         if action == "reboot" and task.around.play.own and not task.around.is_end_of_play:
-            self.runner.reboot_here(is_end_of_play=False)
+            self.runner.reboot_here(for_any_reason=False)

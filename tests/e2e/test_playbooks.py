@@ -9,7 +9,8 @@ def test_our_roles_in_a_labs_plays_get_their_reboot_lock_and_checks(project, new
     project.write(
         "inventory.yaml", {"servers": {"hosts": {"head": None}}, "gpus": {"hosts": {"node": {"gpu": "auto"}}}}
     )
-    project.role([{"copy": {"dest": "/etc/labs-own-driver", "content": "x"}}], name="driver")
+    needs_gpu = {"shell": "nvidia-smi -L && touch /etc/labs-own-driver", "args": {"creates": "/etc/labs-own-driver"}}
+    project.role([needs_gpu], name="driver")
     ask = {"command": "nvidia-smi -L", "register": "cards", "changed_when": False, "check_mode": False}
     tell = {"path": "/etc/cards", "line": "{{ inventory_hostname }} {{ cards.stdout_lines | length }}", "create": True}
     count = {"copy": {"dest": "/etc/node-cpus", "content": "{{ hostvars.node.ansible_processor_vcpus }}"}}

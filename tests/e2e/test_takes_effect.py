@@ -146,3 +146,37 @@ def test_a_package_whose_service_was_stopped_can_be_rolled_back(project, host):
     assert project.apply().summaries()[-1] == "disable and stop cron"
     project.run("rollback", "--yes")
     assert host.version_of("cron") is None
+
+
+def test_a_rollback_gives_a_removed_account_its_home_though_another_has_taken_its_id(project, host):
+    host.root("useradd -m leaver && chmod 700 /home/leaver && su leaver -c 'echo mine > ~/work'")
+    uid = host.sh("id -u leaver")
+    project.play([{"user": "name=leaver state=absent remove=yes"}, {"user": "name=joiner"}])
+    project.site("apply")
+    assert host.sh("id -u joiner") == uid
+    project.site("rollback", "--yes")
+    assert host.root("stat -c '%U %G %a' /home/leaver /home/leaver/work").split("\n")[0] == "leaver leaver 700"
+    assert host.root("stat -c '%U %G' /home/leaver/work") == "leaver leaver"
+
+
+def test_a_playbooks_everyday_idioms(project, host):
+    missing = "stopped is failed and 'Could not find the requested service' not in stopped.msg"
+    as_root = [
+        {"user": "name=svc"},
+        {"group": "name=builders"},
+        {"stat": "path=/etc/hosts", "become": False},
+        {"user": "name=lab groups=builders append=yes"},
+        {"file": "path=/srv/builds state=directory group=builders mode=0770"},
+        {"copy": "dest=/srv/builds/first content=x", "become": False},
+        {"service": "name=nosuch state=stopped", "register": "stopped", "failed_when": missing},
+        {"apt": "name=hello autoremove=yes"},
+        {"shell": 'test "$SUDO_USER" = lab'},
+        {"command": "sleep 30", "async": 1, "register": "slow", "failed_when": "slow.rc != 124"},
+        {"file": "path=/etc/ansible/facts.d state=directory"},
+        {"copy": {"dest": "/etc/ansible/facts.d/lab.fact", "content": '{"role": "gpu"}'}},
+    ]
+    as_svc = [{"copy": {"dest": "{{ ansible_env.HOME }}/role", "content": "{{ ansible_local.lab.role }}"}}]
+    plays = [{"tasks": as_root}, {"become_user": "svc", "tasks": as_svc}]
+    project.write("site.yml", [{"hosts": "all", "become": True, **play} for play in plays])
+    project.site("apply")
+    assert host.root("cat /home/svc/role") == "gpu" and host.has("/srv/builds/first") and host.version_of("hello")

@@ -146,11 +146,29 @@ def test_run_once_in_a_role_whose_name_is_a_template(lab, events):
     assert events == ["n4 once"]
 
 
-def test_no_other_host_takes_over_a_run_once_task_that_the_plan_gave_to_a_failed_one(lab, events):
-    plays(lab, {"hosts": "nodes", "tasks": [note("a"), note("once", run_once=True), note("b")]})
+@pytest.mark.parametrize("is_rescued", [False, True])
+def test_the_next_host_takes_over_a_run_once_task_when_the_first_fails_before_it(lab, events, is_rescued):
+    block = {"block": [note("a"), note("once", run_once=True)], "rescue": [{"command": "true"}] if is_rescued else []}
+    plays(lab, {"hosts": "nodes", "tasks": [block]})
     lab.hosts["n1"].write("/etc/broken", "")
-    assert statuses(lab.site("apply", expect=1)) == {"n1": "failed", "n2": "pending", "n3": "pending", "n4": "pending"}
-    assert words(events) == list("aaaa")
+    lab.site("apply", expect=0 if is_rescued else 1)
+    assert events[4:] == ["n2 once"]
+
+
+def test_a_host_that_is_down_is_none_of_the_plays_hosts(lab, events):
+    plays(lab, {"hosts": "nodes", "tasks": [note("first", when="inventory_hostname == ansible_play_hosts[0]")]})
+    lab.hosts["n1"].is_reachable = False
+    lab.site("apply", expect=4)
+    assert events == ["n2 first"]
+
+
+@pytest.mark.parametrize(("keywords", "first"), [({}, "box server"), ({"strategy": "free"}, "n2 client")])
+def test_no_host_starts_a_task_before_all_have_ended_the_one_before(lab, events, keywords, first):
+    tasks = [note("server", when="'head' in group_names"), note("client", when="'nodes' in group_names")]
+    plays(lab, {"hosts": "box,n2", "tasks": tasks, **keywords})
+    lab.box.programs["note"] = lambda command: time.sleep(0.5) or events.append("box server")
+    lab.site("apply")
+    assert events[0] == first
 
 
 @pytest.mark.parametrize("hosts", ["nodes", "all"])
@@ -196,6 +214,25 @@ def test_a_missing_file_that_no_task_will_fetch_is_an_error_in_the_plan(lab, eve
     plays(lab, {"hosts": "head", "tasks": [fetch, {"copy": {"src": "key", "dest": "/etc/copy"}}]})
     assert "`key` does not exist" in lab.site("validate").json["warnings"][0]["message"]
     assert "`key` does not exist" in lab.site("plan", expect=2).out
+
+
+def test_a_hosts_plan_takes_account_of_what_others_delegate_to_it(lab, events):
+    line = {
+        "lineinfile": {"path": "/etc/nodes", "line": "{{ inventory_hostname }}", "create": True},
+        "delegate_to": "box",
+    }
+    count = {"copy": {"dest": "/etc/count", "content": "{{ (found.content | b64decode).split() | length }}"}}
+    read = {"slurp": {"src": "/etc/nodes"}, "register": "found"}
+    plays(lab, {"hosts": "nodes", "tasks": [line]}, {"hosts": "head", "tasks": [read, count]})
+    lab.site("apply")
+    assert lab.box.read("/etc/count") == "4"
+    assert set(statuses(lab.site("plan", "--exit-code")).values()) == {"ok"}
+
+
+def test_an_error_names_the_host_whose_facts_are_missing(lab, events):
+    plays(lab, {"hosts": "nodes", "tasks": [note("{{ hostvars.n1.ansible_hostname }}")]})
+    lab.hosts["n1"].is_reachable = False
+    assert "the facts of n1, which could not be reached" in lab.site("plan", expect=2).out
 
 
 def test_a_task_for_the_controller_runs_there_as_the_user(lab, events):

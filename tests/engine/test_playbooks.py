@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.simulated.apt import SimulatedApt
 from tests.simulated.host import Output
 
 PROBE = {"changed_when": False, "check_mode": False}
@@ -236,6 +237,65 @@ def test_an_include_loops_over_results(lab):
     lab.play([{**ASK, "loop": ["a", "b"]}, {"include_tasks": "more.yml", "loop": "{{ answer.results }}"}])
     lab.site("apply")
     assert (lab.box.read("/etc/a"), lab.box.read("/etc/b")) == ("yes", "yes")
+
+
+@pytest.mark.parametrize(("keywords", "name"), [({}, "renamed"), ({"gather_facts": False}, "box")])
+def test_a_later_play_sees_the_facts_as_the_earlier_one_has_left_them(lab, keywords, name):
+    lab.box.programs["rename"] = lambda command: setattr(lab.box, "name", "renamed")
+    first = {"tasks": [{"command": "rename"}, {"hostname": {"name": "x"}, "when": False}]}
+    second = {"tasks": [write("/etc/a", "{{ ansible_hostname }}")], **keywords}
+    lab.write("site.yml", [{"hosts": "all", "become": True, **play} for play in (first, second)])
+    lab.site("apply")
+    assert lab.box.read("/etc/a") == name
+
+
+def test_a_fact_that_changes_against_the_plan_holds_its_task_back(lab):
+    lab.box.programs["rename"] = lambda command: setattr(lab.box, "name", "renamed")
+    plays = [{"tasks": [{"command": "rename"}]}, {"tasks": [write("/etc/a", "{{ ansible_hostname }}")]}]
+    lab.write("site.yml", [{"hosts": "all", "become": True, **play} for play in plays])
+    lab.site("apply", expect=3)
+    assert not lab.box.has("/etc/a")
+    lab.site("apply")
+    assert lab.box.read("/etc/a") == "renamed"
+
+
+def test_a_handler_that_has_run_is_not_listed_again_at_the_end(lab):
+    tasks = [{"command": "true", "notify": "reload"}, {"meta": "flush_handlers"}, write("/etc/a")]
+    lab.play(tasks, handlers=[{"name": "reload", "command": "echo reloaded"}])
+    assert lab.site("plan").host()["may_run"] == []
+
+
+def test_a_command_has_its_times_and_its_limit(lab):
+    lab.box.programs["timeout"] = lambda command: Output(status=124)
+    lab.play([ASK, write("/etc/a", "{{ answer.delta }}"), {"command": "sleep 9", "async": 2}])
+    assert "its limit of 2 s" in lab.site("apply", expect=1).host()["error"]
+    assert lab.box.read("/etc/a").startswith("0:00:0") and lab.box.jobs[-1].endswith(" 2 sleep 9")
+
+
+def test_a_template_that_produces_nothing_gives_an_empty_file(lab):
+    lab.write("templates/a.j2", "{% if false -%}\nx\n{% endif -%}\n")
+    lab.play([{"template": {"src": "a.j2", "dest": "/etc/a"}}])
+    lab.site("apply")
+    assert lab.box.read("/etc/a") == ""
+
+
+def test_packages_that_a_result_names_are_removed_only_with_consent(lab):
+    SimulatedApt(lab.box).preinstall("yes", "1")
+    lab.play([ASK, {"name": "Tidy", "apt": {"name": "{{ answer.stdout_lines }}", "state": "absent"}}])
+    assert "Tidy: may remove packages" in lab.site("plan").summaries()
+    assert "--yes" in lab.site("apply", expect=3).host()["pending"][0] and "yes" in lab.box.packages
+    lab.site("apply", "--yes")
+    assert "yes" not in lab.box.packages
+
+
+@pytest.mark.parametrize("secret", ["correct horse battery", 'it\'s a "wörd" here'])
+def test_debug_shows_no_secret_in_a_commands_words(lab, secret):
+    lab.variables(db_password=secret)
+    tasks = [{"command": "echo {{ db_password | quote }}", "register": "r"}, {"debug": {"var": "r"}}]
+    tasks += [{"shell": "echo {{ db_password | quote }}", "register": "r"}, {"debug": {"var": "r"}}]
+    lab.play([*tasks, {"debug": {"msg": "{{ db_password.split() }}"}}])
+    messages = lab.site("apply").host()["messages"]
+    assert len(messages) == 3 and secret.split()[-1] not in str(messages)
 
 
 def test_debug_hides_what_no_log_has_set(lab):

@@ -310,7 +310,7 @@ def test_the_stack_is_there_for_a_task_that_is_rendered_late(lab):
     "task",
     [
         {"command": "true", "async": 60, "poll": 0},
-        {"command": "true", "timeout": 5},
+        {"command": "true", "port": 5},
         {"command": "true", "delegate_to": "nowhere"},
         {"command": "true", "become_flags": "-i"},
         {"check": {"argv": "true"}, "register": "r"},

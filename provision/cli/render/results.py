@@ -26,7 +26,7 @@ def _summary(report: HostReport) -> str:
     if changes:
         counts.append(count(len(changes), "change"))
     if report.reboot:
-        counts.append("1 reboot")
+        counts.append(count(max(report.reboots_made, 1), "reboot"))
     passed = _checks_with_status(report, "ok")
     if passed:
         counts.append(f"{count(passed, 'check')} passed")

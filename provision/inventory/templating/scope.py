@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -177,9 +178,9 @@ class Scope(LazyVariables):
     def _compute(self, name: str) -> Any:
         raw = self._raw[name]
         if name in self._active:
-            chain = " -> ".join([*self._active[self._active.index(name) :], name])
+            circle = " -> ".join([*self._active[self._active.index(name) :], name])
             place = getattr(raw, "place", None)
-            raise bad_input(f"`{name}` is defined by itself: {chain}", place, "rename one of them")
+            raise bad_input(f"`{name}` is defined by itself: {circle}", place, "rename one of them")
         if isinstance(raw, Unknown):
             raise NotKnownYet(raw.reason)
         if isinstance(raw, Lazy):
@@ -339,11 +340,15 @@ class Scope(LazyVariables):
         template = _compile(str(source), environment, literal_backslashes)
         context = template.new_context(variables, shared=True)
         try:
-            result = environment.concat(template.root_render_func(context))
+            pieces = iter(template.root_render_func(context))
+            first_piece = list(islice(pieces, 1))
+            result = environment.concat(chain(first_piece, pieces))
         except Exception:
             if not folders:
                 raise
             environment.handle_exception()  # puts the file's lines in the traceback
+        if not first_piece:  # as in Ansible, a template that produces nothing gets no final newline either
+            return ""
         if folders:
             result = environment.text_of(result)
         METER.keep(measure(result))

@@ -21,6 +21,28 @@ def setting_password(name: str, password: str, is_locked: bool) -> Edit:
     return Edit("a new password", ["chpasswd", "--encrypted"], stdin=f"{name}:{entry}\n")
 
 
+# useradd gives a new account the id that a removed one had. Its files must then not go back under that id.
+_MOVE_BACK = """
+name=$0 uid=$1 place=$2 home=$3
+holder=$(getent passwd "$uid" | cut -d: -f1)
+if [ -n "$holder" ] && [ "$holder" != "$name" ]; then chown -h 0:0 "$place" || exit; fi
+exec mv -T "$place" "$home"
+"""
+_MAKE_AGAIN = """
+set -e
+name=$0 uid=$1 gid=$2 group=$3 home=$4
+shift 4
+# userdel takes the account's own group with it.
+getent group "$group" >/dev/null || groupadd --gid "$gid" "$group" || groupadd "$group"
+if getent passwd "$uid" >/dev/null; then useradd "$@"; else useradd --uid "$uid" "$@"; fi
+if [ -d "$home" ] && [ "$(id -u "$name"):$(id -g "$name")" != "$uid:$gid" ]; then
+    chown -R -h --from="$uid" "$name" "$home"
+    chown -R -h --from=":$gid" ":$group" "$home"
+    chown "$name:$group" "$home"
+fi
+"""
+
+
 @dataclass(frozen=True, kw_only=True)
 class _PartOfUser(Resource):
     """A task's result is that of its last step, so each step returns the account's details too."""
@@ -162,21 +184,23 @@ class NoUser(EditsAccounts):
     def reads(self) -> list[Call[Any]]:
         return [self._removal_read]
 
-    def _making_again(self, account: dict[str, Any]) -> Reversal:
-        # userdel takes the account's own group with it.
-        script = 'getent group "$0" >/dev/null || groupadd --gid "$0" "$1" || exit; shift; exec "$@"'
-        argv = ["sh", "-c", script, str(account["gid"]), account["group"]]
-        argv += ["useradd", "--no-create-home", "--uid", str(account["uid"])]
-        argv += ["--gid", str(account["gid"]), "--groups", ",".join(account["groups"])]
+    def _making_again(self, account: dict[str, Any], owns_home: bool) -> Reversal:
+        ids = [str(account["uid"]), str(account["gid"])]
+        argv = ["sh", "-c", _MAKE_AGAIN, self.name, *ids, account["group"], account["home"] if owns_home else ""]
+        argv += ["--no-create-home", "--gid", account["group"], "--groups", ",".join(account["groups"])]
         argv += ["--home-dir", account["home"], "--shell", account["shell"], "--comment", account["comment"]]
         argv += ["--expiredate", account["expires"], self.name]
-        summary = f"make {self.name}'s account again, without a password"
+        summary = (
+            f"make {self.name}'s account again, without a password, and with a new id if another has taken its own"
+        )
         return Reversal(summary, argv, ["getent", "passwd", self.name])
 
-    def _moving_home(self, home: str, place: str) -> Edit:
+    def _moving_home(self, account: dict[str, Any], place: str) -> Edit:
+        home = account["home"]
         script = 'mkdir -p -m 700 "$(dirname "$1")" && mv -T "$0" "$1"'
         # It goes back first, so that nothing else can make a folder in its place.
-        back = Reversal(f"move {home} back", ["mv", "-T", place, home], ["test", "!", "-e", place], comes_first=True)
+        moving_back = ["sh", "-c", _MOVE_BACK, self.name, str(account["uid"]), place, home]
+        back = Reversal(f"move {home} back", moving_back, ["test", "!", "-e", place], comes_first=True)
         return Edit(f"{home} is moved to {place}", ["sh", "-c", script, home, place], back)
 
     def change(self, state: State) -> Change | None:
@@ -193,9 +217,9 @@ class NoUser(EditsAccounts):
             message = f"{account['home']} cannot be removed with {self.name}, since {found['why_home_stays']}"
             raise HostError(message, hint="take out `remove`, and deal with the folder yourself")
         userdel = ["userdel", *(["--force"] if self.force else []), self.name]
-        edits = [Edit("is removed", userdel, self._making_again(account))]
+        edits = [Edit("is removed", userdel, self._making_again(account, owns_home=not found["why_home_stays"]))]
         if self.remove and found["place_for_home"]:
-            edits.append(self._moving_home(account["home"], found["place_for_home"]))
+            edits.append(self._moving_home(account, found["place_for_home"]))
         summary = "; ".join(edit.text for edit in edits)
         return change_of("-", f"account {self.name} {summary}", edits)
 

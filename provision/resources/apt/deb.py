@@ -108,7 +108,8 @@ class AptDeb(Resource):
         with scratch_folder(session) as folder:
             link = f"{folder}/package.deb"  # apt tells a file from a package name by its ending
             session.call(remote.files.link, path=link, target=path)
-            arguments = [*self.options, "--no-remove", "install", link]
+            options = [option for option in self.options if option != "--auto-remove"]  # apt would refuse the two
+            arguments = [*options, "--no-remove", "install", link]
             # If this fails, so does the real command, whose error is the one to show.
             simulation = session.run_readonly(["apt-get", "--simulate", *ONLY_WHAT_IS_NAMED, *arguments])
             state.announce_packages(parse_simulation(simulation["stdout"]).moves())

@@ -181,6 +181,8 @@ def carry_out(session: Session, state: State, request: Request) -> list[str]:
     if transaction.removals or transaction.replaces_driver:
         options += options_for_shared_files(session, transaction, state.apt.options)
     if not transaction.removals and request.verb != "update":
+        # apt refuses --auto-remove beside --no-remove, even when there is nothing to remove.
+        options = [option for option in options if option != "--auto-remove"]
         options.append("--no-remove")
 
     held = held_among(transaction.touched, state)

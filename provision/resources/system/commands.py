@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from provision import remote
 from provision.downloads.session import Session
 from provision.model.change import Change, CommandOutput
+from provision.remote.commands import STATUS_TIMED_OUT
 from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.resources.state import State
@@ -25,6 +26,13 @@ class Runs(Resource):
     chdir: str | None = arg("any_path", "The folder to run in. By default, the one that the login starts in", None)
     creates: str | None = arg("text", "Do nothing if this path or pattern exists", None)
     removes: str | None = arg("text", "Do nothing unless this path or pattern exists", None)
+    time_limit: int = 0  # in seconds, from the task's `timeout` or `async`
+
+    @property
+    def _limited_words(self) -> list[str]:
+        if not self.time_limit:
+            return self.words
+        return ["timeout", "--kill-after=10", str(self.time_limit), *self.words]
 
     @property
     def words(self) -> list[str]:
@@ -106,7 +114,7 @@ class Runs(Resource):
         if self.chdir:
             folder = session.call(remote.files.describe, path=self.chdir)["path"]
         return session.try_job(
-            self.words,
+            self._limited_words,
             cwd=folder,
             stdin=self.input,
             expand=self.expands,
@@ -116,7 +124,10 @@ class Runs(Resource):
         )
 
     def failure(self, output: CommandOutput) -> CommandFailed:
-        return CommandFailed(posixpath.basename(self.words[0]), output.status, output.last_lines)
+        lines = output.last_lines
+        if self.time_limit and output.status == STATUS_TIMED_OUT:
+            lines = (*lines, f"it was stopped after its limit of {self.time_limit} s")
+        return CommandFailed(posixpath.basename(self.words[0]), output.status, lines)
 
     def output_if_not_run(self, state: State) -> CommandOutput:
         """Return what Ansible gives for a command that `creates` or `removes` has stopped."""
@@ -126,7 +137,7 @@ class Runs(Resource):
         """Return the call that runs the command as a probe, which can share a round trip with other reads."""
         call = Call(
             remote.task_commands.run_probe,
-            argv=self.words,
+            argv=self._limited_words,
             env=dict(session.environment),
             cwd=self.chdir,
             stdin=self.input,

@@ -120,7 +120,9 @@ class Systemd(Resource):
         if unit_files_to_be_written(state):
             state.opaque = True  # an earlier task may be about to write this very unit
         causes = state.value(self.reads()[0])["stderr"].splitlines()[:2]
-        raise NotYet(f"there is no service `{self.name}`", causes, hint="install its package or unit file first")
+        error = NotYet(f"there is no service `{self.name}`", causes, hint="install its package or unit file first")
+        error.values = {"msg": f"Could not find the requested service {self.name}: host"}  # roles look for these words
+        raise error
 
     def _verbs_for_boot(self, state: State) -> list[str]:
         verbs = []
