@@ -4,7 +4,7 @@ import base64
 import hashlib
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 # The time of a change that a plan has predicted, which is later than any real one.
@@ -31,6 +31,7 @@ class FileInfo:
     broken: bool = False  # it is a link to nothing
     content: bytes | None = None  # None unless it was asked for, and the file is within the size that was given
     checksum: str | None = None
+    real_path: str | None = field(default=None, compare=False)  # if a folder on the way is a link
 
     @classmethod
     def of(cls, found: dict[str, Any]) -> "FileInfo":

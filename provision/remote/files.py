@@ -50,21 +50,23 @@ def refuse_others_links(path: str) -> None:
 def describe(path: str, follow: bool = False, content: int = 0, checksum: Optional[str] = None) -> Dict[str, Any]:
     """Return what is at a path. With `follow`, a link at its end is followed, and the result is about its target.
 
-    The result has the `path`, and a `kind`: "absent", "file", "directory", "link" or "special". Whatever exists also
-    has `mode`, `uid`, `gid`, `owner`, `group`, `size`, `inode`, and the times `modified` and `changed`. A link has its
-    `target` as written, the `resolved` path, and whether it is `broken`. A file has its `content`, in base64, if it is
-    no larger than `content` bytes, and its `checksum` if that argument names an algorithm.
+    The result has the `path`, and a `kind`: "absent", "file", "directory", "link" or "special". If a folder on the way is
+    a link, it has the `real_path` too. Whatever exists also has `mode`, `uid`, `gid`, `owner`, `group`, `size`,
+    `inode`, and the times `modified` and `changed`. A link has its `target` as written, the `resolved` path, and
+    whether it is `broken`. A file has its `content`, in base64, if it is no larger than `content` bytes, and
+    its `checksum` if that argument names an algorithm.
     """
     path = os.path.normpath(os.path.expanduser(path))
     with locate(path, follow) as place:
         if follow:
             path = place.path
         status = place.status
+        where = {"path": path} if path == place.path else {"path": path, "real_path": place.path}
         if status is None:
-            return {"path": path, "kind": "absent"}
+            return dict(where, kind="absent")
         kind = _KINDS.get(stat.S_IFMT(status.st_mode), "special")
         description = {
-            "path": path,
+            **where,
             "kind": kind,
             "mode": stat.S_IMODE(status.st_mode),
             "uid": status.st_uid,

@@ -56,6 +56,7 @@ class State:
         self._packages: dict[str, Package] | None = None
         # Predictions. They stay empty while applying, when the host itself is read again.
         self.files: dict[str, FileInfo] = {}
+        self._real_paths: dict[str, str] = {}  # of those that are behind a linked folder
         self.envs: dict[str, InstalledEnv] = {}
         self.new_accounts: set[str] = set()
         self.new_groups: set[str] = set()
@@ -102,7 +103,11 @@ class State:
     def file(self, read: Call[Any]) -> FileInfo:
         """Return the file that a `describe` call names, as it will be after the earlier steps."""
         found = FileInfo.of(self.value(read))
+        if found.real_path:
+            self._real_paths[found.path] = found.real_path
         predicted = self.files.get(found.path)
+        if found.real_path in self.files:  # an earlier step may have reached it by another way
+            predicted = replace(self.files[str(found.real_path)], path=found.path, real_path=found.real_path)
         if predicted is None:
             return self._as_implied_by_others(found)
         if predicted.kind == "link" and read.args.get("follow"):
@@ -153,6 +158,9 @@ class State:
 
     def will_exist(self, info: FileInfo) -> None:
         self.files[info.path] = info
+        real_path = info.real_path or self._real_paths.get(info.path)
+        if real_path:
+            self.files[real_path] = replace(info, path=real_path, real_path=None)
 
     @property
     def packages(self) -> dict[str, Package]:

@@ -120,7 +120,7 @@ def test_tasks_run_as_their_account_with_their_environment(lab):
     )
     lab.apply()
     jobs = [(command.account, command.env) for command in lab.box.commands if command.is_job]
-    assert jobs == [("lab", {}), ("ann", {"LEVEL": "3"}), ("root", {})]
+    assert jobs == [("lab", {}), ("ann", {"LEVEL": "3", "SUDO_USER": "lab"}), ("root", {"SUDO_USER": "lab"})]
 
 
 def test_a_good_apply_of_some_tags_has_finished_but_not_verified(lab):

@@ -9,7 +9,7 @@ def test_a_blocks_keywords_reach_every_task_inside(lab):
     lab.role([{"block": [inner, {"command": "echo outer"}], **outer}, {"block": [{"command": "false"}], "when": False}])
     lab.apply("--tags", "deep")
     [job] = [command for command in lab.box.commands if command.is_job]
-    assert (str(job), job.account, job.env) == ("echo inner", "ann", {"A": "block", "B": "task"})
+    assert (str(job), job.account, job.env) == ("echo inner", "ann", {"A": "block", "B": "task", "SUDO_USER": "lab"})
     lab.apply()
     assert lab.box.jobs[1:] == ["echo inner", "echo outer"]
 

@@ -121,3 +121,13 @@ def test_a_plan_as_markdown(lab, snapshot):
     lab.box.write("/etc/conf", "a\n")
     lab.role([{"copy": {"dest": "/etc/conf", "content": "@everyone *b*\n"}}])
     assert lab.plan("--markdown") == snapshot
+
+
+@pytest.mark.parametrize(("written", "edited"), [("current", "1.0"), ("1.0", "current")])
+def test_a_file_behind_a_linked_folder_is_the_same_under_both_its_paths(lab, written, edited):
+    lab.box.make_folder("/opt/1.0")
+    lab.box.disk.path("/opt/current").symlink_to("1.0")
+    first = {"copy": {"dest": f"/opt/{written}/conf", "content": "a\n", "force": False}}
+    lab.role([first, {"lineinfile": {"path": f"/opt/{edited}/conf", "line": "b"}}])
+    lab.converge()
+    assert lab.box.read("/opt/1.0/conf") == "a\nb\n"
