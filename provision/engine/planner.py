@@ -34,6 +34,19 @@ def steps_for_owed_marks(journal: Journal) -> tuple[Step, ...]:
     )
 
 
+def notes_on_owed_handlers(host: Host, desired: DesiredState) -> list[str]:
+    """Return a warning for each handler that an earlier run has left owed, and that this one does not have."""
+    known = desired.main.handler_names | desired.drain.handler_names | desired.resume.handler_names
+    if not host.target.playbook.survey.is_complete:
+        return []
+    notes = []
+    for name in host.journal.handlers:
+        if name not in known:
+            way_out = f"apply what has it, or do its work and take it out of {host.journal.folder}/owed.json"
+            notes.append(f"an earlier run did not get to the handler `{name}`; {way_out}")
+    return notes
+
+
 def _roles_that_cannot_update(host: Host) -> list[str]:
     """`update` moves the driver through the `driver` role, which may be an old copy of the lab's own."""
     if not host.target.is_update or not host.facts.driver:

@@ -47,14 +47,26 @@ def refuse_others_links(path: str) -> None:
         pass
 
 
+def _read_up_to(file: Any, limit: int) -> bytes:
+    """Read in small blocks, since a file under /proc/sys refuses one large read."""
+    blocks = []
+    while limit > 0:
+        block = file.read(min(limit, 1 << 16))
+        if not block:
+            break
+        blocks.append(block)
+        limit -= len(block)
+    return b"".join(blocks)
+
+
 def describe(path: str, follow: bool = False, content: int = 0, checksum: Optional[str] = None) -> Dict[str, Any]:
     """Return what is at a path. With `follow`, a link at its end is followed, and the result is about its target.
 
-    The result has the `path`, and a `kind`: "absent", "file", "directory", "link" or "special". If a folder on the way is
-    a link, it has the `real_path` too. Whatever exists also has `mode`, `uid`, `gid`, `owner`, `group`, `size`,
+    The result has the `path`, and a `kind`: "absent", "file", "directory", "link" or "special". If a folder on the way
+    is a link, it has the `real_path` too. Whatever exists also has `mode`, `uid`, `gid`, `owner`, `group`, `size`,
     `inode`, and the times `modified` and `changed`. A link has its `target` as written, the `resolved` path, and
-    whether it is `broken`. A file has its `content`, in base64, if it is no larger than `content` bytes, and
-    its `checksum` if that argument names an algorithm.
+    whether it is `broken`. A file has its `content`, in base64, if it is no larger than `content` bytes, and its
+    `checksum` if that argument names an algorithm.
     """
     path = os.path.normpath(os.path.expanduser(path))
     with locate(path, follow) as place:
@@ -84,7 +96,7 @@ def describe(path: str, follow: bool = False, content: int = 0, checksum: Option
             description["broken"] = not os.path.exists(path)
         if kind == "file" and content and status.st_size <= content:
             with open(place.itself, "rb") as file:
-                description["content"] = encode(file.read(content))
+                description["content"] = encode(_read_up_to(file, content))
         if kind == "file" and checksum:
             description["checksum"] = digest(place.itself, checksum)
     return description

@@ -11,7 +11,7 @@ from provision.engine.desired_state import DesiredState, desired_state, desired_
 from provision.engine.first_reads import read_state
 from provision.engine.fleet import Fleet, HostRun, Planned
 from provision.engine.host import Host
-from provision.engine.planner import make_plan, steps_for_owed_marks
+from provision.engine.planner import make_plan, notes_on_owed_handlers, steps_for_owed_marks
 from provision.engine.shared_paths import clashes
 from provision.engine.summary import summarise
 from provision.engine.targets import Target
@@ -61,6 +61,7 @@ def run_host(fleet: Fleet, options: ApplyOptions, name: str) -> HostRun:
         plan = held_to_saved_plan(host, plan, saved)
     plan.add_to_report(host)
     summarise(host, plan.changes, resolution.stack if resolution else None)
+    host.report.warnings += notes_on_owed_handlers(host, desired)
     host.report.warnings += notes_on_drift(host, resolution, plan)
     host.report.warnings += overridden_settings(target.inventory, name)
     host.report.warnings += [f"{problem.message}; {problem.hint}" for problem in target.warnings]

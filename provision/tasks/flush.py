@@ -108,9 +108,11 @@ class HandlerRunner:
             keywords: PlacedDict | None = item.task.layer_with("notify")
             if name in known or keywords is None:
                 continue
-            plain_names = [other for other in known if " : " not in other]
-            hint = suggest(name, plain_names) if plain_names else "define it in handlers/main.yaml"
-            error = bad_input(f"there is no handler `{name}`", keywords.places["notify"], hint)
+            suffix = item.task.around.play.handler_suffix
+            written_name = name.removesuffix(suffix)
+            others = [other.removesuffix(suffix) for other in known if " : " not in other]
+            hint = suggest(written_name, others) if others else "define it in handlers/main.yaml"
+            error = bad_input(f"there is no handler `{written_name}`", keywords.places["notify"], hint)
             if findings is None:
                 if self.runner.is_notified([name]) is True:
                     self.runner.handled([name])  # or it would be owed for ever

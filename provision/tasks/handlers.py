@@ -78,5 +78,5 @@ def _with_one_for_each_name(named: list[tuple[str, PlayTask]]) -> list[Handler]:
         for topic in _listens_to(task):
             if "name" not in task.written.keywords or owners[f"{name}\0{topic}"] is task:
                 names.append(topic)
-        handlers.append(Handler(task, frozenset(names)))
+        handlers.append(Handler(task, frozenset(own + task.around.play.handler_suffix for own in names)))
     return handlers

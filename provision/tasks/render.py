@@ -188,7 +188,7 @@ class TaskRenderer:
 
     def _notify(self, scope: Scope) -> tuple[str, ...]:
         notify = keyword_of(self.task, scope, "notify")
-        return tuple(item.text() for item in notify.items()) if notify else ()
+        return tuple(item.text() + self.task.around.play.handler_suffix for item in notify.items()) if notify else ()
 
     def _environment(self, scope: Scope) -> dict[str, str]:
         environment = {}

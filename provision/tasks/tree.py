@@ -167,5 +167,12 @@ class Play:
         return variables
 
     @property
+    def handler_suffix(self) -> str:
+        """Ends the name under which a host owes a handler, so that one of that name in another play cannot take it."""
+        if self.file is None:
+            return ""
+        return f" (of {self.keywords.get('name') or self.keywords['hosts']}, in {self.file.name})"
+
+    @property
     def name(self) -> str:
         return str(self.keywords.get("name") or f"play {self.number}")

@@ -170,6 +170,7 @@ def test_a_playbooks_everyday_idioms(project, host):
         {"copy": "dest=/srv/builds/first content=x", "become": False},
         {"service": "name=nosuch state=stopped", "register": "stopped", "failed_when": missing},
         {"apt": "name=hello autoremove=yes"},
+        {"slurp": "src=/proc/sys/vm/swappiness", "register": "read", "failed_when": "not read.content | b64decode"},
         {"shell": 'test "$SUDO_USER" = lab'},
         {"command": "sleep 30", "async": 1, "register": "slow", "failed_when": "slow.rc != 124"},
         {"file": "path=/etc/ansible/facts.d state=directory"},

@@ -185,6 +185,18 @@ def test_a_handler_that_an_earlier_run_owes_waits_for_the_tasks_that_notify_it(l
     assert lab.box.jobs.count("cat /etc/b") == 1
 
 
+def test_an_owed_handler_is_not_taken_for_another_playbooks_of_the_same_name(lab):
+    tasks = [write("/etc/a", notify="restart"), {"command": "test -e /etc/ok"}]
+    lab.play(tasks, handlers=[{"name": "restart", "command": "echo web"}])
+    lab.site("apply", expect=1)
+    lab.write("db.yml", [{"hosts": "all", "handlers": [{"name": "restart", "command": "echo db"}]}])
+    other = lab.run("apply", "-i", "inventory.yaml", "--json", inventory="db.yml")
+    assert any("`restart (of all, in site.yml)`" in warning for warning in other.host()["warnings"])
+    lab.box.write("/etc/ok", "")
+    lab.site("apply")
+    assert [job for job in lab.box.jobs if job.startswith("echo")] == ["echo web"]
+
+
 def test_force_handlers_runs_them_after_a_failure(lab):
     tasks = [write("/etc/a", notify="reload"), {"command": "false"}]
     lab.play(tasks, handlers=[{"name": "reload", "command": "echo reloaded"}], force_handlers=True)
