@@ -11,7 +11,7 @@ from provision.resources.state import State
 
 @dataclass(frozen=True, kw_only=True)
 class Reboot(Resource):
-    """Asks for the host's one reboot, which comes after all changes and handlers and before the checks."""
+    """Reboots the host under the usual guard: at once in a playbook, and among an inventory's roles at the end."""
 
     is_in_ansible: ClassVar[bool] = True
     msg: str = arg("text", "Why", "a role asks for it")
