@@ -173,7 +173,7 @@ class Applier:
             reads += step.resource.reads()
         self.state.load(reads)
         self.history.before_first_step(self.state)
-        if not self.host.meetings.planning[self.host.name].is_changed_by_others:  # they may have begun already
+        if not self.host.meetings.planning[self.host.name].changes_by_others.exists:  # they may have begun already
             self._promise.check_files(self.state)
         # Once the changes are made, nothing on the host shows that a module waits for a boot. The plan knows.
         self.state.reboot_due = any(change.reboot and not change.may_run for change in self.plan.changes)

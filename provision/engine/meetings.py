@@ -17,6 +17,27 @@ from provision.tasks.variables import TaskVariables
 _ENDED = (END, END, END)
 
 
+class Earliest:
+    """Where the plans have their first change of some kind.
+
+    A task asks only for those before its own position, so its plan does not depend on which host was quicker.
+    """
+
+    def __init__(self) -> None:
+        self._positions: list[Position] = []
+
+    @property
+    def exists(self) -> bool:
+        return bool(self._positions)
+
+    def note(self, position: Position) -> None:
+        if not self.is_before(position):
+            self._positions.append(position)
+
+    def is_before(self, position: Position) -> bool:
+        return any(noted < position for noted in self._positions)
+
+
 @dataclass
 class Progress:
     """How far one host has come in planning, or in applying."""
@@ -25,12 +46,16 @@ class Progress:
     position: Position = _ENDED  # also for a host that has not been started
     stopped_at: Position | None = None  # where it failed, or was held back
     has_walked: bool = False
-    has_changes: bool = False
-    is_changed_by_others: bool = False  # through `delegate_to`
+    own_changes: Earliest = field(default_factory=Earliest)
+    changes_by_others: Earliest = field(default_factory=Earliest)  # through `delegate_to`
     reached: set[str] = field(default_factory=set)  # the ids of `run_once` tasks
     leaders: dict[str, str] = field(default_factory=dict)  # who runs each of those for this host
     shared: dict[str, TaskVariables | None] = field(default_factory=dict)  # what those that it ran have set
     history: list[tuple[Position, TaskVariables]] = field(default_factory=list)
+
+    @property
+    def has_changes(self) -> bool:
+        return self.own_changes.exists
 
     def move_to(self, position: Position) -> None:
         with self.moved:
@@ -44,7 +69,7 @@ class Meetings:
         self.planning = {name: Progress() for name in self.names}
         self.applying: dict[str, Progress] | None = None
         self.facts: dict[str, Callable[[], Mapping[str, Any]]] = {}  # of the hosts that have been read
-        self.will_write_local_files = False  # a plan so far has a change on the controller
+        self.local_changes = Earliest()  # those that may put a file on the controller
         self._workers = threading.Semaphore(forks)
         self._turns: dict[Hashable, threading.RLock] = defaultdict(threading.RLock)
 

@@ -30,7 +30,7 @@ from provision.resources.control.base import Control
 from provision.resources.state import State
 from provision.resources.system.commands import Runs
 from provision.tasks.outline import Outline
-from provision.tasks.placed import PlayTask
+from provision.tasks.placed import PlayTask, Position
 from provision.tasks.results import Result
 from provision.tasks.steps import Item, Step
 
@@ -66,6 +66,7 @@ class PlayPlanner(HostRunner):
         self._first_unforeseeable: str | None = None  # the first task whose effects are not known exactly
         self._will_change = False  # by the time of the current task; a reboot that waits for the end does not count
         self._waiting_reboots: list[Change] = []
+        self._position: Position = ()  # of the current task
         self._first_change_of_item = 0
         self._cause_of_handler = ""  # the task that may notify the current handler
         self._states_of_delegates: dict[str, State] = {}
@@ -94,8 +95,8 @@ class PlayPlanner(HostRunner):
             names += ["hostname", "nodename", "fqdn", "domain"]
         return dict.fromkeys((f"ansible_{name}" for name in names), Unknown("the facts after the earlier plays"))
 
-    def may_write_local_files(self) -> bool:
-        return self.host.meetings.will_write_local_files
+    def may_write_local_files(self, task: PlayTask) -> bool:
+        return self.host.meetings.local_changes.is_before(task.around.position)
 
     def look_ahead(self, items: list[Item]) -> None:
         self.state.load(reads_of(self.host, items))
@@ -145,8 +146,9 @@ class PlayPlanner(HostRunner):
         self._first_unforeseeable = self._first_unforeseeable or title
 
     def run(self, item: Item) -> Result:
+        self._position = item.task.around.position
         self._first_change_of_item = len(self.changes)
-        if self.may_write_local_files() and item.reads_loose_file:
+        if self.may_write_local_files(item.task) and item.reads_loose_file:
             self._add_unrendered(replace(item, depends_on="a file that an earlier task may write on the controller"))
             return Result.unknown(item.task.result_name)
         self._list_steps(item)
@@ -176,7 +178,7 @@ class PlayPlanner(HostRunner):
         is_delegated_here = any(step.delegate in LOCALHOST_NAMES for step in item.steps)
         is_for_others = self.host.name in LOCALHOST_NAMES and self.peers is not None
         if item.task.written.action == "fetch" or is_delegated_here or is_for_others:
-            self.host.meetings.will_write_local_files = True
+            self.host.meetings.local_changes.note(self._position)
 
     def _list_steps(self, item: Item) -> None:
         if not item.task.is_handler:
@@ -213,10 +215,8 @@ class PlayPlanner(HostRunner):
         if result.changed is False:
             return
         # A provisional change counts as one that will be made, unless `changed_when` has the last word.
-        will_act = (
-            any(not change.may_run for change in changes) and result.failed is False and not item.has_changed_when
-        )
-        if (result.changed is True and result.failed is False) or will_act:
+        will_act = any(not change.may_run for change in changes) and not item.has_changed_when
+        if result.failed is False and (result.changed is True or will_act):
             self._notified.update(item.notify)
         else:
             self._perhaps_notified.update(dict.fromkeys(item.notify, item.title))
@@ -234,7 +234,7 @@ class PlayPlanner(HostRunner):
         """List a step that only `apply` can decide. That goes through a host's tasks only if its plan has something."""
         if not self.changes:
             self.changes.append(step.label(replace(unknown_change(step), may_run=True, depends_on=reason)))
-            self._progress.has_changes = True
+            self._progress.own_changes.note(self._position)
 
     def _plan_probe(self, step: Step, reason: str) -> Result:
         unknown = Unknown(reason)
@@ -250,9 +250,9 @@ class PlayPlanner(HostRunner):
         unknown = Unknown(reason)
         progress = self.host.meetings.planning.get(name)
         # Nothing here predicts what that host's own run, or this one's tasks so far, will have done to it.
-        is_in_doubt = self._first_unforeseeable is not None or (
-            progress is not None and (progress.has_changes or progress.is_changed_by_others)
-        )
+        changes_there = [progress.own_changes, progress.changes_by_others] if progress else []
+        has_earlier_change = any(changes.is_before(self._position) for changes in changes_there)
+        is_in_doubt = has_earlier_change or self._first_unforeseeable is not None
         with on_delegate(self.host, step) as delegate:
             state = self._states_of_delegates.setdefault(name, State(delegate.agent, ScratchAptIndex({})))
             state.opaque = state.opaque or is_in_doubt
@@ -277,7 +277,7 @@ class PlayPlanner(HostRunner):
         """Add the step's change to the plan, and return its result. `reason` is for what is unknown about that."""
         if step.delegate:
             return self._plan_delegated(step, reason)
-        if self._progress.is_changed_by_others:
+        if self._progress.changes_by_others.is_before(self._position):
             self._after_something_unforeseeable("a task of another host")
             self._make_sure_of_apply(step, "what other hosts' tasks do here")
         if step.is_probe or step.only_looks:
@@ -302,12 +302,12 @@ class PlayPlanner(HostRunner):
     def _add(self, step: Step, change: Change) -> None:
         self.changes.append(step.label(change))
         if step.delegate in self.host.meetings.planning:
-            self.host.meetings.planning[str(step.delegate)].is_changed_by_others = True
+            self.host.meetings.planning[str(step.delegate)].changes_by_others.note(self._position)
         if change.reboot:
             self._waiting_reboots.append(change)
         else:
             self._will_change = True
-        self._progress.has_changes = True
+        self._progress.own_changes.note(self._position)
         is_exact = change.reboot or (step.resource.predicts_exactly and not self.state.uncertain)
         if not is_exact and self._first_unforeseeable is None:
             self._first_unforeseeable = step.title
@@ -327,6 +327,7 @@ class PlayPlanner(HostRunner):
 
     def may_run(self, item: Item) -> None:
         """Plan an item that depends on a result which only applying will give."""
+        self._position = item.task.around.position
         self._perhaps_notified.update(dict.fromkeys(item.notify, item.title))
         self._list_steps(item)
         written = item.task.written
@@ -380,5 +381,5 @@ class PlayPlanner(HostRunner):
         )
         self.changes.append(change)
         self.unrendered.append(item.title)
-        self._progress.has_changes = True
+        self._progress.own_changes.note(self._position)
         self._after_something_unforeseeable(item.title)

@@ -188,7 +188,7 @@ class TaskWalker:
 
     def renderer(self, task: PlayTask) -> TaskRenderer:
         always_secret = task.id in self.using_secrets
-        may_get_files = self.variables.playbook.fleetwide.makes_local_files and self.runner.may_write_local_files()
+        may_get_files = self.variables.playbook.fleetwide.makes_local_files and self.runner.may_write_local_files(task)
         return TaskRenderer(task, self.variables.context, always_secret, self.unseen, may_get_files)
 
     def render(self, task: PlayTask) -> list[Item]:

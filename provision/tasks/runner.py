@@ -49,8 +49,8 @@ class Runner:
     peers: Peers | None = None
     is_applying = False
 
-    def may_write_local_files(self) -> bool:
-        """Return whether a task that has not run yet may put a file on the controller."""
+    def may_write_local_files(self, task: PlayTask) -> bool:
+        """Return whether a task before this one, which has not run yet, may put a file on the controller."""
         return not self.is_applying
 
     def facts_for_later_play(self) -> Mapping[str, Any]:
