@@ -47,7 +47,7 @@ def refuse_others_links(path: str) -> None:
         pass
 
 
-def _read_up_to(file: Any, limit: int) -> bytes:
+def read_up_to(file: Any, limit: int) -> bytes:
     """Read in small blocks, since a file under /proc/sys refuses one large read."""
     blocks = []
     while limit > 0:
@@ -96,7 +96,7 @@ def describe(path: str, follow: bool = False, content: int = 0, checksum: Option
             description["broken"] = not os.path.exists(path)
         if kind == "file" and content and status.st_size <= content:
             with open(place.itself, "rb") as file:
-                description["content"] = encode(_read_up_to(file, content))
+                description["content"] = encode(read_up_to(file, content))
         if kind == "file" and checksum:
             description["checksum"] = digest(place.itself, checksum)
     return description

@@ -11,7 +11,7 @@ import time
 from typing import Any, Dict, Iterator, List, Optional
 
 from provision.remote.commands import run
-from provision.remote.files import digest
+from provision.remote.files import digest, read_up_to
 from provision.remote.paths import locate
 from provision.remote.wire import Failure, encode
 
@@ -185,7 +185,7 @@ def part_of_file(path: str, offset: int, size: int) -> str:
             raise Failure("{} is not a regular file".format(path))
         with open(place.itself, "rb") as file:
             file.seek(offset)
-            return encode(file.read(size))
+            return encode(read_up_to(file, size))
 
 
 def make_private(path: str, is_folder: bool) -> None:

@@ -4,7 +4,7 @@ from provision.inventory.settings.schema import FLAG, Schema, choice, mapping
 from provision.resources.arguments import Argument, declared
 from provision.resources.control.set_fact_task import SetFact
 from provision.resources.registry import other_names, task_class, task_names
-from provision.tasks.keywords import KEYWORDS
+from provision.tasks.keywords import KEYWORDS, LOOP_PREFIX
 
 
 def _argument(argument: Argument) -> Schema:
@@ -36,6 +36,8 @@ def tasks_schema() -> Schema:
         keys[name] = _task(name)
         for spelling in other_names(name):
             keys[spelling] = keys[name]
-    # A loop such as `with_items`, or a module that is named with its collection and that ansible-core is to run.
-    others: Schema = {r"^with_|^\w+\.\w+\.": {}}
-    return {"type": ["array", "null"], "items": mapping(**keys) | {"patternProperties": others}}
+    # Beside a task of ours, any other key is a mistake. Without one, it names a module that ansible-core is to run.
+    actions = [key for key in keys if key not in KEYWORDS]
+    is_known = {"anyOf": [{"enum": list(keys)}, {"pattern": f"^{LOOP_PREFIX}"}]}
+    key_rules = [{"propertyNames": is_known}, {"propertyNames": {"not": {"enum": actions}}}]
+    return {"type": ["array", "null"], "items": {"type": "object", "properties": keys, "anyOf": key_rules}}
