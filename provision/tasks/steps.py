@@ -7,7 +7,7 @@ from typing import Any
 
 from provision.model.change import Change
 from provision.model.errors import InputError
-from provision.model.values import parse_bool
+from provision.model.values import ControllerFile, parse_bool
 from provision.resources.base import Resource
 from provision.resources.system.commands import Runs
 from provision.tasks.placed import PlayTask
@@ -96,16 +96,13 @@ class Item:
         """Whether it reads a file on the controller that is no part of its role, and so may be an earlier task's."""
         if _FILE_LOOKUP.search(repr(self.task.written.arguments)):
             return True
+        role = self.task.role
+        own_folder = (role.folder / "templates" if role.is_playbook else role.folder).resolve()
         for step in self.steps:
             source = getattr(step.resource, "src", None)
-            if not isinstance(source, str) or self.task.written.action not in ("copy", "template", "unarchive"):
-                continue
-            if getattr(step.resource, "remote_src", False):
-                continue
-            folder = self.task.role.folder
-            own_folders = [folder / "templates"] if self.task.role.is_playbook else [folder]
-            path = step.resource.origin.find(source, "templates").path
-            if not any(path.resolve().is_relative_to(own.resolve()) for own in own_folders):
+            if self.task.written.action == "template" and source:
+                source = step.resource.origin.find(source, "templates")
+            if isinstance(source, ControllerFile) and not source.path.resolve().is_relative_to(own_folder):
                 return True
         return False
 

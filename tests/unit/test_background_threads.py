@@ -9,7 +9,7 @@ from provision.remote.wire import BOOTSTRAP_READY
 from provision.transport.client import Agent
 from provision.transport.ssh.agent_forwarding import AgentForwarding
 
-HELLO = b'{"hello": {"login": "ann", "root": true, "python": "python3"}}\n'
+HELLO = b'{"hello": {"login": "ann", "root": true, "python": "python3", "folder": "/home/ann"}}\n'
 HEARTBEAT = b'{"beat": true}\n'
 PATIENCE_SECONDS = 10
 
