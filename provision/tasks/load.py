@@ -135,8 +135,8 @@ class Library:
 
         key = (named.text, folder, files)
         if key not in self._roles:
-            role = self._read_role(named, folder, files)
-            dependencies = self._dependencies(role, playbook_folder, [*needed_by, folder.resolve()])
+            role, meta = self._read_role(named, folder, files)
+            dependencies = self.uses(meta, "dependencies", role, playbook_folder, [*needed_by, folder.resolve()])
             if self.inventory.playbook and folder == BUNDLED / "docker":  # an inventory's `roles` get it by their order
                 dependencies += (RoleUse(self.bundled("container_toolkit")),)
             self._roles[key] = replace(role, dependencies=dependencies)
@@ -146,7 +146,8 @@ class Library:
         """Return our own role of this name, even where the lab has one that is called the same."""
         return self.role(Citation(NOWHERE, OUR_PREFIX + name))
 
-    def _read_role(self, named: Citation, folder: Path, files: RoleFiles) -> Role:
+    def _read_role(self, named: Citation, folder: Path, files: RoleFiles) -> tuple[Role, PlacedDict]:
+        """Return the role without its dependencies, and the contents of its meta/main file, which names those."""
         parts = ("tasks", "handlers", "defaults", "vars", "meta", "library")
         is_from_inventory = self.inventory.playbook is None and files == _MAIN_FILES
         if is_from_inventory and not any(_file_in(folder / part, "main") for part in parts):
@@ -168,7 +169,7 @@ class Library:
             raise InputError(*problems)
 
         meta = read_variables(_file_in(folder / "meta", "main"))
-        return Role(
+        role = Role(
             folder.name if "/" in named.text else named.text.removeprefix(OUR_PREFIX),
             folder,
             nodes["tasks"],
@@ -178,10 +179,7 @@ class Library:
             allows_duplicates=bool(meta.get("allow_duplicates")),
             collections=tuple(meta.get("collections") or ()),
         )
-
-    def _dependencies(self, role: Role, playbook_folder: Path | None, needed_by: Sequence[Path]) -> tuple[RoleUse, ...]:
-        meta = read_variables(_file_in(role.folder / "meta", "main"))
-        return self.uses(meta, "dependencies", role, playbook_folder, needed_by)
+        return role, meta
 
     def uses(
         self, entry: PlacedDict, key: str, beside: Role, playbook_folder: Path | None, needed_by: Sequence[Path] = ()
