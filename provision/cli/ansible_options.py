@@ -34,7 +34,7 @@ class AnsibleOptions:
     """The choices of one command line. A saved plan keeps them."""
 
     sources: list[str] = field(default_factory=list)  # with none, those of ansible.cfg
-    # Whether it has only an inventory, with no -i. That was a command before Ansible's other files were read.
+    # Whether the command names only an inventory, with no -i. See plain_command.py for what such a command may do.
     is_plain: bool = False
     playbook: str | None = None
     playbook_dir: str | None = None

@@ -78,8 +78,9 @@ class _TargetReader:
         self.library = Library(inventory)
         self.problems: list[Problem] = []
         self._warnings: list[Problem] = []  # of the current host
-        self._playbooks: dict[tuple[str, tuple[Role, ...]], Playbook] = {}  # most hosts have their group's roles
-        self._sound_settings: list[Settings] = []  # and their group's settings, and checking those takes time
+        # Most hosts have the same roles and settings as the rest of their group, so each is worked out only once.
+        self._playbooks: dict[tuple[str, tuple[Role, ...]], Playbook] = {}
+        self._sound_settings: list[Settings] = []
 
         self.hosts = hosts
         self._plays = PlaysOfHosts(inventory, self.library, hosts) if inventory.playbook else None

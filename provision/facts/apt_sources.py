@@ -46,6 +46,11 @@ class Entry(NamedTuple):
         return _WEB_URL.findall(" ".join(self.urls))
 
 
+def has_password(url: str) -> bool:
+    """Return whether a repository's address has a password in it, so that its file must be private."""
+    return bool(re.match(r"[^/]*//[^/]*:[^/]*@", url))
+
+
 def has_stanzas(path: str) -> bool:
     return path.endswith(".sources")
 

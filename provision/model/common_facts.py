@@ -6,7 +6,7 @@ from typing import Any
 
 
 class CommonFacts(Mapping[str, Any]):
-    """Facts by name. To add to them use `|`, since copying them into a dict fetches all the slow ones."""
+    """Facts by name. Do not copy them into a dict, since that fetches all the slow ones."""
 
     def __init__(self, known: Mapping[str, Any], slow: Mapping[str, Callable[[], Any]]) -> None:
         self.known = dict(known)
@@ -24,9 +24,6 @@ class CommonFacts(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self.known) + len(self.slow)
-
-    def __or__(self, others: Mapping[str, Any]) -> "CommonFacts":
-        return CommonFacts({**self.known, **others}, self.slow)
 
     def __repr__(self) -> str:
         return repr(dict(self))

@@ -6,7 +6,7 @@ from provision.inventory.ansible.login import LOCAL_CONNECTIONS, SSH_CONNECTIONS
 from provision.inventory.ansible.tree import LOCALHOST_NAMES
 from provision.inventory.fields import Field
 from provision.inventory.templating.host_scope import host_scope
-from provision.inventory.templating.scope import OMIT, Scope
+from provision.inventory.templating.scope import Scope, is_omitted
 from provision.model.errors import bad_input, suggest
 from provision.model.values import place_of
 from provision.tasks.context import RenderContext
@@ -21,7 +21,7 @@ def keyword_of(task: PlayTask, scope: Scope, name: str) -> Field | None:
     for keywords in reversed(task.keyword_layers):
         if keywords.get(name) is not None:
             value = scope.resolve(keywords[name])
-            if not (isinstance(value, str) and value == OMIT):
+            if not is_omitted(value):
                 return Field(name, value, keywords.places[name])
     return None
 

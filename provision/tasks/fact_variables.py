@@ -12,7 +12,7 @@ def fact_variables(facts: Facts, as_root: bool = False) -> dict[str, Any]:
     """Return each fact both as `ansible_facts.NAME` and as `ansible_NAME`.
 
     With `as_root`, as in a play that has `become`, `env` and the `user_*` facts are root's and not the login's.
-    `ansible_facts` is a mapping that fetches the slow facts when they are used, so add to it with `|`.
+    `ansible_facts` is a mapping that fetches the slow facts when they are used. Add to it with `with_new_facts`.
     """
     common = facts.common["root" if as_root else facts.login]
     variables = {variable_name(name): value for name, value in common.known.items()}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from provision.inventory.ansible.tree import Inventory
-from provision.inventory.templating.scope import OMIT
+from provision.inventory.templating.scope import is_omitted
 from provision.resources.arguments import Origin
 from provision.resources.foreign.module import ForeignModule
 from provision.tasks.placed import PlayTask
@@ -12,10 +12,9 @@ from provision.tasks.placed import PlayTask
 
 def _without_omitted(value: Any) -> Any:
     if isinstance(value, Mapping):  # also a result, which raises here if it is not known yet
-        kept = {key: item for key, item in value.items() if not (isinstance(item, str) and item == OMIT)}
-        return {key: _without_omitted(item) for key, item in kept.items()}
+        return {key: _without_omitted(item) for key, item in value.items() if not is_omitted(item)}
     if isinstance(value, list):
-        return [_without_omitted(item) for item in value if not (isinstance(item, str) and item == OMIT)]
+        return [_without_omitted(item) for item in value if not is_omitted(item)]
     return value
 
 

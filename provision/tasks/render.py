@@ -8,7 +8,7 @@ from typing import Any
 from provision.inventory.ansible.tree import LOCALHOST_NAMES
 from provision.inventory.fields import Field
 from provision.inventory.templating.errors import UndefinedVariable
-from provision.inventory.templating.scope import NO_FACTS, OMIT, NotKnownYet, Scope
+from provision.inventory.templating.scope import NO_FACTS, NotKnownYet, Scope, is_omitted
 from provision.inventory.text import read_text, shown
 from provision.inventory.yaml_file import expect_mapping
 from provision.model.errors import InputError, MissingFile, MissingModule, Place, bad_input
@@ -58,10 +58,6 @@ def all_hold(scope: Scope, layers: list[PlacedDict], name: str) -> bool:
     if unknown:
         raise unknown
     return True
-
-
-def _is_omitted(value: Any) -> bool:
-    return isinstance(value, str) and value == OMIT
 
 
 class TaskRenderer:
@@ -198,7 +194,7 @@ class TaskRenderer:
             field = Field("environment", scope.resolve(keywords["environment"]), keywords.places["environment"])
             for part in field.items() if isinstance(field.value, list) else [field]:
                 for name, entry in part.entries().items():
-                    if not _is_omitted(entry.value):
+                    if not is_omitted(entry.value):
                         environment[name] = str(entry.value)
         remember_secrets_in(environment)
         return environment
@@ -232,9 +228,8 @@ class TaskRenderer:
             for mapping in defaults if isinstance(defaults, list) else [defaults]:
                 if mapping is None:
                     continue
-                for module, given in expect_mapping(
-                    mapping, "`module_defaults`", keywords.places["module_defaults"]
-                ).items():
+                by_module = expect_mapping(mapping, "`module_defaults`", keywords.places["module_defaults"])
+                for module, given in by_module.items():
                     if module.startswith("group/") and not is_task(self.written.action):
                         hint = "give the defaults under each module's name"
                         raise bad_input(f"`{module}` is not supported", mapping.places[module], hint)
@@ -264,7 +259,7 @@ class TaskRenderer:
             value = arguments.get(argument.name)
             if value is not None and argument.kind != "conditions" and argument.name != "apply":
                 value = scope.resolve_noting_secrets(value)
-            if value is not None and not _is_omitted(value):
+            if value is not None and not is_omitted(value):
                 place = arguments.places[argument.name]
                 values[argument.name] = convert(task.action, argument, value, place, origin.expanded)
         # `omit` may have taken away an argument that is required.
@@ -315,10 +310,8 @@ class TaskRenderer:
             raise BadArguments(*self.written.problems)
         self._refuse_keywords(scope)
 
-        works_on_a_host = not issubclass(self.written.resource, Control) and self.written.action not in (
-            "assert",
-            "fail",
-        )
+        is_control = issubclass(self.written.resource, Control)
+        works_on_a_host = not is_control and self.written.action not in ("assert", "fail")
         delegate = delegate_of(task, scope, self.context) if works_on_a_host else None
         environment = self._environment(scope) if works_on_a_host else {}
         origin = self._origin(scope, environment, delegate)

@@ -75,7 +75,8 @@ class Walker:
         self._control = ControlTasks(self, self.tasks)
         self._in_step = InStep(self.tasks, self._run_task)
 
-        self._has_passed_driver = False  # and no task of the lab's since
+        # This is true from the end of the driver role until the next task of the lab's own.
+        self._has_passed_driver = False
 
         # These are of the current play.
         self._roles_run: dict[Hashable, str] = {}  # with what it depends on, if that is not known yet

@@ -52,6 +52,11 @@ class Unknown:
 NO_FACTS = Unknown("the host's facts")
 
 
+def is_omitted(value: Any) -> bool:
+    """Return whether a value is Ansible's `omit`, which stands for an argument that was not given."""
+    return isinstance(value, str) and value == OMIT
+
+
 def needed_too_early(name: str, unknown: NotKnownYet, place: Place) -> InputError:
     """Return the error for a setting that is not known when the plan needs it."""
     if unknown.reason == NO_FACTS.reason:

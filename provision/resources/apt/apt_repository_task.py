@@ -9,7 +9,7 @@ from typing import Any
 
 from provision.downloads.session import Session
 from provision.downloads.staging import read_page
-from provision.facts.apt_sources import has_stanzas, parse_sources
+from provision.facts.apt_sources import has_password, has_stanzas, parse_sources
 from provision.facts.files import FileInfo
 from provision.facts.gather import APT_SOURCES
 from provision.facts.parsers import shell_assignments
@@ -161,7 +161,7 @@ class AptRepository(EditsFiles):
         mode = None
         if self.mode:
             mode = apply_mode(self.mode, file.mode if file.exists else 0o644, False)
-        elif re.match(r"[^/]*//[^/]*:[^/]*@", self._url):
+        elif has_password(self._url):
             mode = 0o600
         return FileEdit.to_text(file, "".join(with_lines_inserted(lines, len(lines), [entry + "\n"])), mode)
 

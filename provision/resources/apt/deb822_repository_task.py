@@ -7,6 +7,7 @@ from typing import Any
 
 from provision.downloads.session import Session
 from provision.downloads.trust import trusted_source
+from provision.facts.apt_sources import has_password
 from provision.model.change import Change
 from provision.resources.apt.keys import ARMOUR_START
 from provision.resources.apt.trusted_keys import fetch_bytes, require_keys
@@ -117,8 +118,8 @@ class Deb822Repository(EditsFiles):
         return text
 
     def _sources_edit(self, state: State) -> FileEdit:
-        has_password = any(re.match(r"[^/]*//[^/]*:[^/]*@", url) for url in self.uris or ())
-        mode = apply_mode(self.mode or ("0600" if has_password else "0644"), 0o644, False)
+        is_private = any(has_password(url) for url in self.uris or ())
+        mode = apply_mode(self.mode or ("0600" if is_private else "0644"), 0o644, False)
         return FileEdit.to_text(state.file(read_file(self._path)), self._text(), mode)
 
     def change(self, state: State) -> Change | None:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
-from provision.model.change import Change
 from provision.model.errors import TaskFailed
 from provision.model.paths import is_within
 from provision.resources.base import Resource
@@ -36,9 +35,6 @@ class FileProbe(Resource):
 
     is_in_ansible: ClassVar[bool] = True
     only_reads: ClassVar[bool] = True
-
-    def change(self, state: State) -> Change | None:
-        return None
 
     def answer(self, state: State, read: Call[T]) -> T:
         """Return the result of a read. If the host has refused it, the task fails."""

@@ -9,6 +9,7 @@ from provision import remote
 from provision.downloads.session import Session
 from provision.model.change import Change
 from provision.model.errors import HostError
+from provision.remote.commands import STATUS_NOT_FOUND
 from provision.resources.arguments import arg
 from provision.resources.base import Footprint, Resource, Reversal
 from provision.resources.file_edits import EditsFiles, FileEdit, FileEdits, change_of, edits_in, read_file, with_content
@@ -21,7 +22,6 @@ _NUMBERS_FOR_WORDS = {
     **dict.fromkeys(("y", "yes", "on", "true", "t"), "1"),
     **dict.fromkeys(("n", "no", "off", "false", "f"), "0"),
 }
-_NO_SUCH_PROGRAM = 127  # an exit status
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Sysctl(EditsFiles):
         if not self._sets_running_value:
             return None
         answer = state.value(self._running_read)
-        if answer["status"] == _NO_SUCH_PROGRAM:
+        if answer["status"] == STATUS_NOT_FOUND:
             raise NotYet("the host has no `sysctl` program", hint="install procps first")
         if answer["status"] and self.ignoreerrors:
             return None
