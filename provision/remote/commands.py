@@ -114,11 +114,14 @@ def run_exactly(
         return {"status": status, "stdout": _text_in(stdout), "stderr": _text_in(stderr)}
 
 
-def run_in_shell(script: str, timeout: Optional[float]) -> Dict[str, Any]:
-    """Run a line as `ssh HOST LINE` would: in the account's home, and after its .bashrc. Return what `run` does."""
+def run_in_shell(script: str, first_command: str, timeout: Optional[float]) -> Dict[str, Any]:
+    """Run a line as `ssh HOST LINE` would: in the account's home, and after its .bashrc. Return what `run` does.
+
+    `first_command` runs between the two. It is kept apart, so that the shell's errors quote only the line.
+    """
     # The line travels in the environment, where other accounts cannot see it.
     loader = (
         "provision_line=$PROVISION_LINE; unset PROVISION_LINE; cd 2>/dev/null; "
-        '[ ! -r ~/.bashrc ] || . ~/.bashrc; eval "$provision_line"'
+        "[ ! -r ~/.bashrc ] || . ~/.bashrc; " + first_command + '; eval "$provision_line"'
     )
     return run(["bash", "-c", loader], {"PROVISION_LINE": script}, timeout)

@@ -9,7 +9,8 @@ from provision.engine.fleet import Fleet
 from provision.model.change import CommandOutput
 from provision.model.errors import HostError
 from provision.model.events import Event
-from provision.transport.session import AgentSession
+from provision.transport.session import AgentSession, CommandResult
+from provision.transport.shell_secrets import PRINT_VARIABLES, take_out_variables
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,12 @@ def _run_on_host(fleet: Fleet, request: CommandRequest, name: str) -> None:
     fleet.emit(Event(name, "step", "running the command"))
     session = AgentSession(name, agent, fleet.emit, "root" if request.as_root else agent.login)
     session.say("log", f"{session.account}$ {request.script}")
-    result = session.call(remote.commands.run_in_shell, script=request.script, timeout=request.timeout)
+    answer = session.call(
+        remote.commands.run_in_shell, script=request.script, first_command=PRINT_VARIABLES, timeout=request.timeout
+    )
+    result = take_out_variables(
+        CommandResult(status=answer["status"], stdout=answer["stdout"], stderr=answer["stderr"])
+    )
     fleet.reports[name].output = CommandOutput(request.script, result["status"], result["stdout"], result["stderr"])
 
 

@@ -500,6 +500,20 @@ def test_a_secret_of_the_shell_is_masked_where_a_program_prints_it(project, heal
     assert "Doe" not in report
 
 
+def test_verify_and_run_mask_the_secrets_of_a_shell_and_of_its_env(project, healthy):
+    healthy.sh("sed -i '1i export DB_PASS=Zebra9Quartz' .bashrc")
+    healthy.sh("conda env config vars set -n work WANDB_API_KEY=Otter7Basalt")
+    prints_them = {"argv": ["sh", "-c", "echo got $DB_PASS and $WANDB_API_KEY; false"], "shell": "interactive"}
+    project.role([{"name": "my check", "check": {**prints_them, "conda_env": "work"}}])
+    project.inventory("box", roles=["mine"])
+    verified = project.run("verify", "--json", expect=1)
+    assert verified.host()["error"].endswith("exit status 1: got *** and ***")
+    ran = project.run("run", "--json", "--", "echo got $DB_PASS")
+    assert ran.host()["stdout"] == "got ***\n"
+    everything = verified.out + verified.err + ran.err + project.logs()
+    assert "Zebra9Quartz" not in everything and "Otter7Basalt" not in everything
+
+
 @pytest.mark.real
 def test_a_virtualenv_with_a_space_in_its_path_gets_no_alarm(project, healthy):
     healthy.sh(

@@ -47,7 +47,8 @@ def test_an_unproven_check_leaves_the_host_not_verified(lab):
 def test_a_shell_that_never_gets_to_the_check_does_not_pass_it(lab, snapshot):
     lab.box.programs["bash"] = lambda command: ""
     assert findings(lab, argv=["nvcc", "-V"], shell="ssh", conda_env="work") == snapshot
-    assert lab.box.commands[-1].argv[-1].endswith("; conda activate work && nvcc -V")
+    shell_text = lab.box.commands[-1].argv[-1]
+    assert "; conda activate work && " in shell_text and shell_text.endswith(" && nvcc -V")
 
 
 @pytest.fixture

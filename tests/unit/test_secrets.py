@@ -5,12 +5,14 @@ import json
 import random
 import shlex
 import string
+import subprocess
 from urllib.parse import quote
 
 import pytest
 
 from provision.model import secrets
 from provision.model.secret_names import is_secret_name
+from provision.transport.shell_secrets import PRINT_VARIABLES, take_out_variables
 
 
 @pytest.fixture(autouse=True)
@@ -132,3 +134,24 @@ def test_a_known_secret_survives_no_quoting_or_shortening():
         assert secrets.mask(f"cut {secret[:13]}") == "cut ***"
         encoded = base64.b64encode(secret.encode()).decode()
         assert secrets.mask(encoded).rstrip("=") == "***"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_masked"),
+    [
+        ("DB_PASS", "Zebra9Quartz", True),
+        ("DB_PASS", "0123", True),
+        ("DEPLOY_KEY", "first=line of it\nsecond line", True),
+        ("AWS_SECRET_ACCESS_KEY", "/Qx7/b2Lw9Tz4Vr8", True),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "/home/alexander/key.json", False),
+        ("OLDPWD", "/Data", False),
+        ("MAX_TOKENS", "4096", False),
+        ("EDITOR", "emacs", False),
+    ],
+)
+def test_the_secrets_of_a_shell_are_learnt_and_leave_no_trace_in_its_output(name, value, is_masked):
+    script = f"printf before; {PRINT_VARIABLES}; printf between; {PRINT_VARIABLES}; printf after"
+    done = subprocess.run(["/bin/bash", "--norc", "-c", script], env={name: value}, capture_output=True, text=True)
+    result = take_out_variables({"status": done.returncode, "stdout": done.stdout, "stderr": done.stderr})
+    assert result == {"status": 0, "stdout": "beforebetweenafter", "stderr": ""}
+    assert secrets.mask(f"got {value} here") == f"got {'***' if is_masked else value} here"

@@ -11,9 +11,10 @@ from provision import remote
 from provision.doctor.readings import BY_TERMINAL, Shell
 from provision.engine.host import Host
 from provision.facts.files import FileInfo
-from provision.model.secrets import mask, remember_secrets_in
+from provision.model.secrets import mask
 from provision.resources.system.check_task import QUIET_SHELL, last_lines
 from provision.transport.calls import Call
+from provision.transport.shell_secrets import remember_secrets_of_shell
 
 LOGIN = ("bash", "-l", "-i", "-c")
 NEW_TERMINAL = ("bash", "-i", "-c")  # a desktop's terminal reads .bashrc, and no profile
@@ -113,7 +114,7 @@ def _parse(result: dict[str, Any], activation: str) -> ShellState:
     for record in records.split("\0"):
         if parts := _RECORD.fullmatch(record):
             found[parts[1]][parts[2]] = parts[3]
-    remember_secrets_in({name: value for name, value in found[None].items() if name not in ("PWD", "OLDPWD")})
+    remember_secrets_of_shell(found[None])
     syntax_error = _SYNTAX_ERROR.search(result["stderr"])
     error = ""
     if activation and f"{_MARK} is active" not in before:

@@ -14,6 +14,7 @@ from provision.resources.arguments import arg
 from provision.resources.base import Resource
 from provision.transport.calls import Call
 from provision.transport.session import CommandResult
+from provision.transport.shell_secrets import PRINT_VARIABLES, take_out_variables
 
 _SCRIPT_RESULT = re.compile(r"(?m)^(ok|failed|skipped|unproven): (.*?)\r?$")
 # What an interactive bash prints when it has no terminal.
@@ -128,9 +129,9 @@ class Check(Resource):
             return command
 
         shell_text = _READ_BASHRC if self.shell == "ssh" else ""
-        shell_text += f"echo {_SHELL_IS_UP}; "
-        if self.conda_env or self.venv:
-            shell_text += activation(self.conda_env, self.venv) + " && "
+        shell_text += f"echo {_SHELL_IS_UP}; {PRINT_VARIABLES}; "
+        if self.conda_env or self.venv:  # an env may set secrets of its own
+            shell_text += f"{activation(self.conda_env, self.venv)} && {PRINT_VARIABLES} && "
         shell_text += shlex.join(command)
         return [*_SHELLS[self.shell], shell_text]
 
@@ -149,7 +150,7 @@ class Check(Resource):
             from provision.resources.system.check_packages import package_findings  # slow to import
 
             return package_findings(self.packages, answer, title)
-        return self.findings_of_command(session.logged(call, answer), title)
+        return self.findings_of_command(session.logged(call, take_out_variables(answer)), title)
 
     def findings_of_command(self, result: CommandResult, title: str) -> list[Finding]:
         status = result["status"]
