@@ -24,7 +24,7 @@ CONTAINER_MARKS = [
     "/.singularity.d",
     "/var/run/secrets/kubernetes.io",
     "/dev/termination-log",
-    "/dev/.lxc",
+    "/dev/.lxc-boot-id",
 ]
 CONTAINER_MANAGER_FILE = "/run/systemd/container"
 _CONTAINER_MANAGERS = ("docker", "podman", "oci", "lxc", "lxc-libvirt", "openvz")

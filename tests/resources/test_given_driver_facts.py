@@ -44,6 +44,7 @@ def test_wsl1_is_told_apart(lab):
         ("/run/.containerenv", ""),
         ("/.singularity.d/runscript", ""),
         ("/dev/termination-log", ""),
+        ("/dev/.lxc-boot-id", ""),
         ("/run/systemd/container", "lxc\n"),
         ("/proc/mounts", "/dev/sda1 /usr/lib/x86_64-linux-gnu/libcuda.so.580.95.05 ext4 ro 0 0\n"),
         ("/proc/mounts", "overlay / overlay rw,lowerdir=/var/lib/docker/overlay2/l/A,upperdir=/u 0 0\n"),
