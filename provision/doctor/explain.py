@@ -53,7 +53,7 @@ def _failed_build(host: Host) -> Link | None:
 
 def _first_broken_link(host: Host, error: HostError) -> Link | None:
     from provision.doctor.judging.diagnosis import judge
-    from provision.doctor.reading.account import Scope
+    from provision.doctor.reading.account_envs import Scope
     from provision.doctor.reading.checks import DeclaredChecks
     from provision.doctor.reading.examine import Examination
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from provision.doctor.judging.diagnosis import judge
 from provision.doctor.judging.links import NOT_PROVEN
-from provision.doctor.reading.account import Scope
+from provision.doctor.reading.account_envs import Scope
 from provision.doctor.reading.examine import Examination
 from provision.doctor.readings import Readings
 from provision.engine.fleet import Fleet

@@ -69,6 +69,10 @@ class AgentSession:
     def ask(self, call: Call[T]) -> T:
         return self.agent.ask(call.as_account(self.account), self.relay)
 
+    def ask_all(self, calls: Sequence[Call[Any]]) -> list[Any]:
+        """Make the calls as this account in one round trip, and return their values."""
+        return self.agent.ask_all([call.as_account(self.account) for call in calls])
+
     def readonly_call(self, argv: Sequence[str], env: Mapping[str, str] | None, timeout: float) -> Call[Any]:
         """Return the call that `run_readonly` would make, so that it can go in a batch."""
         environment = {**(env or {}), **self.environment}

@@ -412,6 +412,33 @@ def test_a_healthy_host_is_called_so_and_shows_what_was_loaded(project, healthy)
     assert found["cudnn"] == {"/usr/lib/x86_64-linux-gnu": "9.21.0", f"{SITE}/nvidia/cudnn/lib": "9.7.1.26"}
 
 
+def test_the_inventorys_checks_share_doctors_one_login(project, healthy):
+    healthy.sh(in_bashrc("echo login >> /tmp/logins"))
+    project.inventory("box", **HEALTHY_SETTINGS)
+    try:
+        assert doctor(project, host="inventory.yaml", expect=0)["verdict"] == "healthy"
+        assert healthy.sh("cat /tmp/logins") == "login"
+    finally:
+        healthy.sh("rm /tmp/logins")
+
+
+@pytest.mark.parametrize(
+    ("line", "settings", "words"),
+    [
+        ("export PATH=/tmp/other:$PATH", {}, "nvcc and CUDA_HOME are 12.8 in lab's login shell"),
+        ("conda() { [ $1 != --version ] && __conda_activate $@; }", {}, "conda is in lab's login shell"),
+        ("true", {"shell_exports": {"HF_HOME": "/data"}}, "lab's shell"),
+    ],
+    ids=["its output", "its status", "its script"],
+)
+def test_a_check_that_fails_in_the_shared_login_is_broken_as_in_verify(project, healthy, line, settings, words):
+    healthy.sh("mkdir -p /tmp/other && ln -sf /bin/true /tmp/other/nvcc")
+    healthy.sh(in_bashrc(line))
+    project.inventory("box", **HEALTHY_SETTINGS, **settings)
+    assert words in project.run("verify", "--json", expect=1).host()["error"]
+    assert doctor(project, host="inventory.yaml")["broken"]["name"] == words
+
+
 def test_every_toolkit_is_listed_wherever_it_is(project, healthy):
     only_ubuntus_old_nvcc(healthy, project)
     try:
@@ -464,6 +491,12 @@ def test_on_the_host_itself_doctor_starts_from_the_terminal(project, healthy, wh
     assert "CUDA_VISIBLE_DEVICES=7 (set in this terminal)" in found["broken"]["evidence"]
     assert found["broken"]["remedy"] == FOLLOWED_IN_A_TERMINAL.format(name="CUDA_VISIBLE_DEVICES")
     healthy.sh(f"{hidden}; {found['broken']['remedy'].split('`')[1]}; {command}")
+
+    # What only the terminal has does not pass for the login's.
+    inventory = {"all": {"hosts": {"box": None}, "vars": {**HEALTHY_SETTINGS, "shell_exports": {"HF_HOME": "/data"}}}}
+    healthy.sh(f"echo {shlex.quote(json.dumps(inventory))} > /tmp/inventory.yaml")
+    [found] = json.loads(healthy.sh(f"HF_HOME=/data {command} /tmp/inventory.yaml; true"))["hosts"].values()
+    assert found["broken"]["evidence"] == "HF_HOME is not set"
 
 
 @pytest.mark.real

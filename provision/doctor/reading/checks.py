@@ -129,3 +129,12 @@ class DeclaredChecks:
             elif check.script != GPU_SCRIPT:  # every account's shell is tried anyway
                 declared.others.append(step)
         return declared
+
+    def step_that_covers(self, check: Check) -> Step | None:
+        """Return the inventory's check of the same toolkit or cuDNN, which may name more libraries to load."""
+        for step in self.others:
+            declared = step.resource
+            assert isinstance(declared, Check)
+            if declared.source == check.source and tuple(declared.argv[: len(check.argv)]) == check.argv:
+                return step
+        return None

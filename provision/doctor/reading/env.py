@@ -172,9 +172,7 @@ class EnvExaminer:
             Call(remote.env_inspection.lacks_python_headers, prefix=prefix),
             Call(remote.env_inspection.forbids_programs, path=prefix),
         ]
-        found, libraries, libdevice, lacks_headers, is_noexec = self.session.agent.ask_all(
-            [call.as_account(self.session.account) for call in calls]
-        )
+        found, libraries, libdevice, lacks_headers, is_noexec = self.session.ask_all(calls)
         cuda_libraries = [path for path in libraries if CUDA_LIBRARY.match(path.rpartition("/")[2])]
         return Inspection(
             shared=tuple(SharedFile(Owner(*first), Owner(*second), path) for first, second, path in found["shared"]),

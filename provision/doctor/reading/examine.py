@@ -5,12 +5,14 @@ process at a time, and since each would see the others as somebody's jobs.
 """
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 from provision.doctor.reading import checks
-from provision.doctor.reading.account import AccountExaminer, Scope
+from provision.doctor.reading.account import AccountExaminer
+from provision.doctor.reading.account_envs import Scope
 from provision.doctor.reading.checks import DeclaredChecks
+from provision.doctor.reading.login_checks import LoginChecks, can_share_a_login
 from provision.doctor.reading.trials import outcome_of
 from provision.doctor.readings import NamedCheck, Outcome, Readings
 from provision.engine.discovery import find_condas
@@ -39,11 +41,17 @@ def _has_every_conda(facts: Facts, condas: Mapping[str, Places]) -> bool:
     return True
 
 
+def _wait_for(futures: Sequence[Future[Any]]) -> None:
+    """Wait until they have all ended, and raise the first one's error."""
+    for future in futures:
+        future.result()
+
+
 class Examination:
     def __init__(self, host: Host, steps: Sequence[Step], known: Mapping[str, Sequence[Finding]], scope: Scope) -> None:
         """`steps` are the inventory's checks. `known` has the findings of those that have run already, by their ids."""
         self.host = host
-        self.known = known
+        self.known = dict(known)
         self.scope = scope
         self.declared = DeclaredChecks.of([step for step in steps if host.can_act_for(step)])
 
@@ -65,38 +73,52 @@ class Examination:
 
     def read(self) -> Readings:
         self.host.announce("checking the driver and the cards")
-        bundled = [step for step in self.declared.others if step.role == _VERIFY_ROLE]
+        toolkit_checks = checks.toolkit_checks(self.facts) if self.has_card else []
+        covering = [self.declared.step_that_covers(check) for _, check in toolkit_checks]
+        bundled = [step for step in self.declared.others if step.role == _VERIFY_ROLE and step not in covering]
         own = [step for step in self.declared.others if step.role != _VERIFY_ROLE]
+        in_logins = [step for step in bundled if can_share_a_login(step) and step.id not in self.known]
+
         with ThreadPoolExecutor(_PARALLEL_WORK) as pool:
-            prepared = [pool.submit(self._prepare, account) for account in self.accounts]
-            driver_outcome = pool.submit(self._driver)
-            toolkits = pool.submit(self._toolkits)
-            other_checks = pool.map(self._named_check, bundled)
+            prepared = [pool.submit(self._prepare, account, in_logins) for account in self.accounts]
+            driver = pool.submit(self._driver)
+            toolkits = [pool.submit(self._toolkit_check, name, check) for name, check in toolkit_checks]
+            started = {step.id: pool.submit(self._named_check, step) for step in bundled if step not in in_logins}
             cards = self._cards()
             # This is read afterwards, since what the kernel logs as a check fails is the best evidence.
             evidence = pool.submit(gather_evidence, self.host.agent, self.facts)
-            driver = driver_outcome.result()
-            for preparation in prepared:
-                preparation.result()
-            # A host without cards has no outcome for them: its accounts are tried, but nothing is built.
-            cards_work = cards is not None and not cards.failure
-            builds = []
-            if cards_work and not self.scope.only_declared:
-                builds = [pool.submit(account.try_building, self.capabilities) for account in self.accounts]
-            if cards is None or cards_work:
-                self._try_accounts()
-            for build in builds:
-                build.result()
-            readings = Readings(self.facts, evidence.result(), self.wants_gpu, driver, cards, toolkits.result())
-        return replace(
-            readings,
+            _wait_for([driver, *prepared])
+            started |= {step.id: pool.submit(self._named_check, step) for step in in_logins}
+            self._examine_accounts(cards, pool)
+
+        bundled_checks = [started[step.id].result() for step in bundled]
+        return Readings(
+            self.facts,
+            evidence.result(),
+            self.wants_gpu,
+            driver.result(),
+            cards,
+            toolkits=tuple(toolkit.result() for toolkit in toolkits),
             accounts=tuple(account.reading for account in self.accounts),
             unread_accounts=self.unread_accounts,
-            other_checks=(*other_checks, *map(self._named_check, own)),
+            other_checks=(*bundled_checks, *map(self._named_check, own)),
         )
 
-    def _prepare(self, account: AccountExaminer) -> None:
-        account.prepare(self.registered_envs.get(account.account.name, []))
+    def _examine_accounts(self, cards: Outcome | None, pool: ThreadPoolExecutor) -> None:
+        """`cards` is None on a host that has none. Its accounts are tried, but nothing is built."""
+        cards_work = cards is not None and not cards.failure
+        beside = [pool.submit(account.read_settings) for account in self.accounts]
+        if cards_work and not self.scope.only_declared:
+            beside += [pool.submit(account.try_building, self.capabilities) for account in self.accounts]
+        if cards is None or cards_work:
+            self._try_accounts()
+        _wait_for(beside)
+
+    def _prepare(self, account: AccountExaminer, in_logins: Sequence[Step]) -> None:
+        name = account.account.name
+        login_checks = LoginChecks(self.host, [step for step in in_logins if step.resource.account == name])
+        account.prepare(self.registered_envs.get(name, []), login_checks)
+        self.known.update(login_checks.passed)
 
     def _run(self, check: Check, title: str) -> Outcome:
         session = self.host.session().as_account(check.account)
@@ -121,10 +143,10 @@ class Examination:
             return self._run_step(self.declared.cards)
         return self._run(checks.gpu_check(self.facts), "GPU") if self.has_card else None
 
-    def _toolkits(self) -> tuple[NamedCheck, ...]:
-        if not self.has_card:
-            return ()
-        return tuple(NamedCheck(name, self._run(check, name)) for name, check in checks.toolkit_checks(self.facts))
+    def _toolkit_check(self, name: str, check: Check) -> NamedCheck:
+        if step := self.declared.step_that_covers(check):
+            return NamedCheck(name, self._run_step(step))
+        return NamedCheck(name, self._run(check, name))
 
     def _try_accounts(self) -> None:
         gpus = max(len(self.facts.gpus), 1) if self.has_card else 0

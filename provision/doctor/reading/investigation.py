@@ -2,10 +2,9 @@
 
 import json
 import posixpath
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from provision import remote
 from provision.doctor.failure_text import ALL_REDUCE
@@ -13,7 +12,7 @@ from provision.doctor.reading.checks import FRAMEWORK_SCRIPT, OTHER_FRAMEWORKS_A
 from provision.doctor.reading.compare import Comparison
 from provision.doctor.reading.cures import variables_to_try
 from provision.doctor.reading.shell import NO_START_UP_FILES, Login, Trace
-from provision.doctor.reading.trials import Place, Surroundings, run_trial
+from provision.doctor.reading.trials import Place, Surroundings, find_files, run_trial
 from provision.doctor.readings import BY_CONDA, Culprit, Cure, Outcome, Trial
 from provision.model.secrets import mask
 from provision.resources.system.check_task import Check
@@ -32,9 +31,6 @@ class Investigation:
         self.place = place
         self.check = check
         self.users = Surroundings.of(place.shell, place.users_python)
-
-    def find_files(self, folders: Sequence[str], names: Sequence[str]) -> list[str]:
-        return self.session.call(remote.env_inspection.files_named, folders=list(folders), names=list(names))
 
     def run(self, subject: str) -> Trial:
         outcome = run_trial(self.session, self.check, self.users)
@@ -90,7 +86,7 @@ class Investigation:
             argv[OTHER_FRAMEWORKS_ARGUMENT] = ""
             if self._passes(self.users, replace(self.check, argv=tuple(argv))):
                 return Cure()
-        for cure in variables_to_try(outcome, self.place, self.users, self.find_files):
+        for cure in variables_to_try(outcome, self.place, self.users, partial(find_files, self.session)):
             if self._passes(self.users.with_variable(cure.name, cure.value)):
                 return cure
         return None

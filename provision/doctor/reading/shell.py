@@ -24,6 +24,7 @@ PROFILES = ("~/.bash_profile", "~/.bash_login", "~/.profile")  # a login reads o
 
 _LOGIN_SECONDS = 60
 SECONDS_TO_FIND_A_WAIT = 10
+_MOST_ACTIVATIONS_AT_ONCE = 16  # more might not finish in the time of one login, so the rest get their own
 _STATUSES_OF_A_KILL = (-9, 137)
 _SYNTAX_ERROR = re.compile(r"/\S+: line \d+: syntax error")
 _LARGEST_FILE = 1 << 20
@@ -139,6 +140,7 @@ class Login:
         """With `starts_in_terminal`, the shells get the variables and the folder of the one that started provision."""
         self.agent = host.agent
         self.account = account
+        self.starts_in_terminal = starts_in_terminal
         self._activated: dict[str, ShellState] = {}
         self._terminals_variables = dict(os.environ) if starts_in_terminal else {}
         self._go_to_folder = f"cd {shlex.quote(host.agent.working_folder)}; " if starts_in_terminal else ""
@@ -160,24 +162,39 @@ class Login:
             return self._activated[activation]
         return _parse(self._run(shell, _looking_after(activation)), activation)
 
-    def read_with(self, activations: Sequence[str]) -> ShellState:
-        """Return what a login shell has, and remember for `read` what it has after each of these commands.
+    def _run_with_copies(self, own_script: str, scripts: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
+        """Log in once, and run each of `scripts` in a copy of that shell, side by side with `own_script`.
 
-        They run side by side in copies of the one shell, since conda's start-up lines take a while at each login.
+        Return the result of `own_script`, and the output of each copy. A shell that has ended early has fewer.
         """
-        script = ""
-        for number, activation in enumerate(activations):
-            script += f"exec {{provision_{number}}}< <(exec 2>&1; {_looking_after(activation)}\n)\n"
-        script += _LOOK
-        for number in range(len(activations)):
-            script += f"\nprintf '\\0{_NEXT_SHELL}\\0'; /bin/cat <&$provision_{number}"
-        result = self._run(LOGIN, script)
-
+        lines = []
+        for number, script in enumerate(scripts):
+            lines.append(f"exec {{provision_{number}}}< <(exec 2>&1; {script}\n)")
+        lines.append(own_script)
+        for number in range(len(scripts)):
+            lines.append(f"printf '\\0{_NEXT_SHELL}\\0'; /bin/cat <&$provision_{number}")
+        result = self._run(LOGIN, "\n".join(lines))
         own_output, *outputs = result["stdout"].split(f"\0{_NEXT_SHELL}\0")
-        for activation, output in zip(activations, outputs, strict=False):  # a shell that has ended has none
+        return {**result, "stdout": own_output}, outputs
+
+    def run_side_by_side(self, scripts: Sequence[str]) -> list[str]:
+        """Return the output of each script, all of which share one login."""
+        if not scripts:
+            return []
+        _, outputs = self._run_with_copies("", scripts)
+        return outputs
+
+    def read_with(self, activations: Sequence[str], scripts: Sequence[str]) -> tuple[ShellState, list[str]]:
+        """Return what a login shell has, and the output of each script. `read` then knows each activation's result.
+
+        They all share one login, since conda's start-up lines take a while at each.
+        """
+        activations = activations[:_MOST_ACTIVATIONS_AT_ONCE]
+        result, outputs = self._run_with_copies(_LOOK, [*map(_looking_after, activations), *scripts])
+        for activation, output in zip(activations, outputs, strict=False):
             messages = output.partition("\0")[0]
             self._activated[activation] = _parse({**result, "stdout": output, "stderr": messages}, activation)
-        return _parse({**result, "stdout": own_output}, "")
+        return _parse(result, ""), outputs[len(activations) :]
 
     def files(self, patterns: list[str]) -> list[FileInfo]:
         call = Call(remote.files.find, patterns=patterns, content=_LARGEST_FILE, follow=True)

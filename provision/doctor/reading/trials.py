@@ -68,6 +68,11 @@ class Surroundings:
         return replace(self, variables=variables)
 
 
+def find_files(session: AgentSession, folders: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Return the files with one of these names in these folders. Both are glob patterns."""
+    return session.call(remote.env_inspection.files_named, folders=list(dict.fromkeys(folders)), names=list(names))
+
+
 @cache
 def _watch_source() -> str:
     return Path(watch.__file__).read_text("utf-8")

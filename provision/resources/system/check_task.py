@@ -123,17 +123,18 @@ class Check(Resource):
             return self.script_command("python")  # the activated env's
         return self.script_command(self.python or agents_python)
 
-    def _command(self, agents_python: str) -> list[str]:
-        command = self._bare_command(agents_python)
-        if not self.shell:
-            return command
-
-        shell_text = _READ_BASHRC if self.shell == "ssh" else ""
-        shell_text += f"echo {_SHELL_IS_UP}; {PRINT_VARIABLES}; "
+    def shell_text(self, agents_python: str) -> str:
+        """Return what the shell is to run after its start-up files."""
+        text = f"echo {_SHELL_IS_UP}; {PRINT_VARIABLES}; "
         if self.conda_env or self.venv:  # an env may set secrets of its own
-            shell_text += f"{activation(self.conda_env, self.venv)} && {PRINT_VARIABLES} && "
-        shell_text += shlex.join(command)
-        return [*_SHELLS[self.shell], shell_text]
+            text += f"{activation(self.conda_env, self.venv)} && {PRINT_VARIABLES} && "
+        return text + shlex.join(self._bare_command(agents_python))
+
+    def _command(self, agents_python: str) -> list[str]:
+        if not self.shell:
+            return self._bare_command(agents_python)
+        start_up = _READ_BASHRC if self.shell == "ssh" else ""
+        return [*_SHELLS[self.shell], start_up + self.shell_text(agents_python)]
 
     def call(self, session: Session) -> Call[Any]:
         """Return the call that runs the check on the host, so that many checks can go in one batch."""
