@@ -20,6 +20,8 @@ GUARD_SETTINGS = "/etc/default/grub.d/zz-provision.cfg"
 
 # Ubuntu 16.04 and Debian give the module's file other names.
 NVIDIA_MODULE = re.compile(r"nvidia(_\d+|_current|_current_open)?$")
+INITRAMFS_IN_MENU = re.compile(r"(?m)^\s*initrd\s.*/initrd\.img-")
+KERNELS_IN_AN_INITRAMFS = 4  # roughly how many times larger it is than its kernel's image
 MODULE_FILE = re.compile(r"\.ko(\.\w+)?$")  # such as ext4.ko or ext4.ko.zst
 # The endings of files in /boot that are named like a kernel, but are its signature or a leftover copy.
 NOT_A_KERNEL = re.compile(r"\.(signed|sig|old|bak|dpkg-\w+)$")
@@ -241,11 +243,23 @@ def lost_modules(running: str, kernel: str, its_modules: Dict[str, str]) -> List
     return lost
 
 
+def uses_initramfs() -> bool:
+    """Some cloud images boot with none at all. Where the only one has been lost, the menu still names it."""
+    return bool(glob.glob("/boot/initrd.img-*") or INITRAMFS_IN_MENU.search(read(MENU)))
+
+
+def initramfs_bytes(installed: List[str], running: str) -> int:
+    """Return the size of the largest initramfs, or an estimate if none is left."""
+    largest = max((size_of("/boot/initrd.img-" + kernel) for kernel in installed), default=0)
+    if largest or not uses_initramfs():
+        return largest
+    return KERNELS_IN_AN_INITRAMFS * size_of("/boot/vmlinuz-" + running)
+
+
 def what_it_lacks(kernel: str, running: str) -> List[str]:
     """Return what a boot into this kernel would be without: "initramfs", "nvidia", and modules that are in use now."""
     lacking = []
-    # Some cloud images boot with no initramfs at all.
-    if glob.glob("/boot/initrd.img-*") and not size_of("/boot/initrd.img-" + kernel):
+    if uses_initramfs() and not size_of("/boot/initrd.img-" + kernel):
         lacking.append("initramfs")
     modules = module_files(kernel)
     if not any(NVIDIA_MODULE.match(name) for name in modules):
@@ -352,7 +366,7 @@ def kernels() -> Dict[str, Any]:
         "other_system": other_system(entry),
         "boot_free": free_bytes_in_boot(),
         "image_bytes": size_of("/boot/vmlinuz-" + running) + size_of("/boot/System.map-" + running),
-        "initramfs_bytes": max((size_of("/boot/initrd.img-" + kernel) for kernel in ordered), default=0),
+        "initramfs_bytes": initramfs_bytes(ordered, running),
         "inputs": boot_inputs(following),
         "boot_id": read("/proc/sys/kernel/random/boot_id").strip(),
         "reboot_required": os.path.exists("/run/reboot-required"),

@@ -1,5 +1,6 @@
 """What the next boot brings, who it would interrupt, and whether it has happened."""
 
+import re
 import subprocess
 import time
 
@@ -196,3 +197,79 @@ def test_whether_a_boot_has_happened_does_not_depend_on_clocks(project, new_host
     boot = host.boot_id
     project.apply("--yes")
     assert host.boot_id != boot and host.driver == "580.178.04"
+
+
+def remove_the_initramfs(host, publish):
+    host.root(f"rm /boot/initrd.img-{host.kernel}")
+
+
+def fill_boot_with_kernels(host, publish):
+    host.apt("dist-upgrade")
+    for _ in range(2):
+        publish("24.04", kernel=True)
+        host.apt("dist-upgrade", may_fail=True)
+
+
+def fill_boot_with_a_file(host, publish):
+    host.root(f"rm /boot/initrd.img-{host.kernel}; cat /dev/zero > /boot/old.iso; true")
+
+
+def install_a_kernel_alone(host, publish):
+    host.apt(f"install linux-image-{NEWEST} linux-headers-{NEWEST}")
+
+
+def install_a_kernel_alone_with_no_guard(host, publish):
+    host.root("grep -rl provision /etc/grub.d /etc/default/grub.d /etc/kernel | xargs -r rm")
+    install_a_kernel_alone(host, publish)
+
+
+def run_its_command(host, project, remedy):
+    host.sh(f"yes | ({re.search('`(.*)`', remedy)[1]})")
+
+
+def remove_the_file_and_ask_again(host, project, remedy):
+    host.root("rm /boot/old.iso")
+    run_its_command(host, project, doctor(project)["broken"]["remedy"])
+
+
+def install_its_package(host, project, remedy):
+    host.apt(re.search(r"install linux-modules-extra-[^,]+", remedy)[0])
+
+
+def run_provision(host, project, remedy):
+    project.run(re.search(r"`provision (\w+)`", remedy)[1], "--yes")
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    ("build", "words", "follow"),
+    [
+        (remove_the_initramfs, "update-initramfs -c", run_its_command),
+        (fill_boot_with_kernels, "apt-get purge", run_its_command),
+        (fill_boot_with_a_file, "look for large files", remove_the_file_and_ask_again),
+        (install_a_kernel_alone, "provision update", run_provision),
+        (install_a_kernel_alone_with_no_guard, "provision apply", run_provision),
+        (install_a_kernel_alone_with_no_guard, "install linux-modules-extra", install_its_package),
+    ],
+)
+def test_each_remedy_for_the_next_boot_works(project, new_host, publish, build, words, follow):
+    host = new_host(release="24.04", small_boot=True)
+    set_up(project)
+    build(host, publish)
+    links = doctor(project, expect=None)["links"]
+    remedy, *_ = [link["remedy"] for link in links if link["name"] == "next boot" and link["status"] != "ok"]
+    assert words in remedy
+    follow(host, project, remedy)
+    assert [link for link in doctor(project, expect=0)["links"] if link["status"] != "ok"] == []
+    host.reboot()
+    assert host.driver and host.has("/sys/module/igc")
+
+
+def test_a_host_that_has_lost_its_only_initramfs_is_not_called_healthy(project, new_host):
+    host = new_host(release="24.04")
+    set_up(project)
+    host.root("rm /boot/initrd.img-*")
+    assert_broken(project, "next boot", "has no initramfs", "update-initramfs")
+    assert "has no initramfs" in project.run("verify", "--json", expect=1).host()["error"]
+    mend(project)
+    assert host.has(f"/boot/initrd.img-{host.kernel}")
