@@ -104,7 +104,8 @@ class Host:
                 problem = Problem(f"the task failed {HIDDEN}")
             else:
                 output = "\n".join(error.lines) if isinstance(error, CommandFailed) else ""
-                problem = with_remedy(error.problem, output)
+                is_download = bool(step.resource.fetches_with or step.resource.source_urls())
+                problem = with_remedy(error.problem, output, is_download)
             error.problem = replace(problem, cites=(Citation(step.resource.origin.place, step.title),))
             raise
 

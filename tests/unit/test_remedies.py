@@ -3,10 +3,12 @@
 import pytest
 
 from provision.downloads.staging import DIGEST_HINT, digest_advice
-from provision.engine.remedies import remedy_for, with_remedy
+from provision.engine.remedies import KNOWN_FAILURES, remedy_for, with_remedy
 from provision.model.errors import Problem
+from tests.e2e.test_install_remedies import CASES
 
 NO_SPACE = "dpkg: error: No space left on device"
+FREE_SPACE = "free some space on the host, then apply again"
 
 
 @pytest.mark.parametrize(
@@ -28,23 +30,30 @@ NO_SPACE = "dpkg: error: No space left on device"
     ],
 )
 def test_a_known_failure_has_its_remedy(text, words):
-    assert words in remedy_for(text)
+    assert words in remedy_for(text, is_download=True)
 
 
 def test_a_cause_wins_over_its_symptom():
-    assert remedy_for(f"Bad return status for module build\n{NO_SPACE}") == remedy_for(NO_SPACE)
+    assert remedy_for(f"Bad return status for module build\n{NO_SPACE}", is_download=True) == FREE_SPACE
 
 
 def test_an_unknown_failure_keeps_its_hint():
     problem = Problem("make exited with status 2", hint="read the log")
-    assert with_remedy(problem, "something else") == problem
+    assert with_remedy(problem, "something else", is_download=True) == problem
 
 
 def test_a_line_that_has_scrolled_away_is_quoted_once():
-    problem = with_remedy(Problem("apt failed", causes=("the end",)), f"start\n  {NO_SPACE}\n{NO_SPACE}\nthe end")
-    assert (problem.causes, problem.hint) == ((NO_SPACE, "the end"), remedy_for(NO_SPACE))
+    problem = with_remedy(
+        Problem("apt failed", causes=("the end",)), f"start\n  {NO_SPACE}\n{NO_SPACE}\nthe end", is_download=True
+    )
+    assert (problem.causes, problem.hint) == ((NO_SPACE, "the end"), FREE_SPACE)
 
 
 def test_a_line_that_is_shown_already_is_not_repeated():
-    problem = with_remedy(Problem("apt failed", causes=(NO_SPACE,), hint="read the log"), NO_SPACE)
-    assert (problem.causes, problem.hint) == ((NO_SPACE,), remedy_for(NO_SPACE))
+    problem = with_remedy(Problem("apt failed", causes=(NO_SPACE,), hint="read the log"), NO_SPACE, is_download=True)
+    assert (problem.causes, problem.hint) == ((NO_SPACE,), FREE_SPACE)
+
+
+def test_every_remedy_has_a_case_that_follows_it():
+    unfollowed = [known.remedy for known in KNOWN_FAILURES if not any(case.hint in known.remedy for case in CASES)]
+    assert unfollowed == []

@@ -16,6 +16,7 @@ from provision.doctor.judging.pip_notes import pip_faults
 from provision.doctor.readings import PACKAGES, AccountReading, EnvReading, NamedCheck, Readings
 from provision.model.diagnosis import Diagnosis, Link, Verdict
 from provision.model.settings import CPU
+from provision.resources.vanished import INCOMPLETE_LOCK_HINT
 from provision.stack.frameworks.registry import FRAMEWORKS, framework_packages
 from provision.stack.impact import installed_frameworks
 from provision.stack.nvidia.cards import identify
@@ -27,7 +28,6 @@ _DRIFT = re.compile(
     r"|it leads to|has a power limit of|is in the compute mode|the output is: (Python \d|.*release \d)|No such kernel"
 )
 _LOST_FILES = re.compile(r"(?P<name>\S+) has lost \d+ of its files")
-_OWN_REMEDY = re.compile(r"; (run|delete|remove) .*`")
 _ALSO_SHOWN_WHEN_LOADED = re.compile(r"numpy|lib(stdc\+\+|nvidia-ml)\.")
 
 
@@ -151,7 +151,7 @@ class Judge:
                     faults += toolkits.compiler_faults(account, self.readings, self.cards)
                 if faults:
                     return faults[0]
-        if _OWN_REMEDY.search(failure):
+        if INCOMPLETE_LOCK_HINT in failure:  # it has its remedy already
             return Fault(failure)
         lost = _LOST_FILES.match(failure)
         for _, env in self._envs():
