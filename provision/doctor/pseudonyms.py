@@ -28,6 +28,7 @@ _COMMON_WORDS = frozenset(
     x86_64-linux x86_64-linux-gnu aarch64-linux-gnu sbsa-linux __init__.py video render localhost
     activate.d profile.d ld.so.conf.d modprobe.d sources.list.d rules.d udev apt conda-shared conda-users conda-meta
     .local .config .cache .pip .nv .keras .triton .bashrc .bash_profile .bash_login .profile .venv .pyenv .conda
+    zsh zshenv zprofile zshrc zlogin .zshenv .zprofile .zshrc .zlogin
     ok failed skipped unproven variable folder limit alias missing unreadable packages
     """.split()  # noqa: SIM905
 )

@@ -123,7 +123,7 @@ class Shell:
     waits: bool = False  # it is not up, since a start-up file has not finished in time
     stops_at: str = ""  # if it is not up, the file and line of its last command
     syntax_error: str = ""  # in a start-up file
-    error: str = ""  # why the env could not be activated
+    error: str = ""  # why the env could not be activated, or the shell could not be started
     programs: dict[str, str] = field(default_factory=dict)  # the path of python, pip, nvcc and others
     variables: dict[str, str] = field(default_factory=dict)
     origins: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of variables and folders, where they matter
@@ -177,6 +177,11 @@ class AccountReading:
     envs: tuple[EnvReading, ...] = ()
     env_names: tuple[str, ...] = ()  # of all that it has, if one is missing
     missing_envs: dict[str, bool] = field(default_factory=dict)  # whether the inventory has each
+    own_shell: str = "bash"  # the name of its login shell
+
+    @property
+    def tried_shell(self) -> str:
+        return "zsh" if self.own_shell == "zsh" else "bash"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-SHELL_IS_REPLACED = "not checked, since a start-up file replaces or ends bash"
+SHELL_IS_REPLACED = "not checked, since a start-up file replaces or ends the shell"
 # These hold a card for a virtual machine.
 _PASSTHROUGH_DRIVERS = ("vfio-pci", "pci-stub")
 

@@ -8,7 +8,7 @@ from provision.model.secrets import remember_secrets_in
 from provision.transport.session import CommandResult
 
 _MARK = "provision-variables"
-# A command for bash. Each variable ends in a zero byte, and the marks tell them from all other output.
+# A command for bash or zsh. Each variable ends in a zero byte, and the marks tell them from all other output.
 PRINT_VARIABLES = f"{{ builtin printf '{_MARK}:\\0'; /usr/bin/env -0; builtin printf ':{_MARK}\\0'; }}"
 _PRINTED_VARIABLES = re.compile(f"{_MARK}:\0(.*?):{_MARK}\0", re.DOTALL)
 # A key in base64 may start with a slash too, but hardly with a whole folder's name in lower case.

@@ -57,7 +57,7 @@ def only_ubuntus_old_nvcc(host, project):
 
 
 def guard_the_exec(host, project):
-    guard = advice.GUARD_EXEC.split("`")[1]
+    guard = advice.GUARD_EXEC.format(shell="BASH", place="").split("`")[1]
     host.sh(f"sed -i '$d' .bashrc && echo '{guard} exec sh' >> .bashrc")
 
 
@@ -235,7 +235,7 @@ CASES = [
         "a bashrc that starts another shell",
         in_bashrc("exec sh"),
         "shell (lab)",
-        "replaces or ends bash, in /home/lab/.bashrc:",
+        "replaces or ends the shell, in /home/lab/.bashrc:",
         advice.GUARD_EXEC,
         by_hand=guard_the_exec,
     ),

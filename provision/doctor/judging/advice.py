@@ -66,8 +66,8 @@ SET_IN_CONDA = "run `conda env config vars set -p {prefix} {assignment}`, and ac
 SET_IN_FILE = "add `export {assignment}` to the end of {file}, and log in again"
 MOVE_ASIDE = "run `mv {path} {path}.old`"
 READ_BASHRC = "add `. ~/.bashrc` to the end of {file}, and log in again"
-GUARD_EXEC = 'put `[ -n "$BASH_EXECUTION_STRING" ] ||` before the command in {place}, so that commands still run'
-INIT_CONDA = "run `{conda}/bin/conda init bash`, and log in again"
+GUARD_EXEC = 'put `[ -n "${shell}_EXECUTION_STRING" ] ||` before the command in {place}, so that commands still run'
+INIT_CONDA = "run `{conda}/bin/conda init {shell}`, and log in again"
 ADD_ENVS_FOLDER = "run `conda config --prepend envs_dirs {folder}`"
 MOVE_VENV_BACK = "run `mv {prefix} {former}`, since a virtualenv cannot be moved"
 ENLARGE_SHARED_MEMORY = "run `sudo mount -o remount,size=50% /dev/shm`, or start the container with --shm-size=8g"

@@ -92,10 +92,10 @@ class Judge:
     def _account_links(self, account: AccountReading) -> Iterator[Link]:
         name = f"shell ({account.name})"
         if not account.shell.is_up:
-            yield broken(name, surroundings.stopped_login_fault(account.shell))
+            yield broken(name, surroundings.stopped_login_fault(account))
             return
         if account.cuda and account.cuda.outcome.failure:
-            fault = surroundings.proven_fault(account.cuda, None, self.evidence)
+            fault = surroundings.proven_fault(account.cuda, account, None, self.evidence)
             fault = fault or cuda_start.node_fault(self.facts, account.device_nodes, account.name)
             yield broken(name, fault or unknown(account.cuda.outcome.failure))
         elif account.cuda:
@@ -124,7 +124,8 @@ class Judge:
                 yield link_of(name, trial.outcome, card_health.why_no_room(self.evidence))
                 continue
             failure = Failure(trial.subject, trial.outcome, env, frameworks, self.readings, self.cards)
-            yield broken(name, surroundings.proven_fault(trial, env, self.evidence) or fault_in_env(failure))
+            proven = surroundings.proven_fault(trial, account, env, self.evidence)
+            yield broken(name, proven or fault_in_env(failure))
             return
         if env.shell.programs:  # it has been activated
             yield from (

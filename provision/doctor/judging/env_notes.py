@@ -35,7 +35,7 @@ def _soname(path: str) -> str:
     return found.group() if found else ""
 
 
-def _foreign_copies(env: EnvReading) -> Iterator[Fault]:
+def _foreign_copies(env: EnvReading, account: AccountReading) -> Iterator[Fault]:
     """Yield the first library, and the first module, that was loaded from outside although the env has its own."""
     own = {_soname(path) for path in env.inspection.own_files} - {""}
     inside = (env.prefix + "/", *(posixpath.dirname(path) for path in env.inspection.own_files))
@@ -58,7 +58,7 @@ def _foreign_copies(env: EnvReading) -> Iterator[Fault]:
             and canonicalize_name(name) in env.installed.pip
         ):
             cause = f"{path}, from `pip install --user`, is imported in place of the env's own {name}"
-            yield Fault(cause, how_to_set(env, "PYTHONNOUSERSITE", "1"))
+            yield Fault(cause, how_to_set(account, env, "PYTHONNOUSERSITE", "1"))
             break
 
 
@@ -139,7 +139,7 @@ def _covers(architectures: str, card: Card) -> bool:
     return as_ptx or card.runs_machine_code([number.replace(".", "") for number, _ in entries])
 
 
-def _variables(env: EnvReading, cards: Sequence[Card]) -> Iterator[Fault]:
+def _variables(env: EnvReading, account: AccountReading, cards: Sequence[Card]) -> Iterator[Fault]:
     """Yield the variables that leave the framework working, but badly."""
     variables = env.shell.variables
     effects = {}
@@ -162,10 +162,10 @@ def _variables(env: EnvReading, cards: Sequence[Card]) -> Iterator[Fault]:
 
     if len(set(cards)) > 1 and variables.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
         cause = "without CUDA_DEVICE_ORDER, CUDA numbers these unlike cards by speed, and not as nvidia-smi does"
-        yield Fault(cause, how_to_set(env, "CUDA_DEVICE_ORDER", "PCI_BUS_ID"))
+        yield Fault(cause, how_to_set(account, env, "CUDA_DEVICE_ORDER", "PCI_BUS_ID"))
 
 
-def _network_variables(env: EnvReading, evidence: Evidence) -> Iterator[Fault]:
+def _network_variables(env: EnvReading, account: AccountReading, evidence: Evidence) -> Iterator[Fault]:
     """Yield the variables that name a network interface which this host lacks. NCCL's may name the start of one."""
     for name in ("NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME"):
         value = env.shell.variables.get(name, "")
@@ -176,7 +176,7 @@ def _network_variables(env: EnvReading, evidence: Evidence) -> Iterator[Fault]:
             yield Fault(cause, how_to_remove(origins, name))
     if env.shell.proxies_localhost:
         cause = "no_proxy lacks localhost, so gRPC, Ray and JAX's distributed start send local traffic to https_proxy"
-        yield Fault(cause, how_to_set(env, "no_proxy", "localhost,127.0.0.1"))
+        yield Fault(cause, how_to_set(account, env, "no_proxy", "localhost,127.0.0.1"))
 
 
 def _pip_of_another_python(env: EnvReading) -> Iterator[Fault]:
@@ -194,13 +194,13 @@ def _pip_of_another_python(env: EnvReading) -> Iterator[Fault]:
 def env_notes(
     env: EnvReading, account: AccountReading, frameworks: Sequence[Framework], cards: Sequence[Card], evidence: Evidence
 ) -> list[Fault]:
-    faults = [*_foreign_copies(env), *_mismatched_packages(env, frameworks), *_pip_of_another_python(env)]
+    faults = [*_foreign_copies(env, account), *_mismatched_packages(env, frameworks), *_pip_of_another_python(env)]
     if cards:
         faults += _compiling(env, account, frameworks)
         if any(framework.cuda for framework in frameworks):
             faults += _compiling_while_running(env, account, evidence)
-        faults += _variables(env, cards)
-        faults += _network_variables(env, evidence)
+        faults += _variables(env, account, cards)
+        faults += _network_variables(env, account, evidence)
         for warning in filter(None, (warning_about_the_gpu(trial.outcome) for trial in env.trials)):
             faults.append(Fault(f'it computes, but a package warns: "{warning}"'))
         if env.compiling or compiler_of(env.shell, account) != compiler_of(account.shell, account):

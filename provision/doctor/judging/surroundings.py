@@ -16,7 +16,6 @@ from provision.doctor.readings import (
     Cure,
     EnvReading,
     Outcome,
-    Shell,
     Trial,
 )
 from provision.model.diagnosis import SHELL_IS_REPLACED, Evidence
@@ -54,11 +53,11 @@ def set_where(origins: Sequence[str]) -> str:
     return f" (set in {' and '.join(origins)})" if origins else ""
 
 
-def how_to_set(env: EnvReading | None, name: str, value: str) -> str:
+def how_to_set(account: AccountReading, env: EnvReading | None, name: str, value: str) -> str:
     assignment = f"{name}={shlex.quote(value)}"
     if env and env.conda:
         return advice.SET_IN_CONDA.format(prefix=shlex.quote(env.prefix), assignment=assignment)
-    file = f"{env.prefix}/bin/activate" if env and env.installed.is_venv else "~/.bashrc"
+    file = f"{env.prefix}/bin/activate" if env and env.installed.is_venv else f"~/.{account.tried_shell}rc"
     return advice.SET_IN_FILE.format(assignment=assignment, file=file)
 
 
@@ -101,7 +100,7 @@ def _home_fault(culprit: Culprit) -> Fault:
     )
 
 
-def _culprit_fault(culprit: Culprit, outcome: Outcome, env: EnvReading | None) -> Fault:
+def _culprit_fault(culprit: Culprit, outcome: Outcome, account: AccountReading, env: EnvReading | None) -> Fault:
     prefix = env.prefix if env else ""
     where = set_where(culprit.origins)
     if culprit.kind == "variable":
@@ -129,15 +128,15 @@ def _culprit_fault(culprit: Culprit, outcome: Outcome, env: EnvReading | None) -
     copies = dict.fromkeys(re.findall(r"(?m)^.*/\.local/lib/[^/]+/site-packages/[^/\n]+", "\n".join(paths)))
     hiding = " and ".join(list(copies)[:_MOST_FILES_NAMED]) or "a package in ~/.local"
     cause = f"{hiding}, from `pip install --user`, hides the env's own"
-    return Fault(cause, how_to_set(env, "PYTHONNOUSERSITE", "1"))
+    return Fault(cause, how_to_set(account, env, "PYTHONNOUSERSITE", "1"))
 
 
-def _cure_fault(cure: Cure, trial: Trial, env: EnvReading | None, evidence: Evidence) -> Fault:
+def _cure_fault(cure: Cure, trial: Trial, account: AccountReading, env: EnvReading | None, evidence: Evidence) -> Fault:
     failure = trial.outcome.failure
     if not cure.name:
         cause = f"{failure}. It works by itself, and fails once the env's other framework has loaded its own libraries"
         return Fault(cause, advice.SEPARATE_FRAMEWORKS)
-    remedy = how_to_set(env, cure.name, cure.value)
+    remedy = how_to_set(account, env, cure.name, cure.value)
     first = cure.value.split(":")[0]
     if cure.name == "NCCL_P2P_DISABLE":
         return Fault(f"{cuda_start.peer_fault(evidence, failure).cause}. It works with {cure.name}=1", remedy)
@@ -154,25 +153,30 @@ def _cure_fault(cure: Cure, trial: Trial, env: EnvReading | None, evidence: Evid
     return Fault(f"{failure}. The loader takes {other}; it works with the env's own, in {first}", remedy)
 
 
-def proven_fault(trial: Trial, env: EnvReading | None, evidence: Evidence) -> Fault | None:
+def proven_fault(trial: Trial, account: AccountReading, env: EnvReading | None, evidence: Evidence) -> Fault | None:
     """Return the fault if an experiment has shown it."""
     if trial.is_intermittent:
         return Fault(f"{trial.outcome.failure}. It passed when it was tried again, so the fault comes and goes")
     if trial.cure:
-        return _cure_fault(trial.cure, trial, env, evidence)
+        return _cure_fault(trial.cure, trial, account, env, evidence)
     if not trial.culprits:
         return None
-    faults = [_culprit_fault(culprit, trial.outcome, env) for culprit in trial.culprits]
+    faults = [_culprit_fault(culprit, trial.outcome, account, env) for culprit in trial.culprits]
     causes = "; and ".join(fault.cause for fault in faults)
     remedies = "; and ".join(dict.fromkeys(fault.remedy for fault in faults if fault.remedy))
     return Fault(f"{causes}. It works without that, and fails with it: {trial.outcome.failure}", remedies)
 
 
-def stopped_login_fault(shell: Shell) -> Fault:
+def stopped_login_fault(account: AccountReading) -> Fault:
+    shell = account.shell
+    if shell.error:
+        return Fault(f"not checked, since its shell does not start: {shell.error}")
     place = shell.stops_at or "a start-up file"
     if shell.waits:
         return Fault(f"not checked, since a login does not get past {place}, which may wait for an answer")
-    return Fault(f"{SHELL_IS_REPLACED}, in {place}", advice.GUARD_EXEC.format(place=place))
+    return Fault(
+        f"{SHELL_IS_REPLACED}, in {place}", advice.GUARD_EXEC.format(shell=account.tried_shell.upper(), place=place)
+    )
 
 
 def profile_fault(account: AccountReading) -> Fault:
@@ -197,7 +201,7 @@ def activation_fault(account: AccountReading, env: EnvReading) -> Fault | None:
         return profile_fault(account)
     if "CONDA_EXE" not in shell.variables or re.search(r"conda init|command not found", shell.error):
         cause = f"`conda activate` does not work in a login shell, since no start-up file sets conda up: {shell.error}"
-        return Fault(cause, advice.INIT_CONDA.format(conda=shlex.quote(env.conda)))
+        return Fault(cause, advice.INIT_CONDA.format(conda=shlex.quote(env.conda), shell=account.tried_shell))
     in_shell = shell.variables["CONDA_EXE"].removesuffix("/bin/conda")
     if in_shell == env.conda and "CondaError" not in shell.error and "NotFound" not in shell.error:
         return Fault(f"`conda activate {env.label}` fails: {shell.error}")

@@ -1,5 +1,6 @@
 """Examines one account: its login shell, its toolkits, pip's settings, and its envs."""
 
+import posixpath
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -8,12 +9,13 @@ from provision.doctor.reading import account_tools, checks
 from provision.doctor.reading.account_envs import EnvFinder, Scope
 from provision.doctor.reading.building import try_building
 from provision.doctor.reading.checks import DeclaredChecks
+from provision.doctor.reading.dialects import BASH, PROFILES
 from provision.doctor.reading.env import EnvExaminer
 from provision.doctor.reading.investigation import Investigation
 from provision.doctor.reading.login_checks import LoginChecks
 from provision.doctor.reading.pip_settings import read_pip_settings
 from provision.doctor.reading.pythons import Python, python_of_shell
-from provision.doctor.reading.shell import NEW_TERMINAL, PROFILES, SECONDS_TO_FIND_A_WAIT, Login, ShellState
+from provision.doctor.reading.shell import NEW_TERMINAL, SECONDS_TO_FIND_A_WAIT, Login, ShellState
 from provision.doctor.reading.trials import Place
 from provision.doctor.readings import CUDA, AccountReading, Outcome, Trial
 from provision.engine.host import Host
@@ -33,7 +35,7 @@ class AccountExaminer:
         self.account = account
         self.scope = scope
         self.session = host.session().as_account(account.name)
-        self.login = Login(host, account.name, scope.starts_in_terminal and account.name == facts.login)
+        self.login = Login(host, account, scope.starts_in_terminal and account.name == facts.login)
         self.finder = EnvFinder(host, facts, account, declared, scope)
         self.shell = ShellState()
         self.envs: list[EnvExaminer] = []
@@ -47,7 +49,12 @@ class AccountExaminer:
     def reading(self) -> AccountReading:
         envs = tuple(replace(env.reading, compiling=self._builds.get(env.python.prefix)) for env in self.envs)
         return replace(
-            self._settings, envs=envs, compiling=self._builds.get(""), cuda=self._cuda, device_nodes=self._device_nodes
+            self._settings,
+            own_shell=posixpath.basename(self.account.shell),
+            envs=envs,
+            compiling=self._builds.get(""),
+            cuda=self._cuda,
+            device_nodes=self._device_nodes,
         )
 
     def prepare(self, registered_envs: Sequence[str], login_checks: LoginChecks) -> None:
@@ -72,7 +79,7 @@ class AccountExaminer:
         activations = [env.typed_activation for env in self.envs if env.is_worth_trying]
         if self.login.starts_in_terminal:
             # The inventory's checks are of a new login, which must not get from the terminal what it lacks.
-            new_login = Login(self.host, self.account.name, starts_in_terminal=False)
+            new_login = Login(self.host, self.account, starts_in_terminal=False)
             running = pool.submit(new_login.run_side_by_side, login_checks.scripts)
             self.shell, _ = self.login.read_with(activations, [])
             outputs = running.result()
@@ -110,9 +117,9 @@ class AccountExaminer:
         """Return the login's start-up file, if a terminal that reads .bashrc has conda or nvcc and a login has not."""
         lacks_conda = not self.shell.has_conda and any(env.python.conda for env in self.envs)
         lacks_nvcc = "nvcc" not in self.shell.programs and bool(self.facts.toolkits)
-        if not (lacks_conda or lacks_nvcc):
+        if self.login.dialect != BASH or not (lacks_conda or lacks_nvcc):
             return ""
-        terminal = self.login.read(shell=NEW_TERMINAL)
+        terminal = self.login.read_bash(NEW_TERMINAL)
         if not (lacks_conda and terminal.has_conda) and not (lacks_nvcc and "nvcc" in terminal.programs):
             return ""
         for profile in PROFILES:

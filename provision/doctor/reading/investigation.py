@@ -55,7 +55,7 @@ class Investigation:
 
     def _clean_surroundings(self, activation: str) -> Surroundings:
         """Return those of a shell that has read no start-up file, with an empty home."""
-        shell = self.login.read(activation, NO_START_UP_FILES)
+        shell = self.login.read_bash(NO_START_UP_FILES, activation)
         place = self.place
         # A Python that is no env may well have its framework in ~/.local.
         clean = Surroundings(place.own_python, shell.variables, "/", shell.limits, not place.prefix, home_entries=())

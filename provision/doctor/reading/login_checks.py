@@ -21,7 +21,7 @@ def _check_of(step: Step) -> Check:
 
 
 def can_share_a_login(step: Step) -> bool:
-    return _check_of(step).shell == "interactive" and not step.secret and not step.environment
+    return _check_of(step).shell == "login" and not step.secret and not step.environment
 
 
 class LoginChecks:

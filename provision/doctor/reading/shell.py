@@ -8,25 +8,25 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from provision import remote
+from provision.doctor.reading.dialects import BASH, Dialect, dialect_for
 from provision.doctor.readings import BY_TERMINAL, Shell
 from provision.engine.host import Host
 from provision.facts.files import FileInfo
+from provision.model.facts import Account
 from provision.model.secrets import mask
 from provision.resources.system.check_task import QUIET_SHELL, last_lines
 from provision.transport.calls import Call
 from provision.transport.shell_secrets import remember_secrets_of_shell
 
-LOGIN = ("bash", "-l", "-i", "-c")
 NEW_TERMINAL = ("bash", "-i", "-c")  # a desktop's terminal reads .bashrc, and no profile
 NO_START_UP_FILES = ("bash", "--noprofile", "--norc", "-c")
-_LOGIN_WITHOUT_FILES = ("bash", "--noprofile", "--norc", "-l", "-i", "-c")
-PROFILES = ("~/.bash_profile", "~/.bash_login", "~/.profile")  # a login reads only the first that exists
 
 _LOGIN_SECONDS = 60
 SECONDS_TO_FIND_A_WAIT = 10
 _MOST_ACTIVATIONS_AT_ONCE = 16  # more might not finish in the time of one login, so the rest get their own
+_STATUS_NOT_FOUND = 127
 _STATUSES_OF_A_KILL = (-9, 137)
-_SYNTAX_ERROR = re.compile(r"/\S+: line \d+: syntax error")
+_SYNTAX_ERROR = re.compile(r"/\S+: line \d+: syntax error|/\S+:\d+: parse error")  # bash's, and zsh's
 _LARGEST_FILE = 1 << 20
 # These never make a check fail, and yet slow a program down, keep cards from it, or spoil what it builds.
 TELLING_VARIABLES = (
@@ -41,23 +41,9 @@ _KEPT_VARIABLES = (
 # Each record ends in a zero byte, and the mark tells them from what start-up files print.
 _MARK = "provision-shell"
 _NEXT_SHELL = "provision-next-shell"
-_LOOK = f"""printf '\\0{_MARK}\\0'
-for name in python python3 pip nvcc conda gcc; do printf 'program %s=%s\\0' $name "$(builtin type -P $name)"; done
-for option in v d l n s u; do printf 'limit -%s=%s\\0' $option "$(builtin ulimit -$option)"; done
-printf 'is folder=%s\\0is conda=%s\\0' "$PWD" "$(builtin type -t conda)"
-[ ! -d "${{CUDA_HOME-}}" ] || printf 'is cuda_home=there\\0'
-case $(builtin type -t python) in alias | function)
-  printf 'is alias=%s\\0' "$(eval "python -c 'import sys; print(sys.executable)'")"
-esac
-/usr/bin/env -0"""
 _RECORD = re.compile(r"(?:(program|limit|is) )?([^=]+)=(.*)", re.DOTALL)
-
-# Does by hand what a login does, with each command printed after its place. Root's bash takes no PS4 from outside.
-_TRACED_LOGIN = f"""PS4='+@${{BASH_SOURCE-}}:${{LINENO}}@ '; set -x
-[ ! -r /etc/profile ] || . /etc/profile
-for profile in {" ".join(PROFILES)}; do if [ -r $profile ]; then . $profile; break; fi; done
-"""
 _TRACED_COMMAND = re.compile(r"(?m)^\++@(/.+?:\d+)@ (.*)$")
+_ZSH_PATH = re.compile(r"path\+?=\((.*)\)")  # an array that is tied to PATH
 
 
 @dataclass(frozen=True)
@@ -103,14 +89,29 @@ class ShellState:
         )
 
 
-def _looking_after(activation: str) -> str:
-    return f"{activation} && echo {_MARK} is active\n{_LOOK}" if activation else _LOOK
+def _look(dialect: Dialect, activation: str = "") -> str:
+    """Return a script that prints all that the shell has, after a command that activates an env if there is one."""
+    look = f"""printf '\\0{_MARK}\\0'
+for name in python python3 pip nvcc conda gcc; do printf 'program %s=%s\\0' $name "$({dialect.print_path} $name)"; done
+for option in v d l n s u; do printf 'limit -%s=%s\\0' $option "$(builtin ulimit -$option)"; done
+printf 'is folder=%s\\0' "$PWD"
+if {dialect.print_kind} conda >/dev/null; then printf 'is conda=there\\0'; fi
+[ ! -d "${{CUDA_HOME-}}" ] || printf 'is cuda_home=there\\0'
+case $({dialect.print_kind} python) in *alias | *function)
+  printf 'is alias=%s\\0' "$(eval "python -c 'import sys; print(sys.executable)'")"
+esac
+/usr/bin/env -0"""
+    if activation:
+        return f"{activation} && echo {_MARK} is active\n{look}"
+    return look
 
 
 def _parse(result: dict[str, Any], activation: str) -> ShellState:
     before, is_up, records = result["stdout"].partition(f"\0{_MARK}\0")
     if not is_up:
-        return ShellState(is_up=False, waits=result["status"] in _STATUSES_OF_A_KILL)
+        is_missing = result["status"] == _STATUS_NOT_FOUND and result["stderr"].startswith("timeout: ")
+        error = last_lines(result["stderr"]) if is_missing else ""
+        return ShellState(is_up=False, error=error, waits=result["status"] in _STATUSES_OF_A_KILL)
     found: dict[str | None, dict[str, str]] = {None: {}, "program": {}, "limit": {}, "is": {}}
     for record in records.split("\0"):
         if parts := _RECORD.fullmatch(record):
@@ -128,7 +129,7 @@ def _parse(result: dict[str, Any], activation: str) -> ShellState:
         limits=found["limit"],
         folder=found["is"]["folder"],
         python_alias=found["is"].get("alias", ""),
-        has_conda=bool(found["is"]["conda"]),
+        has_conda="conda" in found["is"],
         cuda_home_exists="cuda_home" in found["is"],
     )
 
@@ -136,15 +137,17 @@ def _parse(result: dict[str, Any], activation: str) -> ShellState:
 class Login:
     """Starts shells as one account."""
 
-    def __init__(self, host: Host, account: str, starts_in_terminal: bool) -> None:
+    def __init__(self, host: Host, account: Account, starts_in_terminal: bool) -> None:
         """With `starts_in_terminal`, the shells get the variables and the folder of the one that started provision."""
         self.agent = host.agent
-        self.account = account
+        self.account = account.name
+        self.dialect = dialect_for(account.shell)
+        self._login = (self.dialect.program, "-l", "-i", "-c")
         self.starts_in_terminal = starts_in_terminal
         self._activated: dict[str, ShellState] = {}
         self._terminals_variables = dict(os.environ) if starts_in_terminal else {}
         self._go_to_folder = f"cd {shlex.quote(host.agent.working_folder)}; " if starts_in_terminal else ""
-        if self._terminals_variables.get("USER", account) != account:  # sudo has made them root's
+        if self._terminals_variables.get("USER", account.name) != account.name:  # sudo has made them root's
             self._terminals_variables = {}
 
     def _run(self, shell: tuple[str, ...], script: str, seconds: int = _LOGIN_SECONDS) -> dict[str, Any]:
@@ -156,11 +159,15 @@ class Login:
         call = Call(remote.commands.run, argv=argv, env=variables, timeout=seconds + 5, like_login=not is_clean)
         return self.agent.ask(call.as_account(self.account))  # not through a session, which would log the variables
 
-    def read(self, activation: str = "", shell: tuple[str, ...] = LOGIN) -> ShellState:
-        """Return what a shell has after its start-up files, and after a command that activates an env."""
-        if shell == LOGIN and activation in self._activated:
+    def read(self, activation: str = "") -> ShellState:
+        """Return what a login shell has after its start-up files, and after a command that activates an env."""
+        if activation in self._activated:
             return self._activated[activation]
-        return _parse(self._run(shell, _looking_after(activation)), activation)
+        return _parse(self._run(self._login, _look(self.dialect, activation)), activation)
+
+    def read_bash(self, command: tuple[str, ...], activation: str = "") -> ShellState:
+        """Do the same for a bash that is no login shell: NEW_TERMINAL or NO_START_UP_FILES."""
+        return _parse(self._run(command, _look(BASH, activation)), activation)
 
     def _run_with_copies(self, own_script: str, scripts: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
         """Log in once, and run each of `scripts` in a copy of that shell, side by side with `own_script`.
@@ -173,7 +180,7 @@ class Login:
         lines.append(own_script)
         for number in range(len(scripts)):
             lines.append(f"printf '\\0{_NEXT_SHELL}\\0'; /bin/cat <&$provision_{number}")
-        result = self._run(LOGIN, "\n".join(lines))
+        result = self._run(self._login, "\n".join(lines))
         own_output, *outputs = result["stdout"].split(f"\0{_NEXT_SHELL}\0")
         return {**result, "stdout": own_output}, outputs
 
@@ -190,7 +197,8 @@ class Login:
         They all share one login, since conda's start-up lines take a while at each.
         """
         activations = activations[:_MOST_ACTIVATIONS_AT_ONCE]
-        result, outputs = self._run_with_copies(_LOOK, [*map(_looking_after, activations), *scripts])
+        looks = [_look(self.dialect, activation) for activation in activations]
+        result, outputs = self._run_with_copies(_look(self.dialect), [*looks, *scripts])
         for activation, output in zip(activations, outputs, strict=False):
             messages = output.partition("\0")[0]
             self._activated[activation] = _parse({**result, "stdout": output, "stderr": messages}, activation)
@@ -202,7 +210,8 @@ class Login:
 
     def trace(self, activation: str = "", seconds: int = _LOGIN_SECONDS) -> "Trace":
         """Log in with every command of the start-up files recorded."""
-        output = self._run(_LOGIN_WITHOUT_FILES, _TRACED_LOGIN + activation, seconds)["stderr"]
+        without_files = (self.dialect.program, *self.dialect.skip_files, "-l", "-i", "-c")
+        output = self._run(without_files, self.dialect.traced_login + activation, seconds)["stderr"]
         commands = []
         for file in self.files(["/etc/environment"]):
             for number, line in enumerate(file.printable_text.splitlines(), 1):
@@ -222,19 +231,29 @@ class Trace:
 
     def origins_of(self, name: str, part: str) -> tuple[str, ...]:
         """Return the places that have put a value into a variable, or an entry into its list of folders."""
-        assignment = re.compile(rf"(?:export |declare -\w+ )?'?{re.escape(name)}\+?=(.*)")
         inherited = self.terminals_variables.get(name)
         count = 0 if inherited is None else _occurrences(part, inherited)
         places = []
         for place, command in self.commands:
-            if assigned := assignment.match(command):
-                new_count = _occurrences(part, assigned[1].replace("'", "").replace('"', ""))
+            value = _value_given(command, name)
+            if value is not None:
+                new_count = _occurrences(part, value.replace("'", "").replace('"', ""))
                 if new_count > count:
                     places.append(place)
                 count = new_count
         if not places and inherited is not None:
             return (BY_TERMINAL,)
         return tuple(dict.fromkeys(places))
+
+
+def _value_given(command: str, name: str) -> str | None:
+    """Return what a traced command gives to a variable, or None if it does not set that."""
+    if name == "PATH" and (array := _ZSH_PATH.match(command)):
+        return ":".join(array[1].split())
+    # zsh shows `export A=1 B=2` only as it is written, and ends an assignment with a space.
+    declaration = r"(?:(?:export|declare|typeset) (?:\S+ )*?)?"
+    assigned = re.fullmatch(rf"{declaration}'?{re.escape(name)}\+?=(.*?)(?: '?\w+=.*| ?)", command)
+    return assigned[1] if assigned else None
 
 
 def _occurrences(part: str, value: str) -> int:

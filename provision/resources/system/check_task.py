@@ -27,7 +27,9 @@ _SCRIPT_LOADER = f'import os; exec(compile(os.environ.pop("{SCRIPT_VARIABLE}"), 
 QUIET_SHELL = {"HISTFILE": "", "TERM": "dumb"}
 # The shell prints this before the check. If it does not, a start-up file has replaced or ended the shell.
 _SHELL_IS_UP = "provision: the shell is up"
+_OWN_LOGIN = 'case $SHELL in */zsh) exec "$SHELL" -l -i -c "$1";; esac; exec bash -l -i -c "$1"'
 _SHELLS = {
+    "login": ["sh", "-c", _OWN_LOGIN, "sh"],
     "interactive": ["bash", "-l", "-i", "-c"],
     "ssh": ["bash", "-c"],
 }
@@ -79,7 +81,8 @@ class Check(Resource):
     expect: str | None = arg("regex", "A regular expression that the command's output must contain", None)
     shell: str | None = arg(
         "name",
-        "Run it after the account's bash start-up files, as a login or `ssh host CMD` does",
+        "Run it after the account's start-up files: those of its own `login`, in zsh or else in bash; "
+        "or bash's, as an `interactive` login or `ssh host CMD` reads them",
         None,
         choices=tuple(_SHELLS),
     )
@@ -98,9 +101,7 @@ class Check(Resource):
             raise self.origin.error("the task needs `argv` or `script`", "add one")
         self.exclusive("conda_env", "venv")
         if (self.conda_env or self.venv) and not self.shell:
-            raise self.origin.error(
-                f"`{'venv' if self.venv else 'conda_env'}` needs `shell`", "add `shell: interactive`"
-            )
+            raise self.origin.error(f"`{'venv' if self.venv else 'conda_env'}` needs `shell`", "add `shell: login`")
         if not self.script:
             return [self]
         script = self.origin.find(self.script, "files")

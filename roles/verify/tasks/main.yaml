@@ -58,7 +58,7 @@
       - -c
       - nvcc --version && echo "CUDA_HOME is $CUDA_HOME" && test "$CUDA_HOME/." -ef "$0/."
       - "{{ provision.toolkits[0].home }}"
-    shell: interactive
+    shell: login
     expect: "{{ verify_default_release }}"
 
 - name: nvcc {{ provision.toolkits[0].version }} is in {{ item.name }}'s ssh commands
@@ -78,7 +78,7 @@
   loop: "{{ provision.users | selectattr('conda') | list }}"
   check:
     argv: [conda, --version]
-    shell: interactive
+    shell: login
     expect: conda \d
 
 - name: "{{ item.name }}'s login shell"
@@ -89,7 +89,7 @@
   check:
     script: gpu_check.py
     argv: [--open]
-    shell: interactive
+    shell: login
 
 - name: "{{ item.name }}'s shell"
   become: true
@@ -99,7 +99,7 @@
   check:
     script: exports_check.py
     argv: "{{ item.export_values }}"
-    shell: interactive
+    shell: login
 
 - name: "{{ item.user }}'s env {{ item.name }} has Python {{ item.python }}"
   become: true
@@ -134,7 +134,7 @@
   check:
     script: framework_check.py
     argv: "{{ verify_item_framework_arguments + [item.check] + item.companions }}"
-    shell: interactive
+    shell: login
     conda_env: "{{ omit if item.is_venv else item.env }}"
     venv: "{{ item.prefix if item.is_venv else omit }}"
     timeout: 1800 # a build without machine code for the card compiles its PTX at first use
@@ -147,7 +147,7 @@
   check:
     script: import_check.py
     argv: "{{ [provision.capabilities | join(','), item.checkout, item.package, item.prefix] + item.imports }}"
-    shell: interactive
+    shell: login
     conda_env: "{{ omit if item.is_venv else item.name }}"
     venv: "{{ item.prefix if item.is_venv else omit }}"
     timeout: 1800

@@ -12,7 +12,7 @@ INSTALLED = (
 )
 # From systemd 257, logind asks polkit whether even root may reboot past an inhibitor.
 ALSO_INSTALLED = {"trixie": "polkitd"}
-AVAILABLE = "tree hello cron curl wget gnupg git python3 python3-minimal libpython3-stdlib"
+AVAILABLE = "tree hello cron curl wget gnupg git zsh python3 python3-minimal libpython3-stdlib"
 
 
 def build(suite: str = SUITE) -> Path:
