@@ -113,6 +113,7 @@ class Inspection:
     own_files: tuple[str, ...] = ()  # its CUDA libraries, and the libdevice of its wheels
     lacks_python_headers: bool = False
     forbids_programs: bool = False  # it is on a file system that is mounted noexec
+    real_python: str = "/usr/bin/python3"  # the file that its `python3` leads to
 
 
 @dataclass(frozen=True)

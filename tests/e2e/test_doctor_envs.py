@@ -101,7 +101,7 @@ CASES = [
     in_mine(
         "a TensorFlow that does not find its own libraries",
         mine("python=3.11", "'tensorflow[and-cuda]==2.16.1'"),
-        "is installed, but its folder is not on the loader's path",
+        "is installed, but the loader does not find it",
         advice.SET_IN_CONDA,
     ),
     in_mine(

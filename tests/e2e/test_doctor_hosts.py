@@ -9,6 +9,7 @@ from tests.e2e.test_failures_apt import install_runfile
 
 ONLY_THE_DRIVER = {"roles": DRIVER_ROLES}
 TORCH = {"envs": {"work": {"python": 3.11, "torch": 2.7}}}
+FROM_DKMS = {"driver": {"version": 580, "source": "nvidia"}}
 NO_MODULE = "find /lib/modules -name nvidia.ko -delete"
 
 
@@ -64,6 +65,23 @@ def runfile_without_its_module(host, project):
     install_runfile(host)
     host.root(f"rm -r /usr/local/cuda-12.4; {NO_MODULE}")
     host.reboot()
+
+
+def an_older_default_gcc(host, project):
+    """The stand-in DKMS takes the kernel's own gcc. Ubuntu's 5.15 kernels build with whatever `gcc` is."""
+    set_up(project, **FROM_DKMS)
+    host.apt("install gcc-9")
+    refusal = (
+        "if os.popen('gcc -dumpversion').read().strip() == '9': return 'gcc: error: unrecognized command line option'"
+    )
+    host.root(f'sed -i "/^def compile_error/a\\    {refusal}" $(readlink -f $(which dkms))')
+    host.root("ln -sf gcc-9 /usr/bin/gcc; dkms unbuild nvidia/580.178.04 --all; dkms install nvidia/580.178.04; true")
+    host.reboot()
+
+
+def use_the_kernels_gcc(host, project):
+    host.sh(doctor(project)["broken"]["remedy"].split("`")[1])
+    project.apply("--yes")
 
 
 def toolkit_too_new_for_the_driver(host, project):
@@ -140,6 +158,17 @@ CASES_ON_HOSTS = [
             "No space left on device",
             advice.FREE_SPACE,
             by_hand=lambda host, project: project.apply("--yes"),
+        ),
+    ),
+    (
+        {"kernel": "5.15.0-164"},
+        Case(
+            "a default gcc that is older than the kernel's",
+            an_older_default_gcc,
+            "module on disk",
+            "`gcc` leads to gcc 9, but the kernel was built by gcc 11",
+            advice.USE_THE_KERNELS_GCC,
+            by_hand=use_the_kernels_gcc,
         ),
     ),
     (

@@ -389,7 +389,7 @@ CASES = [
             "mv libcudnn.so.9 libcudnn.so.7"
         ),
         "~/v",
-        "libcudnn.so.7 is installed, but its folder is not on the loader's path",
+        "libcudnn.so.7 is installed, but the loader does not find it",
         advice.SET_IN_FILE,
         undo="rm -rf v",
         fails_verify=False,

@@ -46,6 +46,7 @@ TRUST_THE_MODULE = "enrol the DKMS key with mokutil and at the boot console, or 
 REINSTALL_VGPU_DRIVER = "install NVIDIA's vGPU guest driver again, since no other driver works on a vGPU"
 REPLACE_RUNFILE = "set `driver: {{replace_runfile: true}}`, and run `provision apply`"
 CHOOSE_ANOTHER_DRIVER = "name another branch in `driver`, and run `provision apply`"
+USE_THE_KERNELS_GCC = "run `sudo ln -sf gcc-{major} /usr/bin/gcc`, and then `provision apply`"
 FREE_SPACE = "free some space on the host, and run `provision apply`"
 
 # Device nodes and the driver's libraries
@@ -63,7 +64,7 @@ REMOVE_ENTRY = "take {entry} out of {places}, and log in again"
 UNSET = "run `unset {name}` in this terminal"
 UNSET_IN_CONDA = "run `conda env config vars unset -p {prefix} {name}`"
 SET_IN_CONDA = "run `conda env config vars set -p {prefix} {assignment}`, and activate the env again"
-SET_IN_FILE = "add `export {assignment}` to the end of {file}, and log in again"
+SET_IN_FILE = "add `export {assignment}` to the end of {file}, and {then}"
 MOVE_ASIDE = "run `mv {path} {path}.old`"
 READ_BASHRC = "add `. ~/.bashrc` to the end of {file}, and log in again"
 GUARD_EXEC = 'put `[ -n "${shell}_EXECUTION_STRING" ] ||` before the command in {place}, so that commands still run'

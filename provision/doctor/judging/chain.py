@@ -228,7 +228,8 @@ def build_fault(error: str, facts: Facts) -> Fault:
     kernels_gcc = next(iter(facts.kernel.compilers), None)
     is_installed = f"gcc-{kernels_gcc}" in facts.packages
     if "unrecognized command" in error and is_installed and facts.gcc != kernels_gcc:
-        return Fault(f"`gcc` leads to gcc {facts.gcc}, but the kernel was built by gcc {kernels_gcc}: {error}")
+        cause = f"`gcc` leads to gcc {facts.gcc}, but the kernel was built by gcc {kernels_gcc}: {error}"
+        return Fault(cause, advice.USE_THE_KERNELS_GCC.format(major=kernels_gcc))
     if "not found" in error or "unrecognized command" in error:
         return Fault(f"the gcc that built the kernel is missing: {error}", APPLY)
     if "No space" in error:

@@ -20,7 +20,7 @@ _STUB_LIBRARY = 34
 _NOT_READY = 802
 _UNKNOWN = 999
 _MEANINGS = {
-    3: "nvidia_uvm could not set up memory, as on kernels where it needs the option uvm_disable_hmm=1",
+    3: "CUDA could not set itself up. The cause is not known; on some kernels nvidia_uvm needs uvm_disable_hmm=1",
     46: "the card refuses new programs",
     221: "the driver's compiler, libnvidia-ptxjitcompiler, cannot be found",
     304: "a call to the kernel was refused, as a sandbox or a security policy does",

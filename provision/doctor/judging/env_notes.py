@@ -125,9 +125,11 @@ def _compiling_while_running(env: EnvReading, account: AccountReading, evidence:
         yield Fault(f"there is no C compiler, which {who} needs", advice.APT_INSTALL.format(package="gcc"))
     elif env.inspection.lacks_python_headers and (triton or account.compilers):
         package = f"python{Version(env.installed.python or '3').series(2)}-dev"
-        yield Fault(f"this Python has no Python.h, which {who} needs", advice.APT_INSTALL.format(package=package))
+        is_from_apt = env.inspection.real_python.startswith("/usr/bin/")
+        remedy = advice.APT_INSTALL.format(package=package) if is_from_apt else ""
+        yield Fault(f"{env.inspection.real_python} has no Python.h, which {who} needs", remedy)
     if triton and Version(triton) < Version(_FIRST_TRITON_WITHOUT_LINK) and not evidence.has_libcuda_link:
-        yield Fault(f"`ldconfig -p` lists no libcuda.so, and that is where {who} looks for the driver")
+        yield Fault(f"`ldconfig -p` lists no link called libcuda.so, which {who} needs to build against the driver")
 
 
 def _covers(architectures: str, card: Card) -> bool:

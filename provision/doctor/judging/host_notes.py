@@ -56,7 +56,10 @@ def host_notes(facts: Facts, evidence: Evidence) -> Iterator[Link]:
     if facts.is_given_its_driver:
         return
     if facts.gpus and evidence.docker_is_a_snap:
-        yield Link("docker", "note", "Docker is the snap, whose confinement keeps this host's NVIDIA runtime from it")
+        finding = (
+            "Docker is the snap, which has only its own NVIDIA toolkit; if containers get no GPU, look there first"
+        )
+        yield Link("docker", "note", finding)
     if facts.gpus and evidence.no_cgroups_in:
         finding = f"{evidence.no_cgroups_in} has no-cgroups = true, so only a rootless Docker's containers get a GPU"
         yield Link("docker", "note", finding)

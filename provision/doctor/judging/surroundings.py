@@ -57,8 +57,10 @@ def how_to_set(account: AccountReading, env: EnvReading | None, name: str, value
     assignment = f"{name}={shlex.quote(value)}"
     if env and env.conda:
         return advice.SET_IN_CONDA.format(prefix=shlex.quote(env.prefix), assignment=assignment)
-    file = f"{env.prefix}/bin/activate" if env and env.installed.is_venv else f"~/.{account.tried_shell}rc"
-    return advice.SET_IN_FILE.format(assignment=assignment, file=file)
+    if env and env.installed.is_venv:
+        file = f"{env.prefix}/bin/activate"
+        return advice.SET_IN_FILE.format(assignment=assignment, file=file, then="activate the env again")
+    return advice.SET_IN_FILE.format(assignment=assignment, file=f"~/.{account.tried_shell}rc", then="log in again")
 
 
 def _files_taken_from(folder: str, outcome: Outcome) -> list[str]:
@@ -145,9 +147,7 @@ def _cure_fault(cure: Cure, trial: Trial, account: AccountReading, env: EnvReadi
     if cure.name == "LD_PRELOAD":
         return Fault(f"{failure}. It works when {first} is loaded first", remedy)
     if missing := missing_libraries(trial.outcome):
-        return Fault(
-            f"{failure}. {', '.join(missing)} is installed, but its folder is not on the loader's path", remedy
-        )
+        return Fault(f"{failure}. {', '.join(missing)} is installed, but the loader does not find it", remedy)
     taken = [path for path in files_named(trial.outcome) if ".so" in path and not (env and path.startswith(env.prefix))]
     other = taken[0] if taken else "a copy outside the env"
     return Fault(f"{failure}. The loader takes {other}; it works with the env's own, in {first}", remedy)

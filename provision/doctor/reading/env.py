@@ -171,8 +171,9 @@ class EnvExaminer:
             Call(remote.env_inspection.files_named, folders=[prefix], names=[_LIBDEVICE]),
             Call(remote.env_inspection.lacks_python_headers, prefix=prefix),
             Call(remote.env_inspection.forbids_programs, path=prefix),
+            Call(remote.env_inspection.real_paths, paths=[f"{prefix}/bin/python3"]),
         ]
-        found, libraries, libdevice, lacks_headers, is_noexec = self.session.ask_all(calls)
+        found, libraries, libdevice, lacks_headers, is_noexec, [real_python] = self.session.ask_all(calls)
         cuda_libraries = [path for path in libraries if CUDA_LIBRARY.match(path.rpartition("/")[2])]
         return Inspection(
             shared=tuple(SharedFile(Owner(*first), Owner(*second), path) for first, second, path in found["shared"]),
@@ -181,4 +182,5 @@ class EnvExaminer:
             own_files=(*cuda_libraries, *libdevice),
             lacks_python_headers=lacks_headers,
             forbids_programs=is_noexec,
+            real_python=real_python,
         )

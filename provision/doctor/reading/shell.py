@@ -107,15 +107,16 @@ esac
 
 
 def _parse(result: dict[str, Any], activation: str) -> ShellState:
-    before, is_up, records = result["stdout"].partition(f"\0{_MARK}\0")
-    if not is_up:
-        is_missing = result["status"] == _STATUS_NOT_FOUND and result["stderr"].startswith("timeout: ")
-        error = last_lines(result["stderr"]) if is_missing else ""
-        return ShellState(is_up=False, error=error, waits=result["status"] in _STATUSES_OF_A_KILL)
+    before, _, records = result["stdout"].partition(f"\0{_MARK}\0")
     found: dict[str | None, dict[str, str]] = {None: {}, "program": {}, "limit": {}, "is": {}}
     for record in records.split("\0"):
         if parts := _RECORD.fullmatch(record):
             found[parts[1]][parts[2]] = parts[3]
+    if not found[None]:  # the variables come last, so a shell that has hung on the way there has none
+        is_missing = result["status"] == _STATUS_NOT_FOUND and result["stderr"].startswith("timeout: ")
+        error = last_lines(result["stderr"]) if is_missing else ""
+        return ShellState(is_up=False, error=error, waits=result["status"] in _STATUSES_OF_A_KILL)
+
     remember_secrets_of_shell(found[None])
     syntax_error = _SYNTAX_ERROR.search(result["stderr"])
     error = ""
