@@ -4,13 +4,14 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from tests.bench.doctor_cases import doctor
 from tests.bench.role_cases import far, first, hundreds, one, playbook, twenty
 from tests.bench.stack_cases import offline, overlap, stack
 from tests.bench.tools import install_peers
 from tests.sandbox import Sandbox
 
 WITH_PEERS = (one, far, twenty, first, playbook)
-CASES = {case.__name__: case for case in (*WITH_PEERS, stack, offline, hundreds, overlap)}
+CASES = {case.__name__: case for case in (*WITH_PEERS, stack, offline, hundreds, overlap, doctor)}
 PEERS = ["pyinfra", "mitogen", "ansible"]
 
 parser = argparse.ArgumentParser(prog="scripts/bench")
