@@ -192,7 +192,11 @@ class Upstream:
             connection = http.client.HTTPConnection(proxy.address, timeout=timeout)
             if scheme == "https":
                 connection.set_tunnel(host, port, proxy.headers)
-            connection.connect()
+            try:
+                connection.connect()
+            except (ConnectionError, socket.gaierror, socket.timeout) as error:
+                # Without this, the site would get the blame. The class stays, since it decides whether to try again.
+                raise type(error)("{}, through the proxy {}".format(error, proxy.address)) from None
             return connection.sock
         # Each address is tried in turn, and only the last one's error is raised.
         for address in addresses[:-1]:

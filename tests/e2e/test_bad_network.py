@@ -119,6 +119,16 @@ def test_a_proxy_and_a_private_ca_reach_every_tool_through_sudo(project, new_hos
     )
 
 
+@pytest.mark.real
+def test_a_dead_proxy_is_named_without_its_password(project, new_host):
+    new_host()
+    task = {"name": "fetch", "get_url": {"url": "https://files.test/data.bin", "dest": "/tmp/data.bin"}}
+    project.role([task])
+    project.inventory("box", roles=["mine"], mirror={"proxy": "http://me:s3cret@127.0.0.1:9"})
+    error = project.apply("--json", expect=1).host()["error"]
+    assert "Connection refused, through the proxy 127.0.0.1:9" in error and "s3cret" not in error
+
+
 def test_the_toolkit_is_fetched_while_the_driver_builds(project, new_host, sandbox):
     host = new_host()
     hold_the_build = "! grep -q nvidia-dkms || until test -e /go; do sleep .1; done"

@@ -27,7 +27,7 @@ _MASKED_PASSWORD = "****"
 MIRROR_HINT = "name another `mirror`, or leave pip on PyPI with `mirror: {preset: ..., pypi: https://pypi.org/simple}`"
 _PYTHON_HINT = "set the env's `python` to one of those, or pin a version that it has"
 _PIP_HINT = "add a newer `pip` to the env's `conda` list"
-NETWORK_HINT = "check the host's network, or set `mirror`"
+NETWORK_HINT = "check the host's network, and the mirror or proxy that it is given; or name another in `mirror`"
 _HINTS_IN_ORDER = (MIRROR_HINT, _PYTHON_HINT, _PIP_HINT, NETWORK_HINT)
 GENERAL_HINT = "correct the name or version"
 
