@@ -123,6 +123,8 @@ class Shell:
     is_up: bool = True  # no start-up file has replaced or ended it
     waits: bool = False  # it is not up, since a start-up file has not finished in time
     stops_at: str = ""  # if it is not up, the file and line of its last command
+    next_shell: str = ""  # the shell that this command starts, if it starts one
+    errexit_at: str = ""  # the place of a `set -e`, if that is what has ended it
     syntax_error: str = ""  # in a start-up file
     error: str = ""  # why the env could not be activated, or the shell could not be started
     programs: dict[str, str] = field(default_factory=dict)  # the path of python, pip, nvcc and others
@@ -159,6 +161,15 @@ class PipSetting:
 
 
 @dataclass(frozen=True)
+class TerminalLine:
+    """A start-up line that runs only in a terminal. It either starts another shell or sets a variable."""
+
+    place: str
+    shell: str = ""
+    variable: str = ""
+
+
+@dataclass(frozen=True)
 class AccountReading:
     name: str
     shell: Shell = Shell()
@@ -179,6 +190,7 @@ class AccountReading:
     env_names: tuple[str, ...] = ()  # of all that it has, if one is missing
     missing_envs: dict[str, bool] = field(default_factory=dict)  # whether the inventory has each
     own_shell: str = "bash"  # the name of its login shell
+    terminal_lines: tuple[TerminalLine, ...] = ()
 
     @property
     def tried_shell(self) -> str:

@@ -15,6 +15,7 @@ OUTPUT_LIMIT = 16 << 20  # bytes, for each of a command's two streams
 # The statuses that a shell and `timeout` use.
 STATUS_NOT_FOUND = 127
 STATUS_TIMED_OUT = 124
+START_UP_FILES = (".bashrc", ".bash_profile", ".bash_login", ".profile", ".zshenv", ".zprofile", ".zshrc", ".zlogin")
 
 
 def account_entry(name: str) -> pwd.struct_passwd:
@@ -69,13 +70,25 @@ def login_variables() -> Dict[str, str]:
     return variables
 
 
+def export_lines() -> List[str]:
+    """Return the lines of the account's start-up files that export something."""
+    lines = []  # type: List[str]
+    for name in START_UP_FILES:
+        path = os.path.expanduser("~/" + name)
+        if os.path.isfile(path):  # a pipe would never end
+            with contextlib.suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
+                lines += [line.strip() for line in file if re.match(r"\s*export\s", line)]
+    return lines
+
+
 def run(
     argv: List[str], env: Optional[Dict[str, str]] = None, timeout: Optional[float] = 120, like_login: bool = False
 ) -> Dict[str, Any]:
     """Run a command with `env` added to its environment, and return its `status`, `stdout` and `stderr`.
 
     The status is 127 if there is no such program, and 124 if it was killed after `timeout` seconds.
-    With `like_login`, it starts in the account's home and has the variables of /etc/environment.
+    With `like_login`, it starts in the account's home and has the variables of /etc/environment. The result
+    then has the account's `exports` too, from which the controller learns what to mask.
     """
     variables = dict(os.environ)
     folder = None
@@ -83,7 +96,10 @@ def run(
         variables.update(login_variables())
         folder = os.environ["HOME"] if os.access(os.environ["HOME"], os.X_OK) else None
     variables.update(env or {})
-    return run_exactly(argv, variables, folder, timeout)
+    result = run_exactly(argv, variables, folder, timeout)
+    if like_login:
+        result["exports"] = export_lines()
+    return result
 
 
 def run_exactly(
@@ -118,10 +134,13 @@ def run_in_shell(script: str, first_command: str, timeout: Optional[float]) -> D
     """Run a line as `ssh HOST LINE` would: in the account's home, and after its .bashrc. Return what `run` does.
 
     `first_command` runs between the two. It is kept apart, so that the shell's errors quote only the line.
+    The result has the account's `exports`, since the line may start a login shell of its own.
     """
     # The line travels in the environment, where other accounts cannot see it.
     loader = (
         "provision_line=$PROVISION_LINE; unset PROVISION_LINE; cd 2>/dev/null; "
         "[ ! -r ~/.bashrc ] || . ~/.bashrc; " + first_command + '; eval "$provision_line"'
     )
-    return run(["bash", "-c", loader], {"PROVISION_LINE": script}, timeout)
+    result = run(["bash", "-c", loader], {"PROVISION_LINE": script}, timeout)
+    result["exports"] = export_lines()
+    return result

@@ -9,7 +9,7 @@ from provision.engine.fleet import Fleet
 from provision.model.change import CommandOutput
 from provision.model.errors import HostError
 from provision.model.events import Event
-from provision.transport.session import AgentSession, CommandResult
+from provision.transport.session import AgentSession
 from provision.transport.shell_secrets import PRINT_VARIABLES, take_out_variables
 
 
@@ -39,9 +39,7 @@ def _run_on_host(fleet: Fleet, request: CommandRequest, name: str) -> None:
     answer = session.call(
         remote.commands.run_in_shell, script=request.script, first_command=PRINT_VARIABLES, timeout=request.timeout
     )
-    result = take_out_variables(
-        CommandResult(status=answer["status"], stdout=answer["stdout"], stderr=answer["stderr"])
-    )
+    result = take_out_variables(answer)
     fleet.reports[name].output = CommandOutput(request.script, result["status"], result["stdout"], result["stderr"])
 
 

@@ -1,15 +1,20 @@
 """Learns the secrets that an account's start-up files export, before any output of that shell is shown or logged."""
 
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from provision.model.secret_names import holds_a_secret
 from provision.model.secrets import remember_secrets_in
 from provision.transport.session import CommandResult
 
 _MARK = "provision-variables"
-# A command for bash or zsh. Each variable ends in a zero byte, and the marks tell them from all other output.
-PRINT_VARIABLES = f"{{ builtin printf '{_MARK}:\\0'; /usr/bin/env -0; builtin printf ':{_MARK}\\0'; }}"
+# These two are commands for bash or zsh. A start-up file may have the shell print something at each command, as
+# `set -x` does, or a trap that sets a window's title. That would get in among what we print.
+STOP_TRACING = "{ builtin trap - DEBUG; builtin set +xv; } >/dev/null 2>&1"
+# Each variable ends in a zero byte, and the marks tell them from all other output.
+PRINT_VARIABLES = f"{{ {STOP_TRACING}; builtin printf '{_MARK}:\\0'; /usr/bin/env -0; builtin printf ':{_MARK}\\0'; }}"
 _PRINTED_VARIABLES = re.compile(f"{_MARK}:\0(.*?):{_MARK}\0", re.DOTALL)
 # A key in base64 may start with a slash too, but hardly with a whole folder's name in lower case.
 _PATH = re.compile(r"(~|/[a-z][a-z\d_.-]*)/")
@@ -24,12 +29,28 @@ def remember_secrets_of_shell(variables: Mapping[str, str]) -> None:
         remember_secrets_in(value, name)
 
 
-def take_out_variables(result: CommandResult) -> CommandResult:
-    """Return the result without what PRINT_VARIABLES has printed. The secrets in that are masked from now on."""
+def remember_secrets_of_exports(lines: Iterable[str]) -> None:
+    """Learn from the text of `export` lines, since a shell may print a value that it never comes to give to us."""
+    for line in lines:
+        try:
+            # With a space after the `=`, the shell quotes the value in its complaint.
+            words = shlex.split(re.sub(r"=[ \t]+(?![\s#]|\w+=[^=\s])", "=", line), comments=True)
+        except ValueError:  # a quote that ends on a later line
+            continue
+        for word in words:
+            name, _, value = word.partition("=")
+            if not re.match(r"[$`]", value):  # otherwise only the shell knows it
+                remember_secrets_of_shell({name: value})
+
+
+def take_out_variables(result: Mapping[str, Any]) -> CommandResult:
+    """Return a command's result without what it says of the shell's variables, whose secrets are masked from now on."""
+    remember_secrets_of_exports(result.get("exports", ()))
     for printed in _PRINTED_VARIABLES.findall(result["stdout"]):
         variables = {}
         for assignment in printed.split("\0"):
             name, _, value = assignment.partition("=")
             variables[name] = value
         remember_secrets_of_shell(variables)
-    return {**result, "stdout": _PRINTED_VARIABLES.sub("", result["stdout"])}
+    stdout = _PRINTED_VARIABLES.sub("", result["stdout"])
+    return CommandResult(status=result["status"], stdout=stdout, stderr=result["stderr"])

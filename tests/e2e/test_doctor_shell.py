@@ -17,7 +17,7 @@ NVCC = "/usr/local/cuda-12.8/bin/nvcc"
 RUNTIME_SETTINGS = "/etc/nvidia-container-runtime/config.toml"
 USER_SITE = "/home/lab/.local/lib/python3.11/site-packages"
 MINICONDA = "https://repo.anaconda.com/miniconda/Miniconda3-py311_23.10.0-1-Linux-x86_64.sh"
-FOLLOWED_IN_A_TERMINAL = advice.UNSET
+FOLLOWED_IN_A_TERMINAL = {advice.UNSET, advice.TRY_IN_A_TERMINAL}
 
 
 def library_at(path, content, then):
@@ -240,6 +240,23 @@ CASES = [
         by_hand=guard_the_exec,
     ),
     Case(
+        "set -e, and a last command that fails",
+        in_bashrc("set -e\n[ -f ~/.extra ] && . ~/.extra"),
+        "shell (lab)",
+        ["`set -e` in /home/lab/.bashrc:", "ends every login"],
+        advice.REMOVE_SETTING,
+        by_hand="sed -i 's/^set -e$/true/' .bashrc",
+    ),
+    Case(
+        "a line that replaces the PATH",
+        in_bashrc("export PATH=/usr/bin:/bin"),
+        "shell (lab)",
+        ["nvcc is not on the PATH", "since /home/lab/.bashrc:", "replaces the whole PATH"],
+        advice.KEEP_PATH,
+        "note",
+        by_hand="sed -i '$s/$/:$PATH/' .bashrc",
+    ),
+    Case(
         "conda is not set up in the shell",
         "sed -i '/BEGIN provision/,/END provision/d' .bashrc",
         "env work",
@@ -412,6 +429,47 @@ def test_a_healthy_host_is_called_so_and_shows_what_was_loaded(project, healthy)
     assert found["cudnn"] == {"/usr/lib/x86_64-linux-gnu": "9.21.0", f"{SITE}/nvidia/cudnn/lib": "9.7.1.26"}
 
 
+@pytest.mark.parametrize(
+    "line", ["set -x", pytest.param("""trap 'printf "\\e]0;%s\\a" "$BASH_COMMAND"' DEBUG""", marks=pytest.mark.real)]
+)
+def test_a_shell_that_prints_at_each_command_gets_no_alarm(project, healthy, line):
+    healthy.sh(in_bashrc(line))
+    project.inventory("box", **HEALTHY_SETTINGS)
+    assert doctor(project, host="inventory.yaml", expect=0)["verdict"] == "healthy"
+    project.run("verify")
+
+
+def test_a_line_that_only_a_terminal_runs_leaves_the_host_unproven(project, healthy):
+    healthy.sh(in_bashrc('if [ -t 1 ]; then export CUDA_VISIBLE_DEVICES=""; fi'))
+    assert "sets CUDA_VISIBLE_DEVICES depends on a terminal" in notes(doctor(project, expect=3))
+
+
+@pytest.mark.real
+def test_a_login_that_stops_is_the_only_broken_link(project, healthy):
+    healthy.sh(in_bashrc("exec sh"))
+    project.inventory("box", **HEALTHY_SETTINGS)
+    links = doctor(project, host="inventory.yaml")["links"]
+    assert [link["name"] for link in links if link["status"] == "broken"] == ["shell (lab)"]
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    ("lines", "command"),
+    [
+        ("export DB_PASS=Zebra9Quartz", ["run", "--", "bash", "-ic", "echo got $DB_PASS"]),
+        ("export DB_PASS=Zebra9Quartz\necho got $DB_PASS; exec sh", ["verify"]),
+        ("export DB_PASS= 9Zebra9Quartz", ["verify"]),
+    ],
+    ids=["in a shell of the command's own", "before the shell is replaced", "in the complaint about a space"],
+)
+def test_a_secret_is_masked_where_the_shell_never_gives_it_to_us(project, healthy, lines, command):
+    healthy.sh(in_bashrc(lines))
+    project.inventory("box", **HEALTHY_SETTINGS)
+    result = project.run(*command, expect=None)
+    assert "***" in project.logs()
+    assert "Zebra9Quartz" not in result.out + result.err + project.logs()
+
+
 def test_the_inventorys_checks_share_doctors_one_login(project, healthy):
     healthy.sh(in_bashrc("echo login >> /tmp/logins"))
     project.inventory("box", **HEALTHY_SETTINGS)
@@ -489,8 +547,18 @@ def test_on_the_host_itself_doctor_starts_from_the_terminal(project, healthy, wh
     hidden = "export CUDA_VISIBLE_DEVICES=7"
     [found] = json.loads(healthy.sh(f"{hidden}; {command}; true"))["hosts"].values()
     assert "CUDA_VISIBLE_DEVICES=7 (set in this terminal)" in found["broken"]["evidence"]
-    assert found["broken"]["remedy"] == FOLLOWED_IN_A_TERMINAL.format(name="CUDA_VISIBLE_DEVICES")
+    assert found["broken"]["remedy"] == advice.UNSET.format(name="CUDA_VISIBLE_DEVICES")
     healthy.sh(f"{hidden}; {found['broken']['remedy'].split('`')[1]}; {command}")
+
+    # A line that only a terminal runs is tried from one.
+    healthy.sh(in_bashrc(f"[ -t 1 ] && {hidden}"))
+    assert [link["remedy"] for link in doctor(project, expect=3)["links"] if link["remedy"]] == [
+        advice.TRY_IN_A_TERMINAL
+    ]
+    in_a_terminal = shlex.quote(f"bash -ic '{command} > /tmp/found.json'")
+    [found] = json.loads(healthy.sh(f"script -qc {in_a_terminal} /dev/null >&2; cat /tmp/found.json"))["hosts"].values()
+    assert "CUDA_VISIBLE_DEVICES=7" in found["broken"]["evidence"]
+    healthy.sh("sed -i '$d' .bashrc")
 
     # What only the terminal has does not pass for the login's.
     inventory = {"all": {"hosts": {"box": None}, "vars": {**HEALTHY_SETTINGS, "shell_exports": {"HF_HOME": "/data"}}}}

@@ -11,12 +11,12 @@ from provision.doctor.reading.shell import Trace
 from provision.doctor.reading.trials import Surroundings
 from provision.doctor.readings import BY_TERMINAL
 from provision.remote import gpu_devices
-from tests.e2e import test_doctor_cards, test_doctor_envs, test_doctor_hosts, test_doctor_shell
+from tests.e2e import test_doctor_cards, test_doctor_envs, test_doctor_hosts, test_doctor_shell, test_doctor_zsh
 
 
 def test_every_remedy_has_a_case_that_follows_it():
-    modules = (test_doctor_cards, test_doctor_envs, test_doctor_hosts, test_doctor_shell)
-    followed = {case.advice for module in modules for case in module.CASES} | {test_doctor_shell.FOLLOWED_IN_A_TERMINAL}
+    modules = (test_doctor_cards, test_doctor_envs, test_doctor_hosts, test_doctor_shell, test_doctor_zsh)
+    followed = {case.advice for module in modules for case in module.CASES} | test_doctor_shell.FOLLOWED_IN_A_TERMINAL
     assert [name for name, text in vars(advice).items() if name.isupper() and text not in followed] == []
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from provision.model import secrets
 from provision.model.secret_names import is_secret_name
-from provision.transport.shell_secrets import PRINT_VARIABLES, take_out_variables
+from provision.transport.shell_secrets import PRINT_VARIABLES, remember_secrets_of_exports, take_out_variables
 
 
 @pytest.fixture(autouse=True)
@@ -155,3 +155,21 @@ def test_the_secrets_of_a_shell_are_learnt_and_leave_no_trace_in_its_output(name
     result = take_out_variables({"status": done.returncode, "stdout": done.stdout, "stderr": done.stderr})
     assert result == {"status": 0, "stdout": "beforebetweenafter", "stderr": ""}
     assert secrets.mask(f"got {value} here") == f"got {'***' if is_masked else value} here"
+
+
+@pytest.mark.parametrize(
+    ("line", "word", "is_masked"),
+    [
+        ("export DB_PASS=Lemur4Granite # the lab's", "Lemur4Granite", True),
+        ("export EDITOR=vi API_KEY='Heron 2 Slate'", "Heron 2 Slate", True),
+        ("export WANDB_API_KEY= 0123abcdef", "0123abcdef", True),
+        ("export HTTP_PROXY=alice:Ibis5Marble@127.0.0.1:9", "Ibis5Marble", True),
+        ("export HF_TOKEN= PAGER=less", "PAGER=less", False),
+        ("export HF_TOKEN= # unset", "unset", False),
+        ('export HF_TOKEN="$(cat token)"', "$(cat token)", False),
+        ('export DB_PASS="unfinished', "unfinished", False),
+    ],
+)
+def test_a_secret_is_learnt_from_the_line_that_exports_it(line, word, is_masked):
+    remember_secrets_of_exports([line])
+    assert secrets.mask(f"got {word} here") == f"got {'***' if is_masked else word} here"

@@ -68,6 +68,11 @@ SET_IN_FILE = "add `export {assignment}` to the end of {file}, and {then}"
 MOVE_ASIDE = "run `mv {path} {path}.old`"
 READ_BASHRC = "add `. ~/.bashrc` to the end of {file}, and log in again"
 GUARD_EXEC = 'put `[ -n "${shell}_EXECUTION_STRING" ] ||` before the command in {place}, so that commands still run'
+CHANGE_TO_ZSH = "run `sudo chsh -s $(which zsh) {account}`, and then `provision apply`"
+# Many who start zsh from bash do so since their account is in LDAP.
+CHANGE_TO_ZSH_OR_GUARD = f"{CHANGE_TO_ZSH}; if the shell cannot be changed, {GUARD_EXEC}"
+KEEP_PATH = "keep the earlier folders in {places}, as in `export PATH=FOLDERS:$PATH`, and log in again"
+TRY_IN_A_TERMINAL = "run `provision doctor --local` in a terminal on that host"
 INIT_CONDA = "run `{conda}/bin/conda init {shell}`, and log in again"
 ADD_ENVS_FOLDER = "run `conda config --prepend envs_dirs {folder}`"
 MOVE_VENV_BACK = "run `mv {prefix} {former}`, since a virtualenv cannot be moved"

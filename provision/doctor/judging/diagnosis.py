@@ -100,6 +100,7 @@ class Judge:
             yield broken(name, fault or unknown(account.cuda.outcome.failure))
         elif account.cuda:
             yield link_of(name, account.cuda.outcome)
+        yield from (unproven(name, fault.cause, fault.remedy) for fault in surroundings.untried_parts(account))
         if account.profile_skips_bashrc and not any(env.by_name for env in account.envs):
             yield note(name, surroundings.profile_fault(account))
         if self.has_gpu:
@@ -136,6 +137,9 @@ class Judge:
     def _other_check_links(self, check: NamedCheck) -> Iterator[Link]:
         """Yield a link for one of the inventory's checks, unless it has passed."""
         outcome = check.outcome
+        has_no_login = any(check.account == one.name and not one.shell.is_up for one in self.readings.accounts)
+        if has_no_login and not check.is_users_own:
+            return  # it can only fail with the login, which has its own link
         if outcome.failure:
             yield broken(check.name, self._why_check_fails(check))
         elif outcome.texts("unproven"):

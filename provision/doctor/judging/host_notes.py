@@ -18,7 +18,6 @@ _LITTLE_DISK_SPACE = 2 << 30  # a GPU build of PyTorch takes more
 _LITTLE_LOCKED_MEMORY = 128 << 20
 _MEMORY_FOR_A_COMPILER = 4 << 30
 _MOST_LEFTOVERS_NAMED = 3
-_OTHER_SHELLS = ("fish", "tcsh", "csh", "ksh", "mksh", "nu", "xonsh", "elvish")
 _KILLED = r"Killed process"
 _NVLINK_BOARD = re.compile(r"SXM|HBM3|H200(?! NVL)|B200")
 
@@ -82,10 +81,6 @@ def scarcities(account: AccountReading, evidence: Evidence) -> Iterator[Fault]:
     if account.shell.syntax_error:
         yield Fault(
             f"{account.tried_shell} stops reading a start-up file part of the way: {account.shell.syntax_error}"
-        )
-    if account.own_shell in _OTHER_SHELLS:
-        yield Fault(
-            f"its shell is {account.own_shell}, whose start-up files were not tried; all this was tried in bash"
         )
     for folder in account.noexec_folders:
         cause = f"{folder} is mounted noexec, so what Triton, torch.compile or pip builds there cannot be loaded"

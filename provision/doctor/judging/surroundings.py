@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from provision.doctor.failure_text import ALL_REDUCE, CUDA_LIBRARY, files_named, missing_libraries
 from provision.doctor.judging import advice, cuda_start
@@ -18,6 +18,7 @@ from provision.doctor.readings import (
     Outcome,
     Trial,
 )
+from provision.model.change import abridged
 from provision.model.diagnosis import SHELL_IS_REPLACED, Evidence
 
 _LIMITS = {
@@ -29,6 +30,7 @@ _LIMITS = {
     "-u": "processes",
 }
 _MOST_FILES_NAMED = 2
+_OTHER_SHELLS = ("fish", "tcsh", "csh", "ksh", "mksh", "nu", "xonsh", "elvish")
 _SETTINGS_FILE = re.compile(r"(\.conf|^/etc/environment):\d+$")  # any other is a script
 _FOLDERS_OF_MANY_PROGRAMS = (".cache", ".config", ".local", "share", "lib")  # nobody should move one of these aside
 
@@ -174,9 +176,30 @@ def stopped_login_fault(account: AccountReading) -> Fault:
     place = shell.stops_at or "a start-up file"
     if shell.waits:
         return Fault(f"not checked, since a login does not get past {place}, which may wait for an answer")
-    return Fault(
-        f"{SHELL_IS_REPLACED}, in {place}", advice.GUARD_EXEC.format(shell=account.tried_shell.upper(), place=place)
-    )
+    if shell.errexit_at:
+        cause = f"`set -e` in {shell.errexit_at} ends every login, since the command in {place} fails"
+        return Fault(cause, advice.REMOVE_SETTING.format(places=shell.errexit_at))
+    goes_on_to_zsh = shell.next_shell == "zsh" and account.own_shell != "zsh"
+    template = advice.CHANGE_TO_ZSH_OR_GUARD if goes_on_to_zsh else advice.GUARD_EXEC
+    remedy = template.format(account=shlex.quote(account.name), shell=account.tried_shell.upper(), place=place)
+    return Fault(f"{SHELL_IS_REPLACED}, in {place}", remedy)
+
+
+def untried_parts(account: AccountReading) -> Iterator[Fault]:
+    """Yield what a person's login has, and the one that was tried has not."""
+    if account.own_shell in _OTHER_SHELLS:
+        yield Fault(f"its shell is {account.own_shell}, whose start-up files were not tried; all was tried in bash")
+        return
+    for line in account.terminal_lines:
+        if line.shell:
+            cause = f"in a terminal, {line.place} may go on to {line.shell}; all was tried in {account.tried_shell}"
+            remedy = advice.CHANGE_TO_ZSH.format(account=shlex.quote(account.name)) if line.shell == "zsh" else ""
+            yield Fault(cause, remedy)
+            return
+    settings = [f"{line.place} sets {line.variable}" for line in account.terminal_lines]
+    if settings:
+        cause = f"whether {abridged(settings, _MOST_FILES_NAMED)} depends on a terminal, and all was tried without one"
+        yield Fault(cause, advice.TRY_IN_A_TERMINAL)
 
 
 def profile_fault(account: AccountReading) -> Fault:
@@ -200,6 +223,8 @@ def activation_fault(account: AccountReading, env: EnvReading) -> Fault | None:
     if account.profile_skips_bashrc:
         return profile_fault(account)
     if "CONDA_EXE" not in shell.variables or re.search(r"conda init|command not found", shell.error):
+        if error := account.shell.syntax_error:  # conda's lines may be there, and never be reached
+            return Fault(f"`conda activate` does not work, and a start-up file is read only as far as {error}")
         cause = f"`conda activate` does not work in a login shell, since no start-up file sets conda up: {shell.error}"
         return Fault(cause, advice.INIT_CONDA.format(conda=shlex.quote(env.conda), shell=account.tried_shell))
     in_shell = shell.variables["CONDA_EXE"].removesuffix("/bin/conda")

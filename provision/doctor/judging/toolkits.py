@@ -108,7 +108,11 @@ def compiler_faults(account: AccountReading, readings: Readings, cards: Sequence
         cause = f"CUDA_HOME is {home}{set_where(home_origins)}, CUDA {home_version}, but nvcc is {nvcc}, CUDA {version}"
         yield Fault(cause, how_to_remove(home_origins, "CUDA_HOME"))
     if default and not nvcc and not account.profile_skips_bashrc:
-        yield Fault(f"nvcc is not on the PATH, although CUDA {default} is installed", APPLY)
+        cause = f"nvcc is not on the PATH, although CUDA {default} is installed"
+        if places := " and ".join(shell.origins.get("PATH", ())):
+            yield Fault(f"{cause}, since {places} replaces the whole PATH", advice.KEEP_PATH.format(places=places))
+        else:
+            yield Fault(cause, APPLY)
     if default and version and version != default:
         origins = shell.origins.get("nvcc", ())
         cause = f"nvcc is {nvcc}{set_where(origins)}, CUDA {version}, but /usr/local/cuda is {default}"

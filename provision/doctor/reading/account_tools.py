@@ -19,6 +19,7 @@ _COMPILER_FOLDERS = (
     *("/usr/bin", "/usr/local/cuda*/bin", "/opt/cuda*/bin", "/opt/cuda/*/bin", "~/cuda*/bin", "~/*/cuda*/bin"),
     "/opt/nvidia/hpc_sdk/*/*/cuda/*/bin",
 )
+_TOOLKIT_BIN = r"/usr/local/cuda[\d.-]*/bin"
 _COMPILER_RELEASE = re.compile(r"release (\d+\.\d+)")
 # A program that was once run with sudo leaves these to root.
 _CACHES = ("~/.cache", "~/.cache/pip", "~/.cache/torch", "~/.cache/torch_extensions", "~/.conda", "~/.nv", "~/.triton")
@@ -85,9 +86,12 @@ def shell_with_toolkit_lines(login: Login, shell: ShellState, facts: Facts, comp
     cuda_home = shell.variables.get("CUDA_HOME", "")
     default = facts.toolkits[0].version if facts.toolkits else compilers.get(nvcc)
     chosen = {compilers.get(path) for path in (nvcc, cuda_home and f"{cuda_home}/bin/nvcc") if path}
-    if chosen <= {default} and (shell.cuda_home_exists or not cuda_home):
+    lacks_nvcc = bool(facts.toolkits) and not nvcc and not re.search(_TOOLKIT_BIN, shell.variables.get("PATH", ""))
+    if chosen <= {default} and (shell.cuda_home_exists or not cuda_home) and not lacks_nvcc:
         return shell.for_readings()
     trace = login.trace()
     origins = {"CUDA_HOME": trace.origins_of("CUDA_HOME", cuda_home)}
     origins["nvcc"] = trace.origins_of("PATH", posixpath.dirname(nvcc)) if nvcc != "/usr/bin/nvcc" else ()
+    if lacks_nvcc and (place := trace.place_that_drops("PATH", _TOOLKIT_BIN)):
+        origins["PATH"] = (place,)
     return shell.for_readings(origins)

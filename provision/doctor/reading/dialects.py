@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 PROFILES = ("~/.bash_profile", "~/.bash_login", "~/.profile")  # bash reads only the first that exists
+ZSH_FILES = (".zshenv", ".zprofile", ".zshrc", ".zlogin")
 
 
 @dataclass(frozen=True)

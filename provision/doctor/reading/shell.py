@@ -16,7 +16,7 @@ from provision.model.facts import Account
 from provision.model.secrets import mask
 from provision.resources.system.check_task import QUIET_SHELL, last_lines
 from provision.transport.calls import Call
-from provision.transport.shell_secrets import remember_secrets_of_shell
+from provision.transport.shell_secrets import STOP_TRACING, remember_secrets_of_exports, remember_secrets_of_shell
 
 NEW_TERMINAL = ("bash", "-i", "-c")  # a desktop's terminal reads .bashrc, and no profile
 NO_START_UP_FILES = ("bash", "--noprofile", "--norc", "-c")
@@ -102,8 +102,8 @@ case $({dialect.print_kind} python) in *alias | *function)
 esac
 /usr/bin/env -0"""
     if activation:
-        return f"{activation} && echo {_MARK} is active\n{look}"
-    return look
+        return f"{STOP_TRACING}; {activation} && echo {_MARK} is active\n{STOP_TRACING}; {look}"
+    return f"{STOP_TRACING}; {look}"
 
 
 def _parse(result: dict[str, Any], activation: str) -> ShellState:
@@ -112,7 +112,7 @@ def _parse(result: dict[str, Any], activation: str) -> ShellState:
     for record in records.split("\0"):
         if parts := _RECORD.fullmatch(record):
             found[parts[1]][parts[2]] = parts[3]
-    if not found[None]:  # the variables come last, so a shell that has hung on the way there has none
+    if not found[None] or "folder" not in found["is"]:  # the shell has ended or hung before it could say
         is_missing = result["status"] == _STATUS_NOT_FOUND and result["stderr"].startswith("timeout: ")
         error = last_lines(result["stderr"]) if is_missing else ""
         return ShellState(is_up=False, error=error, waits=result["status"] in _STATUSES_OF_A_KILL)
@@ -158,7 +158,9 @@ class Login:
         # `timeout` ends a start-up file that waits for ever, even if this run is interrupted first.
         argv = ["timeout", "--signal=KILL", str(seconds), *shell, script]
         call = Call(remote.commands.run, argv=argv, env=variables, timeout=seconds + 5, like_login=not is_clean)
-        return self.agent.ask(call.as_account(self.account))  # not through a session, which would log the variables
+        result = self.agent.ask(call.as_account(self.account))  # not through a session, which would log the variables
+        remember_secrets_of_exports(result.get("exports", ()))
+        return result
 
     def read(self, activation: str = "") -> ShellState:
         """Return what a login shell has after its start-up files, and after a command that activates an env."""
@@ -175,7 +177,7 @@ class Login:
 
         Return the result of `own_script`, and the output of each copy. A shell that has ended early has fewer.
         """
-        lines = []
+        lines = [STOP_TRACING]
         for number, script in enumerate(scripts):
             lines.append(f"exec {{provision_{number}}}< <(exec 2>&1; {script}\n)")
         lines.append(own_script)
@@ -245,6 +247,22 @@ class Trace:
         if not places and inherited is not None:
             return (BY_TERMINAL,)
         return tuple(dict.fromkeys(places))
+
+    def place_that_drops(self, name: str, entry_pattern: str) -> str:
+        """Return the last place that has set a list of folders anew, without such an entry that it had."""
+        last_place = ""
+        had_it = False
+        for place, command in self.commands:
+            value = _value_given(command, name)
+            only_adds = f"{name}+=" in command.upper()  # zsh also adds to `path`
+            is_cut_short = "+@/" in command  # zsh traces a `$(...)` in the middle of its assignment
+            if value is None or only_adds or is_cut_short:
+                continue
+            has_it = bool(re.search(entry_pattern, value))
+            if had_it and not has_it:
+                last_place = place
+            had_it = has_it
+        return last_place
 
 
 def _value_given(command: str, name: str) -> str | None:

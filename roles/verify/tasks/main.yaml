@@ -56,7 +56,8 @@
     argv:
       - sh
       - -c
-      - nvcc --version && echo "CUDA_HOME is $CUDA_HOME" && test "$CUDA_HOME/." -ef "$0/."
+      - nvcc --version && echo "CUDA_HOME is $CUDA_HOME" && test "$CUDA_HOME/." -ef "$1/."
+      - sh
       - "{{ provision.toolkits[0].home }}"
     shell: login
     expect: "{{ verify_default_release }}"
