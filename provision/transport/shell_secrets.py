@@ -10,14 +10,17 @@ from provision.model.secrets import remember_secrets_in
 from provision.transport.session import CommandResult
 
 _MARK = "provision-variables"
-# These two are commands for bash or zsh. A start-up file may have the shell print something at each command, as
-# `set -x` does, or a trap that sets a window's title. That would get in among what we print.
+# STOP_TRACING and PRINT_VARIABLES are commands for bash or zsh. A start-up file may make the shell print something at
+# each command, with `set -x` or with a trap that sets the window's title. That would be mixed into what we print.
 STOP_TRACING = "{ builtin trap - DEBUG; builtin set +xv; } >/dev/null 2>&1"
 # Each variable ends in a zero byte, and the marks tell them from all other output.
 PRINT_VARIABLES = f"{{ {STOP_TRACING}; builtin printf '{_MARK}:\\0'; /usr/bin/env -0; builtin printf ':{_MARK}\\0'; }}"
 _PRINTED_VARIABLES = re.compile(f"{_MARK}:\0(.*?):{_MARK}\0", re.DOTALL)
 # A key in base64 may start with a slash too, but hardly with a whole folder's name in lower case.
 _PATH = re.compile(r"(~|/[a-z][a-z\d_.-]*)/")
+# The typo in `export TOKEN= abc`, after which the shell quotes the value in its complaint.
+# A space before a comment or another assignment is no typo: there the variable is meant to be empty.
+_SPACE_BEFORE_VALUE = re.compile(r"=[ \t]+(?![\s#]|\w+=[^=\s])")
 
 
 def remember_secrets_of_shell(variables: Mapping[str, str]) -> None:
@@ -30,16 +33,15 @@ def remember_secrets_of_shell(variables: Mapping[str, str]) -> None:
 
 
 def remember_secrets_of_exports(lines: Iterable[str]) -> None:
-    """Learn from the text of `export` lines, since a shell may print a value that it never comes to give to us."""
+    """Learn the secrets that `export` lines spell out. A shell may print one and end before PRINT_VARIABLES runs."""
     for line in lines:
         try:
-            # With a space after the `=`, the shell quotes the value in its complaint.
-            words = shlex.split(re.sub(r"=[ \t]+(?![\s#]|\w+=[^=\s])", "=", line), comments=True)
+            words = shlex.split(_SPACE_BEFORE_VALUE.sub("=", line), comments=True)
         except ValueError:  # a quote that ends on a later line
             continue
         for word in words:
             name, _, value = word.partition("=")
-            if not re.match(r"[$`]", value):  # otherwise only the shell knows it
+            if not value.startswith(("$", "`")):  # only the shell can work out such a value
                 remember_secrets_of_shell({name: value})
 
 

@@ -69,7 +69,7 @@ MOVE_ASIDE = "run `mv {path} {path}.old`"
 READ_BASHRC = "add `. ~/.bashrc` to the end of {file}, and log in again"
 GUARD_EXEC = 'put `[ -n "${shell}_EXECUTION_STRING" ] ||` before the command in {place}, so that commands still run'
 CHANGE_TO_ZSH = "run `sudo chsh -s $(which zsh) {account}`, and then `provision apply`"
-# Many who start zsh from bash do so since their account is in LDAP.
+# People often start zsh from bash because their account is in LDAP, where `chsh` does not work.
 CHANGE_TO_ZSH_OR_GUARD = f"{CHANGE_TO_ZSH}; if the shell cannot be changed, {GUARD_EXEC}"
 KEEP_PATH = "keep the earlier folders in {places}, as in `export PATH=FOLDERS:$PATH`, and log in again"
 TRY_IN_A_TERMINAL = "run `provision doctor --local` in a terminal on that host"

@@ -100,7 +100,8 @@ class Judge:
             yield broken(name, fault or unknown(account.cuda.outcome.failure))
         elif account.cuda:
             yield link_of(name, account.cuda.outcome)
-        yield from (unproven(name, fault.cause, fault.remedy) for fault in surroundings.untried_parts(account))
+        if untried := surroundings.untried_part_of_login(account):
+            yield unproven(name, untried.cause, untried.remedy)
         if account.profile_skips_bashrc and not any(env.by_name for env in account.envs):
             yield note(name, surroundings.profile_fault(account))
         if self.has_gpu:
@@ -137,9 +138,9 @@ class Judge:
     def _other_check_links(self, check: NamedCheck) -> Iterator[Link]:
         """Yield a link for one of the inventory's checks, unless it has passed."""
         outcome = check.outcome
-        has_no_login = any(check.account == one.name and not one.shell.is_up for one in self.readings.accounts)
-        if has_no_login and not check.is_users_own:
-            return  # it can only fail with the login, which has its own link
+        accounts_without_login = [account.name for account in self.readings.accounts if not account.shell.is_up]
+        if check.account in accounts_without_login and not check.is_users_own:
+            return  # the login has a broken link of its own, and must be mended before this check can tell anything
         if outcome.failure:
             yield broken(check.name, self._why_check_fails(check))
         elif outcome.texts("unproven"):

@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from provision.doctor.failure_text import ALL_REDUCE, CUDA_LIBRARY, files_named, missing_libraries
 from provision.doctor.judging import advice, cuda_start
@@ -185,21 +185,22 @@ def stopped_login_fault(account: AccountReading) -> Fault:
     return Fault(f"{SHELL_IS_REPLACED}, in {place}", remedy)
 
 
-def untried_parts(account: AccountReading) -> Iterator[Fault]:
-    """Yield what a person's login has, and the one that was tried has not."""
+def untried_part_of_login(account: AccountReading) -> Fault | None:
+    """Return what a person's login would run that doctor's own login did not, if there is such a thing."""
     if account.own_shell in _OTHER_SHELLS:
-        yield Fault(f"its shell is {account.own_shell}, whose start-up files were not tried; all was tried in bash")
-        return
+        return Fault(f"its shell is {account.own_shell}, whose start-up files were not tried; all was tried in bash")
+
     for line in account.terminal_lines:
         if line.shell:
             cause = f"in a terminal, {line.place} may go on to {line.shell}; all was tried in {account.tried_shell}"
             remedy = advice.CHANGE_TO_ZSH.format(account=shlex.quote(account.name)) if line.shell == "zsh" else ""
-            yield Fault(cause, remedy)
-            return
+            return Fault(cause, remedy)
+
     settings = [f"{line.place} sets {line.variable}" for line in account.terminal_lines]
-    if settings:
-        cause = f"whether {abridged(settings, _MOST_FILES_NAMED)} depends on a terminal, and all was tried without one"
-        yield Fault(cause, advice.TRY_IN_A_TERMINAL)
+    if not settings:
+        return None
+    cause = f"whether {abridged(settings, _MOST_FILES_NAMED)} depends on a terminal, and all was tried without one"
+    return Fault(cause, advice.TRY_IN_A_TERMINAL)
 
 
 def profile_fault(account: AccountReading) -> Fault:

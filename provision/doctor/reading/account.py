@@ -1,6 +1,5 @@
 """Examines one account: its login shell, its toolkits, pip's settings, and its envs."""
 
-import glob
 import posixpath
 import re
 from collections.abc import Sequence
@@ -11,22 +10,24 @@ from provision.doctor.reading import account_tools, checks
 from provision.doctor.reading.account_envs import EnvFinder, Scope
 from provision.doctor.reading.building import try_building
 from provision.doctor.reading.checks import DeclaredChecks
-from provision.doctor.reading.dialects import BASH, PROFILES, ZSH_FILES
+from provision.doctor.reading.dialects import BASH, PROFILES
 from provision.doctor.reading.env import EnvExaminer
 from provision.doctor.reading.investigation import Investigation
 from provision.doctor.reading.login_checks import LoginChecks
 from provision.doctor.reading.pip_settings import read_pip_settings
 from provision.doctor.reading.pythons import Python, python_of_shell
 from provision.doctor.reading.shell import NEW_TERMINAL, SECONDS_TO_FIND_A_WAIT, Login, ShellState
-from provision.doctor.reading.terminal_lines import shell_started_by, terminal_lines
-from provision.doctor.reading.trials import Place, find_files
-from provision.doctor.readings import CUDA, AccountReading, Outcome, Shell, TerminalLine, Trial
+from provision.doctor.reading.terminal_lines import shell_started_by, untried_lines
+from provision.doctor.reading.trials import Place
+from provision.doctor.readings import CUDA, AccountReading, Outcome, Shell, Trial
 from provision.engine.host import Host
 from provision.facts.evidence import read_device_nodes
 from provision.model.diagnosis import DeviceNode
 from provision.model.facts import Account, Facts
 
 _PARALLEL_SHELLS = 4
+_TURNS_ON_ERREXIT = r"set (-\w*e|.*-o errexit)|setopt .*err_?exit"
+_ENDS_THE_SHELL = re.compile(r"exec |exit\b|logout\b")
 
 
 class AccountExaminer:
@@ -110,7 +111,7 @@ class AccountExaminer:
             pip_settings=read_pip_settings(self.login, shell),
             env_names=tuple(python.label for python in self._pythons if python.is_env) if missing_envs else (),
             missing_envs=missing_envs,
-            terminal_lines=self._terminal_lines(),
+            terminal_lines=untried_lines(self.login, session, shell),
         )
         tmpdir = shell.variables.get("TMPDIR", "")
         self._settings = account_tools.with_scratch_folders(settings, session, self.account.home, tmpdir)
@@ -122,30 +123,11 @@ class AccountExaminer:
         if not trace.commands:
             return shell
         place, command = trace.commands[-1]
-        errexit_places = trace.places_of(r"set (-\w*e|.*-o errexit)|setopt .*err_?exit")
-        has_chosen_to_end = re.match(r"exec |exit\b|logout\b", command)
-        errexit_at = errexit_places[-1] if errexit_places and not has_chosen_to_end else ""
+        errexit_places = trace.places_of(_TURNS_ON_ERREXIT)
+        errexit_at = ""
+        if errexit_places and not _ENDS_THE_SHELL.match(command):
+            errexit_at = errexit_places[-1]
         return replace(shell, stops_at=place, next_shell=shell_started_by(command), errexit_at=errexit_at)
-
-    def _terminal_lines(self) -> tuple[TerminalLine, ...]:
-        dialect = self.login.dialect
-        if dialect == BASH:
-            paths = [*PROFILES, "~/.bashrc"]
-        else:
-            folder = glob.escape(self.shell.variables.get("ZDOTDIR", "~"))
-            paths = [f"{folder}/{name}" for name in ZSH_FILES]
-
-        lines = []
-        for file in self.login.files(paths):
-            lines += terminal_lines(file.path, file.printable_text, dialect.name)
-        return tuple(line for line in lines if self._is_untried(line))
-
-    def _is_untried(self, line: TerminalLine) -> bool:
-        if line.variable:
-            return not self.login.starts_in_terminal  # otherwise the login has had that terminal's variables
-        # Dotfiles go from host to host, and start a shell only where it is installed.
-        folders = [*self.shell.variables.get("PATH", "").split(":"), "~/bin", "~/.local/bin"]
-        return bool(find_files(self.session, folders, [line.shell]))
 
     def _profile_that_skips_bashrc(self) -> str:
         """Return the login's start-up file, if a terminal that reads .bashrc has conda or nvcc and a login has not."""

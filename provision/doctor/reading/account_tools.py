@@ -86,12 +86,14 @@ def shell_with_toolkit_lines(login: Login, shell: ShellState, facts: Facts, comp
     cuda_home = shell.variables.get("CUDA_HOME", "")
     default = facts.toolkits[0].version if facts.toolkits else compilers.get(nvcc)
     chosen = {compilers.get(path) for path in (nvcc, cuda_home and f"{cuda_home}/bin/nvcc") if path}
-    lacks_nvcc = bool(facts.toolkits) and not nvcc and not re.search(_TOOLKIT_BIN, shell.variables.get("PATH", ""))
-    if chosen <= {default} and (shell.cuda_home_exists or not cuda_home) and not lacks_nvcc:
+    has_no_other_toolkit = chosen <= {default} and (shell.cuda_home_exists or not cuda_home)
+    path_has_toolkit = nvcc or re.search(_TOOLKIT_BIN, shell.variables.get("PATH", ""))
+    toolkit_is_off_path = facts.toolkits and not path_has_toolkit
+    if has_no_other_toolkit and not toolkit_is_off_path:
         return shell.for_readings()
     trace = login.trace()
     origins = {"CUDA_HOME": trace.origins_of("CUDA_HOME", cuda_home)}
     origins["nvcc"] = trace.origins_of("PATH", posixpath.dirname(nvcc)) if nvcc != "/usr/bin/nvcc" else ()
-    if lacks_nvcc and (place := trace.place_that_drops("PATH", _TOOLKIT_BIN)):
+    if toolkit_is_off_path and (place := trace.place_that_drops("PATH", _TOOLKIT_BIN)):
         origins["PATH"] = (place,)
     return shell.for_readings(origins)

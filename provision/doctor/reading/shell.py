@@ -112,7 +112,7 @@ def _parse(result: dict[str, Any], activation: str) -> ShellState:
     for record in records.split("\0"):
         if parts := _RECORD.fullmatch(record):
             found[parts[1]][parts[2]] = parts[3]
-    if not found[None] or "folder" not in found["is"]:  # the shell has ended or hung before it could say
+    if not found[None] or "folder" not in found["is"]:  # the shell has ended or hung before it printed everything
         is_missing = result["status"] == _STATUS_NOT_FOUND and result["stderr"].startswith("timeout: ")
         error = last_lines(result["stderr"]) if is_missing else ""
         return ShellState(is_up=False, error=error, waits=result["status"] in _STATUSES_OF_A_KILL)
@@ -249,7 +249,7 @@ class Trace:
         return tuple(dict.fromkeys(places))
 
     def place_that_drops(self, name: str, entry_pattern: str) -> str:
-        """Return the last place that has set a list of folders anew, without such an entry that it had."""
+        """Return the last place that took a matching folder out of a list such as PATH, or an empty text."""
         last_place = ""
         had_it = False
         for place, command in self.commands:
