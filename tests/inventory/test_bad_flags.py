@@ -29,3 +29,19 @@ def test_init_names_the_flag_that_is_wrong_and_writes_nothing(project, flag, val
     error = project.run("init", "--no-plan", flag, value, inventory="me@box", expect=2).err
     assert flag in error and f"`{value}`" in error and "hint: " in error
     assert not (project.folder / "inventory.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("hosts", "is_found"),
+    [
+        ({"localhost": {"ansible_connection": "local"}}, True),
+        ({"localhost": {"ansible_port": 2222}}, False),  # a tunnel to another machine
+        ({"localhost": {"ansible_connection": "local"}, "node-1": {}}, False),  # the controller of a lab
+    ],
+)
+def test_local_takes_localhost_only_from_an_inventory_of_this_machine_alone(lab, hosts, is_found):
+    lab.add_host("localhost")
+    lab.role([{"debug": {"msg": "here"}}])
+    lab.write("inventory.yaml", {"all": {"hosts": hosts, "vars": {"roles": ["mine"]}}})
+    result = lab.run("plan", "--local", expect=0 if is_found else 2)
+    assert ("no host has this machine's name" in result.err) != is_found

@@ -4,6 +4,7 @@ import ipaddress
 import os
 import socket
 
+from provision.inventory.ansible.login import LOCAL_CONNECTIONS
 from provision.inventory.ansible.tree import Inventory
 from provision.inventory.templating.host_scope import host_scope
 from provision.inventory.templating.scope import NotKnownYet
@@ -54,6 +55,10 @@ def _is_own_hostname_but_for_the_domain(name: str) -> bool:
     return name == _without_domain(hostname) or _without_domain(name) == hostname
 
 
+def _is_reached_locally(inventory: Inventory, host: str) -> bool:
+    return inventory.variables(host).get("ansible_connection") in LOCAL_CONNECTIONS
+
+
 def _without_domain(name: str) -> str:
     return name.partition(".")[0]
 
@@ -77,5 +82,7 @@ def own_host(inventory: Inventory, named: str | None) -> str:
         if hosts:
             message = f"this machine could be {' or '.join(hosts[:_MOST_HOSTS_NAMED])}"
             raise bad_input(message, place, "say which with `--as HOST`")
+    if list(inventory.hosts) == ["localhost"] and _is_reached_locally(inventory, "localhost"):
+        return "localhost"  # as `capture --local` writes it
     message = f"no host has this machine's name, {socket.gethostname().lower()}, or one of its addresses"
     raise bad_input(message, place, "add it to the inventory, or say which it is with `--as HOST`")
