@@ -1,17 +1,24 @@
 """scripts/bench: each case in a sandbox of its own."""
 
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 
 from tests.bench.doctor_cases import doctor
+from tests.bench.env_cases import locked_env
+from tests.bench.file_cases import large_file, small_files
+from tests.bench.growth_cases import alike_hosts, hostvars, lines, loop_items, output
 from tests.bench.role_cases import far, first, hundreds, one, playbook, twenty
 from tests.bench.stack_cases import offline, overlap, stack
+from tests.bench.timing import MISSED
 from tests.bench.tools import install_peers
 from tests.sandbox import Sandbox
 
 WITH_PEERS = (one, far, twenty, first, playbook)
-CASES = {case.__name__: case for case in (*WITH_PEERS, stack, offline, hundreds, overlap, doctor)}
+GROWTH = (alike_hosts, hostvars, lines, loop_items, output)
+OTHERS = (stack, small_files, large_file, locked_env, offline, hundreds, overlap, doctor)
+CASES = {case.__name__: case for case in (*WITH_PEERS, *GROWTH, *OTHERS)}
 PEERS = ["pyinfra", "mitogen", "ansible"]
 
 parser = argparse.ArgumentParser(prog="scripts/bench")
@@ -26,3 +33,5 @@ if arguments.peers and set(cases) & set(WITH_PEERS):
 for case in cases:
     with tempfile.TemporaryDirectory(prefix="bench-") as folder, Sandbox(Path(folder, "sandbox")) as sandbox:
         case(sandbox, Path(folder), arguments.peers)
+if MISSED:
+    sys.exit(f"Missed: {'; '.join(MISSED)}")

@@ -3,7 +3,7 @@
 from functools import partial
 
 from tests.bench.latency import far_away
-from tests.bench.timing import median, row, timed
+from tests.bench.timing import at_least, at_most, medians, row, timed
 from tests.bench.tools import PlaybookTools, Tools
 from tests.e2e.conftest import Box
 
@@ -36,25 +36,32 @@ def first(sandbox, folder, peers):
         )
         return run
 
-    row("first apply, 1 host", {tool: median(partial(on_a_bare_host, tool)) for tool in ("provision", *peers)})
+    row("first apply, 1 host", medians({tool: partial(on_a_bare_host, tool) for tool in ("provision", *peers)}))
 
 
-def _converged(label, sandbox, tools, peers):
+def _converged(label, sandbox, tools, peers, most_times_floor=None, least_times_pyinfra=None):
     tools.provision()
     before = _states(sandbox, tools.hosts)
-    seconds = {tool: median(getattr(tools, tool)) for tool in ("floor", "provision", *peers)}
+    runs = medians({tool: getattr(tools, tool) for tool in ("floor", "provision", *peers)})
     assert _states(sandbox, tools.hosts) == before, "a run changed a converged host"
-    row(f"converged, {label}", seconds)
+    row(f"converged, {label}", runs)
+    ours = runs["provision"].seconds
+    if most_times_floor:
+        at_most(f"{label}, times the floor", ours / runs["floor"].seconds, most_times_floor)
+    if least_times_pyinfra and "pyinfra" in runs:
+        at_least(f"{label}, times faster than pyinfra", runs["pyinfra"].seconds / ours, least_times_pyinfra)
 
 
 def one(sandbox, folder, peers):
-    _converged("1 host", sandbox, Tools(folder, sandbox.ssh_config, _start(sandbox, 1)), peers)
+    tools = Tools(folder, sandbox.ssh_config, _start(sandbox, 1))
+    _converged("1 host", sandbox, tools, peers, most_times_floor=1.7, least_times_pyinfra=6)
 
 
 def far(sandbox, folder, peers):
     names = _start(sandbox, 1)
     with far_away(sandbox, names[0], 0.05, folder / "ssh") as ssh_config:
-        _converged("1 host, 50 ms round trip", sandbox, Tools(folder, ssh_config, names), peers)
+        tools = Tools(folder, ssh_config, names)
+        _converged("1 host, 50 ms round trip", sandbox, tools, peers, most_times_floor=1.7, least_times_pyinfra=6)
 
 
 def playbook(sandbox, folder, peers):
@@ -63,7 +70,8 @@ def playbook(sandbox, folder, peers):
 
 
 def twenty(sandbox, folder, peers):
-    _converged("20 hosts", sandbox, Tools(folder, sandbox.ssh_config, _start(sandbox, 20)), peers)
+    tools = Tools(folder, sandbox.ssh_config, _start(sandbox, 20))
+    _converged("20 hosts", sandbox, tools, peers, most_times_floor=1.15)
 
 
 def hundreds(sandbox, folder, _):
@@ -71,10 +79,13 @@ def hundreds(sandbox, folder, _):
     sandbox.add("gate", like="cpu-1", systemd=False)
     project = Tools(folder, sandbox.ssh_config, names).project
     runs = {"200 hosts, first apply": timed(project, project.argv("apply"))}
-    for count in (25, 50, 100, 200):
+    for count in (20, 50, 100, 200):
         runs[f"{count} hosts, converged"] = timed(project, project.argv("apply", ["-l", ",".join(names[:count])]))
     project.ssh_options("Host node-*\nProxyJump gate")
     runs["200 hosts behind one jump host, --forks 200"] = timed(project, project.argv("apply", ["-f", "200"]))
     assert len(_states(sandbox, names[::20])) == 1
     for label, run in runs.items():
         print(f"{label}: {run.seconds:.1f} s, {run.megabytes:.0f} MB, {len(run.output.splitlines())} lines", flush=True)
+    growth = runs["200 hosts, converged"].seconds / runs["20 hosts, converged"].seconds
+    at_most("200 converged hosts, times 20", growth, 12)
+    at_most("200 hosts, MB on the controller", max(run.megabytes for run in runs.values()), 200)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tests.bench.timing import median, row, timed
+from tests.bench.timing import at_most, median, medians, row, timed
 from tests.e2e import ballast
 from tests.e2e.conftest import Box
 from tests.e2e.test_real_driver import with_a_card
@@ -32,7 +32,9 @@ def stack(sandbox, folder, _):
         "floor": ["ssh", "-F", sandbox.ssh_config, "box", "true"],
         "provision": project.argv("plan", ["--exit-code"]),
     }
-    row("plan of the full stack", {name: median(partial(timed, project, each)) for name, each in commands.items()})
+    runs = medians({name: partial(timed, project, command) for name, command in commands.items()})
+    row("plan of the full stack", runs)
+    at_most("the full stack, times the floor", runs["provision"].seconds / runs["floor"].seconds, 3)
 
 
 def overlap(sandbox, folder, _):
@@ -51,12 +53,12 @@ def overlap(sandbox, folder, _):
         return set(host.sh("apt-mark showmanual").split())
 
     before = bare()
-    seconds = {"provision": timed(project, project.argv("apply"), expect=3).seconds}
+    runs = {"provision": timed(project, project.argv("apply"), expect=3)}
     ours, packages = host.sh(state), set(host.sh("apt-mark showmanual").split()) - before
     bare()
     script = BY_HAND.replace("@PACKAGES@", " ".join(sorted(packages))).replace("@INSTALLER@", MINIFORGE)
-    seconds["script"] = timed(project, ["ssh", "-F", sandbox.ssh_config, "box", script]).seconds
-    row("full first apply", seconds)
+    runs["script"] = timed(project, ["ssh", "-F", sandbox.ssh_config, "box", script])
+    row("full first apply", runs)
     assert not (differing := set(ours.splitlines()) ^ set(host.sh(state).splitlines())), differing
 
 
