@@ -4,7 +4,8 @@ from argparse import Namespace
 from collections.abc import Mapping
 
 from provision.capture.update import Update, updates_of_all
-from provision.cli.fleet_run import FleetRun, open_run, prepare_hosts
+from provision.cli.fleet_run import FleetRun, open_run
+from provision.cli.prepared_hosts import prepare_hosts
 from provision.cli.render.capture import update_lines
 from provision.cli.render.losses import with_loss_comment
 from provision.cli.render.text import styled

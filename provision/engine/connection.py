@@ -4,6 +4,8 @@ import getpass
 import socket
 import threading
 import time
+from concurrent.futures import Future
+from typing import Any
 
 from provision import remote
 from provision.model.errors import WrongSudoPassword
@@ -30,6 +32,8 @@ class Connection:
         self._agent_with_lock: Agent | None = None
         self._taking_lock = threading.Lock()  # another host's thread may delegate a task to this one
         self.new_boot_id: str | None = None  # after a reboot
+        # What `read_probes` gives, if it was begun before the run needed it. It serves only the first reading of facts.
+        self.early_probes: Future[dict[str, Any]] | None = None
         self.route = connector.route(login)
         self.agent = self._first_agent()
 

@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 
 from provision.engine.connection import Connection, StartAgain
 from provision.engine.consent import Consent
+from provision.engine.early_logins import EarlyLogins
 from provision.engine.host import Host, read_host
 from provision.engine.in_service import candidate, outcome, was_left_out_of_service
 from provision.engine.meetings import Meetings
@@ -42,7 +43,9 @@ def _ignore(event: Event) -> None:
 
 
 class Fleet:
-    def __init__(self, targets: list[Target], neighbours: Neighbours, emit: Emit, forks: int) -> None:
+    def __init__(
+        self, targets: list[Target], neighbours: Neighbours, early_logins: EarlyLogins, emit: Emit, forks: int
+    ) -> None:
         self.targets = {target.name: target for target in targets}
         self.reports = {
             target.name: HostReport(target.name, has_all_checks=target.playbook.has_all_checks) for target in targets
@@ -51,6 +54,7 @@ class Fleet:
         self.connector = neighbours.connector
         self.emit = emit
         self._neighbours = neighbours
+        self._early_logins = early_logins
         self._meetings = Meetings(self.targets, forks)
         may_wait = any(playbook.may_wait for target in targets for playbook in target.playbooks)
         self._pool = ThreadPoolExecutor(len(targets) if may_wait else forks)
@@ -72,7 +76,7 @@ class Fleet:
     def connect(self, target: Target, wants_root: bool = False) -> Connection:
         """Connect to a host. With `wants_root`, a user at a terminal is asked for a password if sudo needs one."""
         self.emit(Event(target.name, "step", "connecting"))
-        connection = Connection(self.connector, target.login)
+        connection = self._early_logins.connection_for(target.login)
         self._connections.append(connection)
         if wants_root:
             connection.ask_for_sudo()

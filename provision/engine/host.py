@@ -129,7 +129,8 @@ def _gather(target: Target, connection: Connection) -> Facts:
     settings = target.settings
     conda_for_all = prefix_for_all(settings.conda)
     places = {name: _places_of(settings, name, agent.login) for name in settings.accounts(agent.login)}
-    facts = gather(agent, places, conda_for_all, lambda: connection.agent)
+    early_probes, connection.early_probes = connection.early_probes, None
+    facts = gather(agent, places, conda_for_all, lambda: connection.agent, early_probes)
 
     # Only the first reading tells which other accounts are to be let go of, and there are seldom any.
     readers = []

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from provision.engine.alike_hosts import AlikeHosts
 from provision.engine.own_tables import tables_beside
 from provision.engine.plays_of_hosts import (
     PlaysOfHosts,
@@ -19,7 +20,7 @@ from provision.inventory.ansible.tree import Inventory
 from provision.inventory.settings.read import read_settings
 from provision.inventory.templating.scope import NO_FACTS
 from provision.model.errors import Citation, InputError, MissingModule, Problem, bad_input, merge_problems
-from provision.model.settings import AUTO, DEFAULT_ROLES, UNMANAGED, Settings
+from provision.model.settings import AUTO, DEFAULT_ROLES, UNMANAGED, Login, Settings
 from provision.model.values import NOWHERE, PlacedDict
 from provision.stack.sources import mirror_for
 from provision.stack.tables import Tables
@@ -81,6 +82,7 @@ class _TargetReader:
         # Most hosts have the same roles and settings as the rest of their group, so each is worked out only once.
         self._playbooks: dict[tuple[str, tuple[Role, ...]], Playbook] = {}
         self._sound_settings: list[Settings] = []
+        self._alike_hosts = AlikeHosts(inventory)
 
         self.hosts = hosts
         self._plays = PlaysOfHosts(inventory, self.library, hosts) if inventory.playbook else None
@@ -97,12 +99,30 @@ class _TargetReader:
 
     def read(self, host: str) -> Target | None:
         request = self.request
-        self._warnings = []
         login = None
         with self._noting_problems(host):
             login = read_login(self.inventory, host, request.password, request.become_password, request.local)
             if self._plays:
                 login = with_login_of_plays(login, self.inventory, self._plays.playbook_of(host))
+        if login is None:
+            self._check(host, None)  # for its other problems
+            return None
+
+        plays = self._plays.playbook_of(host).plays if self._plays else ()
+        target = self._alike_hosts.target_for(login, plays)
+        if target:
+            return target
+        problems_before = len(self.problems)
+        self.inventory.names_read.clear()
+        target = self._check(host, login)
+        if target and len(self.problems) == problems_before:
+            self._alike_hosts.add(target, plays, frozenset(self.inventory.names_read))
+        return target
+
+    def _check(self, host: str, login: Login | None) -> Target | None:
+        """Read a host's settings, and render its roles as far as that can be done without facts."""
+        request = self.request
+        self._warnings = []
         is_local = login is not None and login.local
         context = RenderContext(self.inventory, host, is_local=is_local, assumes_ubuntu=request.is_validating)
 

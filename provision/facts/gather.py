@@ -3,6 +3,7 @@
 import json
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -104,27 +105,45 @@ def _calls_for_account(name: str, places: Places, conda_for_all: str | None) -> 
     return {key: call.as_account(name) for key, call in calls.items()}
 
 
+def _read_all(agent: Agent, calls: dict[str, Call[Any]]) -> dict[str, Any]:
+    results = agent.batch(list(calls.values()), seconds=TIMEOUT_SECONDS, in_any_order=True)
+    return dict(zip(calls, results, strict=True))
+
+
+def _probes_for(agent: Agent) -> dict[str, Call[Any]]:
+    return {**_PROBES, "common": quick_call(agent.login, "root")}
+
+
+def read_probes(agent: Agent) -> dict[str, Any]:
+    """Read the part of the facts that does not depend on the inventory, for `gather`."""
+    return _read_all(agent, _probes_for(agent))
+
+
 def gather(
     agent: Agent,
     places: Mapping[str, Places],
     conda_for_all: str | None = None,
     current_agent: Callable[[], Agent] | None = None,
+    early_probes: Future[dict[str, Any]] | None = None,
 ) -> Facts:
     """Read a host's facts. `places` names the accounts to look at, and `conda_for_all` is a shared conda's prefix.
 
     `current_agent` is for the facts that are fetched when they are used, since a reboot replaces the agent.
+    `early_probes` is a call of `read_probes` that has been begun already.
     """
     places = {agent.login: Places(), **places}
     calls: dict[str, Call[Any]] = {}
     for name in places:
         calls[f"account {name}"] = Call(remote.probes.account, name=name)
-    calls |= _PROBES
-    calls["common"] = quick_call(agent.login, "root")
+    if early_probes is None:
+        calls |= _probes_for(agent)
     for name, own_places in places.items():
         calls |= _calls_for_account(name, own_places, conda_for_all)
     if conda_for_all:
         calls["conda for all"] = Call(remote.envs.conda_of_root, prefix=conda_for_all)
-    results = dict(zip(calls, agent.batch(list(calls.values()), seconds=TIMEOUT_SECONDS), strict=True))
+    results = _read_all(agent, calls)
+    if early_probes:
+        results |= early_probes.result()
 
     passwd_entries = {name: unwrap(results[f"account {name}"]) for name in places}
     found = {name: unwrap(results[name]) for name in _PROBES}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import cache
 
 DRIVER_PATTERNS = (
     "cuda-drivers*",
@@ -40,6 +41,7 @@ def matches_any(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(bare_name, pattern) for pattern in patterns)
 
 
+@cache  # it is asked of every package of every host
 def belongs_to_driver(name: str) -> bool:
     return matches_any(name, DRIVER_PATTERNS) and not _NOT_THE_DRIVER.search(name)
 

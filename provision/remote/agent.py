@@ -21,6 +21,7 @@ from provision.remote import commands, files
 from provision.remote.wire import BOOTSTRAP, Emit, Failure, Frames, in_background
 
 HEARTBEAT_SECONDS = 3
+PROGRAMS_AT_ONCE = 4
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # A system that is given its driver has the files in folders that only its first shell knows of: WSL's, that of
 # Kubernetes on Google's cloud, and Apptainer's.
@@ -224,15 +225,34 @@ class Server:
             return attempt(_run_with_events, call, emit)
         return attempt(run_with_link_check, call)
 
+    def _begin_programs(self, calls: List[Dict[str, Any]], emit: Emit) -> Dict[int, Any]:
+        """Start those calls that wait for a program, a few at a time. Return a queue for each result, by position."""
+        begun = {}  # type: dict[int, Any]
+        waiting = queue.Queue()  # type: Any
+        for position, call in enumerate(calls):
+            if (call["module"], call["op"]) == ("commands", "run"):
+                begun[position] = queue.Queue()
+                waiting.put(position)
+
+        def run_waiting_calls() -> None:
+            for position in iter(waiting.get, None):
+                begun[position].put(self._answer(calls[position], emit))
+
+        for _ in range(min(PROGRAMS_AT_ONCE, len(begun))):
+            waiting.put(None)
+            in_background(run_waiting_calls)
+        return begun
+
     def handle(self, request: Dict[str, Any]) -> None:
         """Run a request's calls in order. With `one_by_one`, each result is sent as an event as soon as it is known."""
 
         def emit(event: Any) -> None:
             self.frames.send({"id": request["id"], "event": event})
 
+        begun = self._begin_programs(request["calls"], emit) if request.get("in_any_order") else {}
         results = []
-        for call in request["calls"]:
-            result = self._answer(call, emit)
+        for position, call in enumerate(request["calls"]):
+            result = begun[position].get() if position in begun else self._answer(call, emit)
             if request.get("one_by_one"):
                 emit({"result": result})
             else:

@@ -70,7 +70,7 @@ class State:
         """Read all that has not been read yet, in one round trip."""
         missing = [call for call in dict.fromkeys(calls) if call not in self._results]
         if missing:
-            self._results.update(zip(missing, self.agent.batch(missing), strict=True))
+            self._results.update(zip(missing, self.agent.batch(missing, in_any_order=True), strict=True))
 
     def has_read(self, calls: Iterable[Call[Any]]) -> bool:
         return all(call in self._results for call in calls)

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import threading
 import zlib
 from functools import cache
 from pathlib import Path
@@ -26,6 +27,7 @@ _TRY_SUDO_FIRST = (
     'sudo -n -- "$@" 2>/dev/null || exec "$@"'
 )
 _COMPRESSION_LEVEL = 3
+_packing = threading.Lock()
 
 
 def agent_command(python: str, login: Login) -> list[str]:
@@ -37,9 +39,14 @@ def agent_command(python: str, login: Login) -> list[str]:
     return ["sh", "-c", _TRY_SUDO_FIRST, "sh", *command]
 
 
-@cache
 def agent_sources() -> bytes:
     """Return the modules of `provision.remote` as the one compressed line that `agent_command` waits for."""
+    with _packing:  # or every host that asks before the first has its answer would pack them again
+        return _packed_sources()
+
+
+@cache
+def _packed_sources() -> bytes:
     folder = Path(wire.__file__).parent
     sources = {path.stem: path.read_text("utf-8") for path in folder.glob("[!_]*.py")}
     compressed = zlib.compress(json.dumps(sources).encode(), _COMPRESSION_LEVEL)

@@ -1,7 +1,6 @@
 """A call to one of the agent's functions. Its arguments and its result are checked against that function's types."""
 
 from collections.abc import Callable
-from copy import copy
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 P = ParamSpec("P")
@@ -34,7 +33,8 @@ class Call(Generic[Result]):
         return call
 
     def as_account(self, account: str | None) -> Self:
-        call = copy(self)
+        call = object.__new__(type(self))  # `copy.copy` takes several times as long, and this is done for every read
+        vars(call).update(vars(self))
         call.account = account
         return call
 

@@ -103,15 +103,18 @@ class Agent:
         on_event: OnEvent | None = None,
         one_by_one: bool = False,
         seconds: float = math.inf,
+        in_any_order: bool = False,
     ) -> list[dict[str, Any]]:
         """Make the calls in one round trip, and return a result for each, which holds a `value` or an `error`.
 
         With `one_by_one`, each result goes to `on_event` as soon as it is ready, and is not returned.
         `seconds` limits the time that all the calls may take together.
+        `in_any_order` is for calls that only read, and lets the host run their programs side by side.
         """
         request_id = next(self._request_ids)
         deadline = time.monotonic() + seconds
         request = {"id": request_id, "calls": [call.as_json() for call in calls], "one_by_one": one_by_one}
+        request["in_any_order"] = in_any_order
         self._inboxes[request_id] = queue.SimpleQueue()
         try:
             self._send_request(request)

@@ -53,6 +53,18 @@ class Connector:
         # By the address and port of a route's first hop.
         self._login_slots: dict[tuple[str, int], threading.Semaphore] = {}
 
+    def hold_back_decisions(self) -> None:
+        """Make a login wait where it would ask the user something, or might record a host's key."""
+        self._host_keys.may_decide.clear()
+
+    def allow_decisions(self) -> None:
+        self._host_keys.may_decide.set()
+
+    def _ask_passphrase(self, prompt: str) -> str:
+        assert self._ask_secret
+        self._host_keys.may_decide.wait()
+        return self._ask_secret(prompt)
+
     def route(self, login: Login) -> list[Hop]:
         """Return the jump hosts and then the host itself. The local machine has an empty route."""
         if login.local:
@@ -106,7 +118,7 @@ class Connector:
             from provision.transport.ssh.connection import SshChannel, Trust  # paramiko is slow to import
 
             if self._trust is None:
-                self._trust = Trust(self._ask, self._ask_secret, self._host_keys)
+                self._trust = Trust(self._ask, self._ask_passphrase if self._ask_secret else None, self._host_keys)
         return SshChannel(route, login, self._trust, command)
 
     def _fall_back_to_system_ssh(
@@ -128,6 +140,7 @@ class Connector:
         return result
 
     def _run_with_system_ssh(self, login: Login, route: list[Hop], command: str, use: Callable[[Channel], T]) -> T:
+        self._host_keys.may_decide.wait()  # ssh may record a key, or ask for a touch of a security key
         host = route[-1]
         may_replace_key = self._host_keys.may_replace(login.name, host.key_name)
 

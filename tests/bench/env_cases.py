@@ -15,7 +15,7 @@ def locked_env(_, folder, __):
         sandbox.up("rtx-3090")
         host = Box(sandbox, "rtx-3090")
         project = Project(folder, sandbox.ssh_config)
-        envs = {"work": {"python": 3.11, "pip": ["torch==2.7.1", "numpy"]}}
+        envs = {"work": {"python": 3.11, "torch": "2.7.1", "pip": ["numpy"]}}
         project.inventory("rtx-3090", roles=["conda", "frameworks"], envs=envs)
         project.apply()
         project.run("lock")

@@ -228,7 +228,7 @@ class SimulatedAgent(Agent):
             result["error"] = self.host.disk.as_on_host(result["error"])
         return json.loads(json.dumps(result))
 
-    def batch(self, calls, on_event=None, one_by_one=False, seconds=None):
+    def batch(self, calls, on_event=None, one_by_one=False, seconds=None, in_any_order=False):
         self.host.round_trips.append(list(calls))
         results = []
         for call in calls:

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 from provision.cli.main import main
 from provision.engine import reboot
+from provision.engine.early_logins import EarlyLogins
 from provision.model import secrets
 from provision.transport.connector import Connector
 from tests.project import Project, Result
@@ -36,6 +37,8 @@ class Lab(Project):
         monkeypatch.setenv("COLUMNS", "120")
         monkeypatch.setattr(Connector, "route", lambda connector, login: [])
         monkeypatch.setattr(Connector, "connect", lambda _, login, route: SimulatedAgent(self.hosts[login.name]))
+        # A simulated disk changes this process's environment while it works, so it must not work in the background.
+        monkeypatch.setattr(EarlyLogins, "start", lambda early_logins, logins: None)
         monkeypatch.setattr(reboot, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda seconds: None))
 
     def add_host(self, name):

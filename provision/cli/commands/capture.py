@@ -6,8 +6,9 @@ from pathlib import Path
 
 from provision.capture.host import Captured, capture_all
 from provision.cli.capture_update import update_inventory
-from provision.cli.fleet_run import FleetRun, open_run, prepare_hosts
+from provision.cli.fleet_run import FleetRun, open_run
 from provision.cli.new_inventory import login_variables, require_new_yaml_file
+from provision.cli.prepared_hosts import prepare_hosts
 from provision.cli.render.capture import captured_lines, inventory_text
 from provision.cli.render.text import styled
 from provision.cli.scope import named_hosts_scope

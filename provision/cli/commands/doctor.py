@@ -3,7 +3,8 @@
 from argparse import Namespace
 from pathlib import Path
 
-from provision.cli.fleet_run import open_run, prepare_hosts
+from provision.cli.fleet_run import open_run
+from provision.cli.prepared_hosts import prepare_hosts
 from provision.cli.render.doctor import doctor_lines
 from provision.cli.scope import inventory_or_host_scope
 from provision.cli.terminal import Terminal

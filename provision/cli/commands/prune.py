@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 
-from provision.cli.fleet_run import FleetRun, open_run, prepare_hosts
+from provision.cli.fleet_run import FleetRun, open_run
+from provision.cli.prepared_hosts import prepare_hosts
 from provision.cli.render.history import freed_lines, prune_lines
 from provision.cli.scope import inventory_scope
 from provision.cli.terminal import Terminal

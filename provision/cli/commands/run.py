@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 
-from provision.cli.fleet_run import open_run, prepare_hosts
+from provision.cli.fleet_run import open_run
+from provision.cli.prepared_hosts import prepare_hosts
 from provision.cli.render.command import command_document, output_lines
 from provision.cli.scope import inventory_or_host_scope
 from provision.cli.terminal import Terminal

@@ -4,7 +4,8 @@ from argparse import Namespace
 
 from rich.text import Text
 
-from provision.cli.fleet_run import open_run, prepare_hosts
+from provision.cli.fleet_run import open_run
+from provision.cli.prepared_hosts import prepare_hosts
 from provision.cli.render.json_output import status_document
 from provision.cli.render.results import result_lines
 from provision.cli.render.status import card_lines, status_lines, unrecorded_lines

@@ -4,7 +4,8 @@ from argparse import Namespace
 from dataclasses import replace
 
 from provision.cli.changing import confirm_and_carry_out, plan_roles
-from provision.cli.fleet_run import open_run, prepare_hosts
+from provision.cli.fleet_run import open_run
+from provision.cli.prepared_hosts import prepare_hosts
 from provision.cli.scope import inventory_scope, open_lock
 from provision.cli.terminal import Terminal
 from provision.engine.targets import for_update

@@ -65,6 +65,8 @@ class Inventory:
         self.localhost_vars = PlacedDict()  # from host_vars/localhost, for the implicit one
         # The templates that went past a limit for one host, so that they are not tried again for the next.
         self.refusals: dict[Any, Any] = {}
+        # The variables that hosts have read of their own, and not through `hostvars`, since this was last cleared.
+        self.names_read: set[str] = set()
         self._variable_count = 0
         self.add_child("all", "ungrouped", Place(str(path)))
 

@@ -1,12 +1,15 @@
 """The variables that a host's templates see: its own, and Ansible's magic ones."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cache
 from typing import Any
 
 from provision.inventory.ansible.tree import Inventory
 from provision.inventory.templating.scope import NO_FACTS, OMIT, Scope
 from provision.model.fact_names import FACT_NAMES
+
+_UNREAD_FACTS = dict.fromkeys(
+    ["provision", "ansible_facts", "ansible_local", *(f"ansible_{name}" for name in FACT_NAMES)], NO_FACTS
+)
 
 
 class _OnDemand(Mapping[str, Any]):
@@ -21,12 +24,15 @@ class _OnDemand(Mapping[str, Any]):
         """`listed` gives the names that a loop sees, if those are not all."""
         self._listed = listed or (lambda: names)
         self._names = names
-        self._compute = cache(compute)
+        self._compute = compute
+        self._values: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._names:
             raise KeyError(name)
-        value = self._compute(name)
+        if name not in self._values:
+            self._values[name] = self._compute(name)
+        value = self._values[name]
         return list(value) if isinstance(value, list) else value  # a template may change its own copy
 
     def __contains__(self, name: object) -> bool:
@@ -41,8 +47,7 @@ class _OnDemand(Mapping[str, Any]):
 
 def without_facts() -> dict[str, Any]:
     """Return what stands for a host's facts before it has been read. Using one raises NotKnownYet."""
-    names = ["provision", "ansible_facts", "ansible_local", *(f"ansible_{name}" for name in FACT_NAMES)]
-    return dict.fromkeys(names, NO_FACTS)
+    return _UNREAD_FACTS.copy()
 
 
 def hostvars(
@@ -51,7 +56,8 @@ def hostvars(
     """Return the variable `hostvars`. `beyond_inventory` gives a host's facts, and what its tasks have set."""
 
     def variables_of(name: str) -> Scope:
-        return host_scope(inventory, name, None, beyond_inventory(name), as_written, others=beyond_inventory)
+        variables = _variables_of(inventory, name, None, beyond_inventory(name), as_written, None, beyond_inventory)
+        return Scope(variables, as_written, refusals=inventory.refusals)
 
     return _OnDemand(inventory.hosts, variables_of, listed=lambda: inventory.listed_hosts)
 
@@ -87,6 +93,19 @@ def host_scope(
 
     `others` gives what `hostvars` has of a host beyond the inventory.
     """
+    variables = _variables_of(inventory, host, defaults, facts, as_written, play_and_role_vars, others)
+    return Scope(variables, as_written, refusals=inventory.refusals, names_read=inventory.names_read)
+
+
+def _variables_of(
+    inventory: Inventory,
+    host: str,
+    defaults: Mapping[str, Any] | None,
+    facts: Mapping[str, Any] | None,
+    as_written: bool,
+    play_and_role_vars: Mapping[str, Any] | None,
+    others: Callable[[str], Mapping[str, Any]] | None,
+) -> dict[str, Any]:
     own_facts = without_facts() if facts is None else facts
 
     def only_own_facts(name: str) -> Mapping[str, Any]:
@@ -105,7 +124,7 @@ def host_scope(
     }
     if "provision" in own_facts:
         magic["provision"] = own_facts["provision"]
-    variables = {
+    return {
         "ansible_managed": inventory.config.ansible_managed,
         "playbook_dir": str(inventory.playbook_dir or inventory.folder),
         **(defaults or {}),
@@ -115,4 +134,3 @@ def host_scope(
         **inventory.extra_vars,
         **magic,
     }
-    return Scope(variables, as_written, refusals=inventory.refusals)

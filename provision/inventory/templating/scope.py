@@ -132,7 +132,10 @@ class Scope(LazyVariables):
         as_written: bool = False,
         missing_hint: str = "",
         refusals: Refusals | None = None,
+        names_read: set[str] | None = None,
     ) -> None:
+        """The name of each variable that is used is added to `names_read`."""
+        self._names_read = set() if names_read is None else names_read
         self._raw = raw
         self._as_written = as_written
         self._missing_hint = missing_hint
@@ -182,6 +185,7 @@ class Scope(LazyVariables):
 
     def _compute(self, name: str) -> Any:
         raw = self._raw[name]
+        self._names_read.add(name)
         if name in self._active:
             circle = " -> ".join([*self._active[self._active.index(name) :], name])
             place = getattr(raw, "place", None)
@@ -200,7 +204,7 @@ class Scope(LazyVariables):
     def overlaid_with(self, variables: Mapping[str, Any]) -> "Scope":
         """Return a scope in which these variables win. It counts against the same budget."""
         raw = ChainMap[str, Any](dict(variables), self._raw)  # type: ignore[arg-type]
-        inner = Scope(raw, self._as_written, self._missing_hint, self._refusals)
+        inner = Scope(raw, self._as_written, self._missing_hint, self._refusals, self._names_read)
         inner._budget = self._budget
         return inner
 

@@ -68,6 +68,20 @@ class _JumpSocket:
             self._channel.close()
 
 
+class _PromptSocket(socket.socket):
+    """A socket that acknowledges at once what it receives, where the system can.
+
+    Until a command has started, sshd holds each message back until the one before it is acknowledged. Linux would wait
+    40 ms with that, which is a third of a login.
+    """
+
+    def recv(self, size: int, flags: int = 0, /) -> bytes:
+        data = super().recv(size, flags)
+        if hasattr(socket, "TCP_QUICKACK"):
+            self.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        return data
+
+
 def _connect_directly(hop: Hop) -> socket.socket:
     """Connect to the first of the hop's addresses that answers. Only those of its AddressFamily are tried."""
     failure = OSError("the name has no address")
@@ -79,7 +93,7 @@ def _connect_directly(hop: Hop) -> socket.socket:
             failure = error
         else:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return connection
+            return _PromptSocket(fileno=connection.detach())
     raise failure
 
 

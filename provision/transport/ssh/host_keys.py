@@ -83,6 +83,7 @@ class HostKeyPolicy(paramiko.MissingHostKeyPolicy):
         if self._is_known(key):
             self._run_keys.accepted.setdefault(key_name, key.get_base64())
             return
+        self._run_keys.may_decide.wait()
         if self._run_keys.may_replace(self._inventory_name, key_name):
             self._replace_known_key(key)
         elif self._ordinary_entries:

@@ -3,12 +3,19 @@
 import os
 import re
 import shutil
+import threading
 from dataclasses import dataclass, field
 
 from provision.transport.ssh.config import Hop, run_openssh
 
 # As `ssh-keygen -F` prints it before each match: "# Host box found: line 3".
 _FOUND_AT_LINE = re.compile(r"(?m)^# Host .* found: line (\d+)")
+
+
+def _set_event() -> threading.Event:
+    event = threading.Event()
+    event.set()
+    return event
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,8 @@ class RunKeys:
     accepted: dict[str, str] = field(default_factory=dict)
     # What to tell the user, by the inventory's name of the host.
     replacement_notes: dict[str, list[str]] = field(default_factory=dict)
+    # It is clear while the input is being checked. Nobody is asked about a key then, and none is recorded.
+    may_decide: threading.Event = field(default_factory=_set_event)
 
     def may_replace(self, inventory_name: str | None, key_name: str) -> bool:
         """Return whether a host's known key may be replaced now. That is allowed only at its first login of the run."""

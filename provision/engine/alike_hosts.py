@@ -1,0 +1,69 @@
+"""Finds the hosts whose input needs no check of its own, since it is the very input of one that has been checked."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from provision.engine.targets import Target
+from provision.inventory.ansible.login import CONNECTION_VARIABLES
+from provision.inventory.ansible.tree import Inventory
+from provision.inventory.settings.misspellings import likely_setting
+from provision.inventory.settings.read import SETTING_NAMES
+from provision.model.settings import OPTIONAL_ROLES, Login
+from provision.stack.frameworks.registry import FRAMEWORKS
+
+# Each host has another value of these, though the inventory may not set any.
+_MADE_FROM_THE_NAME = {
+    *("inventory_hostname", "inventory_hostname_short", "ansible_host"),
+    *("ansible_play_batch", "ansible_play_hosts", "ansible_play_hosts_all", "play_hosts"),
+}
+# The checks look at these without a template, and messages cite the lines that set them.
+_READ_BY_PROVISION = frozenset([*SETTING_NAMES, *chain.from_iterable(OPTIONAL_ROLES.values()), *FRAMEWORKS, "pip"])
+_KNOWN_NAMES = (*SETTING_NAMES, *CONNECTION_VARIABLES)
+
+
+@dataclass(frozen=True)
+class _Checked:
+    target: Target
+    names_read: frozenset[str]  # the variables that its settings and templates have used
+
+
+class AlikeHosts:
+    """Two hosts are alike if they have the same groups and plays, and differ only in variables that nothing reads."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self._latest_by_kind: dict[Hashable, _Checked] = {}
+
+    def _kind_of(self, login: Login, plays: Hashable) -> Hashable:
+        host = self._inventory.hosts[login.name]
+        variables = []
+        for name, value in host.vars.items():
+            if name in _READ_BY_PROVISION or likely_setting(str(name), value, _KNOWN_NAMES):
+                return host.name  # it is one of a kind
+            text = repr(value)
+            has_template = "{{" in text or "{%" in text
+            variables.append((name, text if has_template else ""))
+        return tuple(host.groups), host.source, login.local, plays, tuple(variables)
+
+    def _own_values(self, name: str, variables: frozenset[str]) -> str:
+        """Return what this host, as opposed to its groups, gives these variables."""
+        own = self._inventory.hosts[name].vars
+        values = [value for variable, value in own.items() if variable in variables]
+        if variables & _MADE_FROM_THE_NAME:
+            values.append(name)
+        return repr(values)
+
+    def target_for(self, login: Login, plays: Hashable) -> Target | None:
+        """Return this host's target if one that is like it has been checked."""
+        checked = self._latest_by_kind.get(self._kind_of(login, plays))
+        if checked is None:
+            return None
+        names = checked.names_read
+        if self._own_values(login.name, names) != self._own_values(checked.target.name, names):
+            return None
+        return replace(checked.target, name=login.name, login=login)
+
+    def add(self, target: Target, plays: Hashable, names_read: frozenset[str]) -> None:
+        """Take note of a host whose input is sound."""
+        self._latest_by_kind[self._kind_of(target.login, plays)] = _Checked(target, names_read)
