@@ -85,7 +85,9 @@ class Progress:
             self._terminal.live = None
 
     def on_event(self, event: Event) -> None:
-        if event.kind != "progress":
+        if event.kind == "output":
+            self._log.write_output(event.host, event.text)
+        elif event.kind != "progress":
             self._log.write(event.host, _LOG_PREFIXES.get(event.kind, "") + event.text)
         if event.kind == "log":
             return
@@ -109,19 +111,19 @@ class Progress:
         activity.printed_at = time.monotonic()
 
     def _on_output(self, event: Event, activity: _Activity) -> None:
-        activity.last_line = event.text.strip() or activity.last_line
+        activity.last_line = event.text.rpartition("\n")[2].strip() or activity.last_line
         activity.amount = _amount_received(event) if event.kind == "progress" else ""
         now = time.monotonic()
         if self._verbose and event.kind == "output":
-            self._print(event.host, "  " + event.text)
+            self._print(event.host, *("  " + line for line in event.text.split("\n")))
         elif not self._is_live and now - activity.printed_at > _HEARTBEAT_SECONDS:
             activity.printed_at = now
             # Secrets are masked before the line is cut, since half of one would not be recognised.
             heartbeat = harmless(f"  {activity.amount} {activity.last_line}").rstrip()
             self._print(event.host, heartbeat[:_LONGEST_HEARTBEAT])
 
-    def _print(self, host: str, text: str) -> None:
-        self._terminal.err.print(styled((host, "bold"), "  ", text))
+    def _print(self, host: str, *lines: str) -> None:
+        self._terminal.err.print(Text("\n").join(styled((host, "bold"), "  ", line) for line in lines))
 
     def live_table(self) -> RenderableType:
         activities = dict(self._activities)  # a copy, since other threads change it

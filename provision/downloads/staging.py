@@ -1,24 +1,20 @@
 """Puts a file from a URL or from the controller in a folder on the host, checked against its digest."""
 
 import hashlib
-import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from provision import remote
 from provision.downloads.session import Session
+from provision.downloads.uploads import Upload, local_digest, send_files
 from provision.facts.files import FileInfo
 from provision.model.errors import HostError, Unreachable
-from provision.model.events import Event
 from provision.model.values import ControllerFile
 from provision.remote.addresses import GONE, NO_MIRROR
-from provision.remote.wire import encode
 
-CHUNK_BYTES = 1 << 20
 _MAX_PAGE_BYTES = 16 << 20
 _DEFAULT_TIMEOUT_SECONDS = 30
 # It goes with `digest_advice`, which shows the line.
@@ -57,18 +53,6 @@ def digest_advice(url: str) -> str:
 def cache_key(source: str) -> str:
     """Return a short name, fit for a folder, that stands for a source."""
     return hashlib.sha256(source.encode()).hexdigest()[:16]
-
-
-@lru_cache(maxsize=256)
-def _digest_of_version(path: str, algorithm: str, changed: int, size: int) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, algorithm).hexdigest()
-
-
-def local_digest(path: str, algorithm: str = "sha256") -> str:
-    """Return the digest of a file on the controller. It is computed once for all hosts, unless a task rewrites it."""
-    status = os.stat(path)
-    return _digest_of_version(path, algorithm, status.st_ctime_ns, status.st_size)
 
 
 def download_size(session: Session, source: str) -> int | None:
@@ -131,20 +115,8 @@ def _upload(session: Session, source: ControllerFile, path: str, checksum: Check
             hint = "download it again, or correct the digest"
             raise HostError(f"{source} has the {algorithm} digest {actual}, not {expected}", hint=hint)
 
-    session.call(remote.files.remove, path=path)
-    total = source.path.stat().st_size
-    with source.path.open("rb") as file:
-        while True:
-            chunk = file.read(CHUNK_BYTES)
-            # An empty chunk is sent too, or an empty file would not be made.
-            session.call(remote.files.append, path=path, content=encode(chunk))
-            session.emit(Event(session.host, "progress", file_name(source), file.tell(), total))
-            if len(chunk) < CHUNK_BYTES:
-                break
-
-    uploaded = FileInfo.of(session.call(remote.files.describe, path=path, checksum="sha256"))
-    if uploaded.checksum != local_digest(source):
-        raise HostError(f"{source} changed while it was being sent", hint="run again")
+    upload = Upload(source, path, source.path.stat().st_size, local_digest(source), attributes={"mode": 0o600})
+    send_files(session, [upload])
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from provision.engine.host import Host
-from provision.model.change import Change
+from provision.model.change import Change, itemised
 from provision.model.summary import MayRun
 from provision.resources.state import State
 from provision.tasks.steps import Step
@@ -36,6 +36,11 @@ class Plan:
     def by_id(self) -> dict[str, Change]:
         return {change.id: change for change in self.changes}
 
+    @cached_property
+    def itemised_changes(self) -> list[Change]:
+        """The changes as they are shown and counted. A step that copies a folder has one for each file here."""
+        return itemised(self.changes)
+
     @property
     def has_reboot(self) -> bool:
         return any(change.reboot for change in self.changes)
@@ -49,7 +54,7 @@ class Plan:
 
     def add_to_report(self, host: Host) -> None:
         report = host.report
-        report.changes = list(self.changes)
+        report.changes = list(self.itemised_changes)
         report.reboot = self.has_reboot
         report.summary.may_run = list(self.may_run)
         note_left_undone(host, list(self.left_undone))

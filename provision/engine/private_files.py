@@ -27,8 +27,9 @@ def _shown_paths(changes: list[Change]) -> dict[str, list[str]]:
     """Return the files whose contents the changes would show, by the account that reads them."""
     paths: dict[str, list[str]] = {}
     for change in changes:
-        if change.path and (change.before is not None or change.after is not None):
-            paths.setdefault(change.account, []).append(change.path)
+        for part in change.parts or [change]:
+            if part.path and (part.before is not None or part.after is not None):
+                paths.setdefault(change.account, []).append(part.path)
         if change.copied_from:
             paths.setdefault(change.account, []).append(change.copied_from)
     return paths
@@ -49,6 +50,10 @@ def with_privacy(host: Host, state: State, changes: list[Change]) -> list[Change
 
     marked = []
     for change in changes:
-        is_private = change.private or change.path in private or change.copied_from in private
-        marked.append(replace(change, private=is_private))
+        if change.parts:
+            parts = [replace(part, private=True) if part.path in private else part for part in change.parts]
+            marked.append(replace(change, parts=tuple(parts)))
+        else:
+            is_private = change.private or change.path in private or change.copied_from in private
+            marked.append(replace(change, private=is_private))
     return marked

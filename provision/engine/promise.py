@@ -21,6 +21,17 @@ _RESULT_HAS_CHANGED = (
 )
 
 
+def _surprise_among_parts(change: Change, planned: Change) -> str | None:
+    planned_parts = {part.path: part for part in planned.parts}
+    for part in change.parts:
+        planned_part = planned_parts.get(part.path)
+        if planned_part is None:
+            return f"make a change ({part.summary})"
+        if planned_part.before is not None and part.before != planned_part.before:
+            return f"overwrite an edit of {part.path}"
+    return None
+
+
 class Promise:
     def __init__(self, host: Host, plan: Plan, begun_envs: set[str], has_consent: bool) -> None:
         """`begun_envs` grows as the run goes on. A second disturbance of one of those needs no second consent."""
@@ -84,6 +95,8 @@ class Promise:
 
         if planned.before is not None and change.before != planned.before and self._was_foreseen(planned):
             return f"overwrite an edit of {change.path}"
+        if change.parts and self._was_foreseen(planned):
+            return _surprise_among_parts(step.label(change), planned)
         # A saved plan also promises every version.
         moves = [str(move) for move in change.packages if move not in planned.packages]
         if moves and self.plan.is_saved:

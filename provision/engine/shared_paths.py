@@ -50,27 +50,30 @@ def turn_at(host: Host, account: str, path: str | None) -> Iterator[None]:
                 host.agent.ask(Call.with_events(remote.turns.end_turn))
 
 
-def _target_of(host: Host, step: Step) -> str:
-    path = step.resource.target_path or ""
+def _targets_of(host: Host, step: Step) -> list[str]:
     account = host.facts.accounts.get(step.resource.account)
-    if account and path.startswith("~/"):
-        return account.home + path[1:]
-    return path
+    paths = step.resource.target_paths
+    if account is None:
+        return paths
+    return [account.home + path[1:] if path.startswith("~/") else path for path in paths]
 
 
 def _intentions(host: Host, plan: Plan) -> dict[str, list[object]]:
     """Return what the host would do to each shared path that its steps are about. That may be nothing."""
     intentions: dict[str, list[object]] = {}
     for step in plan.steps:
-        change = plan.by_id.get(step.id)
-        name = shared_name(host, change.path if change else _target_of(host, step))
-        if name is None:
+        planned = plan.by_id.get(step.id)
+        if planned is None or planned.parts:
+            for path in _targets_of(host, step):
+                if name := shared_name(host, path):
+                    intentions.setdefault(name, [])
+        if planned is None:
             continue
-        intentions.setdefault(name, [])
-        if change:
-            # Hosts may mount one folder at different places.
-            summary = change.summary.replace(str(change.path), "")
-            intentions[name].append((change.after, change.details, summary))
+        for change in planned.parts or [planned]:
+            if name := shared_name(host, change.path):
+                # Hosts may mount one folder at different places.
+                summary = change.summary.replace(str(change.path), "")
+                intentions.setdefault(name, []).append((change.after, change.details, summary))
     return intentions
 
 

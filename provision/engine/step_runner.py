@@ -99,7 +99,7 @@ class StepRunner:
         if remaining:
             raise HostError("the change did not take", [f"still to do: {remaining.summary}"])
         if result.changed:
-            self.host.report.changes.append(self._as_shown(step, change))
+            self.host.report.changes += self._as_shown(step, change)
         if result.values is None:
             result = replace(result, values=adjusted.resource.returned(state))
         return result
@@ -124,10 +124,17 @@ class StepRunner:
                 return Result(changed=outcome.changed, values=outcome.values)
             return Result(changed=True)
 
-    def _as_shown(self, step: Step, change: Change) -> Change:
-        """Return a change that has been made, for the report. Only the plan has asked who may read its file."""
+    def _as_shown(self, step: Step, change: Change) -> list[Change]:
+        """Return a change that has been made, for the report. Only the plan has asked who may read its files."""
         planned = self.plan.by_id.get(step.id)
-        is_private = not self.host.target.shows_private
-        if planned and (planned.diff or planned.private):
-            is_private = planned.private
-        return replace(step.label(change), private=is_private or step.hides_diff)
+        shown = step.label(change)
+        if not shown.parts:
+            return [replace(shown, private=self._is_private(planned) or step.hides_diff)]
+        planned_parts = {part.path: part for part in planned.parts} if planned else {}
+        parts = [replace(part, private=self._is_private(planned_parts.get(part.path))) for part in shown.parts]
+        return replace(shown, parts=tuple(parts)).itemised()
+
+    def _is_private(self, planned: Change | None) -> bool:
+        if planned and (planned.before != planned.after or planned.private):
+            return planned.private
+        return not self.host.target.shows_private

@@ -1,12 +1,13 @@
 """A change is data: diffs, JSON and the journal are views of it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from difflib import unified_diff
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
 DIFF_LIMIT = 256 * 1024
 ANY_PACKAGE = "*"  # among the removals of a task whose packages a result will name
+
+_INHERITED_BY_PARTS = ("role", "task", "account", "reversible", "provisional", "may_run", "depends_on")
 
 T = TypeVar("T")
 
@@ -88,6 +89,8 @@ class Change:
     reports_no_change: bool = False  # a command with `changed_when: false`
     private: bool = False  # not every account may read the file, so its contents are not shown
     copied_from: str | None = None  # the file on the host that the contents come from
+    # Of a change to many files, the change to each. They are carried out together, and shown one by one.
+    parts: tuple["Change", ...] = field(default=(), repr=False)
     # What the resource needs to carry it out; it may hold secrets, and is never shown.
     work: object = field(default=None, repr=False, compare=False)
     # The engine fills these in.
@@ -101,6 +104,16 @@ class Change:
         """Return `work`, which the task that made this change knows the type of."""
         assert isinstance(self.work, kind), self.work
         return self.work
+
+    def itemised(self) -> list["Change"]:
+        """Return the change's parts, each as a change of the same task. Without parts, return the change itself."""
+        if not self.parts:
+            return [self]
+        inherited = {name: getattr(self, name) for name in _INHERITED_BY_PARTS}
+        changes = []
+        for number, part in enumerate(self.parts):
+            changes.append(replace(part, id=f"{self.id}.{number}", private=part.private or self.private, **inherited))
+        return changes
 
     @property
     def takes_something_away(self) -> bool:
@@ -130,11 +143,15 @@ class Change:
             return ""
         if b"\0" in before + after or len(before + after) > DIFF_LIMIT:
             return ""
-        old_lines = before.decode(errors="replace").splitlines(keepends=True)
-        new_lines = after.decode(errors="replace").splitlines(keepends=True)
+        from provision.model.diffs import unified_diff  # slow to import, and a converged host has no diff
+
         old_name = "/dev/null" if self.before is None else str(self.path)
-        lines = unified_diff(old_lines, new_lines, old_name, str(self.path), n=2)
-        return "".join(line.removesuffix("\n") + "\n" for line in lines)
+        return unified_diff(before.decode(errors="replace"), after.decode(errors="replace"), old_name, str(self.path))
+
+
+def itemised(changes: Iterable[Change]) -> list[Change]:
+    """Return the changes as they are shown, with the parts of each in its place."""
+    return [part for change in changes for part in change.itemised()]
 
 
 @dataclass(frozen=True)

@@ -128,8 +128,8 @@ def is_encrypted(content: bytes) -> bool:
     return content.startswith(HEADER)
 
 
-def is_encrypted_file(path: Path) -> bool:
-    with path.open("rb") as file:
+def is_encrypted_file(path: Path | str) -> bool:
+    with open(path, "rb", buffering=0) as file:
         return is_encrypted(file.read(len(HEADER)))
 
 

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from provision.remote import trials as trials
     from provision.remote import turns as turns
     from provision.remote import units as units
+    from provision.remote import uploads as uploads
     from provision.remote import variables as variables
     from provision.remote import venv_search as venv_search
     from provision.remote import wheel_check as wheel_check

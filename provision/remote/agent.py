@@ -2,7 +2,8 @@
 
 A request is one line of JSON with an `id` and a list of `calls`. A call names a `module` of this package, a function in
 it (`op`), the `args`, and the `account` to run as. The answer has the same `id`, and `results`: for each call, either a
-`value` or an `error`. Frames with an `event` may come before the answer.
+`value` or an `error`. Frames with an `event` may come before the answer. A request with `has_stream` has one call,
+and is followed by the bytes for it, as streams.py describes.
 """
 
 import importlib
@@ -17,11 +18,12 @@ import threading
 import time
 from typing import Any, Callable, Dict, List, Sequence
 
-from provision.remote import commands, files
+from provision.remote import commands, files, streams
 from provision.remote.wire import BOOTSTRAP, Emit, Failure, Frames, in_background
 
 HEARTBEAT_SECONDS = 3
 PROGRAMS_AT_ONCE = 4
+SECONDS_TO_TIDY_UP = 30
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # A system that is given its driver has the files in folders that only its first shell knows of: WSL's, that of
 # Kubernetes on Google's cloud, and Apptainer's.
@@ -62,6 +64,7 @@ ACCOUNT_MODULES = [
     "system_facts",
     "task_commands",
     "trials",
+    "uploads",
     "variables",
     "venv_search",
     "wheel_check",
@@ -119,6 +122,8 @@ def run_with_link_check(call: Dict[str, Any]) -> Any:
             files.refuse_others_links(path)
         else:
             files.refuse_others_links(os.path.dirname(path))
+    if "stream" in call:
+        return _function_for(call)(call["stream"], **args)
     return _function_for(call)(**args)
 
 
@@ -174,6 +179,17 @@ class AccountAgent:
         for inbox in list(self.inboxes.values()):
             inbox.put({})
 
+    def _send(self, request_id: int, call: Dict[str, Any]) -> None:
+        stream = call.pop("stream", None)
+        self.frames.send({"id": request_id, "calls": [call], "has_stream": stream is not None})
+        if stream is None:
+            return
+        for chunk in stream:
+            self.frames.send_line(streams.frames_for(request_id, chunk))
+            if not self.inboxes[request_id].empty():  # it has failed
+                break
+        self.frames.send_line(streams.frames_for(request_id, b""))
+
     def ask(self, call: Dict[str, Any], emit: Emit) -> Dict[str, Any]:
         """Have the copy run a call, pass its events on, and return its result."""
         request_id = next(self.request_ids)
@@ -181,7 +197,7 @@ class AccountAgent:
         self.inboxes[request_id] = inbox
         try:
             if not self.has_ended:
-                self.frames.send({"id": request_id, "calls": [call]})
+                self._send(request_id, call)
                 for frame in iter(inbox.get, {}):
                     if "results" in frame:
                         return dict(frame["results"][0])
@@ -200,6 +216,7 @@ class Server:
         self.account = pwd.getpwuid(os.getuid()).pw_name
         self.account_agents = {}  # type: dict[str, AccountAgent]
         self.starting = threading.Lock()
+        self.streams = {}  # type: dict[int, streams.Incoming]  # those that have not ended, by their request's id
 
     def _delegate(self, call: Dict[str, Any], emit: Emit) -> Dict[str, Any]:
         """Return the result of a call from its account's agent, which is started on first use."""
@@ -264,6 +281,25 @@ class Server:
             time.sleep(HEARTBEAT_SECONDS)
             self.frames.send({"beat": True})
 
+    def _handle_with_stream(self, request: Dict[str, Any], stream: streams.Incoming) -> None:
+        request["calls"][0]["stream"] = stream
+        attempt(self.handle, request)
+        stream.discard_the_rest()
+
+    def _take(self, frame: Dict[str, Any]) -> None:
+        """Start on a request, or read a chunk of a stream and pass it on."""
+        if "chunk" in frame:
+            chunk = sys.stdin.buffer.read(frame["chunk"])
+            if chunk:
+                self.streams[frame["id"]].add(chunk)
+            elif frame["chunk"] == 0:
+                self.streams.pop(frame["id"]).add(b"")
+        elif frame.get("has_stream"):
+            self.streams[frame["id"]] = streams.Incoming()
+            in_background(self._handle_with_stream, frame, self.streams[frame["id"]])
+        else:
+            in_background(attempt, self.handle, frame)
+
     def serve(self) -> None:
         """Answer each request in a thread of its own, until the input ends."""
         for line in sys.stdin.buffer:
@@ -271,7 +307,10 @@ class Server:
                 attempt(_loaded["jobs"].still_here)
             # An empty line is the controller's reply to a heartbeat. One with no end was cut off with the connection.
             if line.strip() and line.endswith(b"\n"):
-                in_background(attempt, self.handle, json.loads(line.decode()))
+                self._take(json.loads(line.decode()))
+        for stream in self.streams.values():
+            stream.add(b"")
+            stream.is_dealt_with.wait(SECONDS_TO_TIDY_UP)  # so that half a file is not left behind
         if "relay" in _loaded:
             _loaded["relay"].end_downloads()
 
@@ -280,23 +319,23 @@ def _variables_named(names: Sequence[str]) -> Dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.lower() in names}
 
 
-def _copy_lines(source: Any, frames: Frames) -> None:
-    for line in source:
-        frames.send_line(line)
+def _copy_bytes(source: Any, frames: Frames) -> None:
+    for data in iter(lambda: source.read1(1 << 20), b""):
+        frames.send_line(data)
 
 
 def _hand_over_to_root(root_agent: Any, payload: bytes, login: str, frames: Frames) -> None:
-    """Start the agent in the Python that sudo has started, and pass lines both ways until it ends."""
+    """Start the agent in the Python that sudo has started, and pass everything on, both ways, until it ends."""
 
     def pass_requests() -> None:
-        attempt(_copy_lines, sys.stdin.buffer, Frames(root_agent.stdin))
+        attempt(_copy_bytes, sys.stdin.buffer, Frames(root_agent.stdin))
         attempt(root_agent.stdin.close)
 
     options = {"login": login, "proxies": _variables_named(LOGIN_VARIABLES)}
     Frames(root_agent.stdin).send_line(payload + json.dumps(options).encode() + b"\n")
     in_background(pass_requests)
     in_background(root_agent.stderr.read)  # a full pipe would block it
-    attempt(_copy_lines, root_agent.stdout, frames)
+    attempt(_copy_bytes, root_agent.stdout, frames)
 
 
 def _folders_with(name: str, folders: Sequence[str]) -> List[str]:

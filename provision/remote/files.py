@@ -102,6 +102,13 @@ def describe(path: str, follow: bool = False, content: int = 0, checksum: Option
     return description
 
 
+def describe_all(
+    paths: List[str], follow: bool = False, content: int = 0, checksum: Optional[str] = None
+) -> List[Dict[str, Any]]:
+    """Return what `describe` says of each path."""
+    return [describe(path, follow, content, checksum) for path in paths]
+
+
 def find(patterns: List[str], content: int = 0, follow: bool = False) -> List[Dict[str, Any]]:
     """Return what `describe` says of each path that matches a glob pattern, except those this account may not read.
 
@@ -225,16 +232,28 @@ def write(
     """
     with locate(path) as place, file_that_replaces(place) as new_file:
         _write_content(new_file, content, source)
-        inherit_attributes(place, new_file, **(attributes or {}))
-        if validate:
-            _validate(validate, place, new_file)
-        with locate(path, follow=True) as current:
-            if expect:
-                found = digest(current.itself) if current.is_file else "absent"
-                if found != expect:
-                    raise Failure("{} was changed by someone else just now; run again".format(path))
-            if backup and current.is_file:
-                _copy_to(current, backup)
+        prepare_to_replace(place, new_file, expect, validate, backup, attributes)
+
+
+def prepare_to_replace(
+    place: Located,
+    new_file: str,
+    expect: Optional[str],
+    validate: Optional[List[str]],
+    backup: Optional[str],
+    attributes: Optional[Dict[str, Any]],
+) -> None:
+    """Do all that comes between writing a new file and renaming it. `write` describes the arguments."""
+    inherit_attributes(place, new_file, **(attributes or {}))
+    if validate:
+        _validate(validate, place, new_file)
+    with locate(place.path, follow=True) as current:
+        if expect:
+            found = digest(current.itself) if current.is_file else "absent"
+            if found != expect:
+                raise Failure("{} was changed by someone else just now; run again".format(place.path))
+        if backup and current.is_file:
+            _copy_to(current, backup)
 
 
 def _drop_unfinished_line(file: Any) -> None:

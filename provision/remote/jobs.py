@@ -2,16 +2,16 @@
 
 import contextlib
 import fcntl
+import glob
 import json
 import os
 import pwd
-import re
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, Iterator, List, Optional
 
 from provision.remote.commands import account_entry, waiter_for
 from provision.remote.probes import started_at
@@ -20,6 +20,8 @@ from provision.remote.wire import Failure
 
 KEPT_JOBS = 200
 SILENT_HOLDER_SECONDS = 30
+_BLOCK_BYTES = 1 << 17
+_KEPT_LOG_BYTES = 1 << 20  # of the start of a long log, and of its end
 # Stays root and keeps the lock; the command gets neither, so a daemon that it starts blocks nobody.
 SUPERVISOR = """
 import json, os, subprocess, sys
@@ -100,6 +102,9 @@ def lock(emit: Callable[[Any], None], holder: str, folder: str) -> None:
     for name in sorted(os.listdir(jobs))[: -2 * KEPT_JOBS]:
         with contextlib.suppress(FileNotFoundError):  # another host may share the folder
             os.remove(os.path.join(jobs, name))
+    # A command that outlived its connection had nobody to do this. The status file shows that it has ended.
+    for status_path in glob.glob(glob.escape(jobs) + "/*.status"):
+        _shorten_log(status_path[: -len("status")] + "log")
 
 
 def still_here() -> None:
@@ -116,12 +121,25 @@ class _GrowingFile:
         self.position = 0  # the command shares the descriptor's own
         self.unfinished_line = b""
 
-    def new_lines(self, has_ended: bool) -> List[str]:
-        data = os.pread(self.descriptor, max(os.fstat(self.descriptor).st_size - self.position, 0), self.position)
-        self.position += len(data)
-        pieces = re.split(b"[\r\n]", self.unfinished_line + data)
-        self.unfinished_line = b"" if has_ended else pieces.pop()
-        return [piece.decode(errors="replace") for piece in pieces if piece.strip()]
+    def new_lines(self, has_ended: bool) -> Iterator[List[str]]:
+        """Yield the lines that have been written so far, a block at a time."""
+        size = os.fstat(self.descriptor).st_size
+        while self.position < size:
+            data = os.pread(self.descriptor, min(size - self.position, _BLOCK_BYTES), self.position)
+            if not data:  # the command has cut the file short
+                break
+            self.position += len(data)
+            text = (self.unfinished_line + data).replace(b"\r", b"\n")
+            whole_lines, _, self.unfinished_line = text.rpartition(b"\n")
+            if len(self.unfinished_line) > _BLOCK_BYTES:  # it may never end
+                whole_lines, self.unfinished_line = text, b""
+            yield _lines_in(whole_lines)
+        if has_ended:
+            yield _lines_in(self.unfinished_line)
+
+
+def _lines_in(data: bytes) -> List[str]:
+    return [line for line in data.decode(errors="replace").split("\n") if line.strip()]
 
 
 def _follow(files: List[Any], process: Any, emit: Callable[[Any], None]) -> None:
@@ -133,9 +151,21 @@ def _follow(files: List[Any], process: Any, emit: Callable[[Any], None]) -> None
         waiter.join(0.1)
         has_ended = not waiter.is_alive()
         for file in growing:
-            lines = file.new_lines(has_ended)
-            if lines:
-                emit({"lines": lines})
+            for lines in file.new_lines(has_ended):
+                if lines:
+                    emit({"lines": lines})
+
+
+def _shorten_log(path: str) -> None:
+    """Leave only the start and the end of a long log."""
+    with contextlib.suppress(OSError), open(path, "r+b") as log:
+        size = os.fstat(log.fileno()).st_size
+        if size <= 3 * _KEPT_LOG_BYTES:
+            return
+        end = os.pread(log.fileno(), _KEPT_LOG_BYTES, size - _KEPT_LOG_BYTES)
+        log.seek(_KEPT_LOG_BYTES)
+        log.write("\n[{} bytes are left out here]\n".format(size - 2 * _KEPT_LOG_BYTES).encode() + end)
+        log.truncate()
 
 
 def _start_supervisor(job: Dict[str, Any], stdout: Any, stderr: Any) -> Any:
@@ -200,6 +230,8 @@ def run_job(
         log = open_files.enter_context(open(descriptor, "r+b"))
         if not keep_log:
             os.remove(log_path)  # now, so that an interruption leaves no secret behind
+        else:
+            open_files.callback(_shorten_log, log_path)
         files = [log]
         if returns_output:
             files.append(open_files.enter_context(tempfile.TemporaryFile(dir=folder)))

@@ -77,6 +77,15 @@ def _clone(source: str, path: str) -> None:
     raise _cannot_keep(source, outcome["stderr"].strip())
 
 
+def _keep_file(source: str, path: str) -> None:
+    """Do what `_clone` does for one file, without starting a program if a hard link can be made."""
+    try:
+        with locate(source) as old, locate(path) as new:
+            os.link(old.entry, new.entry, follow_symlinks=False)
+    except OSError:
+        _clone(source, path)
+
+
 def keep_files(patterns: List[str], folder: str, whole_folders: bool) -> Dict[str, Any]:
     """Keep a copy in `folder` of each file that matches a glob pattern, and with `whole_folders` of each folder too.
 
@@ -90,7 +99,8 @@ def keep_files(patterns: List[str], folder: str, whole_folders: bool) -> Dict[st
         copy = _copy_of(path, folder)
         if not os.path.lexists(copy):
             os.makedirs(os.path.expanduser(folder), 0o700, exist_ok=True)
-            _clone(path, copy)
+            keep = _keep_file if marks["kind"] == "file" else _clone
+            keep(path, copy)
     return fingerprints
 
 

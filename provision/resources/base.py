@@ -78,6 +78,11 @@ class Resource:
         return None
 
     @property
+    def target_paths(self) -> list[str]:
+        """Every path that the task works on, if it knows of more than its `target_path`."""
+        return [self.target_path] if self.target_path else []
+
+    @property
     def subject(self) -> str:
         """What the task is about. A plan shows this where it cannot say yet what the task will do."""
         return self.target_path or ""

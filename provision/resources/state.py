@@ -1,6 +1,6 @@
 """What is known of a host: what was read, overlaid with what earlier tasks will have done."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
@@ -33,6 +33,20 @@ def notes_on_saved(folders: Iterable[str]) -> list[str]:
     return [f"files that are not provision's to delete were moved to {folder}" for folder in folders]
 
 
+def _folders_above(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def _files_read(read: Call[Any], result: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the descriptions in the result of a call that reads the contents of files, or of a folder's files."""
+    if read.op == "describe" and read.args.get("content"):
+        return [result.get("value", {})]
+    if read.op == "describe_all":
+        return list(result.get("value", []))
+    return []
+
+
 class State:
     def __init__(self, agent: Agent, apt: AptIndex) -> None:
         self.agent = agent
@@ -57,6 +71,7 @@ class State:
         # Predictions. They stay empty while applying, when the host itself is read again.
         self.files: dict[str, FileInfo] = {}
         self._real_paths: dict[str, str] = {}  # of those that are behind a linked folder
+        self._folders_above_predictions: set[str] = set()
         self.envs: dict[str, InstalledEnv] = {}
         self.new_accounts: set[str] = set()
         self.new_groups: set[str] = set()
@@ -102,7 +117,13 @@ class State:
 
     def file(self, read: Call[Any]) -> FileInfo:
         """Return the file that a `describe` call names, as it will be after the earlier steps."""
-        found = FileInfo.of(self.value(read))
+        return self._as_predicted(FileInfo.of(self.value(read)), read)
+
+    def all_files(self, read: Call[Any]) -> list[FileInfo]:
+        """Return the files that a `describe_all` call names, as they will be after the earlier steps."""
+        return [self._as_predicted(found, read) for found in FileInfo.all_of(self.value(read))]
+
+    def _as_predicted(self, found: FileInfo, read: Call[Any]) -> FileInfo:
         if found.real_path:
             self._real_paths[found.path] = found.real_path
         predicted = self.files.get(found.path)
@@ -121,10 +142,12 @@ class State:
 
     def _as_implied_by_others(self, found: FileInfo) -> FileInfo:
         """A file goes with a folder above it that is removed, and a folder comes with a file that is made in it."""
-        for path, predicted in self.files.items():
-            if not predicted.exists and found.path.startswith(path + "/"):
+        if not self.files:
+            return found
+        for folder in _folders_above(found.path):
+            if folder in self.files and not self.files[folder].exists:
                 found = FileInfo(found.path)
-        if found.exists:
+        if found.exists or found.path not in self._folders_above_predictions:
             return found
         for path, predicted in self.files.items():
             if predicted.exists and path.startswith(found.path + "/"):
@@ -135,13 +158,13 @@ class State:
         """Return the files among these reads whose contents are not what the earlier state read."""
         edited = []
         for read in reads:
-            if read.op != "describe" or not read.args.get("content") or read not in earlier._results:
+            if read not in earlier._results:
                 continue
-            then = earlier._results[read].get("value", {})
-            now = self._results[read].get("value", {})
-            has_same_content = now.get("content") == then.get("content") and now.get("checksum") == then.get("checksum")
-            if now.get("kind") == "file" and not has_same_content:
-                edited.append(now["path"])
+            files_then = _files_read(read, earlier._results[read])
+            for then, now in zip(files_then, _files_read(read, self._results[read]), strict=False):
+                is_the_same = now.get("content") == then.get("content") and now.get("checksum") == then.get("checksum")
+                if now.get("kind") == "file" and not is_the_same:
+                    edited.append(now["path"])
         return edited
 
     def matches(self, read: Call[Any]) -> list[FileInfo]:
@@ -158,9 +181,11 @@ class State:
 
     def will_exist(self, info: FileInfo) -> None:
         self.files[info.path] = info
+        self._folders_above_predictions.update(_folders_above(info.path))
         real_path = info.real_path or self._real_paths.get(info.path)
         if real_path:
             self.files[real_path] = replace(info, path=real_path, real_path=None)
+            self._folders_above_predictions.update(_folders_above(real_path))
 
     @property
     def packages(self) -> dict[str, Package]:

@@ -54,7 +54,8 @@ def _is_reboot_due(facts: Facts, plan: Plan | None) -> bool:
 
 def _drift(plan: Plan) -> int | None:
     """Return the number of changes that applying is certain to make, or None if only a command could tell of any."""
-    certain = sum(not (change.reboot or change.may_run or change.reports_no_change) for change in plan.changes)
+    changes = plan.itemised_changes
+    certain = sum(not (change.reboot or change.may_run or change.reports_no_change) for change in changes)
     if certain == 0 and any(change.depends_on for change in plan.changes):
         return None
     return certain

@@ -5,7 +5,7 @@ from dataclasses import replace
 from provision.engine.host import Host
 from provision.engine.plan import Plan
 from provision.engine.targets import Target
-from provision.model.change import Change
+from provision.model.change import Change, itemised
 from provision.model.errors import InputError, Problem
 from provision.saved_plan.format import SavedChange, SavedHost, SavedPlan
 from provision.saved_plan.format_1 import with_todays_ids
@@ -19,7 +19,11 @@ _DIFFERENCES_SHOWN = 20
 def _as_saved(saved: SavedPlan, plan: Plan) -> dict[str, SavedChange]:
     # Even a salted digest would let somebody try out guesses at what `no_log` hides.
     environments = {step.id: step.environment for step in plan.steps if not step.secret}
-    return {change.id: saved.as_saved(change, environments.get(change.id, {})) for change in plan.changes}
+    changes = {}
+    for whole in plan.changes:
+        for change in whole.itemised():
+            changes[change.id] = saved.as_saved(change, environments.get(whole.id, {}))
+    return changes
 
 
 def add_to_saved_plan(saved: SavedPlan, host: Host, plan: Plan) -> None:
@@ -73,22 +77,24 @@ def _refuse(differences: list[str]) -> InputError:
     return InputError(Problem("things have moved since the plan was saved", causes=tuple(causes), hint="plan again"))
 
 
+def _is_listed(change: Change, listed: set[str]) -> bool:
+    return change.id in listed or change.itemised()[0].id in listed
+
+
 def held_to_saved_plan(host: Host, plan: Plan, saved: SavedPlan) -> Plan:
     """Return the plan, limited to what the saved one allows. Raises an InputError if they differ."""
     fresh = _as_saved(saved, plan)
     expected = dict(saved.hosts[host.name].changes)
     if saved.format == 1:
-        certain = {change.id: fresh[change.id] for change in plan.changes if not change.may_run}
+        certain = {change.id: fresh[change.id] for change in plan.itemised_changes if not change.may_run}
         expected = with_todays_ids(expected, certain)
     listed = {*expected, *saved.hosts[host.name].may_run}
 
-    changes = []
+    # What the saved plan did not list as "may run" must not run.
+    changes = [change for change in plan.changes if not change.may_run or _is_listed(change, listed)]
     differences = []
     unproven = []
-    for change in plan.changes:
-        if change.may_run and change.id not in listed:
-            continue  # what the saved plan did not list as "may run" must not run
-        changes.append(change)
+    for change in itemised(changes):
         then = expected.pop(change.id, None)
         if then is None:
             differences.append(f"`{change.task}` was not in the plan: {change.summary}")

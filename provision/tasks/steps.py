@@ -58,10 +58,15 @@ class Step:
             private=change.private or self.hides_diff,
         )
         if self.delegate:  # only a host's own changes are recorded for its rollback
-            change = replace(change, summary=f"on {self.delegate}: {change.summary}", reversible=False, space={})
-        if not self.secret:
+            change = replace(change, reversible=False, space={})
+        if not self.delegate and not self.secret:
             return change
-        return replace(change, summary=HIDDEN, before=None, after=None, details=(), fetch=(), actions=("hidden",))
+        return replace(self._reworded(change), parts=tuple(map(self._reworded, change.parts)))
+
+    def _reworded(self, change: Change) -> Change:
+        if self.secret:
+            return replace(change, summary=HIDDEN, before=None, after=None, details=(), fetch=(), actions=("hidden",))
+        return replace(change, summary=f"on {self.delegate}: {change.summary}")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A call to one of the agent's functions. Its arguments and its result are checked against that function's types."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 P = ParamSpec("P")
@@ -23,6 +23,7 @@ class Call(Generic[Result]):
         self.args: dict[str, Any] = args
         self.account: str | None = None  # with none, it runs as the agent does: as root, where sudo works
         self.sends_events = False
+        self.stream: Iterable[bytes] | None = None
 
     @staticmethod
     def with_events(function: Callable[Concatenate[Any, P], T], /, *by_position: P.args, **args: P.kwargs) -> "Call[T]":
@@ -30,6 +31,20 @@ class Call(Generic[Result]):
         untyped: Callable[..., T] = function
         call = Call(untyped, *by_position, **args)
         call.sends_events = True
+        return call
+
+    @staticmethod
+    def with_stream(
+        function: Callable[Concatenate[Iterable[bytes], P], T],
+        stream: Iterable[bytes],
+        /,
+        *by_position: P.args,
+        **args: P.kwargs,
+    ) -> "Call[T]":
+        """Return a call to a function whose first argument is these chunks. It must be alone in its batch."""
+        untyped: Callable[..., T] = function
+        call = Call(untyped, *by_position, **args)
+        call.stream = stream
         return call
 
     def as_account(self, account: str | None) -> Self:

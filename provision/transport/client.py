@@ -10,13 +10,14 @@ import queue
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Any, TypeVar, cast
 
 from provision.model.errors import HostError, NoPython, Unreachable, WrongSudoPassword
 from provision.model.settings import Login
+from provision.remote.streams import frames_for
 from provision.remote.wire import BOOTSTRAP_READY
 from provision.transport.bootstrap import agent_sources, parse_login_variables
 from provision.transport.calls import Call
@@ -27,6 +28,7 @@ SILENCE_SECONDS = 90
 # How much output that is not the agent's, such as a start-up file's greeting, is put up with.
 MAX_NOISE_BYTES = 1 << 20
 
+_MOST_WAITING_OUTPUT = 32  # frames
 # The agent's greeting answers no request, and is delivered under this id.
 _HELLO_ID = 0
 # What a broken channel raises. ValueError comes from a closed file, or from a frame that was cut short.
@@ -113,11 +115,19 @@ class Agent:
         """
         request_id = next(self._request_ids)
         deadline = time.monotonic() + seconds
-        request = {"id": request_id, "calls": [call.as_json() for call in calls], "one_by_one": one_by_one}
-        request["in_any_order"] = in_any_order
+        stream = calls[0].stream if calls else None
+        request = {
+            "id": request_id,
+            "calls": [call.as_json() for call in calls],
+            "one_by_one": one_by_one,
+            "in_any_order": in_any_order,
+            "has_stream": stream is not None,
+        }
         self._inboxes[request_id] = queue.SimpleQueue()
         try:
-            self._send_request(request)
+            self._send(_encode_frame(request))
+            if stream is not None:
+                self._send_stream(request_id, stream)
             while True:
                 frame = self._next_frame(request_id, deadline)
                 if "results" in frame:
@@ -141,10 +151,19 @@ class Agent:
             raise _python_did_not_start(login, error_lines) from error
         return hello
 
-    def _send_request(self, request: Frame) -> None:
+    def _send_stream(self, request_id: int, stream: Iterable[bytes]) -> None:
+        try:
+            for chunk in stream:
+                self._send(frames_for(request_id, chunk))
+                if self._has_ended or not self._inboxes[request_id].empty():  # an early answer is an error
+                    break
+        finally:
+            self._send(frames_for(request_id, b""))
+
+    def _send(self, data: bytes) -> None:
         try:
             with self._send_lock:
-                self._channel.send(_encode_frame(request))
+                self._channel.send(data)
         except _CHANNEL_ERRORS:
             self._has_ended = True  # waiting for the reply will report the lost connection
 
@@ -211,9 +230,16 @@ class Agent:
         if "beat" in frame:
             self._heartbeat_arrived.set()
             return
-        inbox = self._inboxes.get(frame.get("id", _HELLO_ID))
-        if inbox:
-            inbox.put(frame)
+        request_id = frame.get("id", _HELLO_ID)
+        inbox = self._inboxes.get(request_id)
+        if inbox is None:
+            return
+        inbox.put(frame)
+        # A command may print faster than its output can be shown. Not reading on makes the host wait.
+        is_output = "lines" in frame.get("event", ())
+        while is_output and inbox.qsize() > _MOST_WAITING_OUTPUT and request_id in self._inboxes:
+            self._last_heard = time.monotonic()
+            time.sleep(0.01)
 
     def _answer_heartbeats(self) -> None:
         """Answer with empty lines, by which the host tells a live holder of its lock from one whose link is cut.

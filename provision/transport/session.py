@@ -134,8 +134,12 @@ class AgentSession:
         last_lines: deque[str] = deque(maxlen=KEPT_LINES)
 
         def on_lines(event: dict[str, Any]) -> None:
+            if progress is None:
+                last_lines.extend(event["lines"])
+                self.say("output", "\n".join(event["lines"]))
+                return
             for line in event["lines"]:
-                reading = progress(line) if progress else None
+                reading = progress(line)
                 if reading is None:
                     last_lines.append(line)
                     self.say("output", line)

@@ -88,5 +88,6 @@ def output(sandbox, folder, _):
     large = _apply_grows("a command's output, by MB", sandbox, folder, task_for, (10, 100))
     at_most("100 MB of output, MB on the controller", large.megabytes, 150)
     largest_log = max(log.stat().st_size for log in folder.glob("100/state/provision/logs/*"))
-    on_host = Box(sandbox, "box").root("du -sb /var/lib/provision").split()[0]
+    Project(folder / "100", sandbox.ssh_config).apply()
+    on_host = Box(sandbox, "box").root("du -b /var/lib/provision/jobs/* | sort -n | tail -1").split()[0]
     print(f"  kept of 100 MB: {largest_log / 1e6:.1f} MB in the log, {int(on_host) / 1e6:.1f} MB on the host")

@@ -17,7 +17,18 @@ from provision.cli.main import main
 from provision.transport.client import Agent
 from tests.sandbox import Sandbox
 
-LOOKS = {"describe", "find", "run", "boot", "account", "pci_devices", "environment", "environments", "env_contents"}
+LOOKS = {
+    "describe",
+    "describe_all",
+    "find",
+    "run",
+    "boot",
+    "account",
+    "pci_devices",
+    "environment",
+    "environments",
+    "env_contents",
+}
 LOOKS |= {"conda_installations", "lost_package_files", "filesystems", "sizes", "search", "env_record", "list_archive"}
 LOOKS |= {"requested_packages", "processes_in", "holders", "gateway", "expect", "add_credentials", "end_downloads"}
 LOOKS |= {"machine", "first_lines", "account_variables", "clock", "tool_files", "private_folder", "tunnel_send"}
@@ -25,7 +36,7 @@ LOOKS |= {"env_with_needs", "python_needs", "conda_needs", "exposed_credentials"
 LOOKS |= {"edited_files_of", "tree", "saved_folders", "space_held", "seconds_since_written"}
 LOOKS |= {"env_status", "sound_env_contents", "peoples_files", "unlisted_files", "unneeded_conda_packages"}
 LOOKS |= {"peoples_processes", "closed_to_others", "fingerprint", "kernels", "file_clashes", "shared_with_copy"}
-LOOKS |= {"downloaded_conda_archives", "run_probe"}
+LOOKS |= {"downloaded_conda_archives", "run_probe", "describe_all"}
 
 
 def kind_of(call):

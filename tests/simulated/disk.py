@@ -30,6 +30,7 @@ FILE_MODULES = [
     "space",
     "libraries",
     "listings",
+    "uploads",
 ]
 # The arguments of those modules' functions that are paths, or hold some.
 PATH_ARGUMENTS = {
@@ -136,7 +137,8 @@ class Disk:
     def run(self, function, arguments, account):
         """Run one of the agent's file operations as an account, and return its answer as the host would give it."""
         arguments = dict(arguments)
-        new_owner, new_group = _take_owner(arguments)
+        written = arguments["files"] if function.__name__ == "write_all" else [arguments]
+        new_owners = [(each.get("path"), *_take_owner(each)) for each in written]
         if function.__name__ == "temporary_folder" and not arguments.get("parent"):
             arguments["parent"] = "/tmp"
         real_arguments = {name: self._real_argument(name, value, account) for name, value in arguments.items()}
@@ -148,9 +150,10 @@ class Disk:
             mock.patch.object(kept, "copy_name", lambda path: _real_copy_name(self.as_on_host(path))),
         ):
             answer = function(**real_arguments)
-        if new_owner or new_group:
-            owner, group = self.owner_of(arguments["path"])
-            self.owners[arguments["path"]] = (new_owner or owner, new_group or group)
+        for path, new_owner, new_group in new_owners:
+            if new_owner or new_group:
+                owner, group = self.owner_of(path)
+                self.owners[path] = (new_owner or owner, new_group or group)
         return self._with_owners(_map_texts(answer, self.as_on_host), arguments.get("path"))
 
     def _real_path(self, text, account):

@@ -223,6 +223,8 @@ class SimulatedAgent(Agent):
             raise Unreachable("the connection was lost")
         account = call.account or ("root" if self.is_root else self.login)
         arguments = json.loads(json.dumps(call.args))
+        if call.stream is not None:
+            arguments["stream"] = call.stream
         result = attempt(self.host.answer, call.op, arguments, account, on_event)
         if "error" in result:
             result["error"] = self.host.disk.as_on_host(result["error"])

@@ -105,18 +105,20 @@ def costs(group: list[HostReport]) -> str:
 def alike_hosts(reports: list[HostReport], verbose: bool) -> list[list[HostReport]]:
     """Group the planned hosts whose whole plans are the same, including the details that only -v shows."""
     groups: dict[tuple[str, ...], list[HostReport]] = {}
-    for report in reports:
-        if report.error:
-            continue
-        lines = [
-            *_stack_lines(report, verbose=True),
-            *change_lines(report, verbose=True),
-            *message_lines(report),
-            *remark_lines(report, verbose),
-        ]
+    planned = [report for report in reports if not report.error]
+    # Writing out the diffs of a large folder takes long, and only changes that differ need it.
+    have_same_changes = all(_have_same_changes(report, planned[0]) for report in planned)
+    for report in planned:
+        lines = [*_stack_lines(report, verbose=True), *message_lines(report), *remark_lines(report, verbose)]
+        if not have_same_changes:
+            lines += change_lines(report, verbose=True)
         key = (system_and_gpus(report), report.undoing, *(line.plain for line in lines))
         groups.setdefault(key, []).append(report)
     return list(groups.values())
+
+
+def _have_same_changes(report: HostReport, other: HostReport) -> bool:
+    return report.changes == other.changes and report.summary.may_run == other.summary.may_run
 
 
 def totals(reports: list[HostReport]) -> str:

@@ -19,7 +19,7 @@ class Interruption(Hook):
 
     def stop_if_asked(self, before: str) -> None:
         if self.consent.stop.is_set():
-            progress = f"{len(self.host.report.changes)} of {len(self.plan.changes)} changes made"
+            progress = f"{len(self.host.report.changes)} of {len(self.plan.itemised_changes)} changes made"
             raise HeldBack(f"stopped before {before}, with {progress}; run it again to finish")
 
     @contextmanager

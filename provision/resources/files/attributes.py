@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from provision import remote
 from provision.downloads.session import Session
+from provision.downloads.uploads import Upload
 from provision.facts.files import FileInfo
 from provision.model.change import Change, Outcome
 from provision.model.errors import HostError
@@ -26,6 +27,15 @@ _BACKUP_SUFFIX = ".%Y-%m-%d@%H:%M:%S~"
 
 def _default_mode(is_directory: bool) -> int:
     return 0o755 if is_directory else 0o644
+
+
+def _expected_checksum(found: FileInfo) -> str | None:
+    """Return what tells the host that nobody has changed a file since it was read."""
+    if not found.exists:
+        return "absent"
+    if found.content is None:
+        return found.checksum
+    return hashlib.sha256(found.content).hexdigest()
 
 
 def require_folder(info: FileInfo) -> None:
@@ -117,6 +127,9 @@ class FileWork:
     content: bytes | None = None
     source: str | None = None  # a URL, or a path on the host or the controller, to take the contents from
     make_folder: bool = False
+    # Of a `source` on the controller.
+    size: int = 0
+    checksum: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,6 +191,16 @@ class WritesFile(WithAttributes):
             work=FileWork(info, content, make_folder=make_folder),
         )
 
+    def copy_change(self, info: FileInfo, source: str, size: int, checksum: str, make_folder: bool = False) -> Change:
+        """Return the change that replaces the file with a source whose contents were not read."""
+        return Change(
+            "~" if info.exists else "+",
+            f"{info.path} from {source}",
+            info.path,
+            actions=("copy", f"source={source}", f"sha256={checksum}"),
+            work=FileWork(info, source=source, make_folder=make_folder, size=size, checksum=checksum),
+        )
+
     def text_change(self, info: FileInfo, text: str, make_folder: bool = False) -> Change | None:
         return self.content_change(info, text.encode(errors="surrogateescape"), make_folder)
 
@@ -193,23 +216,29 @@ class WritesFile(WithAttributes):
         if work.source is not None:  # the contents are not known until they have arrived
             state.opaque = True
 
+    def _backup_path(self, found: FileInfo) -> str | None:
+        return found.path + time.strftime(_BACKUP_SUFFIX) if self.backup else None
+
+    def upload_of(self, source: str, work: FileWork) -> Upload:
+        """Return how to do this work by sending a file from the controller, which must still be what it was."""
+        size, checksum = work.size, work.checksum
+        if work.content is not None:
+            size, checksum = len(work.content), hashlib.sha256(work.content).hexdigest()
+        found = work.found
+        expect = _expected_checksum(found)
+        return Upload(source, found.path, size, checksum, self.attributes(found), expect, self._backup_path(found))
+
     def write(
         self, session: Session, state: State, found: FileInfo, content: str | None = None, source: str | None = None
     ) -> None:
         """Write the file from base64 `content` or from a `source` on the host, unless it has changed since `found`."""
-        if not found.exists:
-            expected: str | None = "absent"
-        elif found.content is None:
-            expected = found.checksum
-        else:
-            expected = hashlib.sha256(found.content).hexdigest()
-        backup = found.path + time.strftime(_BACKUP_SUFFIX) if self.backup else None
+        backup = self._backup_path(found)
         session.call(
             remote.files.write,
             path=found.path,
             content=content,
             source=source,
-            expect=expected,
+            expect=_expected_checksum(found),
             validate=list(self.validate),
             backup=backup,
             attributes=self.attributes(found),

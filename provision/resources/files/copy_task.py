@@ -4,12 +4,11 @@ import os
 import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, ClassVar
 
 from provision import remote
 from provision.downloads.session import Session
-from provision.downloads.staging import local_digest, staged
+from provision.downloads.uploads import local_digest, send_files
 from provision.facts.files import FileInfo
 from provision.model import vault
 from provision.model.change import DIFF_LIMIT, Change
@@ -20,11 +19,23 @@ from provision.resources.base import Footprint, Resource
 from provision.resources.files.attributes import FileWork, WritesFile
 from provision.resources.files.delivery import Delivery
 from provision.resources.files.file_task import File
+from provision.resources.files.folder_copy import FolderCopy, SourceFile
 from provision.resources.files.registered import digest_of
 from provision.resources.files.sources import content_of
 from provision.resources.files.tree_copy import TreeCopy, TreeWork
 from provision.resources.state import NotYet, State
 from provision.transport.calls import Call
+
+_FOR_EVERY_FILE = ("origin", "owner", "group", "directory_mode", "force", "follow", "backup", "validate")
+
+
+@dataclass
+class _Tree:
+    """What is in a folder on the controller."""
+
+    folders: list[str] = field(default_factory=list)
+    files: list[SourceFile] = field(default_factory=list)
+    others: list[Resource] = field(default_factory=list)  # links, and files that need more than sending
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,18 +82,32 @@ class Copy(Delivery):
             return replace(copy, decrypted=content_of(source.path, decrypt=True), is_secret=True)
         return copy
 
-    def _copies_of_tree(self, source: Path, folder: str) -> list[Resource]:
-        """Return a resource for each folder and each file of a tree on the controller."""
-        resources: list[Resource] = [self._new_folder(folder)]
-        for entry in sorted(source.iterdir()):
+    def _add_tree(self, source: str, folder: str, tree: _Tree) -> None:
+        tree.folders.append(folder)
+        with os.scandir(source) as entries:
+            in_order = sorted(entries, key=lambda entry: entry.name)
+        for entry in in_order:
             dest = posixpath.join(folder, entry.name)
-            if entry.is_symlink() and not (self.local_follow and entry.exists()):
-                resources.append(File(origin=self.origin, path=dest, src=os.readlink(entry), state="link", force=True))
+            if entry.is_symlink() and not (self.local_follow and os.path.exists(entry)):
+                tree.others.append(
+                    File(origin=self.origin, path=dest, src=os.readlink(entry), state="link", force=True)
+                )
             elif entry.is_dir():
-                resources += self._copies_of_tree(entry, dest)
+                self._add_tree(entry.path, dest, tree)
+            elif not entry.is_file():
+                raise self.origin.error(f"{entry.path} is neither a file nor a folder", "move it out of the folder")
+            elif self.checksum or (self.decrypt and vault.is_encrypted_file(entry.path)):
+                tree.others.append(replace(self, dest=dest)._copy_of(ControllerFile(entry.path)))
             else:
-                resources.append(replace(self, dest=dest)._copy_of(self.origin.find(str(entry), "")))
-        return resources
+                tree.files.append(SourceFile(entry.path, dest, self.mode_for(entry.path)))
+
+    def _copies_of_tree(self, source: ControllerFile, folder: str) -> list[Resource]:
+        """Return one resource for the folders and plain files of a tree on the controller, and one for each other."""
+        tree = _Tree()
+        self._add_tree(source, folder, tree)
+        arguments = {name: getattr(self, name) for name in _FOR_EVERY_FILE}
+        folders, files = tuple(tree.folders), tuple(tree.files)
+        return [FolderCopy(src=source, dest=folder, folders=folders, files=files, **arguments), *tree.others]
 
     def expand(self) -> Iterable[Resource]:
         self.exclusive("src", "content", required=True)
@@ -95,7 +120,7 @@ class Copy(Delivery):
         source = self.origin.find(self.src, "files")
         if source.path.is_dir():
             subfolder = "" if self.src.endswith("/") else source.path.name
-            return self._copies_of_tree(source.path, posixpath.join(self.dest, subfolder))
+            return self._copies_of_tree(source, posixpath.join(self.dest, subfolder))
         copy = self._copy_of(source)
         if self.dest_has_closing_slash:
             return [self._new_folder(self.dest), copy]
@@ -122,9 +147,9 @@ class Copy(Delivery):
         if self.decrypted is not None:
             return FileInfo(str(self.src), "file", content=self.decrypted)
         if isinstance(self.src, ControllerFile):
-            is_small = self.src.path.stat().st_size <= DIFF_LIMIT
-            content = self.src.path.read_bytes() if is_small else None
-            return FileInfo(self.src, "file", content=content, checksum=local_digest(self.src))
+            size = self.src.path.stat().st_size
+            content = self.src.path.read_bytes() if size <= DIFF_LIMIT else None
+            return FileInfo(self.src, "file", size=size, content=content, checksum=local_digest(self.src))
         source = state.file(self._remote_source_read)
         if source.kind != "file":
             raise NotYet(f"{source.path} is not a file on the host", hint="correct `src`, or remove `remote_src`")
@@ -143,13 +168,7 @@ class Copy(Delivery):
             return None
         if info.exists and info.checksum == source.checksum:
             return self._with_mode_resolved(state).attribute_change(info)
-        return Change(
-            "~" if info.exists else "+",
-            f"{info.path} from {source.path}",
-            info.path,
-            actions=("copy", f"source={source.path}"),
-            work=FileWork(info, source=source.path, make_folder=self.dest_has_closing_slash),
-        )
+        return self.copy_change(info, source.path, source.size, str(source.checksum), self.dest_has_closing_slash)
 
     def _tree_copy(self, state: State) -> TreeCopy | None:
         """Return the task that does the work, if the source is a folder on the host."""
@@ -209,12 +228,15 @@ class Copy(Delivery):
         task = self._with_mode_resolved(state)
         if work.source is None:
             WritesFile.apply(task, session, state, change)
-        elif isinstance(work.source, ControllerFile):
-            with staged(session, [work.source]) as uploaded:
-                task.write(session, state, work.found, source=uploaded)
-        else:
-            session.call(remote.files.make_directory, path=posixpath.dirname(work.found.path))
+            return
+        session.call(remote.files.make_directory, path=posixpath.dirname(work.found.path))
+        if not isinstance(work.source, ControllerFile):
             task.write(session, state, work.found, source=work.source)
+            return
+        upload = task.upload_of(work.source, work)
+        send_files(session, [upload], self.validate)
+        if upload.backup and work.found.exists:
+            state.backups[upload.path] = upload.backup
 
 
 TASK = Copy

@@ -1,5 +1,6 @@
 """The base class of `copy` and `template`, which each put a whole file on the host."""
 
+import os
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -91,8 +92,8 @@ class Delivery(IdleFileOptions, WritesFile):
         algorithms = {"checksum": "sha1", "md5sum": "md5"}
         return WithDigests(values, algorithms, partial(digest_of, state, info, self.account))
 
-    def mode_for(self, source: Path) -> str | None:
+    def mode_for(self, source: Path | str) -> str | None:
         """Return the task's mode, with `preserve` replaced by the mode of this file on the controller."""
         if self.mode == "preserve":
-            return f"{source.stat().st_mode & 0o7777:04o}"
+            return f"{os.stat(source).st_mode & 0o7777:04o}"
         return self.mode

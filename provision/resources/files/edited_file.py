@@ -1,5 +1,6 @@
 """The base classes and helpers of the tasks that edit part of a text file."""
 
+import io
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,12 +16,10 @@ from provision.resources.files.registered import attribute_values, backup_values
 from provision.resources.state import NotYet, State
 from provision.transport.calls import Call
 
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")  # the last line may have no ending
-
 
 def split_lines(text: str) -> list[str]:
     """Return the lines with their endings. Unlike `str.splitlines`, only a newline ends a line."""
-    return _LINE.findall(text)
+    return io.StringIO(text, newline="\n").readlines()
 
 
 def matching_lines(pattern: str, lines: list[str]) -> dict[int, re.Match[str]]:

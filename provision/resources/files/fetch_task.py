@@ -13,7 +13,7 @@ from typing import IO, Any, ClassVar
 
 from provision import remote
 from provision.downloads.session import Session
-from provision.downloads.staging import CHUNK_BYTES
+from provision.downloads.uploads import CHUNK_BYTES
 from provision.facts.files import FUTURE, FileInfo
 from provision.model.change import Change, Outcome
 from provision.model.errors import HostError, TaskFailed

@@ -62,19 +62,23 @@ class LineInFile(PlacedText):
             raise self.origin.error("`backrefs` needs `regexp`", "add it")
         return [self]
 
-    def _is_the_line(self, line: str) -> bool:
-        return line.rstrip("\r\n") == (self.line or "").rstrip("\n")
+    def _equal_lines(self, lines: list[str]) -> list[int]:
+        """Return the indexes of the lines that are `line`, whatever their ending."""
+        wanted = (self.line or "").rstrip("\n")
+        # The first test is the quicker one, and a loop does this for every line once for each item.
+        return [index for index, line in enumerate(lines) if wanted in line and line.rstrip("\r\n") == wanted]
 
     def _without_the_line(self, lines: list[str]) -> list[str]:
         if self._pattern is None:
-            return [line for line in lines if not self._is_the_line(line)]
+            equal_lines = set(self._equal_lines(lines))
+            return [line for index, line in enumerate(lines) if index not in equal_lines]
         matches = matching_lines(self._pattern, lines)
         return [line for index, line in enumerate(lines) if index not in matches]
 
     def _with_the_line(self, lines: list[str]) -> list[str]:
         wanted = self.line or ""
         matches = {} if self._pattern is None else matching_lines(self._pattern, lines)
-        equal_lines = [index for index, line in enumerate(lines) if self._is_the_line(line)]
+        equal_lines = self._equal_lines(lines)
         if matches:
             index = min(matches) if self.firstmatch else max(matches)
             if self.backrefs:

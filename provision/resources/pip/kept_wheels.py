@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from provision import remote
 from provision.downloads.session import Session
-from provision.downloads.staging import CHUNK_BYTES, fetch_into
+from provision.downloads.staging import fetch_into
+from provision.downloads.uploads import CHUNK_BYTES
 from provision.facts.files import FileInfo
 from provision.model.controller_files import controller_cache, replace_file
 from provision.model.values import ControllerFile

@@ -27,6 +27,7 @@ from provision.transport.ssh.known_hosts import RunKeys
 BANNER_ATTEMPTS = 3
 _KEEPALIVE_SECONDS = 30
 _READ_BYTES = 1 << 18
+_PACKET_BYTES = (1 << 15) - 64  # the most that paramiko puts into one packet for OpenSSH
 _MAX_ERROR_BYTES = 1 << 16
 _CONNECTION_ERRORS = (OSError, EOFError, paramiko.SSHException)
 
@@ -149,7 +150,9 @@ class SshChannel:
             raise
 
     def send(self, data: bytes) -> None:
-        self._channel.sendall(data)
+        # `sendall` would copy all that is left of the data after each packet.
+        for start in range(0, len(data), _PACKET_BYTES):
+            self._channel.sendall(data[start : start + _PACKET_BYTES])
 
     def receive(self) -> bytes:
         return self._channel.recv(_READ_BYTES)

@@ -1,0 +1,187 @@
+"""Copies a folder from the controller, for `copy`. However many files it has, that takes a few round trips."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from provision import remote
+from provision.downloads.session import Session
+from provision.downloads.uploads import local_digest, send_files
+from provision.facts.files import FUTURE, FileInfo
+from provision.model.change import DIFF_LIMIT, Change
+from provision.model.errors import HostError
+from provision.model.values import ControllerFile
+from provision.resources.base import Footprint
+from provision.resources.files.attributes import FileWork, WithAttributes, WritesFile
+from provision.resources.state import State
+from provision.transport.calls import Call
+
+# Old and new contents are read, for diffs and for later tasks, until they take this much. Other files go by checksum.
+_MOST_BYTES_READ = 16 << 20
+
+
+class SourceFile(NamedTuple):
+    path: str
+    dest: str
+    mode: str | None  # the task's, with `preserve` replaced
+
+
+class _Difference(NamedTuple):
+    source: SourceFile
+    found: FileInfo
+    size: int
+    checksum: str
+
+
+@dataclass(frozen=True)
+class _FolderWork:
+    new_folders: list[FileInfo]
+    file_changes: list[tuple[SourceFile, Change]]
+
+
+@lru_cache(maxsize=4096)
+def _shared_content(path: str, checksum: str) -> bytes:
+    """Return a file's contents. All hosts' plans then hold the same copy of them."""
+    return Path(path).read_bytes()
+
+
+@dataclass(frozen=True, kw_only=True)
+class FolderCopy(WritesFile):
+    """The folders and plain files of a tree. Its change has a part for each one that differs."""
+
+    src: ControllerFile
+    dest: str
+    folders: tuple[str, ...]  # on the host, each after the one that it is in
+    files: tuple[SourceFile, ...]
+    directory_mode: str | None
+    force: bool
+    follow: bool
+
+    @property
+    def target_path(self) -> str | None:
+        return self.dest
+
+    @property
+    def target_paths(self) -> list[str]:
+        return [*self.folders, *(file.dest for file in self.files)]
+
+    def _read_of(self, paths: list[str], **options: Any) -> Call[Any]:
+        return Call(remote.files.describe_all, paths=paths, **options).as_account(self.account)
+
+    @cached_property
+    def _folders_read(self) -> Call[Any]:
+        return self._read_of(list(self.folders), follow=True)
+
+    @cached_property
+    def _files_read(self) -> Call[Any]:
+        return self._read_of([file.dest for file in self.files], follow=self.follow, checksum="sha256")
+
+    def reads(self) -> list[Call[Any]]:
+        return [self._folders_read, self._files_read]
+
+    @cached_property
+    def _writers(self) -> dict[str, WritesFile]:
+        """The task as it is for a single file, by that file's path on the host."""
+        by_mode = {mode: replace(self, mode=mode) for mode in {file.mode for file in self.files}}
+        return {file.dest: by_mode[file.mode] for file in self.files}
+
+    @property
+    def _folder_maker(self) -> WithAttributes:
+        return replace(self, mode=self.directory_mode)
+
+    def _new_folders(self, state: State) -> list[FileInfo]:
+        """Return the folders that are missing. One that exists keeps its attributes."""
+        missing = []
+        for info in state.all_files(self._folders_read):
+            if not info.exists:
+                missing.append(info)
+            elif info.kind != "directory":
+                raise HostError(f"{info.path} is a {info.kind}, not a directory", hint="move it away")
+        return missing
+
+    def _file_changes(self, state: State) -> list[tuple[SourceFile, Change]]:
+        changes = []
+        differences = []
+        for source, found in zip(self.files, state.all_files(self._files_read), strict=True):
+            if found.kind == "directory":
+                raise HostError(f"{found.path} is a directory, and {source.path} is a file", hint="move it away")
+            if found.exists and not self.force:
+                continue
+            checksum = local_digest(source.path)
+            if found.checksum != checksum:
+                differences.append(_Difference(source, found, Path(source.path).stat().st_size, checksum))
+            elif change := self._writers[source.dest].attribute_change(found):
+                changes.append((source, change))
+        return changes + self._content_changes(state, differences)
+
+    def _content_changes(self, state: State, differences: list[_Difference]) -> list[tuple[SourceFile, Change]]:
+        changes = []
+        shown = []
+        bytes_read = 0
+        for difference in differences:
+            source, found, size, checksum = difference
+            if size <= DIFF_LIMIT and bytes_read < _MOST_BYTES_READ:
+                bytes_read += size + min(found.size, DIFF_LIMIT)
+                shown.append(difference)
+            else:
+                changes.append((source, self.copy_change(found, ControllerFile(source.path), size, checksum)))
+
+        old_files = self._with_contents(state, [each.source.dest for each in shown if each.found.exists])
+        for source, found, _, checksum in shown:
+            content = _shared_content(source.path, checksum)
+            if change := self._writers[source.dest].content_change(old_files.get(source.dest, found), content):
+                changes.append((source, change))
+        return changes
+
+    def _with_contents(self, state: State, paths: list[str]) -> dict[str, FileInfo]:
+        if not paths:
+            return {}
+        read = self._read_of(paths, follow=self.follow, content=DIFF_LIMIT, checksum="sha256")
+        state.load([read])
+        return dict(zip(paths, state.all_files(read), strict=True))
+
+    def change(self, state: State) -> Change | None:
+        work = _FolderWork(self._new_folders(state), self._file_changes(state))
+        parts = [Change("+", f"{info.path}/", info.path, actions=("mkdir",)) for info in work.new_folders]
+        parts += [change for _, change in work.file_changes]
+        if not parts:
+            return None
+        parts.sort(key=lambda part: str(part.path).split("/"))
+        top = state.all_files(self._folders_read)[0]
+        summary = f"{top.path}/ from {self.src}/"
+        return Change("~" if top.exists else "+", summary, top.path, parts=tuple(parts), work=work)
+
+    def footprint(self, change: Change) -> Footprint | None:
+        return Footprint(paths=tuple(str(part.path) for part in change.parts))
+
+    def predict(self, state: State, change: Change) -> None:
+        folder_maker = self._folder_maker
+        for info in change.work_as(_FolderWork).new_folders:
+            state.will_exist(replace(folder_maker.predicted(info, "directory"), modified=FUTURE))
+        for source, part in change.work_as(_FolderWork).file_changes:
+            WritesFile.predict(self._writers[source.dest], state, part)
+
+    def returned(self, state: State) -> Mapping[str, Any]:
+        return {"src": self.src, "dest": self.dest.rstrip("/") + "/"}
+
+    def apply(self, session: Session, state: State, change: Change) -> None:
+        calls: list[Call[Any]] = []
+        folder_maker = self._folder_maker
+        for info in change.work_as(_FolderWork).new_folders:
+            attributes = folder_maker.attributes(info, is_directory=True)
+            calls.append(Call(remote.files.make_directory, path=info.path, **attributes))
+
+        uploads = []
+        for source, part in change.work_as(_FolderWork).file_changes:
+            writer = self._writers[source.dest]
+            work = part.work_as(FileWork)
+            if work.content is None and work.source is None:
+                calls.append(Call(remote.files.set_attributes, path=work.found.path, **writer.attributes(work.found)))
+            else:
+                uploads.append(writer.upload_of(source.path, work))
+
+        session.ask_all(calls)
+        if uploads:
+            send_files(session, uploads, self.validate)
