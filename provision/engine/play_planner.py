@@ -292,6 +292,8 @@ class PlayPlanner(HostRunner):
             self.foreseen.add(step.id)
 
         if change:
+            if change.parts and self._first_unforeseeable:  # the files that are right now may not be by then
+                self._add_as_possible(step, self._first_unforeseeable)
             self._add(step, change)
         elif self._first_unforeseeable:
             self._add_as_possible(step, self._first_unforeseeable)

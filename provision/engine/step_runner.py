@@ -1,7 +1,7 @@
 """Carries out steps, each inside the hooks."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from provision.engine.delegation import on_delegate, refuse_disturbance
@@ -13,7 +13,7 @@ from provision.engine.host import Host
 from provision.engine.next_boot import for_next_kernel
 from provision.engine.plan import Plan
 from provision.model.change import Change
-from provision.model.errors import HostError
+from provision.model.errors import HostError, Unreachable
 from provision.resources.apt.index import AptIndex
 from provision.resources.state import LeftAsItWas, State
 from provision.resources.system.commands import Runs
@@ -92,7 +92,14 @@ class StepRunner:
             return result_without_change(state, step)
 
         adjusted = for_next_kernel(self.host, state, step)
-        result = self._make_change(adjusted, change, state)
+        try:
+            result = self._make_change(adjusted, change, state)
+        except Unreachable:
+            raise
+        except HostError:
+            with suppress(HostError):
+                self._list_finished_parts(step, change, state)
+            raise
 
         state.load(adjusted.resource.reads())
         remaining = adjusted.resource.remaining(self.host.session(step), state)
@@ -103,6 +110,17 @@ class StepRunner:
         if result.values is None:
             result = replace(result, values=adjusted.resource.returned(state))
         return result
+
+    def _list_finished_parts(self, step: Step, change: Change, state: State) -> None:
+        """Report the files that a step had changed by the time it failed."""
+        if not change.parts:
+            return
+        state.load(step.resource.reads())
+        remaining = step.resource.change(state)
+        unfinished = {part.path for part in remaining.parts} if remaining else set()
+        finished = tuple(part for part in change.parts if part.path not in unfinished)
+        if finished:
+            self.host.report.changes += self._as_shown(step, replace(change, parts=finished))
 
     def _promised_change(self, step: Step, state: State) -> Change | None:
         change = examine(self.host, state, for_next_kernel(self.host, state, step), self.desired.foreign_envs)

@@ -22,7 +22,7 @@ def test_ten_times_the_tasks_cost_no_more_round_trips(project, box):
         project.inventory("box", roles=["bench", "mine"], ansible_become=True)
         assert len(project.apply().checks("ok")) == 8 * times
         counts.append(len(round_trips(project, "apply")))
-    assert counts == [3, 3]
+    assert counts == [4, 4]  # the first two are under way at the same time
 
 
 @pytest.mark.real

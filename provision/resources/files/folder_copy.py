@@ -41,6 +41,10 @@ class _FolderWork:
     file_changes: list[tuple[SourceFile, Change]]
 
 
+def _place_in_tree(change: Change) -> list[str]:
+    return str(change.path).split("/")
+
+
 @lru_cache(maxsize=4096)
 def _shared_content(path: str, checksum: str) -> bytes:
     """Return a file's contents. All hosts' plans then hold the same copy of them."""
@@ -114,7 +118,8 @@ class FolderCopy(WritesFile):
                 differences.append(_Difference(source, found, Path(source.path).stat().st_size, checksum))
             elif change := self._writers[source.dest].attribute_change(found):
                 changes.append((source, change))
-        return changes + self._content_changes(state, differences)
+        changes += self._content_changes(state, differences)
+        return sorted(changes, key=lambda each: _place_in_tree(each[1]))
 
     def _content_changes(self, state: State, differences: list[_Difference]) -> list[tuple[SourceFile, Change]]:
         changes = []
@@ -148,7 +153,7 @@ class FolderCopy(WritesFile):
         parts += [change for _, change in work.file_changes]
         if not parts:
             return None
-        parts.sort(key=lambda part: str(part.path).split("/"))
+        parts.sort(key=_place_in_tree)
         top = state.all_files(self._folders_read)[0]
         summary = f"{top.path}/ from {self.src}/"
         return Change("~" if top.exists else "+", summary, top.path, parts=tuple(parts), work=work)
