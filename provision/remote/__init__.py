@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from provision.remote import accounts as accounts
     from provision.remote import archives as archives
     from provision.remote import builds as builds
+    from provision.remote import cached_wheels as cached_wheels
     from provision.remote import checkouts as checkouts
     from provision.remote import commands as commands
     from provision.remote import conda_removal as conda_removal

@@ -37,6 +37,7 @@ INHERITED_VARIABLES = LOGIN_VARIABLES + ("ssl_cert_file", "requests_ca_bundle")
 # library, its copy of the agent loads them, and so everything that they import, before it gives up root.
 ACCOUNT_MODULES = [
     "archives",
+    "cached_wheels",
     "checkouts",
     "commands",
     "conda_removal",

@@ -6,8 +6,9 @@ from tests.project import Project
 from tests.sandbox import Sandbox
 
 ENV = "miniforge3/envs/work"
-BY_HAND = f"miniforge3/bin/conda create -q -y -n work python=3.11 pip && {ENV}/bin/pip install -q torch==2.7.1 numpy"
-COMPUTE = f"{ENV}/bin/python -c 'import torch; print(torch.ones(2).sum().item(), torch.__version__)'"
+PACKAGES = "torch==2.7.1 torchvision==0.22.1 torchaudio==2.7.1 numpy"
+BY_HAND = f"miniforge3/bin/conda create -q -y -n work python=3.11 pip && {ENV}/bin/pip install -q {PACKAGES}"
+STATE = f"{ENV}/bin/python -c 'import torch; print(torch.ones(2).sum())' && {ENV}/bin/pip list --format=freeze"
 
 
 def locked_env(_, folder, __):
@@ -24,7 +25,7 @@ def locked_env(_, folder, __):
         def without_the_env(command):
             host.sh(f"rm -rf {ENV}; sync")
             run = timed(project, command)
-            ends.add(host.sh(COMPUTE))
+            ends.add(host.sh(STATE))
             return run
 
         runners = {

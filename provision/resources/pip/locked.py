@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from provision import remote
@@ -18,9 +17,8 @@ from provision.remote.addresses import GONE
 from provision.remote.wire import encode
 from provision.resources.pip.index import IndexFile, Offer, find_files, same_version
 from provision.resources.pip.run import PipRun
-from provision.resources.pip.uv import find_uv, install_with_uv
+from provision.resources.pip.uv import WORTH_UV_BYTES, LockedWheel, fetch_uv, gather_wheels, install_with_uv, suits_uv
 from provision.resources.vanished import REPUBLISHED_HINT, vanished_error
-from provision.transport.session import CommandFailed
 
 
 def _is_installed(name: str, entry: dict[str, str], env: InstalledEnv) -> bool:
@@ -125,7 +123,11 @@ class LockedInstall:
 
     entries: Entries
     files: dict[str, RemoteFile]  # for the entries that come from an index
-    size: int  # in bytes, of the files whose size is known
+    sizes: dict[str, int | None]  # of the files, in bytes, where their source says
+
+    @property
+    def size(self) -> int:
+        return sum(size for size in self.sizes.values() if size)
 
     @classmethod
     def find(
@@ -143,7 +145,7 @@ class LockedInstall:
         gone = {name: entry for name, entry in from_indexes.items() if sizes.get(name, GONE) == GONE}
         if gone:
             raise _vanished_error(session, gone, options, python, env_name)
-        return cls(entries, files, sum(size for size in sizes.values() if size))
+        return cls(entries, files, sizes)
 
     @property
     def _wheels(self) -> Entries:
@@ -162,17 +164,30 @@ class LockedInstall:
 
     def without(self, names: Collection[str]) -> "LockedInstall":
         entries = {name: entry for name, entry in self.entries.items() if name not in names}
-        return LockedInstall(entries, {name: file for name, file in self.files.items() if name in entries}, self.size)
+        files = {name: file for name, file in self.files.items() if name in entries}
+        return LockedInstall(entries, files, self.sizes)
 
-    def _install_wheels(self, pip: PipRun, specs: Sequence[str], links: str, may_use_uv: bool) -> None:
-        flags = ["--no-deps", "--no-index"]
-        uv = find_uv(pip, self._wheels) if may_use_uv else None
+    @property
+    def wheels_for_uv(self) -> list[LockedWheel]:
+        """The wheels, if they are large enough to be worth fetching uv for, and each has a hash and a known size."""
+        wheels = []
+        for name, entry in self._wheels.items():
+            file = self.files[name]
+            size = self.sizes[name]
+            if not file.sha256 or not size:
+                return []
+            wheels.append(LockedWheel(f"{name}=={entry['version']}", entry["file"], file.url, file.sha256, size))
+        return wheels if sum(wheel.size for wheel in wheels) >= WORTH_UV_BYTES else []
+
+    def _install_wheels(self, pip: PipRun, options: Sequence[str], specs: Sequence[str], page: str) -> None:
+        """Install wheels from a page of links to them. uv is used only where they replace nothing."""
+        replaces_something = pip.env is None or any(name in pip.env.pip for name in self._wheels)
+        wheels = self.wheels_for_uv
+        uv = fetch_uv(pip, options) if wheels and not replaces_something and suits_uv(pip) else None
         if uv:
-            with suppress(CommandFailed):
-                install_with_uv(uv, pip, self._wheels, links)
-                return
-            flags.insert(0, "--ignore-installed")  # pip starts again, over whatever uv left
-        pip("install", *flags, "--find-links", links, *specs)
+            install_with_uv(uv, pip, wheels, gather_wheels(pip, wheels, page))
+        else:
+            pip("install", "--no-deps", "--no-index", "--find-links", page, *specs)
 
     def install(self, pip: PipRun, options: Sequence[str], declared: Sequence[str], outgoing: Sequence[str]) -> None:
         """Install the entries, after uninstalling `outgoing`. `declared` are the requirements, with credentials."""
@@ -189,14 +204,15 @@ class LockedInstall:
 
         with scratch_folder(pip.session) as folder:
             page = self.write_page(pip.session, folder)
-            wheels_at = page
             if outgoing and wheel_specs:
                 # A failed download must not leave the env with neither the old packages nor the new.
-                wheels_at = pip.downloads_folder
-                pip("download", "--no-deps", "--no-index", "--find-links", page, "-d", wheels_at, *wheel_specs)
-            if outgoing:
+                downloads = pip.downloads_folder
+                pip("download", "--no-deps", "--no-index", "--find-links", page, "-d", downloads, *wheel_specs)
                 pip("uninstall", "-y", *outgoing)
-            if wheel_specs:
-                self._install_wheels(pip, wheel_specs, wheels_at, may_use_uv=not outgoing)
+                pip("install", "--no-deps", "--no-index", "--find-links", downloads, *wheel_specs)
+            elif outgoing:
+                pip("uninstall", "-y", *outgoing)
+            elif wheel_specs:
+                self._install_wheels(pip, options, wheel_specs, page)
             if other_specs:  # what must be built needs the index for its build tools
                 pip("install", "--no-deps", *options, "--find-links", page, *other_specs)

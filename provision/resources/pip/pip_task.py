@@ -26,6 +26,7 @@ from provision.resources.pip.installer import PipInstaller
 from provision.resources.pip.locked import LockedInstall
 from provision.resources.pip.request import PipRequest
 from provision.resources.pip.run import QUIET_VARIABLES, network_variables
+from provision.resources.pip.uv import UV_VERSION
 from provision.resources.state import NotYet, State
 from provision.stack.frameworks.registry import framework_packages
 
@@ -282,6 +283,9 @@ class Pip(PipRequest):
         python = env.python if env and env.python else "3"
         env_name = posixpath.basename(str(change.path))
         locked = LockedInstall.find(session, entries, self.options, python, env_name)
+        if locked.wheels_for_uv and change.kind == "+":
+            note = f"uv {UV_VERSION} may be fetched to unpack these, and is not left installed"
+            change = replace(change, details=(*change.details, note))
         return replace(
             change,
             files=tuple(locked.files.values()),

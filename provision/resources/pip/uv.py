@@ -1,49 +1,106 @@
-"""Using uv in place of pip where it leaves the same files sooner: for locked wheels that replace nothing."""
+"""Installing large locked wheels with uv, which unpacks and compiles on every core and leaves the same files as pip.
+
+pip still does the downloading. So there is one cache, and neither tool fetches again what the other already has.
+"""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
 
 from provision import remote
-from provision.downloads.network import PATIENCE_SECONDS
-from provision.model.lock import Entries
+from provision.downloads.session import Session
+from provision.model.errors import HostError, Unreachable
 from provision.model.versions import Version
-from provision.remote.wire import encode
-from provision.resources.pip.run import PipRun, network_variables
+from provision.resources.pip.hashes import run_with_hashes
+from provision.resources.pip.run import PipRun
+from provision.transport.session import CommandFailed
 
+UV_VERSION = "0.13.17"
+# Of its wheels for x86-64 and ARM. No lock lists uv, so these stand in for one.
+_UV_SHA256 = (
+    "e7e1c02b0855c86a7c13c35eaf41392b81d94de407e325d34a3e1ab733edfc32",
+    "478d36339b19e62d829293b4fd46d3b8668108e0bc2316a34ab1f00da186750a",
+    "666691dc25adb3a4de09b66f4e49eedaed38c1eea954f6814f7e3ac953b576c1",
+)
+# For fewer bytes than this, fetching uv's own 20 MB over a slow link could take longer than uv saves.
+WORTH_UV_BYTES = 500_000_000
 _OLDEST_PYTHON = "3.8"  # that uv can install for
-_FLAGS = ("--no-config", "--no-cache", "--no-deps", "--no-index", "--compile-bytecode", "--require-hashes")
+_OLDEST_PIP = "23.3"  # whose cache holds each download as a file of its own
+_FLAGS = ("--no-config", "--no-cache", "--no-deps", "--no-index", "--compile-bytecode")
+_DOWNLOADS_AT_ONCE = 3
 
 
-def _can_use_uv(pip: PipRun, wheels: Entries) -> bool:
-    env = pip.env
-    if env is None or Version(env.python or "0") < Version(_OLDEST_PYTHON):
+class LockedWheel(NamedTuple):
+    requirement: str  # such as torch==2.7.1
+    file_name: str
+    url: str
+    sha256: str
+    size: int
+
+
+def suits_uv(pip: PipRun) -> bool:
+    if pip.env is None or Version(pip.env.python or "0") < Version(_OLDEST_PYTHON):
         return False
-    if any(name in env.pip for name in wheels):
-        return False
-    if not all("sha256" in entry for entry in wheels.values()):
-        return False
-    # uv does not read pip's settings for a proxy or a CA, so it needs the gateway.
-    return bool(network_variables(pip.session, ()))
+    return Version(pip.env.pip.get("pip", "0")) >= Version(_OLDEST_PIP)
 
 
-def find_uv(pip: PipRun, wheels: Entries) -> str | None:
-    """Return the path of the account's own uv, if it has one and these wheels suit it.
-
-    uv is never downloaded, which on a slow link would cost more than it saves.
-    """
-    if not _can_use_uv(pip, wheels):
+def fetch_uv(pip: PipRun, options: Sequence[str]) -> str | None:
+    """Put uv in pip's temporary folder and return its path. Return None if the indexes do not have it."""
+    folder = f"{pip.variables['TMPDIR']}/uv"
+    hashes = " ".join(f"--hash=sha256:{digest}" for digest in _UV_SHA256)
+    # The env's own limits on versions are not for this copy, and nor is an explanation in the env's terms.
+    variables = {name: value for name, value in pip.variables.items() if name != "PIP_CONSTRAINT"}
+    plain_pip = replace(pip, variables=variables, env=None)
+    try:
+        run_with_hashes(
+            plain_pip, ["install", "--no-deps", "--target", folder, *options], [f"uv=={UV_VERSION} {hashes}"]
+        )
+    except Unreachable:
+        raise
+    except HostError:
+        pip.session.say("output", "uv could not be fetched, so pip installs the wheels")
         return None
-    prefix = pip.program[0].removesuffix("/bin/python")
-    conda_folder = prefix.rsplit("/", 2)[0]  # the env is CONDA/envs/NAME
-    places = [f"{conda_folder}/bin/uv", "~/.local/bin/uv", "/usr/local/bin/uv"]
-    found = pip.session.call(remote.files.find, patterns=places)
-    return str(found[0]["path"]) if found else None
+    return f"{folder}/bin/uv"
 
 
-def install_with_uv(uv: str, pip: PipRun, wheels: Entries, links: str) -> None:
-    """Install the wheels into pip's env, from the page of links at `links`."""
-    requirements_file = f"{links}.txt"
-    lines = [f"{name}=={entry['version']} --hash=sha256:{entry['sha256']}\n" for name, entry in wheels.items()]
-    pip.session.call(remote.files.write, path=requirements_file, content=encode("".join(lines).encode()))
+@contextmanager
+def _fetching_side_by_side(session: Session, urls: list[str]) -> Iterator[None]:
+    """Have the gateway fetch these files while pip, which takes one at a time, works through them."""
+    if not session.network.serves(session, "pip"):
+        yield
+        return
+    quiet_session = replace(session, emit=lambda event: None)
+    pool = ThreadPoolExecutor(_DOWNLOADS_AT_ONCE)
+    for url in urls:
+        pool.submit(session.network.fetch_ahead, quiet_session, url)  # if it fails, pip tries again and says why
+    try:
+        yield
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
-    python = pip.program[0]
-    command = [uv, "pip", "install", "--python", python, *_FLAGS, "--find-links", links, "-r", requirements_file]
-    variables = {**pip.variables, **network_variables(pip.session, ()), "UV_HTTP_TIMEOUT": str(PATIENCE_SECONDS)}
-    pip.session.run_job(command, variables)
+
+def gather_wheels(pip: PipRun, wheels: Sequence[LockedWheel], page: str) -> str:
+    """Return a folder that has all the wheels, each checked against its hash. `page` has links to them."""
+    folder = pip.downloads_folder
+    answer = pip.session.run_readonly([*pip.program, "cache", "dir"], pip.variables)
+    cache = answer["stdout"].strip() if answer["status"] == 0 else ""  # it fails if the cache is switched off
+    wanted = [{"name": wheel.file_name, "size": wheel.size, "sha256": wheel.sha256} for wheel in wheels]
+    missing_names = pip.session.call(remote.cached_wheels.link_cached_wheels, cache=cache, wheels=wanted, folder=folder)
+
+    missing = [wheel for wheel in wheels if wheel.file_name in missing_names]
+    if missing:
+        requirements = [wheel.requirement for wheel in missing]
+        with _fetching_side_by_side(pip.session, [wheel.url for wheel in missing]):
+            pip("download", "--no-deps", "--no-index", "--find-links", page, "-d", folder, *requirements)
+    return folder
+
+
+def install_with_uv(uv: str, pip: PipRun, wheels: Sequence[LockedWheel], folder: str) -> None:
+    """Install the wheels that are in a folder. If uv fails, pip starts again, over whatever uv has left."""
+    arguments = ["--find-links", folder, *(wheel.requirement for wheel in wheels)]
+    try:
+        pip.session.run_job([uv, "pip", "install", "--python", pip.program[0], *_FLAGS, *arguments], pip.variables)
+    except CommandFailed:
+        pip("install", "--ignore-installed", "--no-deps", "--no-index", *arguments)
