@@ -71,7 +71,7 @@ def program() -> None:
     """Run as the `provision` program, and exit."""
     gc.set_threshold(200_000, 10, 10)  # start-up makes many objects and little garbage
     # A login has many small steps. By default, each would wait 5 ms for its turn while another thread imports.
-    sys.setswitchinterval(0.001)
+    sys.setswitchinterval(0.0005)
     status = main()
     gc.freeze()  # or the interpreter would look through everything once more as it ends
     sys.exit(status)

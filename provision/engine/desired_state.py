@@ -17,6 +17,7 @@ from provision.tasks.context import RenderContext
 from provision.tasks.fact_variables import fact_variables
 from provision.tasks.outline import Outline, outline
 from provision.tasks.path_variables import asking
+from provision.tasks.playbook import Selection
 from provision.tasks.steps import Step
 from provision.tasks.variables import with_new_facts
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 # As in `provision.gpus` or `provision['gpus']`, and not as in `/etc/provision.conf`.
 _USE_OF_THE_STACK = re.compile(r"(?<![\w/.-])provision(\.\w|\[)")
+_ROLES_OF_THE_STACK = ("driver", "cuda", "conda")
 
 
 @dataclass(frozen=True)
@@ -133,11 +135,22 @@ def _mentions_the_stack(host: Host) -> bool:
     return any(playbook.survey.mentions(_USE_OF_THE_STACK) for playbook in target.playbooks)
 
 
+def _runs_a_role_of_the_stack(host: Host) -> bool:
+    """Return whether it is clear, without rendering anything, that the stack is used."""
+    playbook = host.target.playbook
+    if host.target.inventory.playbook or playbook.selection != Selection():  # conditions or tags may leave it out
+        return False
+    roles = [use.role for play in playbook.plays for use in play.roles]
+    return any(role.is_bundled and role.name in _ROLES_OF_THE_STACK and playbook.runs_tasks_of(role) for role in roles)
+
+
 def desired_state_without_stack(host: Host) -> DesiredState | None:
     """Render the host's roles, or return None if any of them uses the stack.
 
     Resolving takes time and may fail, so a host whose roles only write files and the like goes without.
     """
+    if _runs_a_role_of_the_stack(host):
+        return None
     is_stack_used = False
 
     def use_stack() -> Any:

@@ -12,6 +12,7 @@ from provision.engine.connection import Connection
 from provision.facts.gather import read_probes
 from provision.model.settings import Login
 from provision.remote.wire import in_background
+from provision.transport.bootstrap import agent_sources
 from provision.transport.connector import Connector
 
 
@@ -29,6 +30,8 @@ class EarlyLogins:
             import_module("provision.transport.ssh.connection")
             self._started[login] = Future()
             in_background(self._log_in, login, self._started[login])
+        if self._started:
+            agent_sources()  # likewise; the result is kept
 
     def _log_in(self, login: Login, outcome: Future[Connection]) -> None:
         try:

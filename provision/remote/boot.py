@@ -1,5 +1,6 @@
 """The first code to run on a host. It makes the sources that were sent importable, and starts the agent."""
 
+import gc
 import importlib.machinery
 import sys
 from typing import Any, Dict
@@ -28,6 +29,7 @@ class MemoryImporter:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50000)  # start-up makes many objects and little garbage
     # The bootstrap line left `sources`, and the `line` that they came in, in these globals.
     sys.meta_path.insert(0, MemoryImporter(globals()["sources"]))
     importlib.import_module("provision.remote.agent").main(globals()["line"])

@@ -10,9 +10,10 @@ FILES = "https://files.pythonhosted.org/packages/ballast"
 
 def wheel(version, megabytes):
     info, archive = f"ballast-{version}.dist-info", io.BytesIO()
+    generator = random.Random(version)
     files = {
         "ballast/__init__.py": "",
-        "ballast/weight": random.Random(version).randbytes(megabytes * 10**6),
+        "ballast/weight": b"".join(generator.randbytes(10**6) for _ in range(megabytes)),
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: ballast\nVersion: {version}\n",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{info}/RECORD": "",

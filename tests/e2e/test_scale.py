@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.e2e import ballast
 from tests.e2e.counted import round_trips
 from tests.project import CHECKOUT
 
@@ -39,19 +40,33 @@ def test_no_login_is_lost_to_max_startups_behind_one_jump_host(project, box, new
 
 
 @pytest.mark.real
-def test_uv_and_pip_leave_the_same_env(project, box):
-    project.inventory("box", envs={"work": {"python": 3.11, "pip": ["tqdm", "pyyaml"]}})
+def test_uv_and_pip_leave_the_same_env_and_share_one_cache(project, box, sandbox, shape):
+    ballast.publish(sandbox, {"1.0": 510})
+    project.inventory("box", envs={"work": {"python": 3.11, "pip": ["tqdm", "pyyaml", "ballast"]}})
     site = "miniforge3/envs/work/lib/python3.11/site-packages"
-    reading = f"""miniforge3/envs/work/bin/pip freeze; ls miniforge3/envs/work/bin; cd {site}
-find tqdm yaml -type f -printf '%p %m\\n' | sort; find tqdm yaml -type f ! -name '*.pyc' | sort | xargs sha256sum"""
+    reading = f"""miniforge3/envs/work/bin/pip freeze; ls -A miniforge3/envs/work miniforge3/envs/work/bin; cd {site}
+find tqdm yaml ballast -type f -printf '%p %m\\n' | sort
+find tqdm yaml ballast -type f ! -name '*.pyc' | sort | xargs sha256sum"""
     project.apply()
     by_pip = box.sh(reading)
-    box.sh("miniforge3/bin/python -m pip install -q uv")
-    for installer in ("uv", "pip"):
+
+    def rebuild():
+        """Return what installed the env, and how many times the large wheel was fetched for it."""
         box.sh("rm -r miniforge3/envs/work")
+        before = len(sandbox.requests())
         project.apply("--locked")
-        assert (box.sh(reading), box.sh(f"cat {site}/tqdm-*-info/INSTALLER")) == (by_pip, installer)
-        box.sh("ln -sf /bin/false miniforge3/bin/uv")
+        assert box.sh(reading) == by_pip
+        fetched = sum(request.bytes for request in sandbox.requests()[before:] if "ballast-" in request.path)
+        return box.sh(f"cat {site}/tqdm-*-info/INSTALLER"), round(fetched / 510e6)
+
+    assert rebuild() == ("uv", 0)
+    box.sh("find .cache/pip -size +100M -exec dd if=/dev/zero of={} bs=1 seek=9999 count=9 conv=notrunc \\;")
+    box.sh("rm -r miniforge3/envs/work")
+    assert "ballast" in project.apply("--locked", expect=1).err and not box.has(f"{site}/ballast")
+    box.sh("rm -r .cache/pip; mkdir -p miniforge3/envs/work")
+    assert rebuild() == ("uv", 1)
+    shape("pypi.org/simple/uv/", status=404)
+    assert rebuild() == ("pip", 0)
 
 
 def test_alike_results_are_shown_once_and_the_odd_host_last(project, box):
