@@ -60,13 +60,15 @@ find tqdm yaml ballast -type f ! -name '*.pyc' | sort | xargs sha256sum"""
         return box.sh(f"cat {site}/tqdm-*-info/INSTALLER"), round(fetched / 510e6)
 
     assert rebuild() == ("uv", 0)
-    box.sh("find .cache/pip -size +100M -exec dd if=/dev/zero of={} bs=1 seek=9999 count=9 conv=notrunc \\;")
-    box.sh("rm -r miniforge3/envs/work")
-    assert "ballast" in project.apply("--locked", expect=1).err and not box.has(f"{site}/ballast")
-    box.sh("rm -r .cache/pip; mkdir -p miniforge3/envs/work")
+    box.sh("rm -r .cache/pip")
     assert rebuild() == ("uv", 1)
     shape("pypi.org/simple/uv/", status=404)
     assert rebuild() == ("pip", 0)
+
+    sandbox.clear_shapes()
+    box.sh("find .cache/pip -size +100M -exec dd if=/dev/zero of={} bs=1 seek=9999 count=9 conv=notrunc \\;")
+    box.sh("rm -r miniforge3/envs/work")
+    assert "ballast" in project.apply("--locked", expect=1).err and not box.has(f"{site}/ballast")
 
 
 def test_alike_results_are_shown_once_and_the_odd_host_last(project, box):
