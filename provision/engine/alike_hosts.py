@@ -28,6 +28,11 @@ class _Checked:
     names_read: frozenset[str]  # the variables that its settings and templates have used
 
 
+def _is_the_same(value: object, other: object) -> bool:
+    """Only plain text is compared. Other values that are equal may differ in meaning, as 3.1 and 3.10 do."""
+    return value is other or (type(value) is str and type(other) is str and value == other)
+
+
 class AlikeHosts:
     """Two hosts are alike if they have the same groups and plays, and differ only in variables that nothing reads."""
 
@@ -46,21 +51,18 @@ class AlikeHosts:
             variables.append((name, text if has_template else ""))
         return tuple(host.groups), host.source, login.local, plays, tuple(variables)
 
-    def _own_values(self, name: str, variables: frozenset[str]) -> str:
-        """Return what this host, as opposed to its groups, gives these variables."""
-        own = self._inventory.hosts[name].vars
-        values = [value for variable, value in own.items() if variable in variables]
+    def _agree_on(self, variables: frozenset[str], name: str, other_name: str) -> bool:
+        """Return whether two hosts of one kind are sure to have the same values of these variables."""
         if variables & _MADE_FROM_THE_NAME:
-            values.append(name)
-        return repr(values)
+            return False
+        own = self._inventory.hosts[name].vars
+        other = self._inventory.hosts[other_name].vars
+        return all(_is_the_same(value, other[variable]) for variable, value in own.items() if variable in variables)
 
     def target_for(self, login: Login, plays: Hashable) -> Target | None:
         """Return this host's target if one that is like it has been checked."""
         checked = self._latest_by_kind.get(self._kind_of(login, plays))
-        if checked is None:
-            return None
-        names = checked.names_read
-        if self._own_values(login.name, names) != self._own_values(checked.target.name, names):
+        if checked is None or not self._agree_on(checked.names_read, login.name, checked.target.name):
             return None
         return replace(checked.target, name=login.name, login=login)
 

@@ -15,7 +15,7 @@ from provision.engine.plan import Plan
 from provision.model.change import Change
 from provision.model.errors import HostError, Unreachable
 from provision.resources.apt.index import AptIndex
-from provision.resources.state import LeftAsItWas, State
+from provision.resources.state import LeftAsItWas, State, StoppedMidway
 from provision.resources.system.commands import Runs
 from provision.tasks.results import SKIPPED, Result
 from provision.tasks.steps import Step
@@ -96,7 +96,7 @@ class StepRunner:
             result = self._make_change(adjusted, change, state)
         except Unreachable:
             raise
-        except HostError:
+        except (HostError, StoppedMidway):
             with suppress(HostError):
                 self._list_finished_parts(step, change, state)
             raise
@@ -112,7 +112,7 @@ class StepRunner:
         return result
 
     def _list_finished_parts(self, step: Step, change: Change, state: State) -> None:
-        """Report the files that a step had changed by the time it failed."""
+        """Report the files that a step had changed by the time it failed or stopped."""
         if not change.parts:
             return
         state.load(step.resource.reads())

@@ -218,6 +218,7 @@ class Server:
         self.account_agents = {}  # type: dict[str, AccountAgent]
         self.starting = threading.Lock()
         self.streams = {}  # type: dict[int, streams.Incoming]  # those that have not ended, by their request's id
+        self.writers = []  # type: list[threading.Thread]  # the threads that use them
 
     def _delegate(self, call: Dict[str, Any], emit: Emit) -> Dict[str, Any]:
         """Return the result of a call from its account's agent, which is started on first use."""
@@ -297,7 +298,8 @@ class Server:
                 self.streams.pop(frame["id"]).add(b"")
         elif frame.get("has_stream"):
             self.streams[frame["id"]] = streams.Incoming()
-            in_background(self._handle_with_stream, frame, self.streams[frame["id"]])
+            writer = in_background(self._handle_with_stream, frame, self.streams[frame["id"]])
+            self.writers = [other for other in self.writers if other.is_alive()] + [writer]
         else:
             in_background(attempt, self.handle, frame)
 
@@ -311,7 +313,8 @@ class Server:
                 self._take(json.loads(line.decode()))
         for stream in self.streams.values():
             stream.add(b"")
-            stream.is_dealt_with.wait(SECONDS_TO_TIDY_UP)  # so that half a file is not left behind
+        for writer in self.writers:
+            writer.join(SECONDS_TO_TIDY_UP)  # so that no temporary file is left behind
         if "relay" in _loaded:
             _loaded["relay"].end_downloads()
 

@@ -21,6 +21,7 @@ from provision.remote.wire import Failure
 KEPT_JOBS = 200
 SILENT_HOLDER_SECONDS = 30
 _BLOCK_BYTES = 1 << 17
+_LONGEST_LINE_BYTES = 500000
 _KEPT_LOG_BYTES = 1 << 20  # of the start of a long log, and of its end
 # Stays root and keeps the lock; the command gets neither, so a daemon that it starts blocks nobody.
 SUPERVISOR = """
@@ -120,6 +121,7 @@ class _GrowingFile:
         self.descriptor = file.fileno()
         self.position = 0  # the command shares the descriptor's own
         self.unfinished_line = b""
+        self.is_leaving_out = False  # the rest of a line that is too long
 
     def new_lines(self, has_ended: bool) -> Iterator[List[str]]:
         """Yield the lines that have been written so far, a block at a time."""
@@ -129,11 +131,17 @@ class _GrowingFile:
             if not data:  # the command has cut the file short
                 break
             self.position += len(data)
-            text = (self.unfinished_line + data).replace(b"\r", b"\n")
-            whole_lines, _, self.unfinished_line = text.rpartition(b"\n")
-            if len(self.unfinished_line) > _BLOCK_BYTES:  # it may never end
-                whole_lines, self.unfinished_line = text, b""
+            data = data.replace(b"\r", b"\n")
+            if self.is_leaving_out:
+                _, line_end, data = data.partition(b"\n")
+                self.is_leaving_out = not line_end
+            whole_lines, _, self.unfinished_line = (self.unfinished_line + data).rpartition(b"\n")
             yield _lines_in(whole_lines)
+            # Such a line may never end. It is not sent in pieces, since half of a secret would not be masked.
+            if len(self.unfinished_line) > _LONGEST_LINE_BYTES:
+                self.unfinished_line = b""
+                self.is_leaving_out = True
+                yield ["[a line of over {} kB is left out here]".format(_LONGEST_LINE_BYTES // 1000)]
         if has_ended:
             yield _lines_in(self.unfinished_line)
 

@@ -5,7 +5,6 @@ Each chunk comes after a frame with the request's `id` and the `chunk`'s size. A
 
 import json
 import queue
-import threading
 from typing import Iterable, Iterator
 
 from provision.remote.wire import Failure
@@ -24,7 +23,6 @@ class Incoming:
     def __init__(self) -> None:
         self._chunks = queue.Queue(_CHUNKS_IN_MEMORY)  # type: queue.Queue[bytes]
         self._has_ended = False
-        self.is_dealt_with = threading.Event()
 
     def add(self, chunk: bytes) -> None:
         """Add a chunk. This waits while too many are unused, which makes the sender wait too."""
@@ -41,7 +39,6 @@ class Incoming:
     def discard_the_rest(self) -> None:
         for _ in self:
             pass
-        self.is_dealt_with.set()
 
 
 class Reader:

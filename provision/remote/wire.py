@@ -30,9 +30,11 @@ def encode(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def in_background(function: Callable[..., Any], *arguments: Any) -> None:
+def in_background(function: Callable[..., Any], *arguments: Any) -> threading.Thread:
     """Call a function in a new thread, which does not keep the process alive."""
-    threading.Thread(target=function, args=arguments, daemon=True).start()
+    thread = threading.Thread(target=function, args=arguments, daemon=True)
+    thread.start()
+    return thread
 
 
 class Frames:

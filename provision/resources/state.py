@@ -29,6 +29,10 @@ class LeftAsItWas(Exception):
     """A change could not be made yet, or was not safe and was taken back. The run goes on without it."""
 
 
+class StoppedMidway(Exception):
+    """A change with several parts has stopped between two of them, since the user has asked for that."""
+
+
 def notes_on_saved(folders: Iterable[str]) -> list[str]:
     return [f"files that are not provision's to delete were moved to {folder}" for folder in folders]
 
@@ -62,6 +66,7 @@ class State:
         # it even if the run is cut off.
         self.announce_files: Callable[[Sequence[str]], None] = lambda paths: None
         self.announce_packages: Callable[[Sequence[PackageMove]], None] = lambda moves: None
+        self.is_asked_to_stop: Callable[[], bool] = lambda: False  # by Ctrl-C
         # For `register`: what a `preview` that found nothing to do has learnt, and the backup just made of each file.
         self.results_unchanged: dict[str, dict[str, Any]] = {}
         self.backups: dict[str, str] = {}

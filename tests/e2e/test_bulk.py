@@ -78,6 +78,15 @@ def test_of_long_output_the_start_and_the_end_are_kept(project, box):
     assert on_host.startswith("1\n2\n") and on_host.endswith("last") and len(on_host) < 2_200_000
 
 
+def test_no_piece_of_a_secret_shows_in_a_long_line(project, box):
+    project.inventory("box", roles=["mine"], ansible_become=True, api_password="hunter2SECRETvalue99")
+    lines = "".join(f"print('{{{{ api_password }}}}€' * {times})\n" for times in (15_000, 150_000))
+    project.role([{"command": {"cmd": "python3", "stdin": f"{lines}print('last')"}}])
+    shown = project.run("apply", "-v").err + project.logs()
+    assert "***€***" in shown and "is left out here" in shown and "box    last" in shown
+    assert not any(piece in shown for piece in ("hunter", "SECRET", "value99", "\ufffd"))
+
+
 def test_verbose_shows_all_of_it(project, box):
     project.inventory("box", roles=["mine"], ansible_become=True)
     project.role([{"command": "seq -f %0500.0f 12000"}])

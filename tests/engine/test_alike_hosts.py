@@ -73,3 +73,33 @@ def test_a_setting_that_is_made_from_a_hosts_variable_is_its_own(lab):
     write_lab(lab, lambda number: {"wanted": "twelve" if number == 13 else 12.8}, cuda="{{ wanted }}")
     [error] = lab.run("validate", "--json", expect=2).json["errors"]
     assert error["hosts"] == ["n13"]
+
+
+@pytest.mark.parametrize(("first", "second"), [("1.1", "1.10"), ("420", "0644"), ("1", "true"), ("[1.1]", "[1.10]")])
+def test_values_that_are_equal_but_are_spelt_differently_are_not_alike(lab, checked, first, second):
+    variables = "{roles: [mine], wanted: '{{ own }}'}"
+    lab.write("inventory.yaml", f"all: {{hosts: {{a: {{own: {first}}}, b: {{own: {second}}}}}, vars: {variables}}}")
+    lab.role([{"debug": {"msg": "{{ wanted }}"}}])
+    lab.run("validate")
+    assert checked == ["a", "b"]
+
+
+def test_each_host_gets_its_own_version(lab):
+    variables = "{envs: {work: {python: '{{ python }}', torch: 2.5}}}"
+    lab.write("inventory.yaml", f"all: {{hosts: {{a: {{python: 3.10}}, b: {{python: 3.1}}}}, vars: {variables}}}")
+    [error] = lab.run("validate", "--json", expect=2).json["errors"]
+    assert error["hosts"] == ["b"]
+
+
+def test_the_same_text_in_each_hosts_own_variable_is_alike(lab, checked):
+    write_lab(lab, lambda number: {"ansible_python_interpreter": "/usr/bin/python3"}, roles=["mine"])
+    lab.role([{"copy": {"dest": "/etc/lab", "content": "x"}}])
+    lab.run("validate")
+    assert checked == ["n0"]
+
+
+def test_a_value_that_is_made_anew_for_each_host_is_not_shared(lab, checked):
+    write_lab(lab, roles=["mine"])
+    lab.role([{"copy": {"dest": "/etc/lab", "content": "{{ 'word' | password_hash('sha512', rounds=1000) }}"}}])
+    lab.run("validate")
+    assert len(checked) == 20

@@ -1,10 +1,14 @@
 """`copy` of a folder on the controller. It is one step, and is planned, shown and undone file by file."""
 
 import os
+import signal
+import threading
+import time
 
 import pytest
 
 from provision.model.change import DIFF_LIMIT
+from provision.remote import uploads
 from provision.resources.files import folder_copy
 
 COPY = {"name": "Copy", "copy": {"src": "site/", "dest": "/opt/site"}}
@@ -167,3 +171,41 @@ def test_what_is_in_the_way_or_cannot_be_copied_is_named(lab, site):
     assert "/opt/site/sub is a file, not a directory" in lab.error()
     os.mkfifo(lab.folder / "roles/mine/files/site/pipe")
     assert "site/pipe is neither a file nor a folder" in lab.error(expect=2)
+
+
+def test_two_sources_that_a_link_on_the_host_leads_to_one_file(lab, site):
+    lab.write("roles/mine/files/site/lib/a", "first")
+    lab.write("roles/mine/files/site/lib64/a", "second")
+    lab.box.make_folder("/opt/site/lib")
+    lab.box.disk.path("/opt/site/lib64").symlink_to("lib")
+    lab.converge()
+    assert lab.box.read("/opt/site/lib/a") == "second"
+
+
+def test_large_files_are_replaced_one_by_one_and_ctrl_c_stops_between_them(lab):
+    for name in "abc":
+        lab.write(f"roles/mine/files/site/{name}", name.encode() * (9 << 20))
+    lab.role([COPY])
+
+    def write_then_interrupt(**arguments):
+        lab.box.disk.run(uploads.write_all, arguments, "root")
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        while signal.getsignal(signal.SIGINT) is not signal.default_int_handler:  # until the main thread has seen it
+            time.sleep(0.01)
+        time.sleep(0.05)
+
+    lab.box.operations["write_all"] = write_then_interrupt
+    host = lab.apply(expect=130).host()
+    assert "stopped before the rest of `Copy`, with 2 of 4 changes made" in host["pending"][0]
+    assert os.listdir(lab.box.disk.path("/opt/site")) == ["a"]
+    del lab.box.operations["write_all"]
+    assert len(lab.converge().host()["changes"]) == 2
+
+
+@pytest.mark.parametrize(("names", "dest"), [("a", "/opt/site/a"), ("ab", "/opt/site/")])
+def test_the_result_names_the_folder_or_its_only_file(lab, names, dest):
+    for name in names:
+        lab.write(f"roles/mine/files/site/{name}", name)
+    lab.role([COPY | {"register": "copied"}, {"copy": {"dest": "/opt/result", "content": "{{ copied.dest }}"}}])
+    lab.converge()
+    assert lab.box.read("/opt/result") == dest

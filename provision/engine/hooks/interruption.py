@@ -7,7 +7,7 @@ from provision.engine.consent import Consent, HeldBack
 from provision.engine.hooks.base import Hook
 from provision.engine.host import Host
 from provision.engine.plan import Plan
-from provision.resources.state import State
+from provision.resources.state import State, StoppedMidway
 from provision.tasks.steps import Step
 
 
@@ -26,4 +26,8 @@ class Interruption(Hook):
     def around_step(self, step: Step, state: State) -> Iterator[None]:
         if self.plan.change_for(step):
             self.stop_if_asked(f"`{step.title}`")
-        yield
+        state.is_asked_to_stop = self.consent.stop.is_set
+        try:
+            yield
+        except StoppedMidway:
+            self.stop_if_asked(f"the rest of `{step.title}`")

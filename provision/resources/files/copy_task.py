@@ -105,6 +105,9 @@ class Copy(Delivery):
         """Return one resource for the folders and plain files of a tree on the controller, and one for each other."""
         tree = _Tree()
         self._add_tree(source, folder, tree)
+        if len(tree.files) == 1:  # as in Ansible, the result then describes that file
+            only = tree.files.pop()
+            tree.others.append(replace(self, dest=only.dest)._copy_of(ControllerFile(only.path)))
         arguments = {name: getattr(self, name) for name in _FOR_EVERY_FILE}
         folders, files = tuple(tree.folders), tuple(tree.files)
         return [FolderCopy(src=source, dest=folder, folders=folders, files=files, **arguments), *tree.others]

@@ -1,6 +1,6 @@
-"""Copies a folder from the controller, for `copy`. However many files it has, that takes a few round trips."""
+"""Copies a folder from the controller, for `copy`. Hundreds of files go in each round trip."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -8,18 +8,21 @@ from typing import Any, NamedTuple
 
 from provision import remote
 from provision.downloads.session import Session
-from provision.downloads.uploads import local_digest, send_files
+from provision.downloads.uploads import Upload, local_digest, send_files
 from provision.facts.files import FUTURE, FileInfo
 from provision.model.change import DIFF_LIMIT, Change
 from provision.model.errors import HostError
 from provision.model.values import ControllerFile
 from provision.resources.base import Footprint
 from provision.resources.files.attributes import FileWork, WithAttributes, WritesFile
-from provision.resources.state import State
+from provision.resources.state import State, StoppedMidway
 from provision.transport.calls import Call
 
 # Old and new contents are read, for diffs and for later tasks, until they take this much. Other files go by checksum.
 _MOST_BYTES_READ = 16 << 20
+# Files are sent in groups. Ctrl-C takes effect between two, and only one group needs room beside the old files.
+_MOST_FILES_IN_A_GROUP = 500
+_MOST_BYTES_IN_A_GROUP = 16 << 20
 
 
 class SourceFile(NamedTuple):
@@ -43,6 +46,20 @@ class _FolderWork:
 
 def _place_in_tree(change: Change) -> list[str]:
     return str(change.path).split("/")
+
+
+def _groups_of(uploads: list[Upload], most_files: int) -> Iterator[list[Upload]]:
+    group: list[Upload] = []
+    size = 0
+    for upload in uploads:
+        if group and (len(group) == most_files or size + upload.size > _MOST_BYTES_IN_A_GROUP):
+            yield group
+            group = []
+            size = 0
+        group.append(upload)
+        size += upload.size
+    if group:
+        yield group
 
 
 @lru_cache(maxsize=4096)
@@ -105,10 +122,17 @@ class FolderCopy(WritesFile):
                 raise HostError(f"{info.path} is a {info.kind}, not a directory", hint="move it away")
         return missing
 
+    def _sources_and_files(self, state: State) -> list[tuple[SourceFile, FileInfo]]:
+        """Pair each source with its file on the host. Where links lead two to one file, the later one counts."""
+        by_real_path = {}
+        for source, found in zip(self.files, state.all_files(self._files_read), strict=True):
+            by_real_path[found.real_path or found.path] = (source, found)
+        return list(by_real_path.values())
+
     def _file_changes(self, state: State) -> list[tuple[SourceFile, Change]]:
         changes = []
         differences = []
-        for source, found in zip(self.files, state.all_files(self._files_read), strict=True):
+        for source, found in self._sources_and_files(state):
             if found.kind == "directory":
                 raise HostError(f"{found.path} is a directory, and {source.path} is a file", hint="move it away")
             if found.exists and not self.force:
@@ -188,5 +212,8 @@ class FolderCopy(WritesFile):
                 uploads.append(writer.upload_of(source.path, work))
 
         session.ask_all(calls)
-        if uploads:
-            send_files(session, uploads, self.validate)
+        # A command that validates may take long, so then the run can stop after each file.
+        for group in _groups_of(uploads, most_files=1 if self.validate else _MOST_FILES_IN_A_GROUP):
+            if state.is_asked_to_stop():
+                raise StoppedMidway
+            send_files(session, group, self.validate)
