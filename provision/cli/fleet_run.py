@@ -1,5 +1,6 @@
 """What every command that connects has in common: the fleet, the log, progress and the ending."""
 
+import gc
 import os
 import sys
 from argparse import Namespace
@@ -21,6 +22,7 @@ from provision.engine.neighbours import Neighbours
 from provision.model.errors import InputError, merge_problems
 from provision.model.events import HostReport
 
+_MANY_HOSTS = 50
 _NO_HOST = "-"  # stands in the log's host column for what concerns the whole run
 
 
@@ -77,6 +79,10 @@ class FleetRun:
 @contextmanager
 def open_run(arguments: Namespace, terminal: Terminal, hosts: PreparedHosts) -> Iterator[FleetRun]:
     """Open the log and the fleet for the work inside, and close the fleet's connections after it."""
+    if len(hosts.targets) > _MANY_HOSTS:
+        # The program starts out collecting garbage seldom, for speed. Over many hosts that would add up.
+        gc.freeze()
+        gc.set_threshold(10_000, 2, 2)
     log = RunLog(arguments.command)
     progress = Progress(terminal, log, bool(arguments.verbose))
     try:

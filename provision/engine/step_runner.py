@@ -145,11 +145,13 @@ class StepRunner:
     def _as_shown(self, step: Step, change: Change) -> list[Change]:
         """Return a change that has been made, for the report. Only the plan has asked who may read its files."""
         planned = self.plan.by_id.get(step.id)
-        shown = step.label(change)
+        shown = replace(step.label(change), work=None)  # the report is kept until every host has ended
         if not shown.parts:
             return [replace(shown, private=self._is_private(planned) or step.hides_diff)]
         planned_parts = {part.path: part for part in planned.parts} if planned else {}
-        parts = [replace(part, private=self._is_private(planned_parts.get(part.path))) for part in shown.parts]
+        parts = []
+        for part in shown.parts:
+            parts.append(replace(part, private=self._is_private(planned_parts.get(part.path)), work=None))
         return replace(shown, parts=tuple(parts)).itemised()
 
     def _is_private(self, planned: Change | None) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 FUTURE = math.inf
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class FileInfo:
     """What is at a path, which may be nothing."""
 

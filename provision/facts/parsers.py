@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from functools import cache
 from typing import NamedTuple
 
 from provision.facts.apt_sources import parse_sources
@@ -39,6 +40,18 @@ def _provided_names(provides: str) -> tuple[str, ...]:
     return tuple(item.split()[0] for item in provides.split(",") if item.strip())
 
 
+@cache  # a fleet's hosts have the same lines by the thousand, and this way they share one value for each
+def _package_in(line: str) -> tuple[str, Package] | None:
+    padded_columns = [*line.split("\t"), "", "", ""]
+    status, name, version, provides = padded_columns[:4]
+    if len(status) < 2 or status[1] in _STATES_WITHOUT_FILES:
+        return None
+    is_working = status[1] in _WORKING_STATES and "R" not in status  # R: it must be reinstalled
+    is_held = status[0] == "h"
+    name = name.removesuffix(":amd64").removesuffix(":arm64")
+    return name, Package(version, is_working, is_held, _provided_names(provides))
+
+
 def dpkg_packages(text: str) -> dict[str, Package]:
     """Return the packages that have files on disk, from the output of `DPKG_QUERY`.
 
@@ -46,14 +59,9 @@ def dpkg_packages(text: str) -> dict[str, Package]:
     """
     packages = {}
     for line in text.splitlines():
-        padded_columns = [*line.split("\t"), "", "", ""]
-        status, name, version, provides = padded_columns[:4]
-        if len(status) < 2 or status[1] in _STATES_WITHOUT_FILES:
-            continue
-        is_working = status[1] in _WORKING_STATES and "R" not in status  # R: it must be reinstalled
-        is_held = status[0] == "h"
-        name = name.removesuffix(":amd64").removesuffix(":arm64")
-        packages[name] = Package(version, is_working, is_held, _provided_names(provides))
+        if found := _package_in(line):
+            name, package = found
+            packages[name] = package
     return packages
 
 

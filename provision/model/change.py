@@ -62,7 +62,7 @@ class RemoteFile:
     sha256: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)  # a large fleet has tens of thousands
 class Change:
     kind: Literal["+", "~", "-"]
     summary: str

@@ -88,6 +88,9 @@ def run_host(fleet: Fleet, options: ApplyOptions, name: str) -> HostRun:
         if applier.is_complete and resolution and lock:
             record_versions(host, resolution, lock)
 
+    # The fleet keeps every plan to the end. What was read for this one would only take memory from the next hosts.
+    state.forget()
+
 
 def resolve_and_render(host: Host, lock: LockFile | None) -> tuple[Host, DesiredState]:
     """Return what the roles ask for, and the host with the accounts that their first steps will make."""
