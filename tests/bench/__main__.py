@@ -1,4 +1,4 @@
-"""scripts/bench: each case in a sandbox of its own."""
+"""scripts/bench: each case in a sandbox of its own. It exits with 1 if a case misses its aim."""
 
 import argparse
 import sys
