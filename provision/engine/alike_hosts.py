@@ -1,4 +1,4 @@
-"""Finds the hosts whose input needs no check of its own, since it is the very input of one that has been checked."""
+"""Lets a host skip the check of its input when another host with the same input has passed it."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -12,12 +12,13 @@ from provision.inventory.settings.read import SETTING_NAMES
 from provision.model.settings import OPTIONAL_ROLES, Login
 from provision.stack.frameworks.registry import FRAMEWORKS
 
-# Each host has another value of these, though the inventory may not set any.
+# These variables can differ from host to host even if the inventory sets none of them.
 _MADE_FROM_THE_NAME = {
     *("inventory_hostname", "inventory_hostname_short", "ansible_host"),
     *("ansible_play_batch", "ansible_play_hosts", "ansible_play_hosts_all", "play_hosts"),
 }
-# The checks look at these without a template, and messages cite the lines that set them.
+# provision reads these variables directly, not through a template, and its messages cite the lines that set them.
+# So a host that sets one of them itself is always checked.
 _READ_BY_PROVISION = frozenset([*SETTING_NAMES, *chain.from_iterable(OPTIONAL_ROLES.values()), *FRAMEWORKS, "pip"])
 _KNOWN_NAMES = (*SETTING_NAMES, *CONNECTION_VARIABLES)
 
@@ -41,6 +42,7 @@ class AlikeHosts:
         self._latest_by_kind: dict[Hashable, _Checked] = {}
 
     def _kind_of(self, login: Login, plays: Hashable) -> Hashable:
+        """Return a key that is the same for hosts that may be alike. `_agree_on` then compares their values."""
         host = self._inventory.hosts[login.name]
         variables = []
         for name, value in host.vars.items():

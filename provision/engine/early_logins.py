@@ -26,12 +26,14 @@ class EarlyLogins:
         for login in logins:
             if login.local or login.password is not None or login.become_password is not None:
                 continue
-            # In the background this would take turns with all the other imports, and end no sooner than they do.
+            # Load paramiko before the login starts. In the login's thread, the import would take turns with all of
+            # the main thread's imports, and would end no sooner than they do.
             import_module("provision.transport.ssh.connection")
             self._started[login] = Future()
             in_background(self._log_in, login, self._started[login])
         if self._started:
-            agent_sources()  # likewise; the result is kept
+            # The agent is packed in this thread for the same reason. The logins then find the result cached.
+            agent_sources()
 
     def _log_in(self, login: Login, outcome: Future[Connection]) -> None:
         try:

@@ -292,7 +292,8 @@ class PlayPlanner(HostRunner):
             self.foreseen.add(step.id)
 
         if change:
-            if change.parts and self._first_unforeseeable:  # the files that are right now may not be by then
+            # An earlier command may change files of the folder that need no copying now, so more may be copied.
+            if change.parts and self._first_unforeseeable:
                 self._add_as_possible(step, self._first_unforeseeable)
             self._add(step, change)
         elif self._first_unforeseeable:

@@ -21,13 +21,18 @@ _RESULT_HAS_CHANGED = (
 )
 
 
+def _finds_other_contents(change: Change, planned: Change) -> bool:
+    """Return whether the file is no longer what the plan's diff started from."""
+    return planned.before is not None and change.before != planned.before
+
+
 def _surprise_among_parts(change: Change, planned: Change) -> str | None:
     planned_parts = {part.path: part for part in planned.parts}
     for part in change.parts:
         planned_part = planned_parts.get(part.path)
         if planned_part is None:
             return f"make a change ({part.summary})"
-        if planned_part.before is not None and part.before != planned_part.before:
+        if _finds_other_contents(part, planned_part):
             return f"overwrite an edit of {part.path}"
     return None
 
@@ -93,7 +98,7 @@ class Promise:
         if planned.provisional:
             return None
 
-        if planned.before is not None and change.before != planned.before and self._was_foreseen(planned):
+        if _finds_other_contents(change, planned) and self._was_foreseen(planned):
             return f"overwrite an edit of {change.path}"
         if change.parts and self._was_foreseen(planned):
             return _surprise_among_parts(step.label(change), planned)

@@ -55,7 +55,7 @@ def _targets_of(host: Host, step: Step) -> list[str]:
     paths = step.resource.target_paths
     if account is None:
         return paths
-    return [account.home + path[1:] if path.startswith("~/") else path for path in paths]
+    return [account.expanded(path) for path in paths]
 
 
 def _intentions(host: Host, plan: Plan) -> dict[str, list[object]]:
@@ -63,6 +63,7 @@ def _intentions(host: Host, plan: Plan) -> dict[str, list[object]]:
     intentions: dict[str, list[object]] = {}
     for step in plan.steps:
         planned = plan.by_id.get(step.id)
+        # Leaving a path as it is counts too. A folder's change has no part for the files that are already right.
         if planned is None or planned.parts:
             for path in _targets_of(host, step):
                 if name := shared_name(host, path):

@@ -1,4 +1,4 @@
-"""Unified diffs, in a time that grows with the size of the files and not with its square, as difflib's own does."""
+"""Unified diffs that stay quick for long files. difflib's own can take a time that grows with the length squared."""
 
 from collections.abc import Iterator
 from difflib import Match, SequenceMatcher
@@ -32,13 +32,30 @@ def _positions_also_in(lines: list[str], other: list[str]) -> list[int]:
 
 
 def _lines_that_stay(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]:
-    """Yield each one's two positions. Lines that only one side has are left out of the search, as in GNU diff."""
+    """Yield the old and the new position of each line that is unchanged.
+
+    Lines that only one side has cannot be among those, so they are left out of the search, as in GNU diff.
+    """
     old_positions = _positions_also_in(old, new)
     new_positions = _positions_also_in(new, old)
     matcher = _LimitedMatcher(None, [old[each] for each in old_positions], [new[each] for each in new_positions])
     for block in matcher.get_matching_blocks():
         for offset in range(block.size):
             yield old_positions[block.a + offset], new_positions[block.b + offset]
+
+
+def _joined(runs: list[Match]) -> list[Match]:
+    """Join the runs of unchanged lines that follow each other on both sides, and drop the empty ones."""
+    blocks: list[Match] = []
+    for run in runs:
+        if run.size == 0:
+            continue
+        last = blocks[-1] if blocks else None
+        if last is not None and last.a + last.size == run.a and last.b + last.size == run.b:
+            blocks[-1] = Match(last.a, last.b, last.size + run.size)
+        else:
+            blocks.append(run)
+    return blocks
 
 
 class _Comparison(SequenceMatcher[str]):
@@ -60,14 +77,7 @@ class _Comparison(SequenceMatcher[str]):
         for old_position, new_position in _lines_that_stay(old[start:old_end], new[start:new_end]):
             runs.append(Match(start + old_position, start + new_position, 1))
         runs.append(Match(old_end, new_end, end))
-
-        blocks: list[Match] = []
-        for run in runs:
-            if blocks and (blocks[-1].a + blocks[-1].size, blocks[-1].b + blocks[-1].size) == (run.a, run.b):
-                blocks[-1] = blocks[-1]._replace(size=blocks[-1].size + run.size)
-            elif run.size:
-                blocks.append(run)
-        return [*blocks, Match(len(old), len(new), 0)]
+        return [*_joined(runs), Match(len(old), len(new), 0)]
 
 
 def _range(start: int, stop: int) -> str:
@@ -75,7 +85,9 @@ def _range(start: int, stop: int) -> str:
     length = stop - start
     if length == 1:
         return str(start + 1)
-    return f"{start + 1 if length else start},{length}"
+    if length == 0:  # an empty range is named by the line before it
+        return f"{start},0"
+    return f"{start + 1},{length}"
 
 
 def unified_diff(old_text: str, new_text: str, old_name: str, new_name: str) -> str:

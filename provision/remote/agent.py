@@ -154,7 +154,7 @@ class AccountAgent:
         self.request_ids = itertools.count()
         self.inboxes = {}  # type: dict[int, Any]  # a queue of frames for each request that awaits its answer
         self.has_ended = False
-        self.frames.send_line(payload)
+        self.frames.send_bytes(payload)
         self.frames.send({"account": account})
         in_background(self._listen)
 
@@ -186,10 +186,10 @@ class AccountAgent:
         if stream is None:
             return
         for chunk in stream:
-            self.frames.send_line(streams.frames_for(request_id, chunk))
+            self.frames.send_bytes(streams.chunk_frame(request_id, chunk))
             if not self.inboxes[request_id].empty():  # it has failed
                 break
-        self.frames.send_line(streams.frames_for(request_id, b""))
+        self.frames.send_bytes(streams.chunk_frame(request_id, b""))
 
     def ask(self, call: Dict[str, Any], emit: Emit) -> Dict[str, Any]:
         """Have the copy run a call, pass its events on, and return its result."""
@@ -325,7 +325,7 @@ def _variables_named(names: Sequence[str]) -> Dict[str, str]:
 
 def _copy_bytes(source: Any, frames: Frames) -> None:
     for data in iter(lambda: source.read1(1 << 20), b""):
-        frames.send_line(data)
+        frames.send_bytes(data)
 
 
 def _hand_over_to_root(root_agent: Any, payload: bytes, login: str, frames: Frames) -> None:
@@ -336,7 +336,7 @@ def _hand_over_to_root(root_agent: Any, payload: bytes, login: str, frames: Fram
         attempt(root_agent.stdin.close)
 
     options = {"login": login, "proxies": _variables_named(LOGIN_VARIABLES)}
-    Frames(root_agent.stdin).send_line(payload + json.dumps(options).encode() + b"\n")
+    Frames(root_agent.stdin).send_bytes(payload + json.dumps(options).encode() + b"\n")
     in_background(pass_requests)
     in_background(root_agent.stderr.read)  # a full pipe would block it
     attempt(_copy_bytes, root_agent.stdout, frames)

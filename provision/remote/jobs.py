@@ -103,7 +103,8 @@ def lock(emit: Callable[[Any], None], holder: str, folder: str) -> None:
     for name in sorted(os.listdir(jobs))[: -2 * KEPT_JOBS]:
         with contextlib.suppress(FileNotFoundError):  # another host may share the folder
             os.remove(os.path.join(jobs, name))
-    # A command that outlived its connection had nobody to do this. The status file shows that it has ended.
+    # A log is shortened when its command ends, but not if the connection was lost before that. So shorten the logs
+    # of all commands that have ended, which are those with a status file.
     for status_path in glob.glob(glob.escape(jobs) + "/*.status"):
         _shorten_log(status_path[: -len("status")] + "log")
 
@@ -236,10 +237,10 @@ def run_job(
 
     with contextlib.ExitStack() as open_files:
         log = open_files.enter_context(open(descriptor, "r+b"))
-        if not keep_log:
-            os.remove(log_path)  # now, so that an interruption leaves no secret behind
-        else:
+        if keep_log:
             open_files.callback(_shorten_log, log_path)
+        else:
+            os.remove(log_path)  # now, so that an interruption leaves no secret behind
         files = [log]
         if returns_output:
             files.append(open_files.enter_context(tempfile.TemporaryFile(dir=folder)))

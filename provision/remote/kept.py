@@ -99,8 +99,10 @@ def keep_files(patterns: List[str], folder: str, whole_folders: bool) -> Dict[st
         copy = _copy_of(path, folder)
         if not os.path.lexists(copy):
             os.makedirs(os.path.expanduser(folder), 0o700, exist_ok=True)
-            keep = _keep_file if marks["kind"] == "file" else _clone
-            keep(path, copy)
+            if marks["kind"] == "file":
+                _keep_file(path, copy)
+            else:
+                _clone(path, copy)
     return fingerprints
 
 

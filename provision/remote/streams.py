@@ -12,8 +12,8 @@ from provision.remote.wire import Failure
 _CHUNKS_IN_MEMORY = 8
 
 
-def frames_for(request_id: int, chunk: bytes) -> bytes:
-    """Return one chunk as it is sent."""
+def chunk_frame(request_id: int, chunk: bytes) -> bytes:
+    """Return a chunk as it is sent: the frame that announces it, and then its bytes."""
     return json.dumps({"id": request_id, "chunk": len(chunk)}).encode() + b"\n" + chunk
 
 

@@ -45,9 +45,9 @@ class Frames:
         self.lock = threading.Lock()
 
     def send(self, frame: Dict[str, Any]) -> None:
-        self.send_line(json.dumps(frame).encode() + b"\n")
+        self.send_bytes(json.dumps(frame).encode() + b"\n")
 
-    def send_line(self, line: bytes) -> None:
+    def send_bytes(self, data: bytes) -> None:
         with self.lock:
-            self.stream.write(line)
+            self.stream.write(data)
             self.stream.flush()

@@ -79,7 +79,7 @@ class Resource:
 
     @property
     def target_paths(self) -> list[str]:
-        """Every path that the task works on, if it knows of more than its `target_path`."""
+        """Every path that the task works on. That is its `target_path`, unless it copies a folder."""
         return [self.target_path] if self.target_path else []
 
     @property

@@ -30,7 +30,7 @@ class LeftAsItWas(Exception):
 
 
 class StoppedMidway(Exception):
-    """A change with several parts has stopped between two of them, since the user has asked for that."""
+    """The user asked the run to stop, and a change with several parts has stopped before its last part."""
 
 
 def notes_on_saved(folders: Iterable[str]) -> list[str]:

@@ -17,7 +17,7 @@ from typing import Any, TypeVar, cast
 
 from provision.model.errors import HostError, NoPython, Unreachable, WrongSudoPassword
 from provision.model.settings import Login
-from provision.remote.streams import frames_for
+from provision.remote.streams import chunk_frame
 from provision.remote.wire import BOOTSTRAP_READY
 from provision.transport.bootstrap import agent_sources, parse_login_variables
 from provision.transport.calls import Call
@@ -154,11 +154,11 @@ class Agent:
     def _send_stream(self, request_id: int, stream: Iterable[bytes]) -> None:
         try:
             for chunk in stream:
-                self._send(frames_for(request_id, chunk))
+                self._send(chunk_frame(request_id, chunk))
                 if self._has_ended or not self._inboxes[request_id].empty():  # an early answer is an error
                     break
         finally:
-            self._send(frames_for(request_id, b""))
+            self._send(chunk_frame(request_id, b""))
 
     def _send(self, data: bytes) -> None:
         try:

@@ -56,7 +56,15 @@ def hostvars(
     """Return the variable `hostvars`. `beyond_inventory` gives a host's facts, and what its tasks have set."""
 
     def variables_of(name: str) -> Scope:
-        variables = _variables_of(inventory, name, None, beyond_inventory(name), as_written, None, beyond_inventory)
+        variables = _variables_of(
+            inventory,
+            name,
+            defaults=None,
+            facts=beyond_inventory(name),
+            as_written=as_written,
+            play_and_role_vars=None,
+            others=beyond_inventory,
+        )
         return Scope(variables, as_written, refusals=inventory.refusals)
 
     return _OnDemand(inventory.hosts, variables_of, listed=lambda: inventory.listed_hosts)
@@ -106,6 +114,7 @@ def _variables_of(
     play_and_role_vars: Mapping[str, Any] | None,
     others: Callable[[str], Mapping[str, Any]] | None,
 ) -> dict[str, Any]:
+    """Return a host's variables, merged by precedence, with their templates not yet rendered."""
     own_facts = without_facts() if facts is None else facts
 
     def only_own_facts(name: str) -> Mapping[str, Any]:

@@ -260,7 +260,7 @@ class Scope(LazyVariables):
     def occasion(self) -> str:
         """Return what tells this host and this round of a loop from the others, for values that are made anew."""
         self._uses_of_extra += 1  # so the items of a loop do not share such a value
-        self._names_read.add("inventory_hostname")
+        self._names_read.add("inventory_hostname")  # such a value differs by host, so no two hosts count as alike
         loop_variable = self._raw.get("ansible_loop_var", "item")
         names = ("inventory_hostname", TASK_ID, loop_variable, *self._extra)
         values = [self._raw.get(name) for name in names]

@@ -26,8 +26,6 @@ from provision.resources.files.tree_copy import TreeCopy, TreeWork
 from provision.resources.state import NotYet, State
 from provision.transport.calls import Call
 
-_FOR_EVERY_FILE = ("origin", "owner", "group", "directory_mode", "force", "follow", "backup", "validate")
-
 
 @dataclass
 class _Tree:
@@ -82,6 +80,9 @@ class Copy(Delivery):
             return replace(copy, decrypted=content_of(source.path, decrypt=True), is_secret=True)
         return copy
 
+    def _copy_of_file_in_tree(self, path: str, dest: str) -> "Copy":
+        return replace(self, dest=dest)._copy_of(ControllerFile(path))
+
     def _add_tree(self, source: str, folder: str, tree: _Tree) -> None:
         tree.folders.append(folder)
         with os.scandir(source) as entries:
@@ -97,20 +98,36 @@ class Copy(Delivery):
             elif not entry.is_file():
                 raise self.origin.error(f"{entry.path} is neither a file nor a folder", "move it out of the folder")
             elif self.checksum or (self.decrypt and vault.is_encrypted_file(entry.path)):
-                tree.others.append(replace(self, dest=dest)._copy_of(ControllerFile(entry.path)))
+                tree.others.append(self._copy_of_file_in_tree(entry.path, dest))
             else:
                 tree.files.append(SourceFile(entry.path, dest, self.mode_for(entry.path)))
 
     def _copies_of_tree(self, source: ControllerFile, folder: str) -> list[Resource]:
-        """Return one resource for the folders and plain files of a tree on the controller, and one for each other."""
+        """Return the resources that copy a tree from the controller.
+
+        The first copies all the folders and plain files. Each link, and each file that has to be decrypted or checked
+        against `checksum`, has a resource of its own.
+        """
         tree = _Tree()
         self._add_tree(source, folder, tree)
         if len(tree.files) == 1:  # as in Ansible, the result then describes that file
             only = tree.files.pop()
-            tree.others.append(replace(self, dest=only.dest)._copy_of(ControllerFile(only.path)))
-        arguments = {name: getattr(self, name) for name in _FOR_EVERY_FILE}
-        folders, files = tuple(tree.folders), tuple(tree.files)
-        return [FolderCopy(src=source, dest=folder, folders=folders, files=files, **arguments), *tree.others]
+            tree.others.append(self._copy_of_file_in_tree(only.path, only.dest))
+        folder_copy = FolderCopy(
+            origin=self.origin,
+            src=source,
+            dest=folder,
+            folders=tuple(tree.folders),
+            files=tuple(tree.files),
+            owner=self.owner,
+            group=self.group,
+            directory_mode=self.directory_mode,
+            force=self.force,
+            follow=self.follow,
+            backup=self.backup,
+            validate=self.validate,
+        )
+        return [folder_copy, *tree.others]
 
     def expand(self) -> Iterable[Resource]:
         self.exclusive("src", "content", required=True)

@@ -20,7 +20,8 @@ from provision.transport.calls import Call
 
 # Old and new contents are read, for diffs and for later tasks, until they take this much. Other files go by checksum.
 _MOST_BYTES_READ = 16 << 20
-# Files are sent in groups. Ctrl-C takes effect between two, and only one group needs room beside the old files.
+# Files are sent in groups, so that Ctrl-C can stop the copy after any group, and so that the host needs spare room for
+# only one group at a time.
 _MOST_FILES_IN_A_GROUP = 500
 _MOST_BYTES_IN_A_GROUP = 16 << 20
 
@@ -31,7 +32,7 @@ class SourceFile(NamedTuple):
     mode: str | None  # the task's, with `preserve` replaced
 
 
-class _Difference(NamedTuple):
+class _DifferingFile(NamedTuple):
     source: SourceFile
     found: FileInfo
     size: int
@@ -103,10 +104,10 @@ class FolderCopy(WritesFile):
         return [self._folders_read, self._files_read]
 
     @cached_property
-    def _writers(self) -> dict[str, WritesFile]:
-        """The task as it is for a single file, by that file's path on the host."""
-        by_mode = {mode: replace(self, mode=mode) for mode in {file.mode for file in self.files}}
-        return {file.dest: by_mode[file.mode] for file in self.files}
+    def _writer_by_mode(self) -> dict[str | None, WritesFile]:
+        """This task once for each mode that its files are to have. There are several with `mode: preserve`."""
+        modes = {file.mode for file in self.files}
+        return {mode: replace(self, mode=mode) for mode in modes}
 
     @property
     def _folder_maker(self) -> WithAttributes:
@@ -123,7 +124,10 @@ class FolderCopy(WritesFile):
         return missing
 
     def _sources_and_files(self, state: State) -> list[tuple[SourceFile, FileInfo]]:
-        """Pair each source with its file on the host. Where links lead two to one file, the later one counts."""
+        """Pair each source with its file on the host.
+
+        Through links on the host, two sources may have the same file as their destination. The later source wins.
+        """
         by_real_path = {}
         for source, found in zip(self.files, state.all_files(self._files_read), strict=True):
             by_real_path[found.real_path or found.path] = (source, found)
@@ -131,7 +135,7 @@ class FolderCopy(WritesFile):
 
     def _file_changes(self, state: State) -> list[tuple[SourceFile, Change]]:
         changes = []
-        differences = []
+        differing_files = []
         for source, found in self._sources_and_files(state):
             if found.kind == "directory":
                 raise HostError(f"{found.path} is a directory, and {source.path} is a file", hint="move it away")
@@ -139,28 +143,28 @@ class FolderCopy(WritesFile):
                 continue
             checksum = local_digest(source.path)
             if found.checksum != checksum:
-                differences.append(_Difference(source, found, Path(source.path).stat().st_size, checksum))
-            elif change := self._writers[source.dest].attribute_change(found):
+                differing_files.append(_DifferingFile(source, found, Path(source.path).stat().st_size, checksum))
+            elif change := self._writer_by_mode[source.mode].attribute_change(found):
                 changes.append((source, change))
-        changes += self._content_changes(state, differences)
+        changes += self._content_changes(state, differing_files)
         return sorted(changes, key=lambda each: _place_in_tree(each[1]))
 
-    def _content_changes(self, state: State, differences: list[_Difference]) -> list[tuple[SourceFile, Change]]:
+    def _content_changes(self, state: State, differing_files: list[_DifferingFile]) -> list[tuple[SourceFile, Change]]:
         changes = []
         shown = []
         bytes_read = 0
-        for difference in differences:
-            source, found, size, checksum = difference
+        for differing in differing_files:
+            source, found, size, checksum = differing
             if size <= DIFF_LIMIT and bytes_read < _MOST_BYTES_READ:
                 bytes_read += size + min(found.size, DIFF_LIMIT)
-                shown.append(difference)
+                shown.append(differing)
             else:
                 changes.append((source, self.copy_change(found, ControllerFile(source.path), size, checksum)))
 
         old_files = self._with_contents(state, [each.source.dest for each in shown if each.found.exists])
         for source, found, _, checksum in shown:
             content = _shared_content(source.path, checksum)
-            if change := self._writers[source.dest].content_change(old_files.get(source.dest, found), content):
+            if change := self._writer_by_mode[source.mode].content_change(old_files.get(source.dest, found), content):
                 changes.append((source, change))
         return changes
 
@@ -186,25 +190,27 @@ class FolderCopy(WritesFile):
         return Footprint(paths=tuple(str(part.path) for part in change.parts))
 
     def predict(self, state: State, change: Change) -> None:
+        folder_work = change.work_as(_FolderWork)
         folder_maker = self._folder_maker
-        for info in change.work_as(_FolderWork).new_folders:
+        for info in folder_work.new_folders:
             state.will_exist(replace(folder_maker.predicted(info, "directory"), modified=FUTURE))
-        for source, part in change.work_as(_FolderWork).file_changes:
-            WritesFile.predict(self._writers[source.dest], state, part)
+        for source, part in folder_work.file_changes:
+            WritesFile.predict(self._writer_by_mode[source.mode], state, part)
 
     def returned(self, state: State) -> Mapping[str, Any]:
         return {"src": self.src, "dest": self.dest.rstrip("/") + "/"}
 
     def apply(self, session: Session, state: State, change: Change) -> None:
         calls: list[Call[Any]] = []
+        folder_work = change.work_as(_FolderWork)
         folder_maker = self._folder_maker
-        for info in change.work_as(_FolderWork).new_folders:
+        for info in folder_work.new_folders:
             attributes = folder_maker.attributes(info, is_directory=True)
             calls.append(Call(remote.files.make_directory, path=info.path, **attributes))
 
         uploads = []
-        for source, part in change.work_as(_FolderWork).file_changes:
-            writer = self._writers[source.dest]
+        for source, part in folder_work.file_changes:
+            writer = self._writer_by_mode[source.mode]
             work = part.work_as(FileWork)
             if work.content is None and work.source is None:
                 calls.append(Call(remote.files.set_attributes, path=work.found.path, **writer.attributes(work.found)))

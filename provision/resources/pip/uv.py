@@ -18,7 +18,7 @@ from provision.resources.pip.run import PipRun
 from provision.transport.session import CommandFailed
 
 UV_VERSION = "0.13.17"
-# Of its wheels for x86-64 and ARM. No lock lists uv, so these stand in for one.
+# The hashes of uv's wheels for x86-64 and ARM. They are pinned here because no lock lists uv.
 _UV_SHA256 = (
     "e7e1c02b0855c86a7c13c35eaf41392b81d94de407e325d34a3e1ab733edfc32",
     "478d36339b19e62d829293b4fd46d3b8668108e0bc2316a34ab1f00da186750a",
@@ -50,7 +50,8 @@ def fetch_uv(pip: PipRun, options: Sequence[str]) -> str | None:
     """Put uv in pip's temporary folder and return its path. Return None if the indexes do not have it."""
     folder = f"{pip.variables['TMPDIR']}/uv"
     hashes = " ".join(f"--hash=sha256:{digest}" for digest in _UV_SHA256)
-    # The env's own limits on versions are not for this copy, and nor is an explanation in the env's terms.
+    # This copy of uv is not part of the env. So the env's version constraints do not apply to it, and a failure is
+    # not explained as a problem with the env.
     variables = {name: value for name, value in pip.variables.items() if name != "PIP_CONSTRAINT"}
     plain_pip = replace(pip, variables=variables, env=None)
     try:
